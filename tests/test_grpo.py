@@ -20,6 +20,7 @@ from coevo_core.records import Decision
 from coevo_core.sampling.player import Reply
 from coevo_core.sampling.protocol import Decoding, Request
 from coevo_core.sampling.transformers_sampler import TransformersSampler
+from coevo_core.training import grpo
 from coevo_core.training.episodes import Reward, group_relative
 from coevo_core.training.grpo import EpisodeTrainer, train
 from coevo_core.training.journal import Journal
@@ -116,10 +117,9 @@ def test_gradients_equal_stock_trls_also_when_clipping_and_kl_are_active(
     tmp_path, monkeypatch, model_type, method, shape, compute
 ):
     monkeypatch.setenv("TRL_EXPERIMENTAL_SILENCE", "1")
-    order = torch.tensor([0, 5, 2, 7, 4, 1, 6, 3])
-    monkeypatch.setattr(torch, "randperm", lambda n, **_: order if n == 8 else torch.arange(n))
+    monkeypatch.setattr(torch, "randperm", lambda n, **_: torch.arange(n))
     save_random_model(tmp_path, model_type)
-    rate = {"lora": 3e-3, "full": 2e-3}[method]
+    rate = {"lora": 3e-3, "full": 4e-3}[method]
     settings = Training(
         batches=1,
         prompts=2,
@@ -177,6 +177,21 @@ def train_briefly(cast, folder="checkpoints", interrupt_at=None, reward=None, **
     journal = Journal(1, "solver")
     train(cast, settings, play, journal, Path(folder), seed=0)
     return journal, played
+
+
+def test_an_exact_samplers_log_probabilities_give_the_same_updates(random_model, monkeypatch):
+    def steps(folder):
+        cast, calls = make_cast(random_model, method="lora"), []
+        embeddings = cast.trainee.get_input_embeddings()
+        embeddings.register_forward_pre_hook(lambda *_: calls.append(1))
+        journal, _ = train_briefly(cast, folder, batches=1, epochs=2, learning_rate=1e-2)
+        return [step.grad_norm for step in journal.steps], len(calls)
+
+    quick, quick_calls = steps("quick")
+    monkeypatch.setattr(grpo, "EXACT_SAMPLER_GAP", 0)
+    plain, plain_calls = steps("plain")
+    assert quick == pytest.approx(plain, rel=1e-3)
+    assert plain_calls == quick_calls + 2
 
 
 def test_the_solver_learns_a_label_and_the_sampler_keeps_up(playing_model):

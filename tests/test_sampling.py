@@ -65,6 +65,14 @@ def test_a_shared_prompt_is_computed_once(tmp_path, model_type):
     assert sum(embedded) == len(START)
 
 
+def test_padding_and_samples_that_have_not_yet_differed_cost_nothing(random_model):
+    cast, embedded = make_cast(random_model, method="full"), []
+    embeddings = cast.trainee.get_input_embeddings()
+    embeddings.register_forward_pre_hook(lambda _, inputs: embedded.append(inputs[0].numel()))
+    sample(cast, [Request(prompt, 8, 3, 0) for prompt in PROMPTS[:2]], Decoding(top_k=1))
+    assert embedded == [len(START), 1 + 5, 2, 2]
+
+
 def test_a_frozen_output_layer_gets_an_input_that_needs_no_copy_of_it(random_model):
     cast, contiguous = make_cast(random_model, method="lora"), []
     head = cast.trainee.get_output_embeddings()

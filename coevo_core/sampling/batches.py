@@ -1,4 +1,4 @@
-"""A model's state while it writes many replies. Each distinct prompt is computed once."""
+"""A model's state while it writes many replies. Rows can be dropped and forked."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -16,20 +16,17 @@ GROWTH = 16  # tokens of room added at once; growing by one would copy the cache
 SHARED_START = "coevo_shared_start"
 
 
-def start_batch(model: LanguageModel, prompts: Sequence[tuple[int, ...]]) -> tuple["Batch", Tensor]:
+def start_batch(
+    model: LanguageModel, prompts: Sequence[tuple[int, ...]], most_rows: int
+) -> tuple["Batch", Tensor]:
     """A row for each prompt, and the logits of each row's first token."""
-    distinct = {prompt: row for row, prompt in enumerate(dict.fromkeys(prompts))}
-    batch: Batch
-    if is_plain_transformer(model):
-        columns = zip(*(prompt[:-1] for prompt in distinct), strict=False)
-        shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
-        batch = SharedStartBatch(model, len(distinct), shared)
-    else:
-        batch, shared = Batch(model, len(distinct)), []
-    logits = batch.feed([prompt[len(shared) :] for prompt in distinct])
-    rows = [distinct[prompt] for prompt in prompts]
-    batch.keep(rows)
-    return batch, logits[rows]
+    if not is_plain_transformer(model):
+        batch = Batch(model, len(prompts))
+        return batch, batch.feed(prompts)
+    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+    shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+    batch = SharedStartBatch(model, len(prompts), shared, most_rows)
+    return batch, batch.feed([prompt[len(shared) :] for prompt in prompts])
 
 
 class Batch:
@@ -49,7 +46,7 @@ class Batch:
         ids = torch.tensor(padded, device=self._present.device)
         self._present = torch.cat([self._present, ids >= 0], dim=1)
         positions = (self._present.cumsum(dim=1)[:, -width:] - 1).clamp(min=0)
-        return self._forward(ids.clamp(min=0), positions)[:, -1].float()
+        return self._forward(ids.clamp(min=0), positions).float()
 
     def keep(self, rows: Sequence[int]) -> None:
         """Drops, moves and repeats rows."""
@@ -64,7 +61,7 @@ class Batch:
             cache=self._cache,
             use_cache=True,
             logits_to_keep=self._last,
-        ).logits
+        ).logits[:, -1]
 
 
 class SharedStartBatch(Batch):
@@ -73,8 +70,11 @@ class SharedStartBatch(Batch):
     On a CPU, reading a copy of it for each row costs more than the rest of the model.
     """
 
-    def __init__(self, model: LanguageModel, rows: int, start: Sequence[int]) -> None:
+    def __init__(
+        self, model: LanguageModel, rows: int, start: Sequence[int], most_rows: int
+    ) -> None:
         super().__init__(model, rows)
+        self._most_rows = most_rows
         self._start_length = len(start)
         # By layer, keys stacked on values: (2, rows, heads, tokens, width).
         self._start: list[Tensor] = []
@@ -88,40 +88,48 @@ class SharedStartBatch(Batch):
     def keep(self, rows: Sequence[int]) -> None:
         """Copies only the rows that change place."""
         moved = [place for place, row in enumerate(rows) if place != row]
-        for layer, own in enumerate(self._own):
-            if len(rows) > own.size(1):
-                self._own[layer] = own[:, list(rows)]
-            else:
-                own[:, moved] = own[:, [rows[place] for place in moved]]
-                self._own[layer] = own[:, : len(rows)]
+        for own in self._own if moved else ():
+            own[:, moved] = own[:, [rows[place] for place in moved]]
         self._present = self._present[list(rows)]
 
     def _forward(self, ids: Tensor, positions: Tensor) -> Tensor:
+        """The tokens of all rows pass as one sequence, so that padding costs nothing."""
+        fed = self._present[:, -ids.size(1) :]
         config = self._model.config
         config._attn_implementation = SHARED_START
         try:
             return self._model(
-                input_ids=ids,
-                position_ids=positions + self._start_length,
+                input_ids=ids[fed][None],
+                position_ids=positions[fed][None] + self._start_length,
                 use_cache=False,
-                logits_to_keep=self._last,
+                logits_to_keep=fed.sum(dim=1).cumsum(dim=0) - 1,
                 batch=self,
-            ).logits
+            ).logits[0]
         finally:
             config._attn_implementation = "sdpa"
 
     def attend(self, layer: int, query: Tensor, new: Tensor, scale: float) -> Tensor:
-        """Stores the new keys and values, and attends to all so far."""
+        """Stores the keys and values of the tokens just fed, and attends to all so far."""
+        rows, used = self._present.shape
         if layer == len(self._start):
-            self._start.append(new[:, :1, :, :0])
+            self._start.append(new.new_zeros(2, 1, new.size(2), 0, new.size(3)))
         if layer == len(self._own):
-            self._own.append(new)
-            return self._attend_in_prompt(query, self._start[layer], new, scale)
-        used = self._present.size(1)
-        if used > self._own[layer].size(3):
-            self._own[layer] = pad(self._own[layer], (0, 0, 0, GROWTH))
-        self._own[layer][:, :, :, used - 1 : used] = new
-        return self._attend_in_reply(query, self._start[layer], self._own[layer], scale)
+            self._own.append(self._room(new, used))
+            own = self._own[layer][:, :rows, :, :used]
+            own.transpose(2, 3)[:, self._present] = new
+            queries = query.new_zeros(rows, used, *query.shape[1:])
+            queries[self._present] = query
+            mixed = self._attend_in_prompt(queries.transpose(1, 2), self._start[layer], own, scale)
+            return mixed.transpose(1, 2)[self._present]
+        if used > (full := self._own[layer]).size(3):
+            self._own[layer] = self._room(new, used)
+            self._own[layer][:, :rows, :, : used - 1] = full[:, :rows]
+        own = self._own[layer][:, :rows]
+        own[:, :, :, used - 1] = new
+        return self._attend_in_reply(query, self._start[layer], own, scale)
+
+    def _room(self, like: Tensor, tokens: int) -> Tensor:
+        return like.new_zeros(2, self._most_rows, like.size(2), tokens + GROWTH, like.size(3))
 
     def _attend_in_prompt(self, query: Tensor, start: Tensor, own: Tensor, scale: float) -> Tensor:
         rows, _, width, _ = query.shape
@@ -151,11 +159,9 @@ class SharedStartBatch(Batch):
 def _shared_start_attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **options: Any
 ) -> tuple[Tensor, None]:
-    new = torch.stack([key.to(value.dtype), value])
-    mixed = options["batch"].attend(
-        module.layer_idx, query.to(value.dtype), new, options["scaling"]
-    )
-    return mixed.transpose(1, 2), None
+    query, key, value = (part[0].transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    new = torch.stack([key, value])
+    return options["batch"].attend(module.layer_idx, query, new, options["scaling"])[None], None
 
 
 AttentionInterface.register(SHARED_START, _shared_start_attention)

@@ -11,6 +11,8 @@ from coevo_core.prompting import Prompter
 from coevo_core.sampling.batches import start_batch
 from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request
 
+Fork = tuple[int, int]  # a place in the batch, and a token that follows it
+
 
 def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, Tensor]:
     """A token and its log-probability for each row, given a uniform random number for each."""
@@ -64,34 +66,39 @@ def decode(
     decoding: Decoding,
     on_progress: OnProgress,
 ) -> list[list[Completion]]:
-    """Samples all the requests together, and drops each row as it ends."""
+    """Samples all the requests together. Samples share a place in the batch until they differ."""
     groups = [[_Row(request, sample) for sample in range(request.samples)] for request in requests]
     rows = [row for group in groups for row in group]
-    batch, logits = start_batch(model, [row.request.prompt for row in rows])
+    prompts = {prompt: n for n, prompt in enumerate(dict.fromkeys(r.prompt for r in requests))}
+    places = [prompts[row.request.prompt] for row in rows]
+    batch, logits = start_batch(model, list(prompts), len(rows))
     while True:
         uniforms = torch.tensor([row.random.random(dtype=np.float32) for row in rows])
-        tokens, logprobs = draw(logits, uniforms.to(logits.device), decoding)
+        tokens, logprobs = draw(logits[places], uniforms.to(logits.device), decoding)
         for row, token, logprob in zip(rows, tokens.tolist(), logprobs.tolist(), strict=True):
             row.append(token, logprob, prompter)
-        still_open = _closing_gaps([row.open for row in rows])
-        on_progress(len(rows) - len(still_open))
-        if not still_open:
+        taken = [
+            (place, row.tokens[-1]) for place, row in zip(places, rows, strict=True) if row.open
+        ]
+        on_progress(len(rows) - len(taken))
+        if not taken:
             break
-        if len(still_open) < len(rows):
-            batch.keep(still_open)
-            rows = [rows[index] for index in still_open]
-        logits = batch.feed([row.tokens[-1:] for row in rows])
+        forks = _seated(taken)
+        batch.keep([place for place, _ in forks])
+        logits = batch.feed([[token] for _, token in forks])
+        rows, places = [row for row in rows if row.open], [forks[fork] for fork in taken]
     return [
         [Completion(row.tokens, row.logprobs, truncated=not row.stopped) for row in group]
         for group in groups
     ]
 
 
-def _closing_gaps(is_open: Sequence[bool]) -> list[int]:
-    """The open rows, with the last ones put in the places of ended ones, so that few move."""
-    count = sum(is_open)
-    last = (row for row in range(count, len(is_open)) if is_open[row])
-    return [row if is_open[row] else next(last) for row in range(count)]
+def _seated(taken: Sequence[Fork]) -> dict[Fork, int]:
+    """The next place of each distinct fork, in order. One fork of each place stays, so few move."""
+    forks = list(dict.fromkeys(taken))
+    staying = {fork[0]: fork for fork in forks}
+    moving = (fork for fork in forks if fork[0] >= len(forks) or staying[fork[0]] != fork)
+    return {staying.get(place) or next(moving): place for place in range(len(forks))}
 
 
 def in_batches(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:

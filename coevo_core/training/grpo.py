@@ -6,6 +6,7 @@ tests/test_grpo.py holds its gradients equal to those of the stock trainer.
 
 import logging
 import shutil
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,7 +21,6 @@ from trl.models.utils import disable_gradient_checkpointing
 from trl.trainer.utils import pad, use_adapter
 
 from coevo_core.config.schema import Training
-from coevo_core.hashing import derive_seed
 from coevo_core.models.architecture import is_plain_transformer
 from coevo_core.models.loading import LanguageModel, backbone_source
 from coevo_core.progress import Progress
@@ -31,6 +31,7 @@ from coevo_core.training.tree import score_as_tree
 
 Play = Callable[[int], list[Episode]]  # from a batch's number to its episodes
 PROBED_EPISODES = 2
+EXACT_SAMPLER_GAP = 1e-3  # below it, the sampler's log-probabilities spare the trainer a pass
 
 # TRL says that it ignores `model_init_kwargs`, and then loads the reference model with them.
 logging.getLogger(GRPOTrainer.__module__).addFilter(
@@ -100,6 +101,7 @@ class EpisodeTrainer(GRPOTrainer):
         seed: int,
     ) -> None:
         self._settings, self._play, self._journal = settings, play, journal
+        self._passes: deque[dict[str, Tensor]] = deque()
         config = grpo_config(cast, settings, checkpoints, seed)
         if not isinstance(cast.trainee, PeftModel):
             # TRL loads the reference model itself, and would otherwise take the hub's newest.
@@ -115,59 +117,69 @@ class EpisodeTrainer(GRPOTrainer):
         )
         self.remove_callback(PrinterCallback)
 
-    def _generate_and_score_completions(self, _: object) -> dict[str, Tensor]:
-        number = self.state.global_step // self._settings.steps_per_batch
-        episodes = self._play(number)
-        batch = self._collate(episodes)
-        checkpointing = self.args.gradient_checkpointing_kwargs
-        with torch.no_grad(), disable_gradient_checkpointing(self.model, checkpointing):
+    def _prepare_inputs(self, _: object) -> dict[str, Tensor]:
+        """The next pass. TRL would shuffle the batch, and part the replies that share a prompt."""
+        if not self._passes:
+            episodes = self._play(self.state.global_step // self._settings.steps_per_batch)
+            checkpointing = self.args.gradient_checkpointing_kwargs
+            with torch.no_grad(), disable_gradient_checkpointing(self.model, checkpointing):
+                self._passes.extend(self._as_passes(episodes) * self._settings.epochs)
+        return self._passes.popleft()
+
+    def _as_passes(self, episodes: Sequence[Episode]) -> list[dict[str, Tensor]]:
+        gaps = self._sampler_gaps(episodes[:PROBED_EPISODES])
+        self._journal.add_batch(episodes, gaps)
+        sampler_is_exact = all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
+        sampled = sum(sum(episode.reply.sampled) for episode in episodes)
+        total = self.accelerator.gather(torch.tensor(sampled, device=self.accelerator.device)).sum()
+        size, passes = self.args.per_device_train_batch_size, []
+        for start in range(0, len(episodes), size):
+            batch = self._collate(episodes[start : start + size]) | {"num_items_in_batch": total}
+            drawn_at = batch.pop("logprobs")
             if self._settings.steps_per_batch > 1:
-                batch["old_per_token_logps"] = self._logprobs(self.model, batch)
+                old = drawn_at if sampler_is_exact else self._logprobs(self.model, batch)
+                batch["old_per_token_logps"] = old
             if self.beta and self.ref_model is not None:
                 batch["ref_per_token_logps"] = self._logprobs(self.ref_model, batch)
             elif self.beta:
                 with use_adapter(self.accelerator.unwrap_model(self.model), "ref"):
                     batch["ref_per_token_logps"] = self._logprobs(self.model, batch)
-            self._journal.add_batch(episodes, self._sampler_gaps(episodes[:PROBED_EPISODES]))
-        # TRL shuffles the batch next, and a resumed run must shuffle it the same way.
-        torch.manual_seed(derive_seed(self.args.seed, number))
-        return batch
+            passes.append(batch)
+        return passes
 
     def _get_per_token_logps_and_entropies(
         self, model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, **options: Any
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         if is_plain_transformer(self.model):
             with self.accelerator.autocast():
-                if scores := score_as_tree(model, ids, mask, scored, self.temperature):
+                width = self.model.config.hidden_size
+                if scores := score_as_tree(model, ids, mask, scored, self.temperature, width):
                     return *scores, None
         return super()._get_per_token_logps_and_entropies(model, ids, mask, scored, **options)
 
     def _collate(self, episodes: Sequence[Episode]) -> dict[str, Tensor]:
-        def padded(rows: Sequence[Sequence[int]], side: str, value: int = 0) -> Tensor:
-            tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
+        def padded(rows: Sequence[Sequence[float]], side: str, value: int = 0) -> Tensor:
+            tensors = [torch.tensor(row) for row in rows]
             return pad(tensors, value, side, self.pad_to_multiple_of).to(self.accelerator.device)
 
         replies = [episode.reply for episode in episodes]
         filler = self.processing_class.pad_token_id
-        sampled = padded([reply.sampled for reply in replies], "right")
+        sampled = padded([reply.sampled for reply in replies], "right").long()
         return {
             "prompt_ids": padded([reply.prompt for reply in replies], "left", filler),
             "prompt_mask": padded([[1] * len(reply.prompt) for reply in replies], "left"),
             "completion_ids": padded([reply.tokens for reply in replies], "right", filler),
             "completion_mask": padded([[1] * len(reply.tokens) for reply in replies], "right"),
             "tool_mask": sampled,  # TRL's name for tokens that are read but not trained on
-            "num_items_in_batch": self.accelerator.gather(sampled.sum()).sum(),
+            "logprobs": padded([reply.logprobs for reply in replies], "right"),
             "advantages": torch.tensor([e.advantage for e in episodes], device=sampled.device),
         }
 
     def _logprobs(self, model: LanguageModel, batch: dict[str, Tensor]) -> Tensor:
         ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
         mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
-        size, scored = self.args.per_device_train_batch_size, batch["completion_ids"].size(1)
-        passes = zip(ids.split(size), mask.split(size), strict=True)
-        return torch.cat(
-            [self._get_per_token_logps_and_entropies(model, *rows, scored)[0] for rows in passes]
-        )
+        scored = batch["completion_ids"].size(1)
+        return self._get_per_token_logps_and_entropies(model, ids, mask, scored)[0]
 
     def _sampler_gaps(self, episodes: Sequence[Episode]) -> list[list[float]]:
         scores = self._logprobs(self.model, self._collate(episodes)).tolist()

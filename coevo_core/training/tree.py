@@ -11,8 +11,8 @@ from torch import Tensor
 
 from coevo_core.models.loading import LanguageModel
 
-# Attention over a tree is dense, so past this size it costs more than sharing saves.
-MAX_NODES = 2048
+# A token's attention costs as much as the rest of a layer when it reads this many model widths.
+ATTENTION_PARITY = 6
 
 
 class Tree:
@@ -42,12 +42,12 @@ class Tree:
 
 
 def score_as_tree(
-    model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, temperature: float
+    model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, temperature: float, width: int
 ) -> tuple[Tensor, Tensor] | None:
     """Log-probabilities and entropies of the last `scored` columns, or None if a tree is no use."""
     present = mask.bool()
     tree = Tree([row[keep].tolist() for row, keep in zip(ids, present, strict=True)])
-    if len(tree.tokens) > MAX_NODES:
+    if _cost(len(tree.tokens), width) > len(ids) * _cost(ids.size(1), width):
         return None
     targets = present[:, -scored:]
     counts = targets.sum(dim=1).tolist()
@@ -64,3 +64,8 @@ def score_as_tree(
         blank.masked_scatter(targets, logprobs[rows, ids[:, -scored:][targets]]),
         blank.masked_scatter(targets, entropies[rows]),
     )
+
+
+def _cost(tokens: int, width: int) -> float:
+    """Of one pass. Attention over a tree is dense, so a large one costs more than sharing saves."""
+    return tokens * (1 + tokens / (ATTENTION_PARITY * width))
