@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.checking.answers import exact_value, last_box, normalise
+from coevo_core.checking.answers import final_answer, last_box
 from coevo_core.checking.grader import same_answer
-from coevo_core.checking.symbolic import SymbolicChecker
+from coevo_core.checking.notation import exact_value, normalise
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,34 @@ def test_only_a_closed_last_box_is_an_answer(reply, answer):
 
 
 @pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("It is 14", "14"),
+        (r"\boxed{2}, although 3 was close", "2"),
+        (r"First 7, so \boxed{31", None),
+        ("The answer is 12. That took 3 steps.", "12"),
+        ("**Final answer:** 1,250 apples", "1,250"),
+        ("She pays $5 and gets $1.50 back.", "1.50"),
+        ("We get $x = 2$, and so the area is $3\\sqrt{2}$.", r"3\sqrt{2}"),
+        ("The answer is:\n\\[\n\\frac{1}{2}\n\\]\nDone in 2 steps.", r"\frac{1}{2}"),
+        ("9 + 14 = 23\n23 - 6 = 17", "17"),
+        ("He has 10-3 left, which is -7", "-7"),
+        ("Working\n#### 18", "18"),
+        ("The answer is (B) 14.", "B"),
+        ("The answer is B.", "B"),
+        ("Answer: no solution", "no solution"),
+        ("(2, 7)", "(2,7)"),
+        ("y = 2x + 3", "y=2x+3"),
+        ("There is really no way for anyone to tell.", None),
+        ("", None),
+    ],
+)
+def test_lenient_reading_also_finds_a_plain_final_answer(reply, answer):
+    found = final_answer(reply)
+    assert found is None if answer is None else same_answer(found, answer)
+
+
+@pytest.mark.parametrize(
     ("first", "second"),
     [
         ("1/2", "0.5"),
@@ -41,6 +69,45 @@ def test_only_a_closed_last_box_is_an_answer(reply, answer):
         ("(x+1)^2", "x^2+2x+1"),
         ("xy", "y x^1"),
         (r"\text{No solution}", "no solution"),
+        (r"11,\! 111,\! 100", "11111100"),
+        (r"1\,000", "1000"),
+        ("007", "7.0"),
+        ("2 1/2", r"\frac52"),
+        ("1e3", r"1\times10^{3}"),
+        ("1.5 million", "1,500,000"),
+        ("0.6666666667", r"\frac{2}{3}"),
+        ("0.30000000000000004", "0.3"),
+        ("1.41421", r"\sqrt2"),
+        ("0.1x", r"\frac{x}{10}"),
+        ("1,250 apples", "1250"),
+        (r"864 \mbox{ inches}^2", "864"),
+        (r"15\,\mathrm{cm}^2", "15 square centimetres"),
+        (r"5\text{m}", "5 meters"),
+        (r"\frac{270}7\text{ degrees}", r"\frac{270}{7}^\circ"),
+        (r"3\pi \text{ units}", r"3 π"),
+        (r"25\%", "25"),
+        (r"25\%", "0.25"),
+        ("52_8", "52_{8}"),
+        (r"\text{4:30 p.m.}", r"4:30 \text{ PM}"),
+        ("(1+i)^2", "2i"),
+        (r"\left( 3, \frac{\pi}{2} \right)", r"(3.0,\pi/2)"),
+        (r"\{1\pm\sqrt{5},-2\}", r"-2, 1-\sqrt5, 1+\sqrt{5}"),
+        (r"4 \text{ and } 9", "9, 4"),
+        (r"\pm 6", "x = 6 or x = -6"),
+        (r"\{5\}", "5"),
+        (r"\emptyset", r"\{ \}"),
+        (r"(-\infty, 2) \cup (3, \infty)", r"(3,+\infty)\cup(-\infty,2)"),
+        (r"x \in [-2,7]", "[-2, 7]"),
+        (r"-2 \le x \le 7", "[-2,7]"),
+        ("x > 2", "2 < x"),
+        ("x=5", "5"),
+        ("y = 2x + 3", "2x - y + 3 = 0"),
+        (r"\begin{pmatrix} 1/5 \\ -2 \end{pmatrix}", "(0.2, -2)"),
+        (r"\begin{pmatrix}1&0\\0&1\end{pmatrix}", r"\begin{bmatrix}1 & 0\\0 & 1.0\end{bmatrix}"),
+        (r"\text{(C)}", "C"),
+        (r"\textbf{(C)}\ 12", "C"),
+        ("C. Paris", "(c)"),
+        (r"\text{Evelyn}", "evelyn."),
     ],
 )
 def test_equal_answers(first, second):
@@ -62,6 +129,41 @@ def test_equal_answers(first, second):
         ("on", "no"),
         ("1/0", "2"),
         ("9007199254740995", "9007199254740996"),
+        ("10^{50}+1", "10^{50}"),
+        ("7^{7^{7^{7}}}", "3"),
+        ("0.33", "1/3"),
+        ("3.14", r"\pi"),
+        ("0.0000002x", "0.0000004x"),
+        ("(0.0000002, 1)", "(0.0000004, 1)"),
+        ("5 cm", r"5\text{ m}"),
+        (r"5\text{ cm}^2", "5 cm"),
+        ("5 million", "5"),
+        ("5 or more", "5"),
+        ("3 squared", "3"),
+        ("4 t", "4"),
+        ("2 xy", "2"),
+        (r"2\mathrm{i}", "2"),
+        (r"0.25\%", "25"),
+        ("52_8", "52_9"),
+        ("4:30", "2:15"),
+        ("4:30 a.m.", "4:30 p.m."),
+        ("1,2", "12"),
+        ("1,2", "(1,2)"),
+        ("1,1,2", "1,2,2"),
+        ("(1,2,3)", "(1,2)"),
+        (r"\{1,2\}", "[1,2]"),
+        ("x > 2", r"[2,\infty)"),
+        ("x > 2", "2"),
+        ("x=5", "y=5"),
+        ("2x+y=5", "5"),
+        ("x=1, y=2", "x=2, y=1"),
+        ("3R^2", "3r^2"),
+        (r"\begin{pmatrix}1&2\\3&4\end{pmatrix}", r"\begin{pmatrix}1&3\\2&4\end{pmatrix}"),
+        ("(A)", "(B)"),
+        ("(A) or (B)", "A"),
+        ("A, B", "A"),
+        ("(a)(b+1)", "A"),
+        ("ant, bee", "bee, ant"),
     ],
 )
 def test_different_answers(first, second):
@@ -81,9 +183,8 @@ def test_grading_works_off_the_main_thread():
 
 
 def test_a_hang_is_a_time_out_and_the_next_call_works():
-    checker = SymbolicChecker(deadline=2)
-    assert checker.equal("7^{7^{7^{7^{7}}}}", "3") is None
-    assert checker.equal(r"\sqrt{4}", "2") is True
+    assert same_answer("999999999!", "3") is None
+    assert same_answer(r"\sqrt{4}", "2") is True
 
 
 @given(st.fractions(), st.integers(1, 50))
@@ -100,3 +201,14 @@ def test_any_reply_gives_a_real_answer_or_none(pieces):
     answer = last_box(reply)
     assert answer is None or (answer in reply and normalise(answer))
     assert isinstance(exact_value(normalise(reply)), Fraction | None)
+
+
+PIECES = [*"()[]{},=12x.:%&", r"\{", r"\}", r"\pm", r"\cup", " cm", " or ", r"\text{m}", "A", "_"]
+ANSWERS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+
+
+@given(ANSWERS, ANSWERS)
+def test_any_two_answers_get_a_verdict(first, second):
+    assert same_answer(first, first) is True
+    assert isinstance(same_answer(first, second), bool)
+    assert isinstance(final_answer(first), str | None)

@@ -1,23 +1,29 @@
-"""Finds the final answer in a reply, and tidies its notation."""
+"""Finds the final answer in a reply."""
 
 import re
-from fractions import Fraction
+
+from coevo_core.checking.notation import THOUSANDS, normalise
 
 MAX_ANSWER_LENGTH = 500
+MAX_PLAIN_WORDS = 5
+ENDING_LENGTH = 2000  # of the part of a reply in which a plain final answer is sought
 
-_BOX = re.compile(r"\\boxed\s*\{")
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_WRAPPER = re.compile(r"\\(?:text|textbf|mathrm|mathbf|mbox)\s*\{([^{}]*)\}")
-_DECORATION = re.compile(r"\\(?:left|right)(?![a-z])|(?<!\\)\\[,;! ]|\\?\$")
-_BARE_FRACTION = re.compile(r"\\frac ?(\d) ?(\d)")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-_DECIMAL = r"[+-]?(?:\d+\.?\d*|\.\d+)"
-_RATIO = re.compile(rf"({_DECIMAL})(?: ?/ ?({_DECIMAL}))?")
-_FRACTION = re.compile(rf"(-?) ?(\d*) ?\\frac ?\{{({_DECIMAL})\}} ?\{{({_DECIMAL})\}}")
+_ANNOUNCEMENT = re.compile(r"\banswer(?: is\b|\**:| =)[\s:*]*|^#### *", re.I | re.MULTILINE)
+_SENTENCE_END = re.compile(r"[.!]\s|\n")
+_VALUE = re.compile(
+    r"\$\$([^$]+)\$\$|\$(?!\s)([^$\n]+)(?<!\s)\$(?!\d)|\\\((.+?)\\\)|\\\[(.+?)\\\]"
+    rf"|((?<![\w.])-?(?:(?:{THOUSANDS}|\d+)(?:\.\d+| \d+/\d+|/\d+|:\d\d)?|\.\d+)"
+    r"(?:%| (?:thousand|million|billion))?)",
+    re.DOTALL,
+)
+_PROSE = re.compile(r"(?<![\\\w{])(?!and\b|or\b)[^\W\d_]{2,}")
+_LETTER = re.compile(r"\(?[A-J][).:]")
 
 
 def last_box(text: str) -> str | None:
-    """What the last box holds. An empty, unclosed or overlong box is no answer."""
+    """Strict: what the last box holds. An empty, unclosed or overlong box is no answer."""
     start = max((box.end() for box in _BOX.finditer(text)), default=None)
     if start is None:
         return None
@@ -25,29 +31,34 @@ def last_box(text: str) -> str | None:
     for brace in _BRACE.finditer(text, start, start + MAX_ANSWER_LENGTH + 1):
         depth += {"{": 1, "}": -1}.get(brace.group(), 0)
         if depth == 0:
-            answer = text[start : brace.start()].strip()
-            return answer if normalise(answer) else None
+            return _unless_empty(text[start : brace.start()])
     return None
 
 
-def normalise(answer: str) -> str:
-    """Drops notation that never changes a value."""
-    text = _DECORATION.sub("", _WRAPPER.sub(r"\1", answer))
-    text = re.sub(r"\\[dt]frac", r"\\frac", text).replace("{,}", ",").replace("\u2212", "-")
-    text = _BARE_FRACTION.sub(r"\\frac{\1}{\2}", text)
-    text = " ".join(text.split()).removesuffix(".")
-    return text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
+def final_answer(text: str) -> str | None:
+    """Lenient: the last box; in a reply with none, the announced answer or else the last value."""
+    if _BOX.search(text):
+        return last_box(text)
+    ending = text.rstrip()[-ENDING_LENGTH:]
+    start = max((found.end() for found in _ANNOUNCEMENT.finditer(ending)), default=None)
+    if start is None:
+        return _value_in(ending)
+    display = _VALUE.match(ending, start)
+    end = _SENTENCE_END.search(ending, display.end() if display else start)
+    return _value_in(ending[start : end and end.start()]) or _value_in(ending)
 
 
-def exact_value(text: str) -> Fraction | None:
-    """The value of a normalised integer, decimal, fraction or mixed number."""
-    try:
-        if ratio := _RATIO.fullmatch(text):
-            return Fraction(ratio[1]) / Fraction(ratio[2] or 1)
-        if fraction := _FRACTION.fullmatch(text):
-            sign, whole, top, bottom = fraction.groups()
-            value = int(whole or 0) + Fraction(top) / Fraction(bottom)
-            return -value if sign else value
-    except ZeroDivisionError:
-        pass
-    return None
+def _value_in(text: str) -> str | None:
+    text = text.strip(" \n*")
+    values = [next(filter(None, value.groups())) for value in _VALUE.finditer(text)]
+    if _PROSE.search(text) and not _LETTER.match(text):
+        if not values:
+            return _unless_empty(text) if len(text.split()) <= MAX_PLAIN_WORDS else None
+        text = values[-1]
+    working, _, result = text.rpartition("=")
+    is_arithmetic = not re.search(r"(?<![\\a-z])[a-z]", working, re.IGNORECASE)
+    return _unless_empty(result if is_arithmetic else text)
+
+
+def _unless_empty(answer: str) -> str | None:
+    return answer.strip() if len(answer) <= MAX_ANSWER_LENGTH and normalise(answer) else None
