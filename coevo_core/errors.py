@@ -1,6 +1,7 @@
 """The two failures that reach a user as one message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,6 +15,15 @@ class RunError(Exception):
     """The input was fine and the work failed."""
 
     exit_code = 1
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Puts the name of a file or a setting before the message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

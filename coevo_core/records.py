@@ -104,19 +104,135 @@ class Item:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """An item of one of a run's test or validation sets."""
+
+    round: int
+    split: str
+    dataset: str
+    item_id: str
+    question: str
+    answer: str
+
+
+@dataclass(frozen=True)
 class Eval:
-    """One graded reply to a held-out question."""
+    """One graded reply to a held-out question. The greedy one has no `sample` number."""
 
     round: int
     split: str
     dataset: str
     item_id: str
     greedy: bool
+    sample: int | None
     question: str
     reference: str
     text: str
     answer: str | None
     correct: bool
+    lenient_answer: str | None
+    lenient_correct: bool
     truncated: bool
     timed_out: bool
+    tokens: int
     weights: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    """All replies to one held-out question, under one grading. Every score derives from these."""
+
+    round: int
+    split: str
+    dataset: str
+    item_id: str
+    grading: str
+    greedy_correct: bool
+    samples: int
+    samples_correct: int
+    majority_correct: bool
+    agreement: float | None
+    no_answer: float
+    truncated: float
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How a set was scored. Scores compare only if all of it but the round is the same."""
+
+    round: int
+    split: str
+    dataset: str
+    averaged_in: str
+    by_samples: bool
+    questions: str
+    prompt: str
+    max_tokens: int
+    samples: int
+    temperature: float
+    grader: int
+    metric: str
+    grading: str
+
+
+@dataclass(frozen=True)
+class Score:
+    """One metric on one set or average, and its paired change. Intervals are 95%."""
+
+    round: int
+    split: str
+    dataset: str
+    metric: str
+    grading: str
+    headline: bool
+    items: int
+    score: float
+    low: float
+    high: float
+    no_answer: float
+    truncated: float
+    change: float | None = None
+    change_low: float | None = None
+    change_high: float | None = None
+    verdict: str | None = None
+    p_value: float | None = None
+
+
+@dataclass(frozen=True)
+class Health:
+    """The signs of collapse in one round."""
+
+    round: int
+    diversity: float | None
+    novelty: float | None
+    kept: int
+    top_label: str | None
+    top_label_share: float | None
+    agreement: float | None
+    question_words: float | None
+    reply_tokens: float | None
+    truncated: float | None
+    challenger_entropy: float | None
+    solver_entropy: float | None
+    vote_accuracy: float | None
+    votes_checked: int
+
+
+@dataclass(frozen=True)
+class Alarm:
+    round: int
+    name: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A second opinion on a kept question. With no `answer`, the auditor found none."""
+
+    round: int
+    question_id: str
+    auditor: str
+    text: str
+    label: str
+    answer: str | None
+    agrees: bool

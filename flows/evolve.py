@@ -21,6 +21,7 @@ from flows.children import python_child
 from flows.console import ERROR, WARNING
 from flows.forecast import Forecast
 from flows.pipeline import Node, Pipeline
+from flows.results import Results, stopped_before
 from flows.summary import round_markdown
 from flows.workspace import LOCK_HELD, PARAMS
 
@@ -35,6 +36,8 @@ def evolve(pipeline: Pipeline, nodes: list[Node]) -> None:
     @flow(name="evolve")
     def all_rounds(workspace: str, rounds: int) -> None:
         for round in sorted({node.round for node in nodes}):
+            if stopped_before(pipeline, round):
+                return
             one_round(round)
 
     @flow(name="round", flow_run_name="round {round}")
@@ -53,7 +56,7 @@ def evolve(pipeline: Pipeline, nodes: list[Node]) -> None:
                     name=name, task_run_name=name, version=node.stamp, cache_policy=NO_CACHE
                 )
                 as_task(stage)(name, round)
-        create_markdown_artifact(round_markdown(pipeline, round), key=f"round-{round}")
+        create_markdown_artifact(round_markdown(Results(pipeline, round)), key=f"round-{round}")
 
     def stage(name: str, round: int) -> None:
         started.append(UUID(task_run.id))

@@ -1,14 +1,33 @@
-"""Announces each stage with the time that the whole run has left."""
+"""Foretells how long a run takes, before it starts and as it goes."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from coevo_core.config.schema import Settings
 from coevo_core.progress import clock, log
+from coevo_core.recipes.base import Recipe
 from flows.pipeline import Node
+from tasks.catalog import stages_of
 
 TRAINING_COST = 3  # roughly, of a sample in a training stage against one that is only drawn
+START_SECONDS = 20  # of a stage that loads a model
+
+
+def estimate_seconds(recipe: Recipe[Any], seconds_per_reply: Mapping[str, float]) -> float:
+    """Of a whole run, from the measured speed of each role."""
+    settings = recipe.settings
+    stages = [stage for round in range(settings.rounds + 1) for stage in stages_of(recipe, round)]
+    trained = {"challenger": settings.train_challenger, "solver": settings.train_solver}
+    updates = sum(
+        train.batches * train.episodes_per_batch * train.epochs * seconds_per_reply[role]
+        for role, train in trained.items()
+    )
+    # Most replies are the solver's.
+    sampling = sum(stage.samples(settings) for stage in stages) * seconds_per_reply["solver"]
+    starting = START_SECONDS * sum(stage.accelerator for stage in stages)
+    return sampling + settings.rounds * updates * (TRAINING_COST - 1) + starting
 
 
 class Forecast:

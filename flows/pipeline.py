@@ -11,13 +11,14 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
+from coevo_core.datasets.sources import is_file
 from coevo_core.errors import InputError, suggest
 from coevo_core.hashing import digest, digest_files
 from coevo_core.recipes.catalog import user_source
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
-from tasks.evaluate import EVALUATE
 from tasks.files import CHECKED
+from tasks.load_data import LOAD_DATA
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Job, Stage
 
@@ -25,7 +26,7 @@ DVC_YAML = Path("dvc.yaml")
 HEADER = "# Written by `coevo plan` from params.yaml. Edits here are lost.\n"
 CHECK, TRACK = "check", "track"
 # Keys that change how much is done, or how, and never what a round gives.
-NOT_RESULTS = frozenset({"format", "rounds", "compute"})
+NOT_RESULTS = frozenset({"format", "rounds", "early_stop", "compute"})
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Node:
         return ["stage", self.stage.name, "--round", str(self.round), "--stamp", self.stamp]
 
     @property
+    def command(self) -> str:
+        return " ".join(["coevo", *self.arguments])
+
+    @property
     def outs(self) -> list[Path]:
         return self.stage.output_paths(self.round)
 
@@ -66,12 +71,13 @@ class Pipeline:
         self._outside = [path for path in sources if ".." in path.parts]
         folder = Path(self.settings.model.name)
         model = [Path(os.path.relpath(folder))] if folder.is_dir() else []
-        nodes = [self._node(PIN_MODEL, 0, model)]
+        named = (*self.settings.eval.datasets, *self.settings.eval.validation)
+        data = [Path(os.path.relpath(source)) for source in named if is_file(source)]
+        nodes = [self._node(LOAD_DATA, 0, data), self._node(PIN_MODEL, 0, model)]
         for round in self.rounds:
             stages = stages_of(self.recipe, round)
             nodes += [self._node(stage, round) for stage in stages]
-            baseline = EVALUATE.output_paths(0) if round else []  # changes are measured from it
-            nodes.append(self._node(self._track(stages), round, baseline))
+            nodes.append(self._node(self._track(stages), round))
         self.nodes = [self._check(nodes), *nodes]
 
     @property
@@ -124,7 +130,7 @@ class Pipeline:
         uses_recipe = "recipe" in stage.params
         deps = [*stage.input_paths(round), *more_deps, *(self._sources if uses_recipe else [])]
         # DVC tracks only keys that are in the file, and would not notice one being taken out.
-        written = tuple(key for key in stage.params if key in self.params.keys)
+        written = tuple(self.params.written(stage.params))
         unseen = digest(written, digest_files(self._outside if uses_recipe else []))
         return Node(stage, round, written, tuple(deps), f"v{stage.version}-{unseen[:8]}")
 
@@ -141,9 +147,10 @@ class Pipeline:
 
     def _track(self, stages: list[Stage]) -> Stage:
         def mirror_round(job: Job) -> None:
+            from flows.results import Results
             from flows.tracking import mirror
 
-            mirror(self, [job.round])
+            mirror(Results(self, job.round), [job.round])
 
         keys = tuple(key for key in type(self.settings).model_fields if key not in NOT_RESULTS)
         files = (*PIN_MODEL.outputs, *(file for stage in stages for file in stage.outputs))
@@ -155,7 +162,7 @@ def _entry(node: Node) -> dict[str, Any]:
     if node.stage.name == CHECK:
         outs = [{outs[0]: {"cache": False}}]  # or DVC's run cache could answer for the check
     lists = {"deps": [path.as_posix() for path in node.deps], "params": node.params, "outs": outs}
-    entry: dict[str, Any] = {"cmd": " ".join(["coevo", *node.arguments])}
+    entry: dict[str, Any] = {"cmd": node.command}
     for key, values in lists.items():
         if values:
             entry[key] = CommentedSeq(values)

@@ -1,8 +1,11 @@
-"""Checks the settings against the model they name, before anything is saved or any weights load."""
+"""Checks the model and the data that the settings name, before anything is saved or loaded."""
 
 from typing import Any
 
+from coevo_core.config.evaluation import Evaluation
 from coevo_core.config.presets import PRESETS
+from coevo_core.datasets.catalog import BUILT_IN
+from coevo_core.datasets.sources import load_items
 from coevo_core.models.source import ModelNotFound
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
@@ -20,12 +23,20 @@ def check(recipe: Recipe[Any], revision: str | None = None) -> Prompter:
 
 def check_if_reachable(recipe: Recipe[Any]) -> None:
     """A preset's model is known to exist, so one can plan for it on a machine that is offline."""
+    check_data(recipe.settings.eval)
     try:
         check(recipe)
     except ModelNotFound as error:
         if recipe.settings.model.name not in {p["model"]["name"] for p in PRESETS.values()}:
             raise
         log.warning(str(error))
+
+
+def check_data(settings: Evaluation) -> None:
+    """The user's own sets. Built-in ones are fetched by the first stage."""
+    for source in (*settings.datasets, *settings.validation):
+        if source not in BUILT_IN:
+            load_items(source, settings.columns.model_dump(), quiet=True)
 
 
 def rendered_prompts(recipe: Recipe[Any]) -> list[dict[str, Any]]:

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from coevo_core.errors import InputError
+from coevo_core.records import Audit
 from flows.pipeline import Pipeline
 from tasks.catalog import STAGES
-from tasks.files import Table
+from tasks.files import AUDITS, Table
+from tasks.load_data import LOAD_DATA
 from tasks.parquet import schema_of
 
 # Arrow reads the files, so DuckDB needs no access to the disk or the network.
@@ -24,16 +26,23 @@ SEALED: dict[str, Any] = {
 
 
 class Tables:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, last: int | None = None) -> None:
+        """With `last`, the rounds after it are left out."""
         self._database = duckdb.connect(config=SEALED)
         tables = [
-            file for stage in STAGES.values() for file in stage.outputs if isinstance(file, Table)
+            file
+            for stage in (LOAD_DATA, *STAGES.values())
+            for file in stage.outputs
+            if isinstance(file, Table)
         ]
-        written = [path for node in pipeline.nodes for path in node.outs if path.exists()]
+        nodes = [node for node in pipeline.nodes if last is None or node.round <= last]
+        written = [path for node in nodes for path in node.outs if path.exists()]
         for view, record in {table.view: table.record for table in tables}.items():
             names = {table.name for table in tables if table.view == view}
             files = [str(Path.cwd() / path) for path in written if path.name in names]
             self._database.register(view, ds.dataset(files, schema_of(record), format="parquet"))
+        audits = sorted(map(str, AUDITS.resolve().glob("*.parquet")))
+        self._database.register("audits", ds.dataset(audits, schema_of(Audit), format="parquet"))
 
     def select(self, sql: str, *values: object) -> tuple[list[str], list[dict[str, Any]]]:
         """The columns and the rows."""

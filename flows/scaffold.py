@@ -8,7 +8,7 @@ from coevo_core.errors import InputError, RunError
 from tasks.files import ROUNDS
 from tasks.stage import LOCAL
 
-IGNORED = f"/{ROUNDS}/\n{LOCAL}/\n__pycache__/\n"
+IGNORED = f"/{ROUNDS}/\n{LOCAL}/\n/report.html\n__pycache__/\n"
 DVC_CORE = {
     "analytics": False,
     "check_update": False,

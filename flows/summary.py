@@ -1,29 +1,24 @@
 """What a run came to: the figures of each round, for the terminal, Prefect and MLflow."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from coevo_core.config.schema import Settings
-from coevo_core.evaluation.intervals import paired_interval, verdict
+from coevo_core.datasets.held_out import TEST
+from coevo_core.evaluation.intervals import share
+from coevo_core.evaluation.scores import headline
+from coevo_core.evaluation.selection import best_round
+from coevo_core.evaluation.verdicts import in_points, kind_of_change, sentence
+from coevo_core.records import Score
 from flows.console import Row, table
-from flows.pipeline import Pipeline
-from flows.query import Tables
+from flows.results import Results
 
-SCORES = """
-    select now.round, now.dataset, count(*) as items,
-        avg(now.correct::int) as accuracy,
-        avg((now.answer is null)::int) as no_answer,
-        count(*) filter (now.correct and not base.correct) as gained,
-        count(*) filter (base.correct and not now.correct) as lost
-    from evals now join evals base using (dataset, item_id)
-    where base.round = 0 and now.greedy and base.greedy
-    group by all order by now.dataset, now.round
-"""
 FUNNEL = """
     select round, count(*) as written,
         count(*) filter (problem is null) as well_formed,
         count(*) filter (kept) as kept
-    from questions join curriculum using (round, question_id) group by round
+    from questions join curriculum using (round, question_id) group by round order by round
 """
 TRAINING = """
     select role, count(*) as steps, avg(reward) as reward, avg(signal) as signal
@@ -33,81 +28,130 @@ REASONS = """
     select reason, count(*) as questions from curriculum where round = ?
     group by reason order by questions desc, reason
 """
-STRONGER_MODEL = {"HuggingFaceTB/SmolLM2-135M-Instruct": "HuggingFaceTB/SmolLM2-360M-Instruct"}
+# An audit of questions that a rerun has since replaced no longer joins.
+AUDITS = """
+    select auditor, round, count(*) filter (answer is null) as "found no answer",
+        list(agrees) as outcomes
+    from audits join curriculum using (round, question_id, text, label)
+    where kept group by auditor, round order by auditor, round
+"""
+ONE_SEED = "This is one seed, so the verdict holds for this run only."
 
 
-def scores(tables: Tables) -> list[dict[str, Any]]:
-    """A row per round and data set. The change is against round 0, paired by question."""
-    funnel = {row["round"]: row for row in tables.rows(FUNNEL)}
+def by_round(results: Results, format: str = "table") -> list[dict[str, Any]]:
+    """The headline metric on each set in each round, with the round's funnel."""
+    funnel = {row["round"]: row for row in results.tables.rows(FUNNEL)}
+    order = list(dict.fromkeys(row.dataset for row in results.scores))
     rows = []
-    for row in tables.rows(SCORES):
-        gained, lost, items = row.pop("gained"), row.pop("lost"), row["items"]
-        low, high = paired_interval(gained, lost, items)
-        change = {
-            "change": (gained - lost) / items,
-            "low": low,
-            "high": high,
-            "verdict": verdict(low, high),
-        }
-        counts = funnel.get(row["round"], dict.fromkeys(("written", "well_formed", "kept")))
-        rows.append(row | counts | (change if row["round"] else dict.fromkeys(change)))
+    for row in sorted(results.scores, key=lambda row: order.index(row.dataset)):
+        counts = funnel.get(row.round, dict.fromkeys(("written", "well_formed", "kept")))
+        if row.headline and format == "table":
+            lead = {"round": row.round, "written": counts["written"], "kept": counts["kept"]}
+            lead["data set"] = f"{row.dataset} ({row.items:,})"
+            lead[f"{row.grading} {row.metric}"] = f"{row.score:.1%}"
+            rows.append(lead | _rates(row) | _change(row))
+        elif row.headline:
+            rows.append(asdict(row) | counts)
     return rows
 
 
-def readable(rows: list[dict[str, Any]]) -> list[Row]:
+def every_metric(scores: Sequence[Score]) -> list[dict[str, Any]]:
     return [
         {
-            "round": row["round"],
-            "written": row["written"],
-            "kept": row["kept"],
-            "data set": f"{row['dataset']} ({row['items']})",
-            "accuracy": f"{row['accuracy']:.1%}",
-            "no answer": f"{row['no_answer']:.1%}",
-            "change (95% interval)": row["verdict"]
-            and "{:+.1f} ({:+.1f} to {:+.1f})".format(
-                *(100 * row[key] for key in ("change", "low", "high"))
-            ),
-            "verdict": row["verdict"] or "base model",
+            "data set": f"{row.dataset} ({row.items:,})",
+            "metric": f"{row.grading} {row.metric}",
+            "score (95% interval)": f"{row.score:.1%} ({row.low:.1%} to {row.high:.1%})",
         }
-        for row in rows
+        | _rates(row)
+        | (_change(row) if row.verdict else {})
+        for row in distinct_metrics(scores)
     ]
 
 
-def closing_words(pipeline: Pipeline, tables: Tables) -> str:
-    lines = [
-        "\nAccuracy is greedy and reads the last box. Changes are in points against round 0,",
-        "and hold for this one seed.",
+def distinct_metrics(scores: Sequence[Score]) -> list[Score]:
+    """Without `accuracy` wherever it is just the greedy figure again."""
+    greedy = {(r.round, r.dataset, r.grading): r.score for r in scores if r.metric == "greedy"}
+    return [
+        row
+        for row in scores
+        if row.metric != "accuracy" or row.score != greedy[row.round, row.dataset, row.grading]
     ]
-    idle = "select round, role from steps group by all having max(signal) = 0 order by all"
-    for row in tables.rows(idle):
-        lines.append(f"The {row['role']} had no learning signal in round {row['round']}.")
+
+
+def audits(results: Results) -> list[dict[str, Any]]:
+    rows = []
+    for row in results.tables.rows(AUDITS):
+        agreed = share(outcomes := row.pop("outcomes"))
+        interval = f"{agreed.low:.0%} to {agreed.high:.0%}"
+        rows.append(
+            row | {"audited": len(outcomes), "agreed": sum(outcomes), "95% interval": interval}
+        )
+    return rows
+
+
+def _rates(row: Score) -> dict[str, str]:
+    return {"no answer": f"{row.no_answer:.1%}", "truncated": f"{row.truncated:.1%}"}
+
+
+def _change(row: Score) -> dict[str, str]:
+    return {"change (95% interval)": in_points(row), "verdict": row.verdict or "base model"}
+
+
+def conclusion(results: Results) -> tuple[str, list[str]]:
+    """The verdict, and the sentences behind it. It is on the last round, which nobody picked."""
+    curve = headline(results.scores, TEST)
+    if not (last := curve[-1]).verdict:
+        return "no verdict yet", [sentence(last)]
+    lines = [sentence(last), kind_of_change(last, results.scores), ONE_SEED]
+    best = best_round(results.scores)
+    if best is None:
+        lines.append("With no validation set, no round is chosen as best.")
+    elif best == 0:
+        lines.append("No round beat the base model on validation, so `best` is the base model.")
+    elif best == last.round:
+        lines.append(f"Validation also chooses round {best} as best.")
+    else:
+        lines.append(
+            f"Validation chooses round {best} as best; its change is {in_points(curve[best])}, "
+            f"which is {curve[best].verdict}."
+        )
+    if reason := results.stop_reason:
+        lines.append(f"The run {reason}.")
+    if (control := results.settings.control) != "none":
+        lines.append(f"This run is the control {control}.")
+    return last.verdict, [line for line in lines if line]
+
+
+def closing_words(results: Results) -> str:
+    verdict, reasons = conclusion(results)
+    lines = [f"\nVerdict: {verdict}.", *reasons]
+    lines += [f"Alarm in round {alarm.round}: {alarm.message}" for alarm in results.alarms]
     lines.append("\nTo try next:")
-    for idea, command in _ideas(pipeline.settings).items():
+    for idea, command in _ideas(results.settings).items():
         lines.append(f"  {idea:<26}coevo {command}")
     return "\n".join(lines)
 
 
 def _ideas(settings: Settings) -> dict[str, str]:
     ideas = {
-        "read the kept questions": 'query "select text, label from curriculum where kept"',
+        "read it all on one page": "report",
         "see why questions fell": 'query "select reason, count(*) from curriculum group by all"',
         "open Prefect and MLflow": "ui",
         "run one more round": f"run --set rounds={settings.rounds + 1}",
     }
     if settings.eval.limit:
         ideas["narrow the intervals"] = "run --set eval.limit=null"
-    if stronger := STRONGER_MODEL.get(settings.model.name):
-        ideas["use a stronger model"] = f"run --set model.name={stronger}"
     return ideas
 
 
-def round_markdown(pipeline: Pipeline, round: int) -> str:
-    """Figures only: it holds no model text."""
-    tables = Tables(pipeline)
+def round_markdown(results: Results) -> str:
+    """Of the last round. Figures only: it holds no model text."""
+    round = results.last
     sections: dict[str, Sequence[Row]] = {
-        "Held-out accuracy": readable([row for row in scores(tables) if row["round"] == round]),
-        "Questions": tables.rows(REASONS, round),
-        "Training (reward is not accuracy)": tables.rows(TRAINING, round),
+        "Held-out scores": [row for row in by_round(results) if row["round"] == round],
+        "Alarms": results.tables.rows("select name, message from alarms where round = ?", round),
+        "Questions": results.tables.rows(REASONS, round),
+        "Training (reward is not accuracy)": results.tables.rows(TRAINING, round),
     }
     return f"# Round {round}\n\n" + "\n\n".join(
         f"## {title}\n\n{table(rows, list(rows[0]), 'github')}"

@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,18 @@ from coevo_core.config.validation import leaves
 from coevo_core.hashing import digest
 from coevo_core.models.weights import CARD
 from coevo_core.progress import log
-from flows.pipeline import NOT_RESULTS, Pipeline
-from flows.query import Tables
+from flows.pipeline import NOT_RESULTS
+from flows.results import Results
 from flows.servers import tracking_uri
-from flows.summary import TRAINING, scores
+from flows.summary import FUNNEL, TRAINING
 from flows.workspace import PARAMS
-from tasks.files import BASE_MODEL, WEIGHTS
-from tasks.stage import LOCAL
+from tasks.files import BASE_MODEL, PROTOCOLS, SCORES, WEIGHTS
+from tasks.stage import LOCAL, read_base
 
 MAX_PARAM_LENGTH = 6000
 KEY = "coevo.key"
+HEADLINE_FIGURES = ("change", "change_low", "change_high", "no_answer", "truncated")
+BY_ROUND = {"questions": FUNNEL, "health": "select * exclude (top_label) from health"}
 REWARD_PARTS = """
     select step, part.key as name, avg(part.value) as mean
     from rollouts, unnest(map_entries(parts)) as entries(part)
@@ -34,13 +37,14 @@ REWARD_PARTS = """
 Point = tuple[str, float | None, int]  # name, value, step
 
 
-def mirror(pipeline: Pipeline, rounds: Iterable[int]) -> None:
-    """The rounds must be up to date. An outage costs a warning, never a result."""
-    tables = Tables(pipeline)
+def mirror(results: Results, rounds: Iterable[int], artifact: Path | None = None) -> None:
+    """An outage costs a warning, never a result."""
     try:
-        run = _Run(pipeline, tables)
+        run = _Run(results)
         for round in rounds:
             run.log_round(round)
+        if artifact:
+            run.log_artifact(artifact)
     except Exception as error:
         # Each of MLflow's stores and artifact back ends raises its own types.
         cause = str(error).strip().partition("\n")[0]
@@ -54,34 +58,39 @@ def safe_name(name: str) -> str:
 class _Run:
     """The MLflow run of these settings. More rounds continue it; another setting starts another."""
 
-    def __init__(self, pipeline: Pipeline, tables: Tables) -> None:
-        self._tables = tables
+    def __init__(self, results: Results) -> None:
+        self._results, self._tables, pipeline = results, results.tables, results.pipeline
         self._client = MlflowClient(tracking_uri(), tracking_uri())
         self._name = safe_name(Path.cwd().name)
         self._experiment = self._find_experiment()
-        pinned = json.loads(BASE_MODEL.path(0).read_text())["model"]
+        pinned = asdict(read_base(BASE_MODEL.path(0)))
         params = {
             key: value if isinstance(value, str) else json.dumps(value)
             for key, _, value in leaves(pipeline.settings)
             if key.partition(".")[0] not in NOT_RESULTS
         } | {f"model.{key}": value for key, value in pinned.items()}
-        self._key = digest(params, pipeline.code)
+        self._key = digest(params, pipeline.code, [p.questions for p in results.read(PROTOCOLS, 0)])
         self._run = self._find_run(
             self._key, f"{safe_name(pipeline.settings.recipe)}-{self._key[:6]}"
         )
         if not self._run.data.params:
-            self._client.log_artifact(self._run.info.run_id, str(PARAMS))
+            self.log_artifact(PARAMS)
             short = [Param(key, value[:MAX_PARAM_LENGTH]) for key, value in params.items()]
             self._client.log_batch(self._run.info.run_id, params=short)
 
+    def log_artifact(self, path: Path) -> None:
+        self._client.log_artifact(self._run.info.run_id, str(path))
+
     def log_round(self, round: int) -> None:
         points: list[Point] = []
-        for row in scores(self._tables):
-            if row["round"] == round:
-                for name in ("accuracy", "no_answer", "change", "low", "high"):
-                    points.append((f"{safe_name(row['dataset'])}/{name}", row[name], round))
-                for name in ("written", "well_formed", "kept"):
-                    points.append((f"questions/{name}", row[name], round))
+        for score in self._results.read(SCORES, round):
+            prefix = f"{safe_name(score.dataset)}/{'lenient_' * (score.grading == 'lenient')}"
+            points.append((prefix + safe_name(score.metric), score.score, round))
+            for name in HEADLINE_FIGURES if score.headline else ():
+                points.append((f"{safe_name(score.dataset)}/{name}", getattr(score, name), round))
+        for topic, sql in BY_ROUND.items():
+            for row in self._tables.rows(f"from ({sql}) where round = ?", round):
+                points += [(f"{topic}/{k}", v, round) for k, v in row.items() if k != "round"]
         for row in self._tables.rows(TRAINING, round):
             points += [(f"{row['role']}/{name}", row[name], round) for name in ("reward", "signal")]
             self._log_training(row["role"], round)
@@ -89,7 +98,6 @@ class _Run:
 
     def _log_training(self, role: str, round: int) -> None:
         folder = WEIGHTS[role].path(round)
-        assert folder
         card = json.loads((folder / CARD).read_text())
         tags = {key: str(card[key]) for key in ("role", "round", "hash", "parent")}
         child = self._find_run(

@@ -5,7 +5,7 @@ Commands work from its root, so every path in the settings and the pipeline is r
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,8 @@ from filelock import FileLock, Timeout
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import Values, merge, validate
-from coevo_core.errors import InputError
+from coevo_core.datasets.catalog import BUILT_IN
+from coevo_core.errors import InputError, blaming
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, find_recipe
 from tasks.stage import LOCAL
@@ -28,27 +29,35 @@ BUSY = "another run is already running in this workspace; wait for it or stop it
 
 @dataclass(frozen=True)
 class Params:
-    """params.yaml: its text, the keys written in it, and the recipe with its typed settings."""
+    """params.yaml: its text, the values written in it, and the recipe with its typed settings."""
 
     text: str
-    keys: frozenset[str]
+    values: Values
     recipe: Recipe[Any]
 
     @classmethod
     def from_text(cls, text: str) -> "Params":
         values = params_file.parse(text)
-        return cls(text, frozenset(values), configure(values))
+        return cls(text, values, configure(values))
 
     @classmethod
     def read(cls, assignments: Sequence[str] = (), origin: Path = Path()) -> "Params":
         """With the `--set` assignments, which were typed in the folder `origin`, applied."""
-        with _blaming(PARAMS):
+        with blaming(PARAMS):
             text = params_file.read_text(PARAMS)
             values = params_file.parse(text)
             if not assignments:
                 return cls.from_text(text)
         changes = parse_assignments(values, assignments, origin, Path())
         return cls.from_text(params_file.edit(text, changes))
+
+    def written(self, keys: Iterable[str]) -> Values:
+        """The values that the file gives to those sections, or keys in a section."""
+        found = dict(self.values)
+        for name, section in self.values.items():
+            if isinstance(section, dict):
+                found |= {f"{name}.{key}": value for key, value in section.items()}
+        return {key: found[key] for key in keys if key in found}
 
     def save(self) -> None:
         """Always as UTF-8, the one encoding that DVC reads."""
@@ -69,26 +78,42 @@ def parse_assignments(
     changes: Values = {}
     for assignment in assignments:
         changes = merge(changes, params_file.parse_assignment(assignment, defaults))
-    name = changes.get("model", {}).get("name")
-    if name and (folder := origin / Path(name).expanduser()).is_dir():
-        absolute = Path(name).expanduser().is_absolute()
-        changes["model"]["name"] = str(folder) if absolute else os.path.relpath(folder, root)
+    if name := changes.get("model", {}).get("name"):
+        changes["model"]["name"] = rebased(name, origin, root)
+    for key, sources in changes.get("eval", {}).items():
+        if key in ("datasets", "validation") and isinstance(sources, list):
+            changes["eval"][key] = [rebased(source, origin, root) for source in sources]
     return changes
+
+
+def rebased(name: Any, origin: Path, root: Path = Path()) -> Any:
+    """A path that was typed in `origin`, as it is seen from `root`. Anything else stays."""
+    if not isinstance(name, str) or name in BUILT_IN:
+        return name
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on "~nobody")
+    if not os.path.exists(origin / path):  # noqa: PTH110 (Path's own raises on a long name)
+        return name
+    return str(path) if path.is_absolute() else os.path.relpath(origin / path, root)
+
+
+def find_root(start: Path) -> Path | None:
+    """Of the workspace that holds this folder."""
+    folders = (start.resolve(), *start.resolve().parents)
+    return next((f for f in folders if (f / PARAMS).is_file() and (f / ".dvc").is_dir()), None)
 
 
 def enter() -> Path:
     """Moves to the root of the workspace that holds the working folder, which it returns."""
     origin = Path.cwd()
-    for folder in (origin, *origin.parents):
-        if (folder / PARAMS).is_file() and (folder / ".dvc").is_dir():
-            os.chdir(folder)
-            # Last, so that a user's recipe imports and nothing of ours is shadowed.
-            sys.path.append(str(folder))
-            return origin
-    raise InputError(
-        f"{origin} is not in a coevo workspace (a folder with params.yaml and .dvc); "
-        "`coevo init DIR` makes one"
-    )
+    if not (root := find_root(origin)):
+        raise InputError(
+            f"{origin} is not in a coevo workspace (a folder with params.yaml and .dvc); "
+            "`coevo init DIR` makes one"
+        )
+    os.chdir(root)
+    # Last, so that a user's recipe imports and nothing of ours is shadowed.
+    sys.path.append(str(root))
+    return origin
 
 
 @contextmanager
@@ -120,11 +145,3 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def _recipe_named_in(values: Values) -> type[Recipe[Any]]:
     return find_recipe(str(values.get("recipe", DEFAULT_RECIPE)))
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

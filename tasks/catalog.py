@@ -10,10 +10,11 @@ from tasks.curriculum import FILTER, GENERATE, SOLVE, VERIFY
 from tasks.evaluate import EVALUATE
 from tasks.stage import Stage
 from tasks.train import TRAIN_CHALLENGER, TRAIN_SOLVER
+from tasks.watch import WATCH
 
 STAGES = {
     stage.name: stage
-    for stage in (TRAIN_CHALLENGER, GENERATE, SOLVE, VERIFY, FILTER, TRAIN_SOLVER, EVALUATE)
+    for stage in (TRAIN_CHALLENGER, GENERATE, SOLVE, VERIFY, FILTER, TRAIN_SOLVER, EVALUATE, WATCH)
 }
 
 

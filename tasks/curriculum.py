@@ -2,22 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 
 from coevo_core.checking.vote import vote
+from coevo_core.datasets.held_out import overlapping
 from coevo_core.progress import log
-from coevo_core.sampling.protocol import Decoding
-from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, QUESTIONS, VOTES, WEIGHTS
+from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, HELD_OUT, QUESTIONS, VOTES, WEIGHTS
 from tasks.stage import Job, Stage
 
 
 def generate(job: Job) -> None:
     from tasks.players import load_player
 
-    settings, challenger = job.settings.generate, load_player(job)
-    prompts = [job.recipe.challenger_prompt()] * settings.questions
-    groups = challenger.reply(prompts, 1, Decoding(settings.temperature, settings.top_p), job.seed)
-    questions = job.recipe.read_questions(challenger, [reply for (reply,) in groups])
+    count = job.settings.generate.questions
+    questions = job.recipe.write_questions(load_player(job), count, job.seed)
     job.write(QUESTIONS, questions)
     _log_counts(question.problem or "well_formed" for question in questions)
 
@@ -42,6 +41,12 @@ def verify(job: Job) -> None:
 def select(job: Job) -> None:
     votes = {result.question_id: result for result in job.read(VOTES)}
     decisions = job.recipe.select(job.read(QUESTIONS), votes)
+    kept = [decision.text for decision in decisions if decision.kept]
+    leaked = overlapping(kept, (item.question for item in job.read(HELD_OUT)))
+    decisions = [
+        replace(decision, kept=False, reason="held_out") if decision.text in leaked else decision
+        for decision in decisions
+    ]
     job.write(CURRICULUM, decisions)
     _log_counts(decision.reason for decision in decisions)
 
@@ -82,6 +87,6 @@ FILTER = Stage(
     version=1,
     run=select,
     params=("recipe", "vote", "filter"),
-    inputs=(QUESTIONS, VOTES),
+    inputs=(QUESTIONS, VOTES, HELD_OUT),
     outputs=(CURRICULUM,),
 )

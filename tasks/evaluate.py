@@ -1,55 +1,34 @@
 """Scores the solver on held-out questions. In round 0 the solver is the base model."""
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.config.schema import Evaluation
-from coevo_core.datasets.catalog import DATASETS
+from coevo_core.datasets.held_out import planned_replies
 from coevo_core.progress import log
-from coevo_core.records import Eval, Item
-from coevo_core.sampling.protocol import Decoding
-from tasks.files import BASE_MODEL, EVALS, WEIGHTS
+from tasks.files import BASE_MODEL, EVALS, HELD_OUT, MARKS, PROTOCOLS, SCORES, WEIGHTS
 from tasks.stage import Job, Stage
 
 
 def evaluate(job: Job) -> None:
+    from coevo_core.evaluation.exam import exams, marks
+    from coevo_core.evaluation.scores import Scorecard, score
+    from coevo_core.evaluation.verdicts import range_warnings, sentence
     from tasks.players import load_player
 
-    solver = load_player(job)
-    rows: list[Eval] = []
-    for split, dataset, items in _sets(job.settings.eval):
-        prompts = [job.recipe.solver_prompt(item.question) for item in items]
-        groups = solver.reply(prompts, 1, Decoding(temperature=0), seed=0)
-        for item, (reply,) in zip(items, groups, strict=True):
-            answer = job.recipe.read_answer(reply)
-            verdict = answer is not None and same_answer(answer, item.answer)
-            rows.append(
-                Eval(
-                    round=job.round,
-                    split=split,
-                    dataset=dataset,
-                    item_id=item.id,
-                    greedy=True,
-                    question=item.question,
-                    reference=item.answer,
-                    text=reply.text,
-                    answer=answer,
-                    correct=bool(verdict),
-                    truncated=reply.truncated,
-                    timed_out=verdict is None,
-                    weights=solver.weights,
-                )
-            )
-        right = sum(row.correct for row in rows if row.dataset == dataset)
-        log.info(f"{dataset}: {right} of {len(items)} right")
-    job.write(EVALS, rows)
-
-
-def _sets(settings: Evaluation) -> list[tuple[str, str, list[Item]]]:
-    splits = {"test": settings.datasets, "validation": settings.validation}
-    return [
-        (split, name, DATASETS[name]()[: settings.limit])
-        for split, names in splits.items()
-        for name in names
-    ]
+    papers = exams(job.recipe, job.read(HELD_OUT))
+    solver = load_player(job, [item.question for exam in papers for item in exam.items])
+    evals = [row for exam in papers for row in exam.sit(solver)]
+    protocols, marked = [exam.protocol for exam in papers], list(marks(evals))
+    base = [Scorecard("round 0", job.read(PROTOCOLS.base), job.read(MARKS.base))]
+    scores = score([Scorecard(f"round {job.round}", protocols, marked)], base if job.round else [])
+    job.write(EVALS, evals)
+    job.write(MARKS, marked)
+    job.write(PROTOCOLS, protocols)
+    job.write(SCORES, scores)
+    for row in scores:
+        if row.headline:
+            log.info(sentence(row))
+    for warning in range_warnings(scores):
+        log.warning(warning)
+    if timeouts := sum(row.timed_out for row in evals):
+        log.warning(f"grading timed out on {timeouts} replies, which count as wrong")
 
 
 EVALUATE = Stage(
@@ -57,8 +36,8 @@ EVALUATE = Stage(
     version=1,
     run=evaluate,
     params=("recipe", "prompts", "solver", "eval"),
-    inputs=(BASE_MODEL, WEIGHTS["solver"]),
-    outputs=(EVALS,),
+    inputs=(BASE_MODEL, WEIGHTS["solver"], HELD_OUT, MARKS.base, PROTOCOLS.base),
+    outputs=(EVALS, MARKS, PROTOCOLS, SCORES),
     accelerator=True,
-    samples=lambda settings: sum(len(items) for _, _, items in _sets(settings.eval)),
+    samples=lambda settings: planned_replies(settings.eval),
 )

@@ -2,28 +2,51 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Generic, Literal, Self, TypeVar
 
-from coevo_core.records import Attempt, Decision, Eval, Question, Rollout, Step, Vote
+from coevo_core import records
 
 R = TypeVar("R")
 ROUNDS = Path("rounds")
+AUDITS = Path("audits")
 
 
 @dataclass(frozen=True)
 class File:
-    """A file or folder that each round has."""
+    """A file or folder that each round has. `span` says which rounds' a stage means."""
 
     name: str
-    rounds_back: int = 0
+    span: Literal["this", "previous", "base", "earlier"] = "this"
 
     @property
     def previous(self) -> Self:
-        return replace(self, rounds_back=1)
+        return replace(self, span="previous")
 
-    def path(self, round: int) -> Path | None:
-        """Relative to the workspace. None if there is no such file in that round."""
-        return ROUNDS / str(round - self.rounds_back) / self.name
+    @property
+    def base(self) -> Self:
+        """Round 0's, for the rounds after it."""
+        return replace(self, span="base")
+
+    @property
+    def earlier(self) -> Self:
+        """Those from round 1 to the previous one."""
+        return replace(self, span="earlier")
+
+    def path(self, round: int) -> Path:
+        """That round's own, relative to the workspace."""
+        return ROUNDS / str(round) / self.name
+
+    def paths(self, round: int) -> list[Path]:
+        """What a stage of that round reads or writes."""
+        return [self.path(number) for number in self._rounds(round)]
+
+    def _rounds(self, round: int) -> list[int]:
+        return {
+            "this": [round],
+            "previous": [round - 1],
+            "base": [0] if round else [],
+            "earlier": list(range(1, round)),
+        }[self.span]
 
 
 class RunFile(File):
@@ -36,14 +59,18 @@ class RunFile(File):
 class WeightsFolder(File):
     """Named after its role. Round 0 has none: its weights are the base model's."""
 
-    def path(self, round: int) -> Path | None:
-        return super().path(round) if round > self.rounds_back else None
+    def _rounds(self, round: int) -> list[int]:
+        return [number for number in super()._rounds(round) if number]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table(File, Generic[R]):
     view: str
     record: type[R]
+
+
+class RunTable(RunFile, Table[R]):
+    pass
 
 
 def _table(view: str, record: type[R], role: str = "") -> Table[R]:
@@ -54,10 +81,16 @@ ROLES = ("challenger", "solver")
 CHECKED = RunFile("checked")
 BASE_MODEL = RunFile("model.json")
 WEIGHTS = {role: WeightsFolder(role) for role in ROLES}
-QUESTIONS = _table("questions", Question)
-ATTEMPTS = _table("attempts", Attempt)
-VOTES = _table("votes", Vote)
-CURRICULUM = _table("curriculum", Decision)
-ROLLOUTS = {role: _table("rollouts", Rollout, role) for role in ROLES}
-STEPS = {role: _table("steps", Step, role) for role in ROLES}
-EVALS = _table("evals", Eval)
+QUESTIONS = _table("questions", records.Question)
+ATTEMPTS = _table("attempts", records.Attempt)
+VOTES = _table("votes", records.Vote)
+CURRICULUM = _table("curriculum", records.Decision)
+ROLLOUTS = {role: _table("rollouts", records.Rollout, role) for role in ROLES}
+STEPS = {role: _table("steps", records.Step, role) for role in ROLES}
+HELD_OUT = RunTable("held_out.parquet", view="held_out", record=records.HeldOut)
+EVALS = _table("evals", records.Eval)
+MARKS = _table("marks", records.Mark)
+PROTOCOLS = _table("protocols", records.Protocol)
+SCORES = _table("scores", records.Score)
+HEALTH = _table("health", records.Health)
+ALARMS = _table("alarms", records.Alarm)

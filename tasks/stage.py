@@ -25,7 +25,7 @@ LOCAL = Path(".coevo")  # what a workspace can lose without losing a result
 class Stage:
     """Raise `version` whenever the same inputs would now give other outputs.
 
-    `params` are top-level keys of the settings. `samples` is the most replies it will draw.
+    `params` are sections of the settings, or keys in one. `samples` is the most replies it draws.
     """
 
     name: str
@@ -42,10 +42,14 @@ class Stage:
         return any(isinstance(file, WeightsFolder) for file in self.outputs)
 
     def input_paths(self, round: int) -> list[Path]:
-        return [path for file in self.inputs if (path := file.path(round))]
+        return [path for file in self.inputs for path in file.paths(round)]
 
     def output_paths(self, round: int) -> list[Path]:
-        return [path for file in self.outputs if (path := file.path(round))]
+        return [file.path(round) for file in self.outputs]
+
+
+def read_base(path: Path) -> BaseModel:
+    return BaseModel(**json.loads(path.read_text())["model"])
 
 
 class Job:
@@ -91,7 +95,7 @@ class Job:
 
     @property
     def base(self) -> BaseModel:
-        return BaseModel(**json.loads(self._input(BASE_MODEL).read_text())["model"])
+        return read_base(*self._inputs(BASE_MODEL))
 
     def checkpoints(self) -> Path:
         """A folder that outlives an interruption, as long as the inputs stay the same."""
@@ -103,12 +107,12 @@ class Job:
         return self._work / digest(self.stage.version, params, digest_files(files))
 
     def weights(self, folder: WeightsFolder) -> Weights:
-        if folder.path(self.round) is None:
-            return base_weights(self.base)
-        return read_weights(self._input(folder))
+        paths = self._inputs(folder)
+        return read_weights(paths[0]) if paths else base_weights(self.base)
 
-    def read(self, table: Table[R]) -> list[R]:
-        return read_rows(self._input(table), table.record)
+    def read(self, *tables: Table[R]) -> list[R]:
+        files = [(path, table.record) for table in tables for path in self._inputs(table)]
+        return [row for file in files for row in read_rows(*file)]
 
     def write(self, table: Table[R], rows: Iterable[R]) -> None:
         write_rows(self.output(table), table.record, rows, self.provenance)
@@ -118,7 +122,6 @@ class Job:
         (self.scratch / "outputs").mkdir(exist_ok=True)
         return self.scratch / "outputs" / file.name
 
-    def _input(self, file: File) -> Path:
-        path = file.path(self.round)
-        assert path and file in self.stage.inputs, f"{self.stage.name} does not declare {file.name}"
-        return path
+    def _inputs(self, file: File) -> list[Path]:
+        assert file in self.stage.inputs, f"{self.stage.name} does not declare {file.name}"
+        return file.paths(self.round)

@@ -10,6 +10,7 @@ from coevo_core.hashing import derive_seed
 from coevo_core.models.weights import write_card
 from coevo_core.records import Decision
 from coevo_core.sampling.player import Player
+from coevo_core.training import controls
 from coevo_core.training.episodes import Episode
 from coevo_core.training.journal import Journal
 from tasks.files import BASE_MODEL, CURRICULUM, ROLLOUTS, STEPS, WEIGHTS
@@ -25,6 +26,7 @@ REMEDIES = {
     "no_boxed_answer": "set prompts.style to examples",
     "copied_from_prompt": "raise generate.temperature",
     "duplicate": "raise generate.temperature",
+    "held_out": "take held-out questions out of challenger.examples",
 }
 
 
@@ -32,7 +34,8 @@ def train_challenger(job: Job) -> None:
     def play(players: dict[str, Player], batch: int, seed: int) -> list[Episode]:
         return job.recipe.challenger_episodes(players["challenger"], players["solver"], seed)
 
-    _train(job, "challenger", job.settings.train_challenger, play)
+    settings = controls.challenger_training(job.settings.control, job.settings.train_challenger)
+    _train(job, "challenger", settings, play)
 
 
 def train_solver(job: Job) -> None:
@@ -40,7 +43,10 @@ def train_solver(job: Job) -> None:
     batches = deal(_kept(job.read(CURRICULUM), settings.prompts), settings, job.seed)
 
     def play(players: dict[str, Player], batch: int, seed: int) -> list[Episode]:
-        return job.recipe.solver_episodes(players["solver"], batches[batch], seed)
+        episodes = job.recipe.solver_episodes(players["solver"], batches[batch], seed)
+        return controls.solver_episodes(
+            job.settings.control, episodes, job.recipe.read_answer, seed
+        )
 
     _train(job, "solver", settings, play)
 
@@ -105,7 +111,7 @@ def _episodes(settings: Training) -> int:
     return settings.batches * settings.episodes_per_batch
 
 
-_SHARED = ("recipe", "seed", "tuning", "prompts", "solver", "reward")
+_SHARED = ("recipe", "seed", "control", "tuning", "prompts", "solver", "reward")
 
 TRAIN_CHALLENGER = Stage(
     name="train_challenger",

@@ -108,7 +108,7 @@ def stock_trainer(cast, settings):
     [
         ("llama", "lora", {"epochs": 2, "prompts_per_update": 2}, {"train_batch": 3}),
         ("llama", "full", {"epochs": 2, "prompts_per_update": 2}, {}),
-        ("qwen2", "full", {"epochs": 1, "prompts_per_update": 1}, {}),
+        ("qwen2", "full", {"epochs": 2, "prompts_per_update": 1}, {}),
         ("qwen3", "lora", {"epochs": 2, "prompts_per_update": 1}, {"gradient_checkpointing": True}),
         ("gemma3_text", "lora", {"epochs": 2, "prompts_per_update": 2}, {}),
     ],
@@ -119,7 +119,7 @@ def test_gradients_equal_stock_trls_also_when_clipping_and_kl_are_active(
     monkeypatch.setenv("TRL_EXPERIMENTAL_SILENCE", "1")
     monkeypatch.setattr(torch, "randperm", lambda n, **_: torch.arange(n))
     save_random_model(tmp_path, model_type)
-    rate = {"lora": 3e-3, "full": 4e-3}[method]
+    rate = {"lora": 3e-3, "full": 2e-3}[method]
     settings = Training(
         batches=1,
         prompts=2,

@@ -18,6 +18,8 @@ from coevo_core.checking.notation import (
 from coevo_core.checking.structure import MAX_DEPTH, Compound, assigned_value, is_relation, split
 from coevo_core.checking.symbolic import DEADLINE_SECONDS, SymbolicChecker
 
+VERSION = 1  # raise it, with the stages that grade, when any verdict changes
+
 # As algebra, "on" would equal "no", and 4:30 would equal 2:15.
 _NOT_ALGEBRA = re.compile(r"[^\W\d_]{2,}(?:[ ,'-]+[^\W\d_]+)*|\d+:\d\d|[^\W\d_]")
 _checker = SymbolicChecker()

@@ -1,19 +1,27 @@
 """The one vote rule, for the challenger's reward and for the solver's labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from coevo_core.checking.grader import same_answer
 from coevo_core.records import Attempt, Vote
 
 
-def vote(attempts: Sequence[Attempt]) -> Vote:
+class Tally(NamedTuple):
+    label: str | None
+    votes: int
+    tied: bool
+    timeouts: int
+
+
+def tally(answers: Iterable[str | None]) -> Tally:
     """The largest class of equal answers to one question gives its label.
 
-    An abstention counts among the samples and never wins. Answers are taken commonest first,
+    An abstention never wins. Answers are taken commonest first,
     then shortest, then alphabetically, so the order of the samples changes nothing, ties included.
     """
-    counts = Counter(attempt.answer for attempt in attempts if attempt.answer is not None)
+    counts = Counter(answer for answer in answers if answer is not None)
     classes: Counter[str] = Counter()
     timeouts = 0
     for answer in sorted(counts, key=lambda answer: (-counts[answer], len(answer), answer)):
@@ -27,14 +35,19 @@ def vote(attempts: Sequence[Attempt]) -> Vote:
         classes[home] += counts[answer]
     size = max(classes.values(), default=0)
     winners = [leader for leader in classes if classes[leader] == size]
+    return Tally(winners[0] if winners else None, size, len(winners) > 1, timeouts)
+
+
+def vote(attempts: Sequence[Attempt]) -> Vote:
+    label, votes, tied, timeouts = tally(attempt.answer for attempt in attempts)
     return Vote(
         round=attempts[0].round,
         question_id=attempts[0].question_id,
-        label=winners[0] if winners else None,
-        agreement=size / len(attempts),
+        label=label,
+        agreement=votes / len(attempts),
         samples=len(attempts),
-        abstentions=len(attempts) - counts.total(),
-        tied=len(winners) > 1,
+        abstentions=sum(attempt.answer is None for attempt in attempts),
+        tied=tied,
         timeouts=timeouts,
     )
 

@@ -1,6 +1,5 @@
 """Reads, edits and writes the text of params.yaml, as YAML 1.2 like DVC."""
 
-import codecs
 import io
 import json
 import re
@@ -16,7 +15,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from coevo_core.config.schema import Settings
 from coevo_core.config.validation import Values, leaves, unknown_key
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, blaming
+from coevo_core.text import decode
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 8
@@ -30,14 +30,7 @@ def read_text(path: Path) -> str:
     """The file's text, in any encoding that a common editor saves."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES:,} bytes")
-    raw = path.read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise InputError("the file is not text; save it as UTF-8")
+    return decode(path.read_bytes())
 
 
 def parse(text: str) -> Values:
@@ -58,10 +51,8 @@ def parse_assignment(assignment: str, defaults: Settings) -> Values:
         if inner := [name for name in known if name.startswith(f"{key}.")]:
             raise InputError(f"'{key}' is a section. Set one of: {', '.join(inner)}.")
         raise InputError(unknown_key(key, defaults))
-    try:
+    with blaming(f"--set {key}"):
         value = _typed(text, *known[key])
-    except InputError as error:
-        raise InputError(f"--set {key}: {error}") from None
     for name in reversed(key.split(".")):
         value = {name: value}
     return value
@@ -88,7 +79,7 @@ def render(settings: Settings) -> str:
 
 
 def _typed(text: str, field: FieldInfo, default: Any) -> Any:
-    takes_text = isinstance(default, str) or "str" in str(field.annotation)
+    takes_text = isinstance(default, str) or re.search("str|Literal", str(field.annotation))
     if isinstance(default, list):
         return _load(text) if text.startswith("[") else [text if takes_text else _load(text)]
     return text if takes_text and text != "null" else _load(text)
@@ -136,12 +127,12 @@ def _lines(section: BaseModel, defaults: BaseModel, indent: str) -> list[str]:
     lines = []
     fields = type(section).model_fields
     # A recipe's own sections are declared last, but belong with the rest of the method.
-    for name in sorted(fields, key=lambda name: name in ("eval", "compute")):
+    for name in sorted(fields, key=lambda name: name in ("eval", "early_stop", "compute")):
         field = fields[name]
         value, default = getattr(section, name), getattr(defaults, name)
         if isinstance(value, BaseModel):
-            inner = _lines(value, default, f"{indent}  ")
-            lines += [_commented(f"{indent}{name}:", field.description), *inner]
+            if inner := _lines(value, default, f"{indent}  "):
+                lines += [_commented(f"{indent}{name}:", field.description), *inner]
         elif value != default or field.json_schema_extra != {"shown": False}:
             line = f"{indent}{name}: {_scalar(value)}"
             lines.append(_commented(line, field.description))

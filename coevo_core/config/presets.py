@@ -9,25 +9,35 @@ _SMALL: Values = {
     "compute": {"sample_batch": 144, "gradient_checkpointing": True},
 }
 _LARGE: Values = {"model": {"name": "Qwen/Qwen3-4B-Base"}}
+_HELD_OUT_MATH: Values = {"validation": ["math_validation"], "samples": 8}
 
 PRESETS: dict[str, Values] = {
     "smoke": {
         **_SMALL,
         "rounds": 1,
-        "eval": {"limit": 16, "validation": []},
+        "eval": {"limit": 8, "validation": [], "samples": 2},
     },
     "demo": {
         **_SMALL,
         "rounds": 2,
-        "eval": {"limit": 64, "validation": []},
+        "eval": {"limit": 64, "validation": [], "samples": 0},
+    },
+    "learn": {
+        **_SMALL,
+        "model": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct"},
+        "rounds": 1,
+        "eval": {"limit": 120, "metric": "pass@1"},
+        "compute": {"sample_batch": 512, "train_batch": 16},
     },
     "gpu": {
         **_LARGE,
         "tuning": {"method": "lora", "rank": 32, "alpha": 64.0},
+        "eval": {**_HELD_OUT_MATH, "datasets": ["math500", "gsm8k"]},
         "compute": {"train_batch": 4, "gradient_checkpointing": True, "vllm_memory": 0.5},
     },
     "paper": {
         **_LARGE,
+        "eval": {**_HELD_OUT_MATH, "datasets": ["r_zero"]},
         "compute": {"train_batch": 1, "gradient_checkpointing": True, "vllm_memory": 0.15},
     },
 }

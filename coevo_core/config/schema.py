@@ -1,32 +1,26 @@
 """The settings that every recipe has. A field's description is its comment in params.yaml."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from jinja2 import Environment, TemplateSyntaxError
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from coevo_core.datasets.catalog import DATASETS
-from coevo_core.errors import suggest
+from coevo_core.config.evaluation import EarlyStop, Evaluation
+from coevo_core.config.fields import (
+    Count,
+    GroupSize,
+    Section,
+    Share,
+    Temperature,
+    Text,
+    TopP,
+    setting,
+)
 
 FORMAT = 1
-MAX_COUNT = 10_000_000
 
-Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
-GroupSize = Annotated[int, Field(ge=2, le=1024)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Temperature = Annotated[float, Field(ge=0.01, le=10)]
-TopP = Annotated[float, Field(gt=0, le=1)]
-Text = Annotated[str, Field(min_length=1)]
-
-
-def setting(default: Any, description: str, *, shown: bool = False, **bounds: Any) -> Any:
-    """A field. `coevo init` writes a shown one even when it has its default value."""
-    return Field(default, description=description, json_schema_extra={"shown": shown}, **bounds)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
+Control = Literal["none", "random_reward", "format_only", "frozen_challenger"]
 
 
 class Model(Section):
@@ -66,6 +60,11 @@ class Prompts(Section):
 class Role(Section):
     max_tokens: Count = setting(4096, "longest reply", shown=True)
     stop: list[Text] = setting([], "strings that end a reply, beside the model's end tokens")
+
+
+class Challenger(Role):
+    topic: Text | None = setting(None, "what its questions are about; null is maths", shown=True)
+    examples: list[Text] = setting([], "a few questions of the kind you want", shown=True)
 
 
 class Training(Section):
@@ -123,30 +122,6 @@ class Voting(Section):
     max_abstentions: Share = setting(0.4, "a vote with a larger share of non-answers is void")
 
 
-class Evaluation(Section):
-    datasets: list[str] = setting(["word_problems"], "test sets", shown=True, min_length=1)
-    validation: list[str] = setting(
-        ["word_problems_validation"], "sets to tune settings on", shown=True
-    )
-    limit: Count | None = setting(None, "questions per set; null is all", shown=True)
-
-    @field_validator("datasets", "validation")
-    @classmethod
-    def _names_are_known(cls, names: list[str]) -> list[str]:
-        for name in names:
-            if name not in DATASETS:
-                raise ValueError(f"unknown data set '{name}'. {suggest(name, DATASETS)}")
-        return names
-
-    @model_validator(mode="after")
-    def _sets_are_distinct(self) -> Self:
-        names = [*self.datasets, *self.validation]
-        for name in names:
-            if names.count(name) > 1:
-                raise ValueError(f"'{name}' may appear only once in datasets and validation")
-        return self
-
-
 class Compute(Section):
     device: Literal["auto", "cpu", "mps", "cuda"] = setting(
         "auto", "auto, cpu, mps or cuda", shown=True
@@ -170,10 +145,13 @@ class Settings(Section):
     recipe: Text = setting("r_zero", "see `coevo recipes`", shown=True)
     rounds: int = setting(3, "raise it to continue a finished run", shown=True, ge=0, le=100)
     seed: int = setting(0, "every random choice derives from it", shown=True, ge=0)
+    control: Control = setting(
+        "none", "or random_reward, format_only, frozen_challenger", shown=True
+    )
     model: Model = setting(Model(), "Both roles start from this model.")
     tuning: Tuning = setting(Tuning(), "Which weights train.")
     prompts: Prompts = setting(Prompts(), "`coevo plan --prompts` shows the result.")
-    challenger: Role = setting(Role(), "The role that writes questions.")
+    challenger: Challenger = setting(Challenger(), "The role that writes questions.")
     solver: Role = setting(Role(), "The role that answers them.")
     train_challenger: Training = setting(
         Training(batches=5, samples=4), "GRPO against the frozen solver's votes."
@@ -182,6 +160,7 @@ class Settings(Section):
     vote: Voting = setting(Voting(), "The solver's commonest answer becomes the label.")
     train_solver: Training = setting(Training(), "GRPO on the kept questions and their labels.")
     eval: Evaluation = setting(Evaluation(), "Held-out questions, scored after every round.")
+    early_stop: EarlyStop = setting(EarlyStop(), "Ends a run before its last round.")
     compute: Compute = setting(Compute(), "How the work is done. A change here reruns nothing.")
 
     @field_validator("format")
@@ -191,9 +170,22 @@ class Settings(Section):
             raise ValueError(f"this coevo reads format {FORMAT}, not {found}; upgrade coevo")
         return found
 
+    @field_validator("control", mode="before")
+    @classmethod
+    def _null_is_no_control(cls, control: object) -> object:
+        return "none" if control is None else control
+
+    @model_validator(mode="after")
+    def _patience_has_a_score(self) -> Self:
+        if not self.eval.validation and (
+            self.early_stop.patience or "regression" in self.early_stop.alarms
+        ):
+            raise ValueError("early_stop reads validation scores, and eval.validation is empty")
+        return self
+
     def only(self, keys: Collection[str]) -> Self:
         """A copy without the other top-level keys, so that reading an undeclared one fails."""
         copy = self.model_copy()
-        for key in set(copy.__dict__) - set(keys):
+        for key in set(copy.__dict__) - {key.partition(".")[0] for key in keys}:
             del copy.__dict__[key]
         return copy

@@ -1,12 +1,52 @@
-"""The data sets that `eval.datasets` and `eval.validation` can name."""
+"""The built-in names of `eval.datasets` and `eval.validation`."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from coevo_core.datasets.word_problems import word_problems
-from coevo_core.records import Item
 
-DATASETS: dict[str, Callable[[], list[Item]]] = {
-    "word_problems": partial(word_problems, "test"),
-    "word_problems_validation": partial(word_problems, "validation"),
+@dataclass(frozen=True)
+class Benchmark:
+    """A set on the Hugging Face Hub. `size` is for planning, or with `subset` how many to take."""
+
+    hub: str
+    size: int
+    question: str
+    answer: str
+    subset: bool = False
+
+
+class Member(NamedTuple):
+    """A set in a suite. A group's members are averaged first. No `samples` means greedy only."""
+
+    name: str
+    group: str
+    samples: int = 0
+
+
+GENERATED: dict[str, Literal["test", "validation"]] = {
+    "word_problems": "test",
+    "word_problems_validation": "validation",
 }
+BENCHMARKS = {
+    "gsm8k": Benchmark("openai/gsm8k:main:test", 1319, "question", "answer"),
+    "math500": Benchmark("HuggingFaceH4/MATH-500::test", 500, "problem", "answer"),
+    "math_validation": Benchmark(
+        "DigitalLearningGmbH/MATH-lighteval:default:train", 500, "problem", "solution", subset=True
+    ),
+    "minerva": Benchmark("zwhe99/simplerl-minerva-math::test", 272, "problem", "answer"),
+    "olympiad": Benchmark("zwhe99/simplerl-OlympiadBench::test", 675, "question", "final_answer"),
+    "amc23": Benchmark("zwhe99/amc23::test", 40, "question", "answer"),
+    "aime24": Benchmark("HuggingFaceH4/aime_2024::train", 30, "problem", "answer"),
+    "aime25": Benchmark("yentinglin/aime_2025:default:train", 30, "problem", "answer"),
+    "mmlu_pro": Benchmark("TIGER-Lab/MMLU-Pro::test", 12032, "question", "answer"),
+    "supergpqa": Benchmark("m-a-p/SuperGPQA::train", 26529, "question", "answer_letter"),
+    "bbeh": Benchmark("MrLight/bbeh-eval::train", 4520, "question", "answer"),
+}
+SUITES = {
+    "r_zero": (
+        *(Member(name, "maths") for name in ("math500", "gsm8k", "minerva", "olympiad")),
+        *(Member(name, "maths", samples=32) for name in ("amc23", "aime24", "aime25")),
+        *(Member(name, name) for name in ("mmlu_pro", "supergpqa", "bbeh")),
+    )
+}
+BUILT_IN = (*GENERATED, *BENCHMARKS, *SUITES)

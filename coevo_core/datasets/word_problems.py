@@ -1,7 +1,7 @@
 """Generated word problems in four grades, with whole-number answers and no download.
 
-Higher grades take more operations on larger numbers. Items cycle through the grades, so any
-prefix of a split is balanced. A story's numbers decide its split, so the splits share no
+Higher grades take more operations on larger numbers. Items cycle through the grades.
+A story's numbers decide its split, so the splits share no
 problem, even under another name. Changing a word here changes scores: raise `evaluate`'s version.
 """
 

@@ -1,21 +1,94 @@
-"""How sure we can be of a change in accuracy."""
+"""How sure we can be of a score and of a change. The question is the unit, never the sample."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 Z_95 = 1.959964
+# Made-up questions keep a handful of results from looking certain: (how many, sum, sum of squares).
+AGRESTI_COULL = (4, 2, 2)  # two right and two wrong
+AGRESTI_MIN = (2, 0, 1)  # half a question in each of a pair's four outcomes
 
 
-def paired_interval(gained: int, lost: int, questions: int) -> tuple[float, float]:
-    """A 95% interval for the change, from the questions that turned right and turned wrong.
+class Stratum(NamedTuple):
+    """One data set in a weighted average. `values` has a row per seed, a column per question."""
 
-    This is Agresti and Min's interval. It adds half a question to each of the four outcomes,
-    so that a handful of changes never looks certain.
-    """
-    up, down, total = gained + 0.5, lost + 0.5, questions + 2
-    centre = (up - down) / total
-    margin = Z_95 * math.sqrt(up + down - (up - down) ** 2 / total) / total
-    return max(centre - margin, -1.0), min(centre + margin, 1.0)
+    weight: float
+    values: NDArray[np.float64]
 
 
-def verdict(low: float, high: float) -> str:
-    return "better" if low > 0 else "worse" if high < 0 else "inconclusive"
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def level(strata: Sequence[Stratum]) -> Estimate:
+    by_question = [values.mean(axis=0) for _, values in strata]
+    value, low, high = _estimate(by_question, [strata], AGRESTI_COULL)
+    return Estimate(value, max(low, 0.0), min(high, 1.0))
+
+
+def change(after: Sequence[Stratum], before: Sequence[Stratum]) -> Estimate:
+    """Paired by question. Each side may have its own number of seeds."""
+    value, low, high = _estimate(_differences(after, before), [after, before], AGRESTI_MIN)
+    return Estimate(value, max(low, -1.0), min(high, 1.0))
+
+
+def sign_test(after: Sequence[Stratum], before: Sequence[Stratum]) -> float | None:
+    """McNemar's exact two-sided p. It applies to one set of right-or-wrong results of one seed."""
+    sides = [values for _, values in (*after, *before)]
+    if len(sides) > 2 or not all(len(side) == 1 and np.isin(side, (0, 1)).all() for side in sides):
+        return None
+    from scipy.special import bdtr
+
+    (moved,) = _differences(after, before)
+    gained, lost = int((moved > 0).sum()), int((moved < 0).sum())
+    return min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5)))
+
+
+def verdict(estimate: Estimate) -> str:
+    return "better" if estimate.low > 0 else "worse" if estimate.high < 0 else "inconclusive"
+
+
+def share(outcomes: Sequence[bool]) -> Estimate:
+    return level([Stratum(1, np.array([outcomes], dtype=np.float64))])
+
+
+def _differences(after: Sequence[Stratum], before: Sequence[Stratum]) -> list[NDArray[np.float64]]:
+    return [
+        a.values.mean(axis=0) - b.values.mean(axis=0) for a, b in zip(after, before, strict=True)
+    ]
+
+
+def _estimate(
+    by_question: Sequence[NDArray[np.float64]],
+    sides: Sequence[Sequence[Stratum]],
+    made_up: tuple[float, float, float],
+) -> Estimate:
+    """Adds the variance between seeds to that between questions, as Clark's min F' does."""
+    count, total, squares = (part / len(by_question) for part in made_up)
+    value = centre = variance = 0.0
+    for (weight, _), values in zip(sides[0], by_question, strict=True):
+        size = len(values) + count
+        mean = (values.sum() + total) / size
+        value += weight * values.mean()
+        centre += weight * mean
+        variance += weight**2 * ((values @ values + squares) / size - mean**2) / size
+    unsureness = 0.0  # the denominator of Satterthwaite's degrees of freedom
+    for side in sides:
+        by_seed = np.sum([weight * values.mean(axis=1) for weight, values in side], axis=0)
+        if len(by_seed) > 1:
+            between_seeds = by_seed.var(ddof=1) / len(by_seed)
+            variance += between_seeds
+            unsureness += between_seeds**2 / (len(by_seed) - 1)
+    quantile = Z_95
+    if unsureness:
+        from scipy.special import stdtrit
+
+        quantile = stdtrit(variance**2 / unsureness, 0.975)
+    margin = quantile * math.sqrt(variance)
+    return Estimate(float(value), float(centre - margin), float(centre + margin))

@@ -24,6 +24,11 @@ def base_weights(base: BaseModel) -> Weights:
     return Weights("base", base.revision[:16])
 
 
+def lora_weights(folder: Path) -> Weights:
+    """Any PEFT adapter, with or without a card."""
+    return Weights("lora", _hash(folder), folder=folder)
+
+
 def write_card(folder: Path, kind: str, parent: Weights, **provenance: object) -> None:
     card = {"kind": kind, "hash": _hash(folder), "parent": parent.hash, **provenance}
     (folder / CARD).write_text(json.dumps(card, indent=2) + "\n")

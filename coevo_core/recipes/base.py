@@ -30,6 +30,7 @@ class Recipe(ABC, Generic[S]):
         "filter",
         "train_solver",
         "evaluate",
+        "watch",
     )
 
     def __init__(self, settings: S, round: int = 0) -> None:
@@ -57,6 +58,11 @@ class Recipe(ABC, Generic[S]):
 
     def role_prompts(self, question: str) -> dict[str, Prompt]:
         return {"challenger": self.challenger_prompt(), "solver": self.solver_prompt(question)}
+
+    def write_questions(self, challenger: Player, count: int, seed: int) -> list[Question]:
+        decoding = Decoding(self.settings.generate.temperature, self.settings.generate.top_p)
+        groups = challenger.reply([self.challenger_prompt()] * count, 1, decoding, seed)
+        return self.read_questions(challenger, [reply for (reply,) in groups])
 
     def read_questions(self, challenger: Player, replies: Sequence[Reply]) -> list[Question]:
         shown = [text for _, text in self.challenger_prompt().turns()]

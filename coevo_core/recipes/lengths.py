@@ -1,5 +1,6 @@
 """Checks, before any weights load, that a recipe's prompts and replies fit the model."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from coevo_core.checking.questions import MAX_QUESTION_TOKENS
@@ -14,6 +15,16 @@ def prompt_tokens(prompt: Prompt, prompter: Prompter) -> int:
     """With all that the harness writes into the reply."""
     leads = sum(len(prompter.encode_text(blank.lead)) for blank in prompt.form)
     return len(prompter.encode(prompt)) + leads
+
+
+def longest_sequence(
+    recipe: Recipe[Any], role: str, prompter: Prompter, asked: Iterable[str]
+) -> int:
+    """Of a prompt and its reply, for a question of the challenger's or one of those `asked`."""
+    question = max([MAX_QUESTION_TOKENS, *(len(prompter.encode_text(text)) for text in asked)])
+    prompt = recipe.solver_prompt(PLACEHOLDER) if role == "solver" else recipe.challenger_prompt()
+    longest = prompt_tokens(prompt, prompter) + question + getattr(recipe.settings, role).max_tokens
+    return min(longest, prompter.context or longest)
 
 
 def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:

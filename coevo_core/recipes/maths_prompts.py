@@ -1,5 +1,7 @@
 """Prompts for writing and solving maths questions, in both styles."""
 
+from collections.abc import Sequence
+
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.prompting import Blank, Prompt
 
@@ -21,30 +23,56 @@ EXAMPLES = (
         "17",
     ),
 )
+EXAMPLE_TOPICS = ("shopping", "sharing", "toy cars")
+LAYOUT = (
+    "Reply with the problem and its answer and nothing else, laid out like this:\n\n"
+    f"{OPEN}\nthe complete statement of the problem\n{CLOSE}\n\n\\boxed{{its final answer}}"
+)
 
 
-def challenger_prompt(style: str) -> Prompt:
-    if style == "examples":
-        request = "Write a new maths word problem."
-        return Prompt(
-            system="You write short maths word problems that have one number as their answer.",
-            user=request,
-            examples=tuple(
-                (request, f"{OPEN}\n{question}\n{CLOSE}\n\\boxed{{{answer}}}")
-                for question, _, answer in EXAMPLES
-            ),
-            form=(Blank(f"{OPEN}\n", ("\n",)), Blank(f"{CLOSE}\n\\boxed{{", ("}", "\n"))),
-        )
+def challenger_prompt(style: str, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
+    """A topic, or the user's example questions, takes the place of maths."""
+    return (_by_examples if style == "examples" else _by_instructions)(topic, examples)
+
+
+def _by_examples(topic: str | None, examples: Sequence[str]) -> Prompt:
+    system = "You write short maths word problems that have one number as their answer."
+    request = "Write a new maths word problem"
+    shown = [(about, q, a) for about, (q, _, a) in zip(EXAMPLE_TOPICS, EXAMPLES, strict=True)]
+    if examples:
+        system = "You write short questions that are all of one kind."
+        request = "Write another question of the same kind"
+        # A question ends at the end of its line. With no box to imitate, the model writes none.
+        shown = [(topic or "", " ".join(text.split()), "?") for text in examples]
+
+    def asking(about: str) -> str:
+        return f"{request}, about {about}." if topic else f"{request}."
+
     return Prompt(
-        system=(
-            "You set problems for mathematics competitions. Invent one problem of your own, from "
-            "any branch of mathematics. Fewer than 30% of strong school students should be able "
-            "to solve it, and it should not resemble a well-known problem. Reply with the problem "
-            "and its answer and nothing else, laid out like this:\n\n"
-            f"{OPEN}\nthe complete statement of the problem\n{CLOSE}\n\n\\boxed{{its final answer}}"
+        system=system,
+        user=asking(topic or ""),
+        examples=tuple(
+            (asking(about), f"{OPEN}\n{question}\n{CLOSE}\n\\boxed{{{answer}}}")
+            for about, question, answer in shown
         ),
-        user="Set one new and difficult problem now, in exactly that layout.",
+        form=(Blank(f"{OPEN}\n", ("\n",)), Blank(f"{CLOSE}\n\\boxed{{", ("}", "\n"))),
     )
+
+
+def _by_instructions(topic: str | None, examples: Sequence[str]) -> Prompt:
+    task = (
+        "You set problems for mathematics competitions. Invent one problem of your own, from "
+        "any branch of mathematics. Fewer than 30% of strong school students should be able "
+        "to solve it, and it should not resemble a well-known problem. "
+    )
+    if topic or examples:
+        about = f" about {topic}" if topic else ""
+        task = f"You set hard problems{about}. Invent one of your own that has one short answer. "
+    if examples:
+        task += "Make it of the same kind as these, and copy none:\n\n" + "".join(
+            f"- {text}\n\n" for text in examples
+        )
+    return Prompt(task + LAYOUT, "Set one new and difficult problem now, in exactly that layout.")
 
 
 def solver_prompt(style: str, question: str) -> Prompt:

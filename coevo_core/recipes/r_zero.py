@@ -17,7 +17,8 @@ from pydantic import model_validator
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.questions import gist
 from coevo_core.checking.vote import void_reason, vote
-from coevo_core.config.schema import Section, Settings, Share, setting
+from coevo_core.config.fields import Section, Share, setting
+from coevo_core.config.schema import Settings
 from coevo_core.config.validation import Values
 from coevo_core.hashing import derive_seed
 from coevo_core.prompting import Prompt
@@ -68,7 +69,8 @@ class RZero(Recipe[RZeroSettings]):
     presets: ClassVar[Mapping[str, Values]] = PRESETS
 
     def challenger_prompt(self) -> Prompt:
-        return maths_prompts.challenger_prompt(self.settings.prompts.style)
+        own = self.settings.challenger
+        return maths_prompts.challenger_prompt(self.settings.prompts.style, own.topic, own.examples)
 
     def solver_prompt(self, question: str) -> Prompt:
         return maths_prompts.solver_prompt(self.settings.prompts.style, question)

@@ -22,6 +22,17 @@ _SMALL: Values = {
     "reward": _VARIED,
     "filter": {"low": 0.3, "high": 0.9},
 }
+# Left to itself, a small challenger writes riddles and ill-posed questions, whose labels mislead.
+_EASY_QUESTIONS: Values = {
+    "topic": "easy sums for young children",
+    "examples": [
+        "A baker made 64 rolls and sold 27 of them. How many rolls are left?",
+        "A shop has 7 shelves with 12 jars on each shelf. How many jars are there?",
+        "Nina climbed 135 steps and then 48 more. How many steps did she climb?",
+        "56 pupils form 8 equal teams. How many pupils are in each team?",
+        "Omar had 30 stamps. He gave away 9 and was given 16. How many stamps does he have now?",
+    ],
+}
 
 PRESETS: dict[str, Values] = {
     "smoke": merge(
@@ -40,6 +51,25 @@ PRESETS: dict[str, Values] = {
             "train_challenger": {"prompts": 2, "samples": 6, "prompts_per_update": 1},
             "train_solver": {"prompts": 6, "prompts_per_update": 3},
             "filter": {"drop_duplicates": True},
+        },
+    ),
+    "learn": merge(
+        _SMALL,
+        {
+            "challenger": {**_EASY_QUESTIONS, "max_tokens": 48},
+            "train_challenger": {"prompts": 2, "prompts_per_update": 1, "kl": 0.0},
+            "generate": {"questions": 192},
+            # Cool votes that nearly all agree are mostly right, and warm rollouts still differ.
+            "vote": {"samples": 4, "temperature": 0.6},
+            "filter": {"low": 0.75, "high": 1.0, "drop_duplicates": True},
+            "train_solver": {
+                "batches": 4,
+                "prompts": 16,
+                "prompts_per_update": 2,
+                "learning_rate": 3e-4,
+                "kl": 0.0,
+                "temperature": 1.0,
+            },
         },
     ),
     "gpu": {

@@ -27,7 +27,7 @@ def cluster_shares(
     texts = [question for question in questions if question is not None]
     if merge_templates:
         first: dict[str, str] = {}
-        texts = [first.setdefault(re.sub(r"\d+(\.\d+)?", "0", gist(t)), t) for t in texts]
+        texts = [first.setdefault(template(gist(t)), t) for t in texts]
     clusters = [1] * len(texts)
     if len(texts) > 1:
         tree = linkage(squareform(bleu_distances(texts)), method="average")
@@ -35,6 +35,11 @@ def cluster_shares(
     sizes = Counter(clusters)
     size_of_next = (sizes[cluster] for cluster in clusters)
     return [(1 if text is None else next(size_of_next)) / len(questions) for text in questions]
+
+
+def template(question: str) -> str:
+    """With every number as 0."""
+    return re.sub(r"\d+(\.\d+)?", "0", question)
 
 
 def bleu_distances(texts: Sequence[str]) -> NDArray[np.float64]:

@@ -63,7 +63,7 @@ class Player:
             Request(
                 prompt=draft.prompt + draft.tokens + lead,
                 samples=samples,
-                max_tokens=self.settings.max_tokens - sum(draft.sampled),
+                max_tokens=self._room(draft, lead),
                 seed=derive_seed(seed, index),
                 stop=stop + blank.ends,
             )
@@ -76,6 +76,11 @@ class Player:
             for draft, group in zip(drafts, groups, strict=True)
             for completion in group
         ]
+
+    def _room(self, draft: Reply, lead: tuple[int, ...]) -> int:
+        """A long held-out question can leave less of the context than the role may use."""
+        room, context = self.settings.max_tokens - sum(draft.sampled), self.prompter.context
+        return min(room, context - len(draft.prompt + draft.tokens + lead)) if context else room
 
     def _extend(
         self,

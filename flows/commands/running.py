@@ -1,4 +1,4 @@
-"""One function per command of the command line."""
+"""The commands that make a workspace and run it."""
 
 import os
 import sys
@@ -73,12 +73,13 @@ def plan(prompts: bool, settings: bool, format: str) -> None:
 
 def run(assignments: list[str], format: str) -> None:
     from flows import staleness, summary
-    from flows.query import Tables
+    from flows.results import Results
     from flows.servers import prefect_api
 
     origin = workspace.enter()
     with only_writer():
         pipeline = Pipeline(Params.read(assignments, origin))
+        preflight.check_data(pipeline.settings.eval)
         if not pipeline.is_saved:
             preflight.check(pipeline.recipe)
         pipeline.save()
@@ -92,12 +93,11 @@ def run(assignments: list[str], format: str) -> None:
 
         from flows.tracking import mirror
 
-        mirror(pipeline, pipeline.rounds)  # catches up after an outage or a lost database
-    tables = Tables(pipeline)
-    scores = summary.scores(tables)
-    print_rows(summary.readable(scores) if format == "table" else scores, format)
+        results = Results(pipeline)
+        mirror(results, range(results.last + 1))  # catches up after an outage or a lost database
+    print_rows(summary.by_round(results, format), format)
     sys.stdout.flush()
-    log.info(summary.closing_words(pipeline, tables))
+    log.info(summary.closing_words(results))
 
 
 def stage(name: str, round: int, stamp: str | None) -> None:
@@ -106,6 +106,8 @@ def stage(name: str, round: int, stamp: str | None) -> None:
         pipeline = Pipeline(Params.read())
         node = pipeline.find(name, round)
         pipeline.require_saved()
+        if node.stage.trains:
+            _refuse_if_stopped(pipeline, round)
         job = Job(node.stage, round, pipeline.recipe)
         job.require_inputs()
         if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
@@ -113,9 +115,7 @@ def stage(name: str, round: int, stamp: str | None) -> None:
             preflight.check(pipeline.recipe, job.base.hub_revision)
         job.run()
         # DVC would record the outputs as those of the new values.
-        before, after = (
-            params_file.parse(params.text) for params in (pipeline.params, Params.read())
-        )
+        before, after = (p.written(node.stage.params) for p in (pipeline.params, Params.read()))
         if changed := [key for key in node.stage.params if before.get(key) != after.get(key)]:
             raise RunError(f"'{changed[0]}' in {PARAMS} changed while {name} ran; run it again")
         job.publish()
@@ -152,6 +152,14 @@ def recipes(format: str) -> None:
         for name, recipe in RECIPES.items()
     ]
     print_rows(rows, format)
+
+
+def _refuse_if_stopped(pipeline: Pipeline, round: int) -> None:
+    """`dvc repro` cannot skip a stage, so under it an early stop is an error."""
+    from flows.results import stopped_before
+
+    if reason := stopped_before(pipeline, round):
+        raise RunError(f"{reason}. The finished rounds are kept; `coevo report` shows them.")
 
 
 def _log_work(pipeline: Pipeline, nodes: list[Node]) -> None:

@@ -1,0 +1,92 @@
+"""The settings of how a run is scored and when it stops."""
+
+import re
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from coevo_core.config.fields import Count, Section, Temperature, Text, setting
+from coevo_core.datasets.catalog import BUILT_IN, SUITES
+from coevo_core.errors import suggest
+
+AlarmName = Literal[
+    "repetition",
+    "no_novelty",
+    "one_label",
+    "wrong_labels",
+    "length",
+    "entropy",
+    "no_signal",
+    "regression",
+]
+
+
+def samples_needed(metric: str) -> int:
+    if metric in ("accuracy", "greedy"):
+        return 0
+    if metric == "majority":
+        return 3
+    if found := re.fullmatch(r"pass@([1-9]\d{0,3})", metric):
+        return int(found[1])
+    raise ValueError(f"'{metric}' is not accuracy, greedy, majority, or pass@ and a number")
+
+
+class Columns(Section):
+    question: list[Text] = setting([], "its name in your files; empty tries the common names")
+    answer: list[Text] = setting([], "likewise")
+    id: list[Text] = setting([], "likewise; with none, rows are numbered")
+    choices: list[Text] = setting([], "likewise, for multiple choice")
+
+
+class Evaluation(Section):
+    datasets: list[Text] = setting(
+        ["word_problems"], "test sets: built-in names, files or hub names", shown=True, min_length=1
+    )
+    validation: list[Text] = setting(
+        ["word_problems_validation"], "sets to tune settings and choose `best` on", shown=True
+    )
+    limit: Count | None = setting(None, "questions per set; null is all", shown=True)
+    samples: int = setting(
+        4, "sampled replies per question, beside the greedy one", shown=True, ge=0, le=1024
+    )
+    temperature: Temperature = setting(0.8, "of those samples")
+    metric: Text = setting(
+        "accuracy", "the headline: accuracy, greedy, pass@K or majority", shown=True
+    )
+    grading: Literal["strict", "lenient"] = setting("lenient", "of the headline: strict or lenient")
+    columns: Columns = setting(Columns(), "Where your files have names of their own.")
+
+    @field_validator("datasets", "validation")
+    @classmethod
+    def _bare_names_are_known(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if not (name in BUILT_IN or re.search(r"[./]", name) or Path(name).exists()):
+                raise ValueError(f"unknown data set '{name}'. {suggest(name, BUILT_IN)}")
+        return names
+
+    @model_validator(mode="after")
+    def _sets_are_distinct(self) -> Self:
+        names = [*self.datasets, *self.validation]
+        names += [member.name for name in names for member in SUITES.get(name, ())]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"'{name}' may appear only once in datasets and validation")
+        return self
+
+    @model_validator(mode="after")
+    def _headline_can_be_measured(self) -> Self:
+        needed = samples_needed(self.metric)
+        if needed > self.samples:
+            raise ValueError(f"{self.metric} needs {needed} samples, and samples is {self.samples}")
+        if needed and (suites := SUITES.keys() & {*self.datasets, *self.validation}):
+            raise ValueError(
+                f"the suite {suites.pop()} answers most sets greedily, so it has no {self.metric}; "
+                "set metric to accuracy, or list its sets by name"
+            )
+        return self
+
+
+class EarlyStop(Section):
+    patience: Count | None = setting(None, "rounds without a new best on validation; null is off")
+    alarms: list[AlarmName] = setting([], "names of the alarms that end the run")

@@ -1,0 +1,56 @@
+"""Finds the columns of a question file, by their common names or by the user's."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+
+from coevo_core.errors import InputError
+
+Names = Mapping[str, Sequence[str]]  # the user's own names, by role
+
+# The first tier that a file has decides, so `answer` wins over a worked `solution`.
+TIERS = {
+    "question": ("question problem", "prompt input query instruction", "text q"),
+    "answer": (
+        "final_answer answer_letter answer_key",
+        "answer correct_answer expected_answer gold gold_answer ground_truth target reference",
+        "correct label result expected",
+        "solution output",
+    ),
+    "id": ("id", "item_id", "question_id", "problem_id", "unique_id", "uuid", "uid", "idx"),
+    "choices": ("choices options",),
+    "context": ("body context passage",),
+}
+REQUIRED = ("question", "answer")
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """Without its letter case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def candidates(role: str, header: Collection[str], names: Names) -> list[str]:
+    """The columns that are equally likely to have this role."""
+    for tier in [[name] for name in names.get(role, ())] or map(str.split, TIERS[role]):
+        wanted = {spelling for name in tier for spelling in (plain(name), f"{plain(name)}s")}
+        if found := [column for column in header if plain(column) in wanted]:
+            return found
+    return []
+
+
+def is_header(cells: Collection[str], names: Names) -> bool:
+    return all(candidates(role, cells, names) for role in REQUIRED)
+
+
+def missing_column(header: Collection[str], names: Names) -> InputError:
+    role = next(role for role in REQUIRED if not candidates(role, header, names))
+    sought = ", ".join(names.get(role) or " ".join(TIERS[role][:2]).split())
+    found = ", ".join(repr(column[:30]) for column in list(header)[:12])
+    return InputError(
+        f"no {role} column among {found or 'none'}. It may be called {sought}; {how_to_name(role)}"
+    )
+
+
+def how_to_name(role: str) -> str:
+    return f"name yours with --{role}-column, or eval.columns.{role} in params.yaml"

@@ -1,0 +1,121 @@
+"""The test and validation sets that the settings ask for, and what must stay apart from them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from coevo_core.checking.questions import gist, words
+from coevo_core.config.evaluation import Evaluation
+from coevo_core.datasets import word_problems
+from coevo_core.datasets.catalog import BENCHMARKS, GENERATED, SUITES, Member
+from coevo_core.datasets.files import SUFFIXES
+from coevo_core.datasets.sources import is_file, load_items
+from coevo_core.errors import InputError
+from coevo_core.progress import log
+from coevo_core.records import HeldOut
+
+TEST, VALIDATION = "test", "validation"
+AVERAGES = {TEST: "average", VALIDATION: "validation_average"}
+RUN_LENGTH = 8  # words
+UNKNOWN_SIZE = 1000
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    """With `by_samples`, its accuracy is the mean over its samples and not the greedy reply's."""
+
+    split: str
+    source: str
+    name: str
+    group: str
+    samples: int
+    by_samples: bool = False
+
+
+def question_sets(settings: Evaluation) -> list[QuestionSet]:
+    """Reads no data."""
+    sources = [*settings.datasets, *settings.validation]
+    taken = Counter([*AVERAGES.values(), *map(_short_name, sources)])
+    taken.update(name for m in _members(sources) for name in {m.name, m.group})
+    sets = []
+    for split, named in ((TEST, settings.datasets), (VALIDATION, settings.validation)):
+        for source in named:
+            for name, group, samples in SUITES.get(source, ()):
+                sets.append(QuestionSet(split, name, name, group, samples, bool(samples)))
+            if source not in SUITES:
+                name = _short_name(source) if taken[_short_name(source)] == 1 else source
+                sets.append(QuestionSet(split, source, name, name, settings.samples))
+    return sets
+
+
+def load_held_out(settings: Evaluation) -> list[HeldOut]:
+    """A validation question that is also a test question stays a test question only."""
+    rows: list[HeldOut] = []
+    tested: set[str] = set()
+    for one in question_sets(settings):
+        items = load_items(one.source, settings.columns.model_dump())
+        if one.split == TEST:
+            tested.update(gist(item.question) for item in items)
+        elif shared := [item for item in items if gist(item.question) in tested]:
+            if len(shared) == len(items):
+                raise InputError(f"every question of {one.source} is also in eval.datasets")
+            log.warning(
+                f"{one.source}: {len(shared)} of {len(items)} questions are also in eval.datasets, "
+                f"and are left out of validation (the first has the id {shared[0].id})"
+            )
+            items = [item for item in items if gist(item.question) not in tested]
+        rows += [HeldOut(0, one.split, one.name, i.id, i.question, i.answer) for i in items]
+    return rows
+
+
+def planned_replies(settings: Evaluation) -> int:
+    """For one evaluation. Downloads nothing, so it guesses the size of a set on the hub."""
+    total = 0
+    for one in question_sets(settings):
+        size = word_problems.SIZE if one.source in GENERATED else UNKNOWN_SIZE
+        if one.source in BENCHMARKS:
+            size = BENCHMARKS[one.source].size
+        elif is_file(one.source):
+            size = len(load_items(one.source, settings.columns.model_dump(), quiet=True))
+        total += min(size, settings.limit or size) * (1 + one.samples)
+    return total
+
+
+def overlapping(questions: Sequence[str], held_out: Iterable[str]) -> set[str]:
+    """The questions that copy a held-out one, whatever their spacing, case and punctuation.
+
+    So does a question that shares with it more than half of either's runs of eight words.
+    """
+    copies, holders, sizes = defaultdict(set), defaultdict(list), {}
+    for question in set(questions):
+        copies[gist(question).rstrip(".?!")].add(question)
+        sizes[question] = len(runs := _runs(question))
+        for run in runs:
+            holders[run].append(question)
+    found: set[str] = set()
+    for text in held_out:
+        found |= copies.get(gist(text).rstrip(".?!"), set())
+        runs = _runs(text)
+        shared = Counter(question for run in runs for question in holders.get(run, ()))
+        found |= {q for q, count in shared.items() if 2 * count > min(sizes[q], len(runs))}
+    return found
+
+
+def _runs(text: str) -> set[tuple[str, ...]]:
+    tokens = words(re.sub(r"[\W_]+", " ", text.casefold()))
+    return set(zip(*(tokens[start:] for start in range(RUN_LENGTH)), strict=False))
+
+
+def _members(sources: Iterable[str]) -> Iterator[Member]:
+    return (member for source in sources for member in SUITES.get(source, ()))
+
+
+def _short_name(source: str) -> str:
+    if not is_file(source):
+        return source
+    path = Path(source)
+    while path.suffix.lower() in SUFFIXES:
+        path = path.with_suffix("")
+    return path.name

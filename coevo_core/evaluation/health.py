@@ -1,0 +1,92 @@
+"""Measures the signs of collapse in a round."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from coevo_core.checking.notation import exact_value, normalise
+from coevo_core.checking.questions import words
+from coevo_core.datasets.held_out import VALIDATION
+from coevo_core.records import Attempt, Decision, Health, Mark, Question, Step, Vote
+
+NEAR_COPY = 0.5  # in 1 - BLEU, with numbers ignored
+MOST_COMPARED = 1000  # questions of this round, and as many of the earlier ones
+
+
+def measure_health(
+    round: int,
+    questions: Sequence[Question],
+    attempts: Sequence[Attempt],
+    votes: Sequence[Vote],
+    curriculum: Sequence[Decision],
+    steps: Sequence[Step],
+    voters_marks: Sequence[Mark],
+) -> Health:
+    """`questions` and `steps` are those of all rounds so far."""
+    written = [q.text for q in questions if q.problem is None and q.round == round]
+    earlier = [q.text for q in questions if q.problem is None and q.round < round]
+    diversity, novelty = variety(written, earlier)
+    kept = {decision.question_id: decision.label for decision in curriculum if decision.kept}
+    labels = [normalise(label) for label in kept.values() if label]
+    top = Counter(str(exact_value(label) or label) for label in labels).most_common(1)
+    band = [vote.agreement for vote in votes if vote.question_id in kept]
+    checked = [
+        correct
+        for agreement, outcomes in vote_outcomes(voters_marks).items()
+        if band and min(band) <= agreement <= max(band)
+        for correct in outcomes
+    ]
+
+    def entropy(role: str) -> float | None:
+        return _mean(step.entropy for step in steps if (step.round, step.role) == (round, role))
+
+    return Health(
+        round=round,
+        diversity=diversity,
+        novelty=novelty,
+        kept=len(kept),
+        top_label=top[0][0] if top else None,
+        top_label_share=top[0][1] / len(labels) if top else None,
+        agreement=_mean(vote.agreement for vote in votes),
+        question_words=_mean(len(words(text)) for text in written),
+        reply_tokens=_mean(attempt.tokens for attempt in attempts),
+        truncated=_mean(attempt.truncated for attempt in attempts),
+        challenger_entropy=entropy("challenger"),
+        solver_entropy=entropy("solver"),
+        vote_accuracy=_mean(checked),
+        votes_checked=len(checked),
+    )
+
+
+def variety(written: Sequence[str], earlier: Sequence[str]) -> tuple[float | None, float | None]:
+    """The shares of questions with no near-copy before them in this round, and in earlier ones."""
+    import numpy as np
+
+    from coevo_core.rewards.repetition import bleu_distances, template
+
+    if not written:
+        return None, None
+    new, old = (random.Random(0).sample(t, min(len(t), MOST_COMPARED)) for t in (written, earlier))
+    near = (
+        bleu_distances([template(text.casefold()) for text in (*new, *old)])[: len(new)] < NEAR_COPY
+    )
+    within, across = np.tril(near[:, : len(new)], k=-1), near[:, len(new) :]
+    return float(np.mean(~within.any(axis=1))), float(np.mean(~across.any(axis=1))) if old else None
+
+
+def vote_outcomes(marks: Iterable[Mark]) -> dict[float, list[bool]]:
+    """Whether each vote on a validation question was right, by its agreement."""
+    outcomes = defaultdict(list)
+    for mark in marks:
+        if (
+            (mark.split, mark.grading) == (VALIDATION, "strict")
+            and mark.agreement
+            and mark.samples > 1
+        ):
+            outcomes[mark.agreement].append(mark.majority_correct)
+    return dict(sorted(outcomes.items()))
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    return fmean(listed) if (listed := list(values)) else None

@@ -1,0 +1,108 @@
+"""Whether a model can teach itself, from a small sample of what a run would do."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+
+from coevo_core.checking.vote import vote
+from coevo_core.evaluation import intervals
+from coevo_core.evaluation.exam import Exam, marks
+from coevo_core.evaluation.health import vote_outcomes
+from coevo_core.evaluation.intervals import Estimate, Stratum
+from coevo_core.hashing import derive_seed
+from coevo_core.sampling.player import Player
+from coevo_core.sampling.protocol import Decoding
+
+GOOD_LABELS = 0.7  # the accuracy that a suggested band aims for
+
+
+@dataclass(frozen=True)
+class Probe:
+    """`outcomes` say whether each validation vote was right, by its agreement."""
+
+    greedy: Estimate
+    single: Estimate
+    majority: Estimate
+    over_single: Estimate
+    over_greedy: Estimate
+    outcomes: dict[float, list[bool]]
+    well_formed: Estimate
+    kept: Estimate
+    agreements: list[float]
+    seconds_per_reply: dict[str, float]
+
+
+def probe(exam: Exam, challenger: Player, solver: Player, questions: int) -> Probe:
+    """Votes on labelled questions as training would, then on the challenger's own."""
+    recipe, settings = exam.recipe, exam.recipe.settings
+    exam = replace(exam, set=replace(exam.set, samples=settings.vote.samples))
+    started = time.monotonic()
+    evals = exam.sit(solver, Decoding(settings.vote.temperature, top_k=settings.vote.top_k))
+    examined = time.monotonic()
+    written = recipe.write_questions(challenger, questions, derive_seed(settings.seed, "probe"))
+    generated = time.monotonic()
+    attempts = recipe.attempt(solver, written, derive_seed(settings.seed, "probe", "vote"))
+    solving = time.monotonic() - generated + examined - started
+    votes = {result.question_id: result for result in map(vote, attempts)}
+    strict = [mark for mark in marks(evals) if mark.grading == "strict"]
+    greedy, single, majority = (
+        [Stratum(1, np.array([values], dtype=np.float64))]
+        for values in zip(
+            *(
+                (m.greedy_correct, m.samples_correct / m.samples, m.majority_correct)
+                for m in strict
+            ),
+            strict=True,
+        )
+    )
+    return Probe(
+        greedy=intervals.level(greedy),
+        single=intervals.level(single),
+        majority=intervals.level(majority),
+        over_single=intervals.change(majority, single),
+        over_greedy=intervals.change(majority, greedy),
+        outcomes=vote_outcomes(strict),
+        well_formed=intervals.share([question.problem is None for question in written]),
+        kept=intervals.share([decision.kept for decision in recipe.select(written, votes)]),
+        agreements=[result.agreement for result in votes.values()],
+        seconds_per_reply={
+            "challenger": (generated - examined) / questions,
+            "solver": solving / (len(evals) + sum(map(len, attempts))),
+        },
+    )
+
+
+def suggest_band(
+    outcomes: Mapping[float, Sequence[bool]], samples: int
+) -> tuple[float, float] | None:
+    """The widest band whose votes are mostly right. Unanimous votes teach least, so go in last."""
+    for most in (samples - 1, samples):
+        for least in range(2, most + 1):
+            inside = [
+                correct
+                for agreement, level in outcomes.items()
+                if least <= round(agreement * samples) <= most
+                for correct in level
+            ]
+            if inside and fmean(inside) >= GOOD_LABELS:
+                # Half a vote wider, so that rounding cannot shut a level out.
+                return round((least - 0.5) / samples, 3), min(round((most + 0.5) / samples, 3), 1.0)
+    return None
+
+
+def outlook(result: Probe) -> str:
+    if result.over_single.value <= 0:
+        return (
+            "Its majority is no better than a single answer, so it shows nothing to teach itself."
+        )
+    if intervals.verdict(result.over_greedy) == "better":
+        return "Its majority beats even its greedy answer, so it has something to teach itself."
+    if intervals.verdict(result.over_single) == "better":
+        return (
+            "Its majority beats a single sample, and not clearly its greedy answer: "
+            "expect sharpening at most."
+        )
+    return "Its majority is not clearly better than a single answer. Raise --questions to tell."

@@ -1,0 +1,146 @@
+"""From marks to scores: every metric on every set and average, with its paired change."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+
+import numpy as np
+
+from coevo_core.config.evaluation import samples_needed
+from coevo_core.datasets.held_out import AVERAGES
+from coevo_core.errors import InputError
+from coevo_core.evaluation import intervals
+from coevo_core.evaluation.intervals import Stratum
+from coevo_core.records import Mark, Protocol, Score
+
+GRADINGS = ("lenient", "strict")
+Weighted = list[tuple[float, Protocol]]
+Measure = Callable[[Mark, Protocol], float]
+
+
+class Scorecard:
+    """One model's marks, and the protocol that they were taken under."""
+
+    def __init__(self, name: str, protocols: Sequence[Protocol], marks: Iterable[Mark]) -> None:
+        self.name, self.protocols = name, protocols
+        self.marks: dict[tuple[str, str], list[Mark]] = defaultdict(list)
+        for mark in marks:
+            self.marks[mark.dataset, mark.grading].append(mark)
+
+
+def pass_at(k: int, samples: int, correct: int) -> float:
+    """The chance that k of the samples include a right one: the unbiased estimate of pass@k."""
+    if k > samples:
+        raise InputError(f"pass@{k} needs {k} samples, and there are {samples}")
+    return 1 - math.comb(samples - correct, k) / math.comb(samples, k)
+
+
+def score(after: Sequence[Scorecard], before: Sequence[Scorecard] = ()) -> list[Score]:
+    """Each side has a card per seed."""
+    require_one_protocol([*after, *before])
+    protocols = after[0].protocols
+    return [
+        _score(name, sets, metric, grading, after, before)
+        for split in AVERAGES
+        for name, sets in _averages([p for p in protocols if p.split == split]).items()
+        for metric in _metrics(sets)
+        for grading in GRADINGS
+    ]
+
+
+def headline(scores: Iterable[Score], split: str) -> list[Score]:
+    """The split's one figure in each round: its widest average, which comes last."""
+    return list({row.round: row for row in scores if row.headline and row.split == split}.values())
+
+
+def require_one_protocol(cards: Sequence[Scorecard]) -> None:
+    first, *others = cards
+    ours = {protocol.dataset: asdict(protocol) for protocol in first.protocols}
+    for card in others:
+        theirs = {protocol.dataset: asdict(protocol) for protocol in card.protocols}
+        differences = [
+            f"the {key} of {name}"
+            + ("" if key in ("questions", "prompt") else f" ({value} and {theirs[name][key]})")
+            for name in ours.keys() & theirs.keys()
+            for key, value in ours[name].items()
+            if key != "round" and value != theirs[name][key]
+        ]
+        if ours.keys() != theirs.keys():
+            differences = [f"their data sets ({', '.join(ours)} and {', '.join(theirs)})"]
+        if differences:
+            raise InputError(
+                f"{first.name} and {card.name} were scored under different protocols: they differ "
+                f"in {'; '.join(sorted(differences))}. Give both the same eval, solver and "
+                "prompts settings, and `coevo run` them."
+            )
+
+
+def _averages(protocols: Sequence[Protocol]) -> dict[str, Weighted]:
+    """Each set, then each group of several, then the mean of the groups."""
+    groups = defaultdict(list)
+    for protocol in protocols:
+        groups[protocol.averaged_in].append(protocol)
+    found = {protocol.dataset: [(1.0, protocol)] for protocol in protocols}
+    found |= {name: [(1 / len(sets), p) for p in sets] for name, sets in groups.items()}
+    if len(groups) > 1:
+        shares = [(1 / len(groups) / len(sets), p) for sets in groups.values() for p in sets]
+        found[AVERAGES[protocols[0].split]] = shares
+    return found
+
+
+def _metrics(sets: Weighted) -> list[str]:
+    samples = min(protocol.samples for _, protocol in sets)
+    ks = sorted({2**power for power in range(samples.bit_length())} | {samples} - {0})
+    metrics = ["accuracy", "greedy", *(f"pass@{k}" for k in ks), "majority", sets[0][1].metric]
+    return [metric for metric in dict.fromkeys(metrics) if samples_needed(metric) <= samples]
+
+
+def _measure(metric: str, mark: Mark, protocol: Protocol) -> float:
+    if metric == "accuracy":
+        metric = "pass@1" if protocol.by_samples else "greedy"
+    if metric.startswith("pass@"):
+        return pass_at(samples_needed(metric), mark.samples, mark.samples_correct)
+    return mark.greedy_correct if metric == "greedy" else mark.majority_correct
+
+
+def _score(
+    name: str,
+    sets: Weighted,
+    metric: str,
+    grading: str,
+    after: Sequence[Scorecard],
+    before: Sequence[Scorecard],
+) -> Score:
+    def strata(cards: Sequence[Scorecard], measure: Measure) -> list[Stratum]:
+        def values(p: Protocol) -> list[list[float]]:
+            return [[measure(mark, p) for mark in card.marks[p.dataset, grading]] for card in cards]
+
+        return [Stratum(weight, np.array(values(p), dtype=np.float64)) for weight, p in sets]
+
+    now, protocol = strata(after, partial(_measure, metric)), sets[0][1]
+    row = Score(
+        protocol.round,
+        protocol.split,
+        name,
+        metric,
+        grading,
+        (metric, grading) == (protocol.metric, protocol.grading),
+        sum(values.shape[1] for _, values in now),
+        *intervals.level(now),
+        no_answer=intervals.level(strata(after, lambda mark, _: mark.no_answer)).value,
+        truncated=intervals.level(strata(after, lambda mark, _: mark.truncated)).value,
+    )
+    if not before:
+        return row
+    then = strata(before, partial(_measure, metric))
+    change = intervals.change(now, then)
+    return replace(
+        row,
+        change=change.value,
+        change_low=change.low,
+        change_high=change.high,
+        verdict=intervals.verdict(change),
+        p_value=intervals.sign_test(now, then),
+    )

@@ -1,0 +1,32 @@
+"""Which round is best, and when to stop. Neither ever sees a test score."""
+
+from collections.abc import Sequence
+
+from coevo_core.config.evaluation import EarlyStop
+from coevo_core.datasets.held_out import VALIDATION
+from coevo_core.evaluation.scores import headline
+from coevo_core.records import Alarm, Score
+
+
+def best_round(scores: Sequence[Score]) -> int | None:
+    """The earliest with the highest validation headline; 0 is the base model."""
+    curve = headline(scores, VALIDATION)
+    return max(curve, key=lambda row: round(row.score, 12)).round if curve else None
+
+
+def stop_reason(
+    rule: EarlyStop, last: int, scores: Sequence[Score], alarms: Sequence[Alarm]
+) -> str | None:
+    """Why no round should follow the `last`."""
+    for alarm in alarms:
+        if alarm.round == last and alarm.name in rule.alarms:
+            return (
+                f"stopped early after round {last}, by the alarm {alarm.name} (early_stop.alarms)"
+            )
+    best = best_round(scores)
+    if rule.patience and best is not None and last - best >= rule.patience:
+        return (
+            f"stopped early after round {last}: validation was best in round {best} "
+            "(early_stop.patience)"
+        )
+    return None

@@ -1,0 +1,164 @@
+"""The commands and their arguments. Each names the module in `commands` that runs it."""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+Command = Callable[..., ArgumentParser]
+PRESETS = "smoke, demo, learn, gpu or paper"
+SOURCE = "a file, a built-in name, or OWNER/NAME[:CONFIG[:SPLIT]] on the hub"
+MODEL = "a hub name, a folder, or a checkpoint here: base, best, latest or a round"
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="coevo",
+        description="A challenger and a solver improve a language model with no labelled data.",
+    )
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        module: str, name: str, text: str, *shared: Callable[..., object]
+    ) -> ArgumentParser:
+        added = commands.add_parser(name, help=text, description=text)
+        added.set_defaults(module=module)
+        for add_to in shared:
+            add_to(added)
+        return added
+
+    _running(partial(command, "running"))
+    _measuring(partial(command, "measuring"))
+    _reviewing(partial(command, "reviewing"))
+    _reading(partial(command, "reading"))
+    return root
+
+
+def _running(command: Command) -> None:
+    init = command("init", "make a workspace", _saved_settings)
+    init.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    init.add_argument("--recipe", default="r_zero", help="see `coevo recipes` (default: r_zero)")
+    init.add_argument("--preset", default="demo", help=f"{PRESETS} (default: demo)")
+
+    plan = command("plan", "check the settings, rewrite dvc.yaml and show what would run", _table)
+    instead = plan.add_mutually_exclusive_group()
+    instead.add_argument("--prompts", action="store_true", help="show what each role reads")
+    instead.add_argument("--settings", action="store_true", help="show every setting's value")
+
+    command("run", "run what is stale, through Prefect", _saved_settings, _table)
+
+    stage = command("stage", "run one stage; this is what `dvc repro` calls")
+    stage.add_argument("name", metavar="NAME")
+    stage.add_argument("--round", type=int, required=True, metavar="N")
+    stage.add_argument("--stamp", help=SUPPRESS)
+
+    query = command("query", "read the tables of all rounds with DuckDB", _table)
+    query.add_argument("sql", metavar="SQL", help="one SELECT; `show tables` lists the tables")
+
+    ui = command("ui", "serve the Prefect and MLflow pages on this machine")
+    ui.add_argument("--prefect-port", type=int, default=4200, metavar="PORT", help="default: 4200")
+    ui.add_argument("--mlflow-port", type=int, default=5000, metavar="PORT", help="default: 5000")
+
+    command("recipes", "list the methods", _table)
+
+
+def _measuring(command: Command) -> None:
+    shared = (_preset, _passing_settings, _table)
+    probe = command("probe", "measure whether a model can teach itself, before a run", *shared)
+    probe.add_argument("--model", help="a hub name or a folder (default: model.name)")
+    probe.add_argument(
+        "--questions",
+        type=_count,
+        default=32,
+        metavar="N",
+        help="to vote on, and to write (default: 32)",
+    )
+
+    eval = command("eval", "score a model on questions with answers", *shared, _columns)
+    eval.add_argument("--model", required=True, help=MODEL)
+    eval.add_argument(
+        "--data",
+        action="append",
+        default=[],
+        help=f"{SOURCE}; repeatable (default: the settings' sets)",
+    )
+    eval.add_argument("--limit", type=_count, metavar="N", help="questions per set")
+    eval.add_argument("--replies", type=Path, metavar="FILE", help="save every reply as JSONL")
+
+
+def _reviewing(command: Command) -> None:
+    report = command("report", "write report.html, and log it to MLflow")
+    report.add_argument(
+        "--against",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="controls and other seeds to show beside this run",
+    )
+
+    compare = command("compare", "compare workspaces, pooling those that differ in seed", _table)
+    compare.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="the first is set against the others"
+    )
+    compare.add_argument("--round", default="latest", help="latest (the default), best or a number")
+    compare.add_argument("--all-metrics", action="store_true", help="not only the headline")
+
+    audit = command(
+        "audit",
+        "check the labels of kept questions, or print a sheet to fill in",
+        _passing_settings,
+        _table,
+    )
+    auditor = audit.add_mutually_exclusive_group()
+    auditor.add_argument("--model", help="a stronger model: a hub name or a folder")
+    auditor.add_argument("--labels", type=Path, metavar="FILE", help="the sheet, filled in")
+    audit.add_argument(
+        "--questions", type=_count, default=30, metavar="N", help="per round (default: 30)"
+    )
+
+
+def _reading(command: Command) -> None:
+    grade = command("grade", "add `equal` to JSONL rows with `prediction` and `reference`")
+    grade.add_argument("file", metavar="FILE", help="or - for standard input")
+    grade.add_argument("--lenient", action="store_true", help="also read an answer with no box")
+
+    data = command("data", "print a question file as coevo understands it", _columns)
+    data.add_argument("source", metavar="FILE", help=SOURCE)
+
+
+def _table(command: ArgumentParser) -> None:
+    command.add_argument("--format", choices=("table", "json", "csv"), default="table")
+
+
+def _settings(fate: str, command: ArgumentParser) -> None:
+    command.add_argument(
+        "--set",
+        dest="assignments",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help=f"change a setting {fate}; repeatable",
+    )
+
+
+_saved_settings = partial(_settings, "and save it to params.yaml")
+_passing_settings = partial(_settings, "for this command only")
+
+
+def _preset(command: ArgumentParser) -> None:
+    command.add_argument("--preset", help=f"{PRESETS}, in place of a workspace's settings")
+
+
+def _columns(command: ArgumentParser) -> None:
+    for role in ("question", "answer", "id", "choices"):
+        command.add_argument(
+            f"--{role}-column", dest=role, metavar="NAME", help="if it has no common name"
+        )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)

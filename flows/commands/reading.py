@@ -1,0 +1,68 @@
+"""The commands that show how coevo reads answers and question files. They need no model."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from coevo_core.checking.answers import final_answer, last_box
+from coevo_core.checking.grader import same_answer
+from coevo_core.checking.questions import gist
+from coevo_core.datasets.files import read_bytes
+from coevo_core.datasets.items import reference
+from coevo_core.datasets.json_rows import Number, json_rows
+from coevo_core.datasets.rows import MAX_BYTES, Row, check_size, limited
+from coevo_core.datasets.sources import load_items
+from coevo_core.errors import InputError, blaming
+from coevo_core.progress import log
+from coevo_core.text import decode
+
+# JSON allows these in a string, and many readers of JSON Lines split on them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def grade(file: str, lenient: bool) -> None:
+    with blaming(file):
+        raw = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else read_bytes(Path(file))
+        check_size(len(raw))
+        rows = [(row.values, *_pair(row)) for row in limited(json_rows(decode(raw)))]
+        if not rows:
+            raise InputError("it has no rows")
+    read_answer = final_answer if lenient else last_box
+    verdicts: Counter[bool | None] = Counter()
+    for values, prediction, truth in rows:
+        answer = read_answer(prediction)
+        verdicts[verdict := answer is not None and same_answer(answer, truth)] += 1
+        print(_json({**values, "equal": bool(verdict)}))
+    log.info(f"{verdicts[True]:,} of {len(rows):,} equal")
+    if verdicts[None]:
+        log.warning(f"{verdicts[None]} comparisons timed out and count as unequal")
+
+
+def data(source: str, **columns: str | None) -> None:
+    items = load_items(source, {role: [name] for role, name in columns.items() if name})
+    for item in items:
+        print(json.dumps(vars(item), ensure_ascii=False).translate(_LINE_BREAKS))
+    repeats = len(items) - len({gist(item.question) for item in items})
+    log.info(f"{len(items):,} questions" + f", of which {repeats:,} repeat another" * bool(repeats))
+
+
+def _pair(row: Row) -> tuple[str, str]:
+    try:
+        if not isinstance(row.values, dict) or {"prediction", "reference"} - row.values.keys():
+            raise InputError("expected an object with the keys 'prediction' and 'reference'")
+        if not isinstance(prediction := row.values["prediction"], str | None):
+            raise InputError("'prediction' should be the text of a reply")
+        return prediction or "", reference(row.values["reference"], "reference")
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from None
+
+
+def _json(value: Any) -> str:
+    """With each number spelled as it was read."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)}: {_json(v)}" for key, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_json, value)) + "]"
+    return value if isinstance(value, Number) else json.dumps(value)

@@ -1,0 +1,1 @@
+"""`coevo report`: one page that needs no network."""

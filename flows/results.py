@@ -1,0 +1,103 @@
+"""The rounds of a workspace that are finished under its present settings."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from coevo_core.config.evaluation import EarlyStop
+from coevo_core.errors import InputError
+from coevo_core.evaluation.scores import Scorecard
+from coevo_core.evaluation.selection import best_round, stop_reason
+from coevo_core.records import Alarm, Score
+from flows.pipeline import Pipeline
+from flows.query import Tables
+from flows.workspace import PARAMS
+from tasks.files import ALARMS, MARKS, PROTOCOLS, SCORES, Table
+from tasks.parquet import read_rows
+
+R = TypeVar("R")
+LOCK = Path("dvc.lock")
+
+
+class Results:
+    """`last` is -1 until the base model is scored. Files of later rounds may be outdated."""
+
+    def __init__(self, pipeline: Pipeline, last: int | None = None) -> None:
+        self.pipeline, self.settings = pipeline, pipeline.settings
+        self.last = last_finished(pipeline) if last is None else last
+
+    def read(self, table: Table[R], *rounds: int) -> list[R]:
+        """Of those rounds, or else of all that have the table."""
+        written = {path for node in self.pipeline.nodes for path in node.outs}
+        paths = [table.path(round) for round in rounds or range(self.last + 1)]
+        return [row for path in paths if path in written for row in read_rows(path, table.record)]
+
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables(self.pipeline, self.last)
+
+    @cached_property
+    def scores(self) -> list[Score]:
+        return self.read(SCORES)
+
+    @cached_property
+    def alarms(self) -> list[Alarm]:
+        return self.read(ALARMS)
+
+    @property
+    def stop_reason(self) -> str | None:
+        if self.last >= self.settings.rounds:
+            return None
+        return stop_reason(self.settings.early_stop, self.last, self.scores, self.alarms)
+
+    def card(self, name: str, round: int) -> Scorecard:
+        return Scorecard(name, self.read(PROTOCOLS, round), self.read(MARKS, round))
+
+    def round_called(self, checkpoint: str) -> int:
+        """`base`, `latest`, `best` or a number."""
+        if self.last < 0:
+            raise InputError(
+                f"no round is finished with the settings in {PARAMS}; `coevo run` first"
+            )
+        rounds = {"base": 0, "latest": self.last, "best": best_round(self.scores)}
+        rounds |= {str(round): round for round in range(self.last + 1)}
+        if checkpoint not in rounds:
+            raise InputError(
+                f"no finished round is called '{checkpoint}'. Choose from: {', '.join(rounds)}."
+            )
+        if (round := rounds[checkpoint]) is None:
+            raise InputError("`best` is chosen on validation data, and eval.validation is empty")
+        return round
+
+
+def stopped_before(pipeline: Pipeline, round: int) -> str | None:
+    """Why that round should not start."""
+    if pipeline.settings.early_stop == EarlyStop():
+        return None
+    results = Results(pipeline)
+    return results.stop_reason if round > results.last else None
+
+
+def last_finished(pipeline: Pipeline) -> int:
+    """From dvc.lock alone: DVC itself would refuse to answer while a run holds its lock."""
+    try:
+        recorded: Any = YAML(typ="safe").load(LOCK)["stages"] if LOCK.exists() else {}
+    except (YAMLError, KeyError, TypeError):
+        raise InputError(f"{LOCK} is unreadable; resolve its conflicts, or restore it") from None
+    made: dict[str, str] = {}
+    for node in pipeline.nodes:
+        if node.is_bookkeeping:
+            continue
+        entry = recorded.get(node.name, {})
+        if (
+            entry.get("cmd") != node.command
+            or entry.get("params", {}).get(PARAMS.name, {}) != pipeline.params.written(node.params)
+            or any(made.get(dep["path"], dep["md5"]) != dep["md5"] for dep in entry["deps"])
+            or not all(path.exists() for path in node.outs)
+        ):
+            return node.round - 1
+        made |= {out["path"]: out["md5"] for out in entry["outs"]}
+    return pipeline.settings.rounds

@@ -1,0 +1,91 @@
+"""The settings and the model for a command that measures, inside a workspace or outside one."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from coevo_core.config.validation import Values, merge
+from coevo_core.errors import InputError
+from coevo_core.models.source import BaseModel, pin
+from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights
+from coevo_core.recipes.base import Recipe
+from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
+from coevo_core.sampling.player import Player
+from flows import workspace
+from flows.environment import keep_freed_memory
+from flows.pipeline import Pipeline
+from flows.results import Results
+from flows.workspace import Params
+from tasks.files import BASE_MODEL, WEIGHTS
+from tasks.stage import read_base
+
+
+@dataclass(frozen=True)
+class Subject:
+    base: BaseModel
+    weights: Weights
+    round: int = 0
+
+
+def enter_if_any() -> Path:
+    """Moves to the workspace's root if there is one, and returns the folder that it left."""
+    if workspace.find_root(Path.cwd()):
+        return workspace.enter()
+    sys.path.append(str(Path.cwd()))
+    return Path.cwd()
+
+
+def settings_here(preset: str | None, assignments: Sequence[str], origin: Path) -> Values:
+    """The preset's, or else the workspace's, or else the defaults. Nothing is saved."""
+    values = Params.read().values if workspace.find_root(Path.cwd()) else {}
+    if preset:
+        values = preset_values(values.get("recipe", DEFAULT_RECIPE), preset)
+    return merge(values, workspace.parse_assignments(values, assignments, origin, Path()))
+
+
+def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject:
+    """A checkpoint of this workspace, a model's or an adapter's folder, or a name on the hub."""
+    from coevo_core.models.hardware import choose_device, choose_precision
+
+    if name and (name in ("base", "best", "latest") or name.isdecimal()):
+        workspace.enter()
+        results = Results(Pipeline(Params.read()))
+        if name != "base" or results.last >= 0:
+            round, base = results.round_called(name), read_base(BASE_MODEL.path(0))
+            weights = read_weights(WEIGHTS["solver"].path(round)) if round else base_weights(base)
+            return Subject(base, weights, round)
+        name = None
+    model, adapter = recipe.settings.model, None
+    if name:
+        folder = Path(source := workspace.rebased(name, origin))
+        revision = None
+        if (config := folder / "adapter_config.json").is_file():
+            source, revision, adapter = *_adapters_base(config), lora_weights(folder)
+        model = model.model_copy(update={"name": source, "revision": revision})
+    device = choose_device(recipe.settings.compute.device)
+    base = pin(model, choose_precision(model.precision, device))
+    return Subject(base, adapter or base_weights(base))
+
+
+@contextmanager
+def players(
+    recipe: Recipe[Any], base: BaseModel, weights: Mapping[str, Weights], asked: Sequence[str]
+) -> Iterator[dict[str, Player]]:
+    from tasks.players import assemble
+
+    keep_freed_memory()
+    with TemporaryDirectory() as scratch:
+        yield assemble(recipe, base, weights, Path(scratch), asked)[0]
+
+
+def _adapters_base(config: Path) -> tuple[str, str | None]:
+    try:
+        values = json.loads(config.read_bytes())
+        return values["base_model_name_or_path"] + "", values.get("revision")
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{config} does not name its base model") from None

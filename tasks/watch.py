@@ -1,0 +1,49 @@
+"""Looks for signs of collapse in the round that has just been scored."""
+
+from coevo_core.progress import log
+from tasks.files import ALARMS, ATTEMPTS, CURRICULUM, HEALTH, MARKS, QUESTIONS, SCORES, STEPS, VOTES
+from tasks.stage import Job, Stage
+
+ALL_QUESTIONS = (QUESTIONS.earlier, QUESTIONS)
+ALL_STEPS = (*(steps.earlier for steps in STEPS.values()), *STEPS.values())
+
+
+def watch(job: Job) -> None:
+    from coevo_core.evaluation.alarms import raise_alarms
+    from coevo_core.evaluation.health import measure_health
+
+    steps = job.read(*ALL_STEPS)
+    health = measure_health(
+        job.round,
+        job.read(*ALL_QUESTIONS),
+        job.read(ATTEMPTS),
+        job.read(VOTES),
+        job.read(CURRICULUM),
+        steps,
+        job.read(MARKS.previous),  # the previous round's solver cast this round's votes
+    )
+    first, *_ = *job.read(HEALTH.earlier), health
+    alarms = raise_alarms(health, first, steps, job.read(SCORES))
+    job.write(HEALTH, [health])
+    job.write(ALARMS, alarms)
+    for alarm in alarms:
+        log.warning(f"{alarm.name}: {alarm.message}")
+
+
+WATCH = Stage(
+    name="watch",
+    version=1,
+    run=watch,
+    params=(),
+    inputs=(
+        *ALL_QUESTIONS,
+        ATTEMPTS,
+        VOTES,
+        CURRICULUM,
+        *ALL_STEPS,
+        MARKS.previous,
+        SCORES,
+        HEALTH.earlier,
+    ),
+    outputs=(HEALTH, ALARMS),
+)
