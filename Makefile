@@ -5,6 +5,8 @@ EXTRAS ?= dev
 # vLLM sets the versions of PyTorch and of much else itself.
 TESTED := $(if $(findstring vllm,$(EXTRAS)),,--constraint constraints.txt)
 INSTALLED := .venv/installed-$(EXTRAS)
+# The tests mostly wait on imports, so two single-threaded processes are quickest.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo lint test test-all
 
@@ -28,7 +30,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-all: lint
-	$(BIN)/pytest -m 'not gpu'
+	$(PYTEST) -m 'not gpu'

@@ -1,5 +1,6 @@
 """The rounds of a workspace that are finished under its present settings."""
 
+import hashlib
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,7 +61,7 @@ class Results:
         """`base`, `latest`, `best` or a number."""
         if self.last < 0:
             raise InputError(
-                f"no round is finished with the settings in {PARAMS}; `coevo run` first"
+                f"no round is finished with the present {PARAMS} and data; `coevo run` first"
             )
         rounds = {"base": 0, "latest": self.last, "best": best_round(self.scores)}
         rounds |= {str(round): round for round in range(self.last + 1)}
@@ -95,9 +96,18 @@ def last_finished(pipeline: Pipeline) -> int:
         if (
             entry.get("cmd") != node.command
             or entry.get("params", {}).get(PARAMS.name, {}) != pipeline.params.written(node.params)
-            or any(made.get(dep["path"], dep["md5"]) != dep["md5"] for dep in entry["deps"])
+            or any(_has_changed(dep, made) for dep in entry["deps"])
             or not all(path.exists() for path in node.outs)
         ):
             return node.round - 1
         made |= {out["path"]: out["md5"] for out in entry["outs"]}
     return pipeline.settings.rounds
+
+
+def _has_changed(dep: dict[str, str], made: dict[str, str]) -> bool:
+    """A user's file that is absent, as after a `dvc pull` elsewhere, outdates nothing."""
+    if dep["path"] in made:
+        return made[dep["path"]] != dep["md5"]
+    if (path := Path(dep["path"])).is_file():
+        return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() != dep["md5"]
+    return False

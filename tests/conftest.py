@@ -1,3 +1,4 @@
+import json
 import logging
 import os
 
@@ -58,3 +59,8 @@ def cli(capsys):
         return result
 
     return call
+
+
+@pytest.fixture
+def select(cli):
+    return lambda sql: json.loads(cli("query", sql, "--format", "json").stdout)

@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from coevo_core.config.schema import Compute, Model, Prompts, Role, Tuning
 from coevo_core.config.validation import validate
 from coevo_core.hashing import digest_files
@@ -19,8 +21,14 @@ from coevo_core.records import Attempt
 from coevo_core.sampling.cast import Cast
 from coevo_core.sampling.player import Player
 from coevo_core.sampling.protocol import Completion
+from flows import staleness
+from flows.cli import main
+from flows.pipeline import Pipeline
+from flows.workspace import Params
 
 BIN = Path(sys.executable).parent
+SHARED = Path(__file__).parents[2] / "shared/data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no public data beside the checkout")
 TINY_RUN = (
     "model.precision=float32",
     "compute.device=cpu",
@@ -46,6 +54,18 @@ def init_arguments(folder, model, *assignments):
         "smoke",
         *sets(f"model.name={model}", *TINY_RUN, *assignments),
     ]
+
+
+def change(*assignments):
+    Pipeline(Params.read(assignments)).save()
+
+
+def run_here():
+    """Runs what is stale in this process, as DVC would but without MLflow."""
+    for node in Pipeline(Params.read()).nodes:
+        if node.stage.name != "track" and not staleness.bring_up_to_date(node):
+            assert main(node.arguments) == 0
+            staleness.record(node)
 
 
 def shell(program, *arguments, cwd, code=0, env=None):
@@ -117,7 +137,9 @@ class ScriptedSampler:
 
     def sample(self, role, requests, decoding, on_progress):
         self.requests += requests
-        return [[self._completion(request) for _ in range(request.samples)] for request in requests]
+        return [
+            [self._completion(request) for _ in range(request.completions)] for request in requests
+        ]
 
     def _completion(self, request):
         tokens = self.prompter.encode_text(next(self.texts))

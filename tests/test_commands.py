@@ -45,6 +45,7 @@ def test_every_preset_can_be_planned_offline(tmp_path, preset):
         "filter",
         "train_solver",
         "evaluate",
+        "watch",
     ]
 
 
@@ -80,10 +81,11 @@ def test_init_leaves_a_folder_in_use_alone(cli):
 
 
 @pytest.mark.parametrize(
-    "command", [["plan"], ["run"], ["ui"], ["query", "select 1"], ["stage", "solve", "--round", 1]]
+    "command",
+    ["plan", "run", "ui", "query SQL", "stage solve --round 1", "report", "eval --model best"],
 )
 def test_a_folder_that_is_no_workspace(cli, command):
-    assert "is not in a coevo workspace" in cli(*command, code=2).stderr
+    assert "is not in a coevo workspace" in cli(*command.split(), code=2).stderr
     assert not list(Path().iterdir())
 
 
@@ -146,7 +148,7 @@ def test_a_query_spans_rounds_from_any_subfolder(cli, workspace):
 def test_a_table_with_no_files_yet_is_empty(cli, workspace):
     assert cli("query", "select role, loss from steps", "--format", "csv").stdout == "role,loss\r\n"
     assert "loss" in cli("query", "select role, loss from steps").stdout
-    assert len(json.loads(cli("query", "show tables", "--format", "json").stdout)) == 7
+    assert len(json.loads(cli("query", "show tables", "--format", "json").stdout)) == 14
 
 
 def test_json_holds_any_result(cli, workspace):

@@ -117,6 +117,9 @@ def test_vllm_samples_vary_stop_and_report_progress(serve):
         assert "e" not in cast.prompter.decode(completion.tokens[:-1])
     sampler.sample("solver", [Request(PROMPT, 3, 2, 0)] * 2, Decoding(), ended.append)
     assert sum(ended) == 6
+    requests = [Request(PROMPT, samples, 8, samples, greedy=True) for samples in (0, 2)]
+    (alone,), (first, *others) = sampler.sample("solver", requests, Decoding(2), ended.append)
+    assert alone.tokens == first.tokens != others[0].tokens
 
 
 @pytest.mark.parametrize("method", ["lora", "full"])

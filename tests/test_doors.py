@@ -20,7 +20,17 @@ from flows.tracking import safe_name
 from flows.workspace import PARAMS, Params
 from tasks import catalog
 
-ROUND = ["train_challenger", "generate", "solve", "verify", "filter", "train_solver", "evaluate"]
+ROUND = [
+    "train_challenger",
+    "generate",
+    "solve",
+    "verify",
+    "filter",
+    "train_solver",
+    "evaluate",
+    "watch",
+]
+START = ["load_data", "pin_model", "evaluate"]
 NAME = "it's a run"
 
 
@@ -65,7 +75,7 @@ def finished(tmp_path_factory, playing_model):
         (folder / "flows").mkdir()
         for shadow in ("tasks.py", "flows/__init__.py"):
             (folder / shadow).write_text("raise SystemExit('shadowed')")
-        assert go(door, folder) == ["pin_model_0", "evaluate_0", *in_round(1)]
+        assert sorted(go(door, folder)) == sorted([*in_round(0, START), *in_round(1)])
     return folders
 
 
@@ -129,7 +139,7 @@ def test_the_tables_have_the_promised_columns(finished):
     )
     (row,) = query(finished["prefect"], f"select {counts}")
     assert row["attempts"] == 6 * row["votes"] > 0
-    assert (row["questions"], row["curriculum"], row["steps"], row["evals"]) == (16, 16, 2, 8)
+    assert (row["questions"], row["curriculum"], row["steps"], row["evals"]) == (16, 16, 2, 24)
 
 
 @pytest.mark.parametrize("door", ["prefect", "dvc"])
@@ -179,7 +189,7 @@ def test_a_new_band_reruns_from_the_filter_and_the_old_one_comes_back_from_the_c
 
 
 def test_a_new_evaluation_setting_trains_nothing(copy):
-    assert go("dvc", copy("prefect"), "eval.limit=2") == ["evaluate_0", "evaluate_1"]
+    assert go("dvc", copy("prefect"), "eval.limit=2") == ["evaluate_0", "evaluate_1", "watch_1"]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +202,8 @@ def test_a_new_evaluation_setting_trains_nothing(copy):
         ("generate.questions=20", in_round(1, ROUND[1:])),
         ("train_solver.kl=0.5", in_round(1, ROUND[5:])),
         ("seed=1", in_round(1)),
+        ("control=format_only", in_round(1)),
+        ("early_stop.alarms=one_label", []),
         ("model.precision=bfloat16", ["pin_model_0", "evaluate_0", *in_round(1)]),
     ],
 )
@@ -295,7 +307,7 @@ def test_a_killed_run_leaves_no_process_and_no_lock(copy):
             return True
 
     wait_until(lambda: all(map(gone, family)), seconds=30)
-    assert go("dvc", folder) == ["evaluate_0", "evaluate_1"]
+    assert go("dvc", folder) == ["evaluate_0", "evaluate_1", "watch_1"]
 
 
 def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):

@@ -1,12 +1,19 @@
 import re
+from pathlib import Path
 
 import pytest
 
+from coevo_core.config.evaluation import Evaluation
+from coevo_core.datasets.catalog import BENCHMARKS
+from coevo_core.datasets.held_out import load_held_out, overlapping, question_sets
+from coevo_core.datasets.sources import sample
 from coevo_core.datasets.word_problems import NAMES, word_problems
-from coevo_core.evaluation.intervals import paired_interval, verdict
+from coevo_core.errors import InputError
+from coevo_core.recipes.catalog import preset_values
 from coevo_core.recipes.maths_prompts import EXAMPLES
 
 TEST, VALIDATION = word_problems("test"), word_problems("validation")
+FERRY = TEST[0].question
 
 # Each story's answer, worked from the numbers in the order that its text gives them.
 SOLUTIONS = {
@@ -44,10 +51,6 @@ def test_no_problem_repeats_within_or_across_splits_under_any_name():
     assert len(problems) == len({item.id for item in TEST + VALIDATION}) == 800
 
 
-def test_a_prefix_is_balanced_over_the_grades():
-    assert [item.id[-1] for item in TEST[:8]] == list("12341234")
-
-
 def test_no_three_words_in_a_row_come_from_the_worked_examples():
     def phrases(texts):
         sentences = [re.findall("[a-z]+", text.lower()) for text in texts]
@@ -57,19 +60,46 @@ def test_no_three_words_in_a_row_come_from_the_worked_examples():
     assert not shown & phrases(item.question for item in TEST + VALIDATION)
 
 
+def test_a_limit_takes_the_same_spread_of_questions_every_time():
+    few, more = sample(TEST, 40), sample(TEST, 80)
+    assert set(few) < set(more)
+    assert set(sample(TEST[::-1], 40)) == set(few)
+    assert {item.id[-1] for item in few} == set("1234")
+
+
 @pytest.mark.parametrize(
-    ("gained", "lost", "items", "expected"),
+    ("written", "overlaps"),
     [
-        (2, 0, 30, "inconclusive"),
-        (0, 0, 64, "inconclusive"),
-        (20, 3, 200, "better"),
-        (3, 20, 200, "worse"),
+        (FERRY, True),
+        ("  " + FERRY.upper().replace(" ", "\n"), True),
+        (FERRY.replace(" ", ""), True),
+        (f"Here is a puzzle. {FERRY} Explain your steps.", True),
+        (FERRY.replace("now", "at present"), True),
+        ("what is 2+2", True),
+        ("What is 2 + 3?", False),
+        ("A bus had 4 riders and 3 got off. How many passengers is it carrying now?", False),
     ],
 )
-def test_noise_is_not_sold_as_gain(gained, lost, items, expected):
-    assert verdict(*paired_interval(gained, lost, items)) == expected
+def test_a_copy_of_a_held_out_question_is_recognised(written, overlaps):
+    assert bool(overlapping([written], [FERRY, "What is 2 + 2?"])) == overlaps
 
 
-def test_an_interval_worked_by_hand():
-    # 2.5 up and 0.5 down of 32: 0.0625 +- 1.96 * sqrt(3 - 4/32) / 32
-    assert paired_interval(2, 0, 30) == pytest.approx((-0.04135, 0.16635), abs=1e-5)
+def test_validation_gives_way_to_the_test_sets(caplog):
+    Path("test.csv").write_text("question,answer\nWhat is 1+1?,2\n")
+    Path("tune.csv").write_text("question,answer\nwhat is 1 + 1?,2\nWhat is 1+2?,3\n")
+    rows = load_held_out(Evaluation(datasets=["test.csv"], validation=["tune.csv"]))
+    assert [(row.split, row.answer) for row in rows] == [("test", "2"), ("validation", "3")]
+    assert "1 of 2 questions are also in eval.datasets" in caplog.text
+    with pytest.raises(InputError, match=r"every question of test\.csv"):
+        load_held_out(Evaluation(datasets=["tune.csv"], validation=["test.csv"]))
+
+
+def test_files_of_one_name_stay_apart():
+    sets = question_sets(Evaluation(datasets=["a/x.csv", "y.jsonl.gz"], validation=["b/x.csv"]))
+    assert [one.name for one in sets] == ["a/x.csv", "y", "b/x.csv"]
+
+
+@pytest.mark.parametrize("preset", ["gpu", "paper"])
+def test_large_presets_validate_on_maths_training_problems(preset):
+    (name,) = preset_values("r_zero", preset)["eval"]["validation"]
+    assert BENCHMARKS[name].hub.endswith("MATH-lighteval:default:train")

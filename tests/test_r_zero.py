@@ -7,6 +7,7 @@ from coevo_core.checking.vote import vote
 from coevo_core.config.schema import Training
 from coevo_core.recipes.catalog import preset_values
 from coevo_core.records import Decision, Question, Vote
+from coevo_core.sampling.player import Reply
 from coevo_core.training.episodes import advantages
 from tasks.train import deal
 
@@ -96,6 +97,7 @@ def test_every_question_gets_a_decision_with_its_reason():
 
 def test_a_question_that_splits_the_vote_gets_the_highest_advantage(random_model):
     cast = make_cast(random_model)
+    cast.prompter.context = None
     batch = {"prompts": 1, "samples": 4, "prompts_per_update": 1}
     recipe = r_zero(train_challenger=batch, vote={"samples": 4})
     written = [
@@ -137,3 +139,18 @@ def test_batches_are_full_and_use_the_questions_evenly(kept, batches, seed):
     assert [len(batch) for batch in dealt] == [4] * batches
     uses = [sum(batch.count(task) for batch in dealt) for task in range(kept)]
     assert max(uses) - min(uses) <= 1
+
+
+@pytest.mark.parametrize("style", ["paper", "examples"])
+def test_a_topic_and_examples_steer_the_challenger_and_a_copy_of_one_is_dropped(
+    random_model, style
+):
+    example = "How many moles are in\n36 g of water?"
+    steering = {"topic": "chemistry", "examples": [example]}
+    recipe, cast = r_zero(challenger=steering, prompts={"style": style}), make_cast(random_model)
+    shown = " ".join(cast.prompter.render(recipe.challenger_prompt()).split())
+    assert "about chemistry" in shown and "How many moles are in 36 g of water?" in shown
+    assert "math" not in shown
+    copy = Reply((), text=f"<question>{example}</question>\\boxed{{2}}")
+    (read,) = recipe.read_questions(make_player(cast, None), [copy])
+    assert read.problem == "copied_from_prompt"

@@ -1,14 +1,15 @@
 import pytest
 import torch
-from helpers import make_cast
+from helpers import make_cast, make_player
 from tiny import save_random_model
 from transformers import AutoModelForCausalLM, GenerationConfig
 
 from coevo_core.errors import InputError
 from coevo_core.models.hardware import choose_device, choose_precision
+from coevo_core.prompting import Blank, Prompt
 from coevo_core.sampling import cast as casting
 from coevo_core.sampling.decoding import draw
-from coevo_core.sampling.protocol import Decoding, Request
+from coevo_core.sampling.protocol import GREEDY, Decoding, Request
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 
 START = tuple(range(10, 30))
@@ -53,6 +54,21 @@ def test_greedy_replies_equal_those_of_generate(random_model):
     for prompt, (completion,) in zip(PROMPTS, groups, strict=True):
         expected = model.generate(torch.tensor([prompt]), max_new_tokens=12, do_sample=False)
         assert completion.tokens == expected[0, len(prompt) :].tolist()
+
+
+def test_a_greedy_reply_beside_the_samples_changes_neither(random_model):
+    cast = make_cast(random_model)
+    player = make_player(cast, TransformersSampler(cast), max_tokens=12)
+    prompts = [Prompt("", text, form=(Blank("A", ("e", "a")), Blank("B"))) for text in "xyz"]
+
+    def texts(*arguments, **options):
+        return [[r.text for r in group] for group in player.reply(*arguments, 0, **options)]
+
+    both = texts(prompts, 3, Decoding(), greedy=True)
+    assert [group[:1] for group in both] == texts(prompts, 1, GREEDY)
+    assert [len(set(group)) for group in both] == [4] * 3
+    plain = [Prompt("", "x")]
+    assert texts(plain, 3, Decoding(), greedy=True)[0][1:] == texts(plain, 3, Decoding())[0]
 
 
 @pytest.mark.parametrize("model_type", ["llama", "gemma3_text"])

@@ -29,7 +29,7 @@ def rendered(preset):
 def test_a_preset_is_written_short_and_commented_and_reads_back(preset):
     text = rendered(preset)
     assert settings_of(text) == configure(preset_values("r_zero", preset)).settings
-    assert len(text.splitlines()) < 60
+    assert len(text.splitlines()) < 70
     assert all("  # " in line for line in text.splitlines())
 
 
@@ -41,7 +41,7 @@ def test_the_checkout_holds_the_demo():
 def test_the_settings_page_names_every_key():
     page = (CHECKOUT / "docs/settings.md").read_text().split("## Keys")[1].split("## ")[0]
     keys = {re.sub(r"^train_\w+", "train_ROLE", key) for key, _, _ in leaves(RZeroSettings())}
-    keys = {re.sub(r"^(challenger|solver)\.", "ROLE.", key) for key in keys}
+    keys = {re.sub(r"^(challenger|solver)\.(?=max|stop)", "ROLE.", key) for key in keys}
     assert set(re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE)) == keys
 
 
@@ -77,6 +77,13 @@ def test_a_partly_written_section_keeps_its_own_defaults():
         ("recipe: json:loads", "not a complete subclass of Recipe"),
         ("eval: {datasets: [word_problem]}", "Did you mean 'word_problems'?"),
         ("eval: {validation: [word_problems]}", "may appear only once"),
+        ("eval: {datasets: [r_zero], validation: [gsm8k]}", "'gsm8k' may appear only once"),
+        ("eval: {samples: 5, metric: pass@8}", "pass@8 needs 8 samples, and samples is 5"),
+        ("eval: {metric: best}", "'best' is not accuracy"),
+        ("eval: {datasets: [r_zero], metric: pass@1}", "answers most sets greedily"),
+        ("eval: {validation: []}\nearly_stop: {patience: 1}", "eval.validation is empty"),
+        ("early_stop: {alarms: [fire]}", "'repetition'"),
+        ("control: random", "'random_reward'"),
         ("prompts: {format: template}", "set both"),
         ("prompts: {format: template, template: '{% for'}", "line 1 of the template"),
         ("format: 2", "reads format 1, not 2"),

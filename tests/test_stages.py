@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from helpers import init_arguments
+from helpers import change, init_arguments
 from tiny import save_playing_model
 
 from coevo_core.records import Vote
@@ -32,15 +32,6 @@ def play(cli):
                 cli(*node.arguments)
 
     return play
-
-
-@pytest.fixture
-def select(cli):
-    return lambda sql: json.loads(cli("query", sql, "--format", "json").stdout)
-
-
-def change(*assignments):
-    Pipeline(Params.read(assignments)).save()
 
 
 def card(round, role):
@@ -164,17 +155,18 @@ def test_a_stage_cannot_read_a_setting_that_it_does_not_declare():
 
 def test_light_stages_never_import_torch(cli, play, playing_model):
     cli(*init_arguments("w", playing_model))
-    play(until="verify_1")
-    light = [node.arguments for node in Pipeline(Params.read()).nodes if not node.stage.accelerator]
+    play()
+    nodes = [node for node in Pipeline(Params.read()).nodes if node.stage.name != "track"]
+    light = [node.arguments for node in nodes if not node.stage.accelerator]
     script = (
         "import sys; from flows.cli import main\n"
-        f"codes = [main(arguments) for arguments in {light[:-1]}]\n"
+        f"codes = [main(arguments) for arguments in {light}]\n"
         "print(codes, [name for name in ('torch', 'prefect') if name in sys.modules])"
     )
     result = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, env=os.environ
     )
-    assert result.stdout == "[0, 0, 0, 0] []\n", result.stderr
+    assert result.stdout == "[0, 0, 0, 0, 0] []\n", result.stderr
 
 
 def test_records_come_back_as_they_were_written():

@@ -20,8 +20,6 @@ from coevo_core.records import Eval, HeldOut, Mark, Protocol
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 
-GREEDY = Decoding(temperature=0)
-
 
 @dataclass(frozen=True)
 class Exam:
@@ -66,12 +64,8 @@ class Exam:
             )
         seed = derive_seed(self.protocol.questions)
         decoding = decoding or Decoding(self.recipe.settings.eval.temperature)
-        replies = dict(zip(asked, solver.reply(list(asked.values()), 1, GREEDY, seed), strict=True))
-        if self.set.samples:
-            groups = solver.reply(list(asked.values()), self.set.samples, decoding, seed)
-            replies = {
-                item: replies[item] + group for item, group in zip(asked, groups, strict=True)
-            }
+        groups = solver.reply([*asked.values()], self.set.samples, decoding, seed, greedy=True)
+        replies = dict(zip(asked, groups, strict=True))
         unanswered = [Reply((), truncated=True)] * (1 + self.set.samples)
         return [
             self._graded(item, reply, number, solver.weights)

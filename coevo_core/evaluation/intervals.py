@@ -11,6 +11,7 @@ Z_95 = 1.959964
 # Made-up questions keep a handful of results from looking certain: (how many, sum, sum of squares).
 AGRESTI_COULL = (4, 2, 2)  # two right and two wrong
 AGRESTI_MIN = (2, 0, 1)  # half a question in each of a pair's four outcomes
+FEWEST_MOVED = 6  # fewer questions all move one way by chance more than 5% of the time
 
 
 class Stratum(NamedTuple):
@@ -34,7 +35,10 @@ def level(strata: Sequence[Stratum]) -> Estimate:
 
 def change(after: Sequence[Stratum], before: Sequence[Stratum]) -> Estimate:
     """Paired by question. Each side may have its own number of seeds."""
-    value, low, high = _estimate(_differences(after, before), [after, before], AGRESTI_MIN)
+    differences = _differences(after, before)
+    value, low, high = _estimate(differences, [after, before], AGRESTI_MIN)
+    if sum(map(np.count_nonzero, differences)) < FEWEST_MOVED:
+        low, high = min(low, 0.0), max(high, 0.0)
     return Estimate(value, max(low, -1.0), min(high, 1.0))
 
 

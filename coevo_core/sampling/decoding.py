@@ -9,7 +9,7 @@ from torch import Tensor
 from coevo_core.models.loading import LanguageModel
 from coevo_core.prompting import Prompter
 from coevo_core.sampling.batches import start_batch
-from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
 
 Fork = tuple[int, int]  # a place in the batch, and a token that follows it
 
@@ -39,8 +39,8 @@ class _Row:
     """One sample being written. It has its own random stream, so its neighbours do not matter."""
 
     def __init__(self, request: Request, sample: int) -> None:
-        self.request = request
-        self.random = np.random.default_rng([request.seed, sample])
+        self.request, self.greedy = request, sample < 0
+        self.random = np.random.default_rng([request.seed, max(sample, 0)])
         self.tokens: list[int] = []
         self.logprobs: list[float] = []
         self.stopped = False
@@ -67,7 +67,7 @@ def decode(
     on_progress: OnProgress,
 ) -> list[list[Completion]]:
     """Samples all the requests together. Samples share a place in the batch until they differ."""
-    groups = [[_Row(request, sample) for sample in range(request.samples)] for request in requests]
+    groups = [[_Row(r, sample) for sample in range(-r.greedy, r.samples)] for r in requests]
     rows = [row for group in groups for row in group]
     prompts = {prompt: n for n, prompt in enumerate(dict.fromkeys(r.prompt for r in requests))}
     places = [prompts[row.request.prompt] for row in rows]
@@ -75,6 +75,10 @@ def decode(
     while True:
         uniforms = torch.tensor([row.random.random(dtype=np.float32) for row in rows])
         tokens, logprobs = draw(logits[places], uniforms.to(logits.device), decoding)
+        if greedy := [number for number, row in enumerate(rows) if row.greedy]:
+            tokens[greedy], logprobs[greedy] = draw(
+                logits[[places[n] for n in greedy]], uniforms, GREEDY
+            )
         for row, token, logprob in zip(rows, tokens.tolist(), logprobs.tolist(), strict=True):
             row.append(token, logprob, prompter)
         taken = [
@@ -102,10 +106,10 @@ def _seated(taken: Sequence[Fork]) -> dict[Fork, int]:
 
 
 def in_batches(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:
-    """Runs of whole requests with at most `size` samples; a larger request goes alone."""
+    """Runs of whole requests with at most `size` completions; a larger request goes alone."""
     batch: list[Request] = []
     for request in requests:
-        if batch and sum(other.samples for other in batch) + request.samples > size:
+        if batch and sum(other.completions for other in batch) + request.completions > size:
             yield batch
             batch = []
         batch.append(request)

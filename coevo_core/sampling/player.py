@@ -32,31 +32,42 @@ class Player:
     prompter: Prompter
 
     def reply(
-        self, prompts: Sequence[Prompt], samples: int, decoding: Decoding, seed: int
+        self,
+        prompts: Sequence[Prompt],
+        samples: int,
+        decoding: Decoding,
+        seed: int,
+        greedy: bool = False,
     ) -> list[list[Reply]]:
-        """A group of replies to each prompt. The prompts share one form."""
+        """A group of replies to each prompt, after a greedy one if asked. They share one form."""
         if not prompts:
             return []
         first, *later = prompts[0].form
         empty = [Reply(tuple(self.prompter.encode(prompt))) for prompt in prompts]
-        replies = self._fill(first, empty, samples, decoding, seed)
+        replies = self._fill(first, [(draft, samples, greedy) for draft in empty], decoding, seed)
+        size = greedy + samples
         for turn, blank in enumerate(later):
             replies = [self._cut_if_spent(reply) for reply in replies]
-            open_ = [index for index, reply in enumerate(replies) if not reply.ended]
+            open_ = {
+                index: (reply, 0, True) if greedy and index % size == 0 else (reply, 1, False)
+                for index, reply in enumerate(replies)
+                if not reply.ended
+            }
             filled = self._fill(
-                blank, [replies[i] for i in open_], 1, decoding, derive_seed(seed, "blank", turn)
+                blank, [*open_.values()], decoding, derive_seed(seed, "blank", turn)
             )
             for index, reply in zip(open_, filled, strict=True):
                 replies[index] = reply
-        return [replies[start : start + samples] for start in range(0, len(replies), samples)]
+        return [replies[start : start + size] for start in range(0, len(replies), size)]
 
     def _cut_if_spent(self, reply: Reply) -> Reply:
         spent = not reply.ended and sum(reply.sampled) >= self.settings.max_tokens
         return replace(reply, ended=True, truncated=True) if spent else reply
 
     def _fill(
-        self, blank: Blank, drafts: list[Reply], samples: int, decoding: Decoding, seed: int
+        self, blank: Blank, drafts: list[tuple[Reply, int, bool]], decoding: Decoding, seed: int
     ) -> list[Reply]:
+        """Each draft comes with its number of samples, and whether it goes on greedily too."""
         lead = tuple(self.prompter.encode_text(blank.lead))
         stop = (*self.settings.stop, *self.prompter.stop)
         requests = [
@@ -66,14 +77,15 @@ class Player:
                 max_tokens=self._room(draft, lead),
                 seed=derive_seed(seed, index),
                 stop=stop + blank.ends,
+                greedy=greedy,
             )
-            for index, draft in enumerate(drafts)
+            for index, (draft, samples, greedy) in enumerate(drafts)
         ]
-        progress = Progress(len(requests) * samples, f"{self.role} samples")
+        progress = Progress(sum(r.completions for r in requests), f"{self.role} samples")
         groups = self.sampler.sample(self.role, requests, decoding, progress.advance)
         return [
             self._extend(draft, blank, lead, completion, stop)
-            for draft, group in zip(drafts, groups, strict=True)
+            for (draft, _, _), group in zip(drafts, groups, strict=True)
             for completion in group
         ]
 

@@ -16,13 +16,23 @@ class Decoding:
     top_k: int = 0
 
 
+GREEDY = Decoding(temperature=0)
+
+
 @dataclass(frozen=True)
 class Request:
+    """With `greedy`, a greedy completion comes before the samples, and shares their work."""
+
     prompt: tuple[int, ...]
     samples: int
     max_tokens: int
     seed: int
     stop: tuple[str, ...] = ()
+    greedy: bool = False
+
+    @property
+    def completions(self) -> int:
+        return self.greedy + self.samples
 
 
 @dataclass(frozen=True)

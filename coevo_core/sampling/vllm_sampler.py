@@ -20,7 +20,7 @@ from coevo_core.errors import RunError
 from coevo_core.models.loading import TRAINED_ADAPTER, LanguageModel, backbone_source, save_trainee
 from coevo_core.models.weights import Weights
 from coevo_core.sampling.cast import Cast
-from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
 
 # vLLM reads these on import. A forked engine cannot use CUDA once the trainer has.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
@@ -59,13 +59,22 @@ class VllmSampler:
     ) -> list[list[Completion]]:
         if not requests:
             return []
+        parts = [
+            (number, samples, how)
+            for number, request in enumerate(requests)
+            for samples, how in ((int(request.greedy), GREEDY), (request.samples, decoding))
+            if samples
+        ]
         outputs = self._engines[role].generate(
-            [{"prompt_token_ids": list(request.prompt)} for request in requests],
-            [self._parameters(request, decoding) for request in requests],
+            [{"prompt_token_ids": list(requests[number].prompt)} for number, _, _ in parts],
+            [self._parameters(requests[number], samples, how) for number, samples, how in parts],
             lora_request=self._adapters.get(role),
             use_tqdm=partial(_SilentBar, on_progress=on_progress),
         )
-        return [[_completion(sample) for sample in output.outputs] for output in outputs]
+        groups: list[list[Completion]] = [[] for _ in requests]
+        for (number, _, _), output in zip(parts, outputs, strict=True):
+            groups[number] += map(_completion, output.outputs)
+        return groups
 
     def sync(self) -> None:
         role = self._cast.trained
@@ -136,9 +145,9 @@ class VllmSampler:
             return trainee.peft_config[TRAINED_ADAPTER].r
         return PeftConfig.from_pretrained(weights.folder).r if weights.kind == "lora" else None
 
-    def _parameters(self, request: Request, decoding: Decoding) -> SamplingParams:
+    def _parameters(self, request: Request, samples: int, decoding: Decoding) -> SamplingParams:
         return SamplingParams(
-            n=request.samples,
+            n=samples,
             seed=request.seed,  # vLLM adds each sample's index
             max_tokens=request.max_tokens,
             temperature=decoding.temperature,

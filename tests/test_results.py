@@ -1,0 +1,242 @@
+"""Controls, `compare`, `eval`, `probe`, `audit` and `report`, on real runs of a tiny model."""
+
+import csv
+import io
+import json
+import os
+import shutil
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+from helpers import change, init_arguments, outputs, run_here, sets, shell
+from mlflow import MlflowClient
+from playwright.sync_api import sync_playwright
+from safetensors.torch import load_file
+
+from coevo_core.records import Attempt, Decision
+from flows.cli import main
+from flows.servers import tracking_uri
+from tasks.parquet import read_rows, write_rows
+
+MINE = "question,answer\n" + "".join(f"What is {n} plus 10?,{1 + n % 2}\n" for n in range(12))
+OWN_DATA = ("eval.datasets=../mine.csv", "eval.validation=word_problems_validation")
+VARIANTS = {"seed1": "seed=1", "random": "control=random_reward"}
+HOSTILE = (
+    "</summary><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
+)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, playing_model):
+    parent = tmp_path_factory.mktemp("runs")
+    (parent / "mine.csv").write_text(MINE)
+    with chdir(parent):
+        assert main(init_arguments("seed0", playing_model, "eval.samples=4", "eval.limit=8")) == 0
+        change(*OWN_DATA)
+        run_here()
+        for name, assignment in VARIANTS.items():
+            os.chdir(shutil.copytree(parent / "seed0", parent / name))
+            change(assignment)
+            run_here()
+    return parent
+
+
+@pytest.fixture(autouse=True)
+def runs(finished, isolated, tmp_path):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    os.chdir("seed0")
+
+
+@pytest.fixture
+def rows(cli):
+    return lambda *arguments: json.loads(cli(*arguments, "--format", "json").stdout)
+
+
+def test_random_rewards_replace_the_solvers_and_change_nothing_else(select):
+    sql = "select text, reward, parts from rollouts where role = 'solver'"
+    real, before = select(sql), outputs(Path())
+    os.chdir("../random")
+    control, after = select(sql), outputs(Path())
+    assert [(r["text"], r["parts"]["method"]) for r in control] == [
+        (r["text"], r["reward"]) for r in real
+    ]
+    assert [r["reward"] for r in control] != [r["reward"] for r in real]
+    assert {r["reward"] for r in control} == {0, 1}
+    assert before["rounds/1/curriculum.parquet"] == after["rounds/1/curriculum.parquet"]
+
+
+def test_format_only_pays_for_any_box(select):
+    change("control=format_only")
+    run_here()
+    paid = select("select reward, parts from rollouts where role = 'solver'")
+    assert all(row["reward"] == row["parts"]["format"] for row in paid)
+    assert any(row["reward"] > row["parts"]["match"] for row in paid)
+
+
+def test_a_frozen_challenger_plays_as_much_and_stays_the_base_model(select):
+    def moved(role):
+        tensors = load_file(f"rounds/1/{role}/adapter_model.safetensors")
+        return any(tensor.any() for name, tensor in tensors.items() if "lora_B" in name)
+
+    played = select("select text from rollouts where role = 'challenger'")
+    assert moved("challenger")
+    change("control=frozen_challenger")
+    run_here()
+    assert (moved("challenger"), moved("solver")) == (False, True)
+    assert select("select text from rollouts where role = 'challenger'") == played
+
+
+def test_compare_pools_seeds_and_sets_them_against_the_base_and_the_control(rows, select):
+    scores = {}
+    for name in ("seed0", "seed1", "random"):
+        os.chdir(f"../{name}")
+        sql = "select score from scores where dataset = 'mine' and metric = 'pass@1' and round = 1"
+        scores[name] = select(f"{sql} and grading = 'strict'")[0]["score"]
+    os.chdir("..")
+    table = [
+        row
+        for row in rows("compare", "seed0", "random", "seed1", "--all-metrics")
+        if (row["dataset"], row["metric"], row["grading"]) == ("mine", "pass@1", "strict")
+    ]
+    assert [(row["arm"], row["against"], row["seeds"]) for row in table] == [
+        ("control=none", "base model", 2),
+        ("control=random_reward", "base model", 1),
+        ("control=none", "control=random_reward", 1),
+    ]
+    pooled = fmean([scores["seed0"], scores["seed1"]])
+    assert table[2]["score"] == pytest.approx(pooled)
+    assert table[2]["change"] == pytest.approx(pooled - scores["random"])
+
+
+def test_compare_refuses_what_is_not_comparable(cli):
+    def refusal(other):
+        return cli("compare", "../seed1", other, code=2).stderr
+
+    assert "one run counted twice" in refusal("../seed1")
+    assert "not a coevo workspace" in refusal("..")
+    change("solver.max_tokens=12", "rounds=0")
+    assert "no round is finished" in refusal(".")
+    run_here()
+    assert "the max_tokens of mine (16 and 12)" in refusal(".")
+
+
+def test_editing_a_data_file_makes_its_stages_stale_and_keeps_its_questions_out(cli, rows, select):
+    (kept, *_) = select("select question_id, text from curriculum where kept")
+    Path("../mine.csv").write_text(f"{MINE}{kept['text'].replace(' ', '  ').upper()},1\n")
+    assert [row["stage"] for row in rows("plan")][:2] == ["load_data", "evaluate"]
+    assert "no round is finished" in cli("report", code=2).stderr
+    run_here()
+    dropped = select("select question_id from curriculum where reason = 'held_out' and not kept")
+    assert {"question_id": kept["question_id"]} in dropped
+
+
+def test_a_broken_data_file_stops_a_run_before_it_starts(cli):
+    Path("../mine.csv").write_text(MINE + "no answer,\n")
+    before = outputs(Path())
+    assert "mine.csv: line 14" in cli("run", code=2).stderr
+    assert outputs(Path()) == before
+
+
+@pytest.mark.slow
+def test_an_alarm_stops_the_run_through_either_door(cli, select):
+    assert "one_label" in {row["name"] for row in select("from alarms")}
+    run = shell("coevo", "run", *sets("rounds=3", "early_stop.alarms=one_label"), cwd=".")
+    assert "stopped early after round 1, by the alarm one_label" in run.stderr
+    assert "stopped early" in shell("dvc", "repro", cwd=".", code=255).stderr
+    assert not Path("rounds/2").exists()
+
+
+def test_eval_gives_a_checkpoint_the_scores_of_its_stage(rows, select):
+    assert rows("eval", "--model", "latest") == select("from scores where round = 1")
+    assert rows("eval", "--model", "base") == select("from scores where round = 0")
+
+
+def test_eval_scores_a_folder_on_a_file_outside_any_workspace(cli, rows):
+    os.chdir("..")
+    arguments = ("--preset", "smoke", "--data", "mine.csv", "--replies", "replies.jsonl")
+    scores = rows("eval", "--model", "seed0/rounds/1/solver", *arguments)
+    assert {(row["dataset"], row["items"]) for row in scores} == {("mine", 12)}
+    assert all(row["verdict"] for row in scores)
+    assert len(Path("replies.jsonl").read_text().splitlines()) == 2 * 12 * 3
+    assert "name a new file" in cli("eval", "--model", "x", *arguments, code=2).stderr
+
+
+def test_probe_measures_without_writing_anything(cli, rows):
+    before = outputs(Path()), Path("params.yaml").read_text()
+    found = {row["measure"]: row for row in rows("probe", "--questions", 16, *sets("seed=3"))}
+    assert 0 < found["usable questions"]["value"] <= found["well-formed questions"]["value"]
+    assert found["accuracy of the majority of 6"]["value"] < 0.3  # it knows no arithmetic
+    assert found["band_low"]["value"] is None
+    assert found["run_seconds"]["value"] > 0
+    assert "labels would mislead" in cli("probe", "--questions", 4).stderr
+    assert (outputs(Path()), Path("params.yaml").read_text()) == before
+
+
+def test_an_audit_sheet_goes_out_blind_and_comes_back_counted(cli, rows, select):
+    header, *sheet = csv.reader(
+        io.StringIO(cli("audit", "--questions", 3, "--format", "csv").stdout)
+    )
+    assert [answer for _, _, answer in sheet] == [""] * 3
+    labels = {row["question_id"]: row["label"] for row in select("from curriculum")}
+    for row, answer in zip(sheet, (f"{labels[sheet[0][0]]}.0", "999", "none"), strict=True):
+        row[2] = answer
+    with Path("sheet.csv").open("w") as file:
+        csv.writer(file).writerows([header, *sheet])
+    (audit,) = rows("audit", "--labels", "sheet.csv")
+    assert (audit["audited"], audit["agreed"], audit["found no answer"]) == (3, 1, 1)
+    Path("sheet.csv").write_text(f"id,question,answer\n{sheet[0][0]},Another question?,1\n")
+    assert "not one that this run kept" in cli("audit", "--labels", "sheet.csv", code=2).stderr
+
+
+def test_a_model_audits_kept_questions(rows, select, playing_model):
+    (audit,) = rows("audit", "--model", playing_model, "--questions", 4)
+    stored = select("select answer = label as same from audits")
+    assert (audit["audited"], audit["agreed"]) == (4, sum(row["same"] for row in stored))
+
+
+def test_the_report_names_a_missing_control_and_is_logged(cli):
+    cli("report")
+    assert "No control run is compared" in Path("report.html").read_text()
+    cli("report", "--against", "../seed1", "../random")
+    page = Path("report.html").read_text()
+    assert "No control run" not in page and "control=random_reward" in page
+    client = MlflowClient(tracking_uri())
+    (run,) = client.search_runs(["1"], "params.recipe = 'r_zero'")
+    assert Path(client.download_artifacts(run.info.run_id, "report.html")).read_text() == page
+
+
+def test_the_base_model_alone_has_a_report(cli):
+    change("rounds=0")
+    cli("report")
+    assert "Verdict: no verdict yet" in Path("report.html").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+def test_the_report_works_offline_in_a_browser_and_model_text_stays_text(cli, select):
+    for name, record in (("curriculum", Decision), ("attempts", Attempt)):
+        path = Path(f"rounds/1/{name}.parquet")
+        written = [replace(row, text=row.text + HOSTILE) for row in read_rows(path, record)]
+        path.unlink()
+        write_rows(path, record, written, {})
+    address = Path(cli("report").stdout.strip()).as_uri()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(address)
+        assert page.locator("h2").first.inner_text() == "Verdict: inconclusive"
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
+        page.select_option("[name=reason]", "kept")
+        shown = page.locator(".question:visible")
+        assert shown.count() == len(select("from curriculum where kept")) < 16
+        shown.first.locator("summary").click()
+        assert [HOSTILE in text for text in page.locator(".attempt:visible").all_inner_texts()] == [
+            True
+        ] * 6
+        page.fill("[name=words]", "no question says this")
+        assert shown.count() == 0
+        assert (page.title(), requests, errors) == ("seed0: inconclusive", [address], [])
