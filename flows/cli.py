@@ -1,5 +1,6 @@
 """The command line. Commands import their libraries as they run, so that `--help` is instant."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(parser().parse_args(argv))
     prepare_process()
     log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # in any locale
 
     try:
         module = import_module(f"flows.commands.{options.pop('module')}")

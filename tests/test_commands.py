@@ -13,6 +13,7 @@ import pytest
 from helpers import init_arguments, shell
 
 from coevo_core.config.presets import PRESETS
+from coevo_core.recipes.r_zero import RZero
 from coevo_core.records import Vote
 from flows.workspace import PARAMS, only_writer
 from tasks.parquet import write_rows
@@ -37,16 +38,7 @@ def test_every_preset_can_be_planned_offline(tmp_path, preset):
     shell("coevo", "init", "w", "--preset", preset, cwd=tmp_path, env=offline)
     plan = shell("coevo", "plan", "--format", "json", cwd=tmp_path / "w", env=offline)
     stages = [row["stage"] for row in json.loads(plan.stdout) if row["round"] == 1]
-    assert stages == [
-        "train_challenger",
-        "generate",
-        "solve",
-        "verify",
-        "filter",
-        "train_solver",
-        "evaluate",
-        "watch",
-    ]
+    assert stages == list(RZero.stages)
 
 
 def test_an_unknown_model_leaves_nothing_behind(tmp_path):

@@ -11,7 +11,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import SHARED, needs_shared
+from helpers import SHARED, needs_shared, shell
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -170,6 +170,14 @@ def test_a_broken_file_names_its_line_and_cause(data, name, content, message):
     error = data(name, content, code=2)
     assert error.startswith(f"error: {name}: ")
     assert message in error
+
+
+def test_output_is_utf_8_in_any_locale():
+    Path("q.jsonl").write_text(JSONL)
+    assert (
+        "café"
+        in shell("coevo", "data", "q.jsonl", cwd=".", env={"PYTHONIOENCODING": "ascii"}).stdout
+    )
 
 
 def test_what_is_passed_over_is_said(cli):

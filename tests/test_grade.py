@@ -25,7 +25,7 @@ def test_only_lenient_grading_reads_an_answer_with_no_box(grade):
 
 
 def test_a_row_keeps_its_other_keys_and_their_spelling(cli):
-    row = '{"n": [1.50, null], "prediction": "\\\\boxed{3/2}", "reference": 1.50'
+    row = '{"n": [{"a": 1.50, "b": null}], "prediction": "\\\\boxed{3/2}", "reference": 1.50'
     Path("rows.jsonl").write_text(row + "}\n")
     assert cli("grade", "rows.jsonl").stdout == row + ', "equal": true}\n'
 

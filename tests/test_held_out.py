@@ -56,7 +56,7 @@ def test_no_three_words_in_a_row_come_from_the_worked_examples():
         sentences = [re.findall("[a-z]+", text.lower()) for text in texts]
         return {tuple(words[i : i + 3]) for words in sentences for i in range(len(words) - 2)}
 
-    shown = phrases(question for question, _, _ in EXAMPLES)
+    shown = phrases(question for _, question, _, _ in EXAMPLES)
     assert not shown & phrases(item.question for item in TEST + VALIDATION)
 
 

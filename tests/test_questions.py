@@ -54,7 +54,7 @@ def test_running_out_of_tokens_is_its_own_reason():
 
 
 def test_a_worked_example_is_not_a_new_question():
-    assert parse(tagged(EXAMPLES[0][0]), style="examples").problem == "copied_from_prompt"
+    assert parse(tagged(EXAMPLES[0][1]), style="examples").problem == "copied_from_prompt"
 
 
 @given(st.lists(st.sampled_from(["<question>", "</question>", "\\boxed{", "}", "7", " a b c "])))

@@ -5,10 +5,12 @@ Cheap rules come first, and only algebra reaches SymPy. docs/grading.md states t
 
 import re
 import time
+from decimal import Decimal
 from functools import lru_cache
 
 from coevo_core.checking.answers import MAX_ANSWER_LENGTH
 from coevo_core.checking.notation import (
+    MIN_ROUNDED_PLACES,
     chosen_letter,
     exact_value,
     normalise,
@@ -22,6 +24,7 @@ VERSION = 1  # raise it, with the stages that grade, when any verdict changes
 
 # As algebra, "on" would equal "no", and 4:30 would equal 2:15.
 _NOT_ALGEBRA = re.compile(r"[^\W\d_]{2,}(?:[ ,'-]+[^\W\d_]+)*|\d+:\d\d|[^\W\d_]")
+_UNROUNDED = re.compile(rf"-?\d+(?:\.\d{{1,{MIN_ROUNDED_PLACES - 1}}})?")
 _checker = SymbolicChecker()
 
 
@@ -29,6 +32,8 @@ def same_answer(first: str, second: str) -> bool | None:
     """Symmetric. None means the comparison ran out of time: unequal, and worth counting."""
     if max(len(first), len(second)) > MAX_ANSWER_LENGTH:
         return first.split() == second.split()
+    if _UNROUNDED.fullmatch(first) and _UNROUNDED.fullmatch(second):
+        return Decimal(first) == Decimal(second)
     return _same_normalised(*sorted((normalise(first), normalise(second))))
 
 

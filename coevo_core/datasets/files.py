@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from coevo_core.datasets.columns import Names
+from coevo_core.datasets.columns import Names, is_header
 from coevo_core.datasets.grids import Warn, delimited_rows, workbook_rows
-from coevo_core.datasets.json_rows import json_rows, unwrapped
+from coevo_core.datasets.json_rows import json_rows
 from coevo_core.datasets.rows import MAX_BYTES, Row, check_size, limited
 from coevo_core.errors import InputError
 from coevo_core.text import decode
@@ -42,9 +42,7 @@ def read_file(path: Path, names: Names, warn: Warn) -> list[Row]:
     text = decode(raw)
     if not (_JSON_START.match(text) or {".json", ".jsonl"} & set(path.suffixes)):
         return limited(delimited_rows(text, names, warn))
-    rows = limited(json_rows(text))
-    inner = unwrapped(rows[0].values) if len(rows) == 1 else None
-    return rows if inner is None else limited(inner)
+    return json_rows(text, lambda keys: is_header(keys, names))
 
 
 def _parquet_rows(raw: bytes) -> Iterator[Row]:

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from coevo_core.datasets.rows import Row
+from coevo_core.datasets.rows import Row, limited
 from coevo_core.errors import InputError
 
 MAX_DEPTH = 32
@@ -16,7 +16,14 @@ class Number(str):
     """A JSON number, as it was written."""
 
 
-def json_rows(text: str) -> Iterator[Row]:
+def json_rows(text: str, is_row: Callable[[Collection[str]], bool]) -> list[Row]:
+    """`is_row` tells by its keys whether a file's only object is a row, or holds the rows."""
+    rows = limited(_values(text))
+    inner = _unwrapped(rows[0].values, is_row) if len(rows) == 1 else None
+    return rows if inner is None else limited(inner)
+
+
+def _values(text: str) -> Iterator[Row]:
     decoder = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=_object)
     position, counted, line = 0, 0, 1
     while start := _VALUE_START.search(text, position):
@@ -35,9 +42,11 @@ def json_rows(text: str) -> Iterator[Row]:
         yield Row(f"line {line}", value)
 
 
-def unwrapped(document: Any) -> list[Row] | None:
+def _unwrapped(document: Any, is_row: Callable[[Collection[str]], bool]) -> list[Row] | None:
     """The rows in a file that is one array, one object around an array, or an object of objects."""
     if isinstance(document, dict):
+        if is_row(document) and not _objects(list(document.values())):
+            return None
         lists = [rows for rows in document.values() if isinstance(rows, list) and _objects(rows)]
         if len(lists) > 1:
             raise InputError("it holds several lists of rows; save the one you want on its own")

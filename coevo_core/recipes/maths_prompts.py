@@ -5,25 +5,34 @@ from collections.abc import Sequence
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.prompting import Blank, Prompt
 
-# A question, its working and its answer. Small models imitate what they cannot be told.
+# A topic, a question, its working and its answer. Small models imitate what they cannot be told,
+# so each step gives its reason first: a bare "He starts with 9 + 14" gets copied into any story.
 EXAMPLES = (
     (
+        "toy cars",
+        "Lee owns 23 toy cars and loses 6. How many cars does he have?",
+        "He loses 6, so he has 23 - 6 = 17.",
+        "17",
+    ),
+    (
+        "shopping",
         "Mia buys 4 pens at $3 each and pays with $20. What is her change?",
-        "The pens cost 4 * 3 = 12. Her change is 20 - 12 = 8.",
+        "Each pen is 3, so they cost 4 * 3 = 12. She pays 20, so her change is 20 - 12 = 8.",
         "8",
     ),
     (
-        "Sam shares 18 sweets equally between 3 friends. How many does each get?",
-        "Each friend gets 18 / 3 = 6.",
-        "6",
+        "reading",
+        "Ana read 14 pages yesterday and 9 today. How many pages did she read?",
+        "We need the total, so she read 14 + 9 = 23.",
+        "23",
     ),
     (
-        "Lee has 9 red cars and 14 blue cars, and loses 6. How many cars does he have?",
-        "He starts with 9 + 14 = 23. Then he has 23 - 6 = 17.",
-        "17",
+        "sharing",
+        "Sam shares 18 sweets equally between 3 friends. How many does each get?",
+        "They are shared equally, so each gets 18 / 3 = 6.",
+        "6",
     ),
 )
-EXAMPLE_TOPICS = ("shopping", "sharing", "toy cars")
 LAYOUT = (
     "Reply with the problem and its answer and nothing else, laid out like this:\n\n"
     f"{OPEN}\nthe complete statement of the problem\n{CLOSE}\n\n\\boxed{{its final answer}}"
@@ -38,7 +47,7 @@ def challenger_prompt(style: str, topic: str | None = None, examples: Sequence[s
 def _by_examples(topic: str | None, examples: Sequence[str]) -> Prompt:
     system = "You write short maths word problems that have one number as their answer."
     request = "Write a new maths word problem"
-    shown = [(about, q, a) for about, (q, _, a) in zip(EXAMPLE_TOPICS, EXAMPLES, strict=True)]
+    shown = [(about, question, answer) for about, question, _, answer in EXAMPLES]
     if examples:
         system = "You write short questions that are all of one kind."
         request = "Write another question of the same kind"
@@ -78,7 +87,7 @@ def _by_instructions(topic: str | None, examples: Sequence[str]) -> Prompt:
 def solver_prompt(style: str, question: str) -> Prompt:
     examples = tuple(
         (shown, f"{working} The answer is \\boxed{{{answer}}}.")
-        for shown, working, answer in EXAMPLES
+        for _, shown, working, answer in EXAMPLES
     )
     return Prompt(
         system="Work through the problem one step at a time, and end with the answer in \\boxed{}.",

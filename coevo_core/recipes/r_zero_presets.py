@@ -26,11 +26,12 @@ _SMALL: Values = {
 _EASY_QUESTIONS: Values = {
     "topic": "easy sums for young children",
     "examples": [
-        "A baker made 64 rolls and sold 27 of them. How many rolls are left?",
-        "A shop has 7 shelves with 12 jars on each shelf. How many jars are there?",
-        "Nina climbed 135 steps and then 48 more. How many steps did she climb?",
+        "Omar bought 5 red kites and 3 blue kites at 4 dollars each. How much did he spend?",
         "56 pupils form 8 equal teams. How many pupils are in each team?",
-        "Omar had 30 stamps. He gave away 9 and was given 16. How many stamps does he have now?",
+        "A farm has 46 hens and 38 ducks. How many birds does it have?",
+        "A shop has 7 shelves with 12 jars on each shelf. How many jars are there?",
+        "Nina climbed 135 steps and Paul climbed 48. How many more steps did Nina climb?",
+        "A baker made 64 rolls and sold 27 of them. How many rolls are left?",
     ],
 }
 
@@ -58,9 +59,9 @@ PRESETS: dict[str, Values] = {
         {
             "challenger": {**_EASY_QUESTIONS, "max_tokens": 48},
             "train_challenger": {"prompts": 2, "prompts_per_update": 1, "kl": 0.0},
-            "generate": {"questions": 192},
+            "generate": {"questions": 144, "temperature": 0.7},
             # Cool votes that nearly all agree are mostly right, and warm rollouts still differ.
-            "vote": {"samples": 4, "temperature": 0.6},
+            "vote": {"samples": 4, "temperature": 0.7},
             "filter": {"low": 0.75, "high": 1.0, "drop_duplicates": True},
             "train_solver": {
                 "batches": 4,

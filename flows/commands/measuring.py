@@ -49,6 +49,10 @@ def eval(
     held_out = load_held_out(recipe.settings.eval)
     found = subject.find_subject(model, recipe, origin)
     papers = exams(type(recipe)(recipe.settings, found.round), held_out)
+    log.info(
+        f"{recipe.settings.prompts.style} prompts, and replies of up to "
+        f"{recipe.settings.solver.max_tokens:,} tokens; --preset or --set changes that"
+    )
     weights = {"solver": found.weights}
     if found.weights.kind != "base":
         weights["base_solver"] = base_weights(found.base)

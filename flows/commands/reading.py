@@ -12,12 +12,13 @@ from coevo_core.checking.questions import gist
 from coevo_core.datasets.files import read_bytes
 from coevo_core.datasets.items import reference
 from coevo_core.datasets.json_rows import Number, json_rows
-from coevo_core.datasets.rows import MAX_BYTES, Row, check_size, limited
+from coevo_core.datasets.rows import MAX_BYTES, Row, check_size
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError, blaming
 from coevo_core.progress import log
 from coevo_core.text import decode
 
+_KEYS = {"prediction", "reference"}
 # JSON allows these in a string, and many readers of JSON Lines split on them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
@@ -26,7 +27,7 @@ def grade(file: str, lenient: bool) -> None:
     with blaming(file):
         raw = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else read_bytes(Path(file))
         check_size(len(raw))
-        rows = [(row.values, *_pair(row)) for row in limited(json_rows(decode(raw)))]
+        rows = [(row.values, *_pair(row)) for row in json_rows(decode(raw), _KEYS.issubset)]
         if not rows:
             raise InputError("it has no rows")
     read_answer = final_answer if lenient else last_box
@@ -34,7 +35,7 @@ def grade(file: str, lenient: bool) -> None:
     for values, prediction, truth in rows:
         answer = read_answer(prediction)
         verdicts[verdict := answer is not None and same_answer(answer, truth)] += 1
-        print(_json({**values, "equal": bool(verdict)}))
+        sys.stdout.write(_json({**values, "equal": bool(verdict)}) + "\n")
     log.info(f"{verdicts[True]:,} of {len(rows):,} equal")
     if verdicts[None]:
         log.warning(f"{verdicts[None]} comparisons timed out and count as unequal")
@@ -50,7 +51,7 @@ def data(source: str, **columns: str | None) -> None:
 
 def _pair(row: Row) -> tuple[str, str]:
     try:
-        if not isinstance(row.values, dict) or {"prediction", "reference"} - row.values.keys():
+        if not isinstance(row.values, dict) or _KEYS - row.values.keys():
             raise InputError("expected an object with the keys 'prediction' and 'reference'")
         if not isinstance(prediction := row.values["prediction"], str | None):
             raise InputError("'prediction' should be the text of a reply")

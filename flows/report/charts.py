@@ -63,8 +63,9 @@ def agreement(counts: Sequence[Row], samples: int) -> str:
         panel.set(
             title=f"round {round}", xlabel="agreement", xlim=(-0.5 / samples, 1 + 0.5 / samples)
         )
+        panel.set_xticks([0, 0.5, 1])
         panel.xaxis.set_major_formatter(PercentFormatter(1))
-        panel.yaxis.set_major_locator(MaxNLocator(integer=True))
+        panel.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     panels[0].set_ylabel("questions")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
     return _embedded(figure)
