@@ -29,8 +29,8 @@ def rendered(preset):
 def test_a_preset_is_written_short_and_commented_and_reads_back(preset):
     text = rendered(preset)
     assert settings_of(text) == configure(preset_values("r_zero", preset)).settings
-    assert len(text.splitlines()) < 70
-    assert all("  # " in line for line in text.splitlines())
+    assert len(text.splitlines()) < 75
+    assert all("  # " in line or line.startswith("  - ") for line in text.splitlines())
 
 
 def test_the_checkout_holds_the_demo():

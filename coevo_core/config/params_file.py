@@ -22,6 +22,7 @@ MAX_BYTES = 100_000
 MAX_DEPTH = 8
 MAX_ALIASES = 16
 COMMENT_COLUMN = 32
+LONGEST_LIST = 80  # characters; a longer one has an item to a line
 
 _BARE = re.compile(r"[A-Za-z][\w/.-]*", re.ASCII)
 
@@ -134,8 +135,11 @@ def _lines(section: BaseModel, defaults: BaseModel, indent: str) -> list[str]:
             if inner := _lines(value, default, f"{indent}  "):
                 lines += [_commented(f"{indent}{name}:", field.description), *inner]
         elif value != default or field.json_schema_extra != {"shown": False}:
-            line = f"{indent}{name}: {_scalar(value)}"
+            line, items = f"{indent}{name}: {_scalar(value)}", []
+            if isinstance(value, list) and len(line) > LONGEST_LIST:
+                line, items = f"{indent}{name}:", value
             lines.append(_commented(line, field.description))
+            lines += [f"{indent}- {_scalar(item)}" for item in items]
     return lines
 
 

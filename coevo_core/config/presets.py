@@ -20,7 +20,7 @@ PRESETS: dict[str, Values] = {
     "demo": {
         **_SMALL,
         "rounds": 2,
-        "eval": {"limit": 64, "validation": [], "samples": 0},
+        "eval": {"limit": 48, "validation": [], "samples": 2, "metric": "pass@1"},
     },
     "learn": {
         **_SMALL,

@@ -50,8 +50,14 @@ PRESETS: dict[str, Values] = {
         {
             # On a CPU, one larger batch with two updates is much quicker than two batches.
             "train_challenger": {"prompts": 2, "samples": 6, "prompts_per_update": 1},
-            "train_solver": {"prompts": 6, "prompts_per_update": 3},
-            "filter": {"drop_duplicates": True},
+            "generate": {"questions": 32, "temperature": 0.7},
+            "filter": {"low": 0.5, "high": 1.0, "drop_duplicates": True},
+            "train_solver": {
+                "prompts": 6,
+                "prompts_per_update": 2,
+                "learning_rate": 3e-4,
+                "temperature": 0.8,
+            },
         },
     ),
     "learn": merge(
@@ -60,16 +66,16 @@ PRESETS: dict[str, Values] = {
             "challenger": {**_EASY_QUESTIONS, "max_tokens": 48},
             "train_challenger": {"prompts": 2, "prompts_per_update": 1, "kl": 0.0},
             "generate": {"questions": 144, "temperature": 0.7},
-            # Cool votes that nearly all agree are mostly right, and warm rollouts still differ.
             "vote": {"samples": 4, "temperature": 0.7},
             "filter": {"low": 0.75, "high": 1.0, "drop_duplicates": True},
             "train_solver": {
                 "batches": 4,
                 "prompts": 16,
                 "prompts_per_update": 2,
-                "learning_rate": 3e-4,
+                "learning_rate": 5e-4,
                 "kl": 0.0,
-                "temperature": 1.0,
+                # Hot rollouts fail by chance, so the reward sharpens even where a label is wrong.
+                "temperature": 1.4,
             },
         },
     ),
