@@ -19,12 +19,12 @@ solver:                         # The role that answers them.
 train_challenger:               # GRPO against the frozen solver's votes.
   batches: 1                    # batches of rollouts per round
   prompts: 2                    # per batch
-  samples: 6                    # replies per prompt: the GRPO group
+  samples: 4                    # replies per prompt: the GRPO group
   prompts_per_update: 1         # per optimiser step; null is the whole batch
   learning_rate: 0.0001         # constant, for AdamW
   temperature: 0.8              # of the rollouts
 generate:                       # The trained challenger writes the round's questions.
-  questions: 32                 # written per round
+  questions: 24                 # written per round
   temperature: 0.7              # of the challenger
 vote:                           # The solver's commonest answer becomes the label.
   samples: 6                    # solver replies per question
@@ -32,7 +32,7 @@ vote:                           # The solver's commonest answer becomes the labe
   max_abstentions: 0.5          # a vote with a larger share of non-answers is void
 train_solver:                   # GRPO on the kept questions and their labels.
   batches: 1                    # batches of rollouts per round
-  prompts: 6                    # per batch
+  prompts: 4                    # per batch
   samples: 8                    # replies per prompt: the GRPO group
   prompts_per_update: 2         # per optimiser step; null is the whole batch
   learning_rate: 0.0003         # constant, for AdamW
@@ -47,7 +47,7 @@ filter:                         # The solver trains on questions with agreement 
 eval:                           # Held-out questions, scored after every round.
   datasets: [word_problems]     # test sets: built-in names, files or hub names
   validation: []                # sets to tune settings and choose `best` on
-  limit: 48                     # questions per set; null is all
+  limit: 32                     # questions per set; null is all
   samples: 2                    # sampled replies per question, beside the greedy one
   metric: "pass@1"              # the headline: accuracy, greedy, pass@K or majority
 compute:                        # How the work is done. A change here reruns nothing.

@@ -20,7 +20,7 @@ PRESETS: dict[str, Values] = {
     "demo": {
         **_SMALL,
         "rounds": 2,
-        "eval": {"limit": 48, "validation": [], "samples": 2, "metric": "pass@1"},
+        "eval": {"limit": 32, "validation": [], "samples": 2, "metric": "pass@1"},
     },
     "learn": {
         **_SMALL,

@@ -49,11 +49,11 @@ PRESETS: dict[str, Values] = {
         _SMALL,
         {
             # On a CPU, one larger batch with two updates is much quicker than two batches.
-            "train_challenger": {"prompts": 2, "samples": 6, "prompts_per_update": 1},
-            "generate": {"questions": 32, "temperature": 0.7},
+            "train_challenger": {"prompts": 2, "samples": 4, "prompts_per_update": 1},
+            "generate": {"temperature": 0.7},
             "filter": {"low": 0.5, "high": 1.0, "drop_duplicates": True},
             "train_solver": {
-                "prompts": 6,
+                "prompts": 4,
                 "prompts_per_update": 2,
                 "learning_rate": 3e-4,
                 "temperature": 0.8,
