@@ -154,7 +154,12 @@ def _preset(command: ArgumentParser) -> None:
 def _columns(command: ArgumentParser) -> None:
     for role in ("question", "answer", "id", "choices"):
         command.add_argument(
-            f"--{role}-column", dest=role, metavar="NAME", help="if it has no common name"
+            f"--{role}-column",
+            dest=role,
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="if it has no common name",
         )
 
 

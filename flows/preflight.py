@@ -6,17 +6,18 @@ from coevo_core.config.evaluation import Evaluation
 from coevo_core.config.presets import PRESETS
 from coevo_core.datasets.catalog import BUILT_IN
 from coevo_core.datasets.sources import load_items
-from coevo_core.models.source import ModelNotFound
+from coevo_core.models.source import BaseModel, ModelNotFound
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.lengths import PLACEHOLDER, check_prompts
 
 
-def check(recipe: Recipe[Any], revision: str | None = None) -> Prompter:
-    """At the pinned `revision`, if there is one yet."""
+def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
+    """With the settings' model, until one is pinned."""
     model = recipe.settings.model
-    prompter = Prompter(model.name, revision or model.revision, recipe.settings.prompts)
+    source = (pinned.name, pinned.hub_revision) if pinned else (model.name, model.revision)
+    prompter = Prompter(*source, recipe.settings.prompts)
     check_prompts(recipe, prompter)
     return prompter
 

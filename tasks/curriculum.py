@@ -58,7 +58,7 @@ def _log_counts(outcomes: Iterable[str]) -> None:
 
 GENERATE = Stage(
     name="generate",
-    version=1,
+    version=2,
     run=generate,
     params=("recipe", "seed", "prompts", "challenger", "generate"),
     inputs=(BASE_MODEL, WEIGHTS["challenger"]),
@@ -69,7 +69,7 @@ GENERATE = Stage(
 
 SOLVE = Stage(
     name="solve",
-    version=1,
+    version=2,
     run=solve,
     params=("recipe", "seed", "prompts", "solver", "vote"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, QUESTIONS),
@@ -79,12 +79,12 @@ SOLVE = Stage(
 )
 
 VERIFY = Stage(
-    name="verify", version=1, run=verify, params=(), inputs=(ATTEMPTS,), outputs=(VOTES,)
+    name="verify", version=2, run=verify, params=(), inputs=(ATTEMPTS,), outputs=(VOTES,)
 )
 
 FILTER = Stage(
     name="filter",
-    version=1,
+    version=2,
     run=select,
     params=("recipe", "vote", "filter"),
     inputs=(QUESTIONS, VOTES, HELD_OUT),

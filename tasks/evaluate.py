@@ -33,7 +33,7 @@ def evaluate(job: Job) -> None:
 
 EVALUATE = Stage(
     name="evaluate",
-    version=1,
+    version=2,
     run=evaluate,
     params=("recipe", "prompts", "solver", "eval"),
     inputs=(BASE_MODEL, WEIGHTS["solver"], HELD_OUT, MARKS.base, PROTOCOLS.base),

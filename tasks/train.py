@@ -115,7 +115,7 @@ _SHARED = ("recipe", "seed", "control", "tuning", "prompts", "solver", "reward")
 
 TRAIN_CHALLENGER = Stage(
     name="train_challenger",
-    version=1,
+    version=2,
     run=train_challenger,
     params=(*_SHARED, "challenger", "vote", "train_challenger"),
     inputs=(BASE_MODEL, WEIGHTS["challenger"].previous, WEIGHTS["solver"].previous),
@@ -126,7 +126,7 @@ TRAIN_CHALLENGER = Stage(
 
 TRAIN_SOLVER = Stage(
     name="train_solver",
-    version=1,
+    version=2,
     run=train_solver,
     params=(*_SHARED, "train_solver"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, CURRICULUM),

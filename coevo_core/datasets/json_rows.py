@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from coevo_core.datasets.rows import Row, limited
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, blaming
 
 MAX_DEPTH = 32
 _VALUE_START = re.compile(r"[^\s\ufeff\x1a]")
@@ -30,15 +30,14 @@ def _values(text: str) -> Iterator[Row]:
         line += text.count("\n", counted, start.start())
         counted = start.start()
         try:
-            value, position = decoder.raw_decode(text, counted)
+            with blaming(f"line {line}"):
+                value, position = decoder.raw_decode(text, counted)
             _check_depth(value, MAX_DEPTH)
         except json.JSONDecodeError as error:
             begun = f" in the value that starts on line {line}" if error.lineno > line else ""
             raise InputError(f"line {error.lineno}: not JSON{begun}: {error.msg}") from None
         except RecursionError:
             raise InputError(f"line {line}: nested past the limit of {MAX_DEPTH} levels") from None
-        except InputError as error:
-            raise InputError(f"line {line}: {error}") from None
         yield Row(f"line {line}", value)
 
 

@@ -59,7 +59,11 @@ def verdict(estimate: Estimate) -> str:
 
 
 def share(outcomes: Sequence[bool]) -> Estimate:
-    return level([Stratum(1, np.array([outcomes], dtype=np.float64))])
+    return level(one_set(outcomes))
+
+
+def one_set(by_question: Sequence[float]) -> list[Stratum]:
+    return [Stratum(1, np.array([by_question], dtype=np.float64))]
 
 
 def _differences(after: Sequence[Stratum], before: Sequence[Stratum]) -> list[NDArray[np.float64]]:

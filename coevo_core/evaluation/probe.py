@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-import numpy as np
-
 from coevo_core.checking.vote import vote
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.exam import Exam, marks
 from coevo_core.evaluation.health import vote_outcomes
-from coevo_core.evaluation.intervals import Estimate, Stratum
+from coevo_core.evaluation.intervals import Estimate
 from coevo_core.hashing import derive_seed
 from coevo_core.sampling.player import Player
 from coevo_core.sampling.protocol import Decoding
@@ -48,16 +46,9 @@ def probe(exam: Exam, challenger: Player, solver: Player, questions: int) -> Pro
     solving = time.monotonic() - generated + examined - started
     votes = {result.question_id: result for result in map(vote, attempts)}
     strict = [mark for mark in marks(evals) if mark.grading == "strict"]
-    greedy, single, majority = (
-        [Stratum(1, np.array([values], dtype=np.float64))]
-        for values in zip(
-            *(
-                (m.greedy_correct, m.samples_correct / m.samples, m.majority_correct)
-                for m in strict
-            ),
-            strict=True,
-        )
-    )
+    greedy = intervals.one_set([mark.greedy_correct for mark in strict])
+    single = intervals.one_set([mark.samples_correct / mark.samples for mark in strict])
+    majority = intervals.one_set([mark.majority_correct for mark in strict])
     return Probe(
         greedy=intervals.level(greedy),
         single=intervals.level(single),

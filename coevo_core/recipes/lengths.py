@@ -22,7 +22,7 @@ def longest_sequence(
 ) -> int:
     """Of a prompt and its reply, for a question of the challenger's or one of those `asked`."""
     question = max([MAX_QUESTION_TOKENS, *(len(prompter.encode_text(text)) for text in asked)])
-    prompt = recipe.solver_prompt(PLACEHOLDER) if role == "solver" else recipe.challenger_prompt()
+    prompt = recipe.role_prompts(PLACEHOLDER)[role]
     longest = prompt_tokens(prompt, prompter) + question + getattr(recipe.settings, role).max_tokens
     return min(longest, prompter.context or longest)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
+from typing import NamedTuple
 
 from coevo_core.config.schema import Role
 from coevo_core.hashing import derive_seed
@@ -21,6 +23,14 @@ class Reply:
     text: str = ""
     ended: bool = False
     truncated: bool = False
+
+
+class _Draft(NamedTuple):
+    """A reply so far, and how to go on from it."""
+
+    reply: Reply
+    samples: int
+    greedy: bool
 
 
 @dataclass(frozen=True)
@@ -43,14 +53,14 @@ class Player:
         if not prompts:
             return []
         first, *later = prompts[0].form
-        empty = [Reply(tuple(self.prompter.encode(prompt))) for prompt in prompts]
-        replies = self._fill(first, [(draft, samples, greedy) for draft in empty], decoding, seed)
-        size = greedy + samples
+        empty = [_Draft(Reply(tuple(self.prompter.encode(p))), samples, greedy) for p in prompts]
+        replies = self._fill(first, empty, decoding, seed)
+        kinds = [True] * greedy + [False] * samples
         for turn, blank in enumerate(later):
             replies = [self._cut_if_spent(reply) for reply in replies]
             open_ = {
-                index: (reply, 0, True) if greedy and index % size == 0 else (reply, 1, False)
-                for index, reply in enumerate(replies)
+                index: _Draft(reply, samples=int(not is_greedy), greedy=is_greedy)
+                for index, (reply, is_greedy) in enumerate(zip(replies, cycle(kinds)))
                 if not reply.ended
             }
             filled = self._fill(
@@ -58,6 +68,7 @@ class Player:
             )
             for index, reply in zip(open_, filled, strict=True):
                 replies[index] = reply
+        size = len(kinds)
         return [replies[start : start + size] for start in range(0, len(replies), size)]
 
     def _cut_if_spent(self, reply: Reply) -> Reply:
@@ -65,9 +76,8 @@ class Player:
         return replace(reply, ended=True, truncated=True) if spent else reply
 
     def _fill(
-        self, blank: Blank, drafts: list[tuple[Reply, int, bool]], decoding: Decoding, seed: int
+        self, blank: Blank, drafts: list[_Draft], decoding: Decoding, seed: int
     ) -> list[Reply]:
-        """Each draft comes with its number of samples, and whether it goes on greedily too."""
         lead = tuple(self.prompter.encode_text(blank.lead))
         stop = (*self.settings.stop, *self.prompter.stop)
         requests = [

@@ -16,9 +16,7 @@ from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import clock, log
-from coevo_core.prompting import Prompter
-from coevo_core.recipes.lengths import check_prompts
-from flows import subject, summary, workspace
+from flows import preflight, subject, summary, workspace
 from flows.console import print_rows
 from flows.forecast import estimate_seconds
 
@@ -33,12 +31,12 @@ def eval(
     preset: str | None,
     assignments: list[str],
     format: str,
-    **columns: str | None,
+    **columns: list[str],
 ) -> None:
     if replies and ((replies := replies.resolve()).exists() or not replies.parent.is_dir()):
         raise InputError(f"--replies {replies}: name a new file in a folder that exists")
     origin = subject.enter_if_any()
-    own: Values = {"columns": {role: [name] for role, name in columns.items() if name}}
+    own: Values = {"columns": {role: names for role, names in columns.items() if names}}
     if data:
         datasets = [workspace.rebased(source, origin) for source in data]
         own |= {"datasets": datasets, "validation": []}
@@ -80,7 +78,8 @@ def probe(
     if not (preset or workspace.find_root(origin)):
         raise InputError("outside a workspace, name the run to probe, as in --preset demo")
     values = subject.settings_here(preset, assignments, origin)
-    settings: Settings = workspace.configure(values).settings
+    planned = workspace.configure(values)
+    settings: Settings = planned.settings
     # A band chosen on test questions would be tuned on them.
     labelled = {
         "validation": settings.eval.validation or ["word_problems_validation"],
@@ -91,13 +90,13 @@ def probe(
         e for e in exams(recipe, load_held_out(recipe.settings.eval)) if e.set.split == VALIDATION
     )
     found = subject.find_subject(model, recipe, origin)
-    check_prompts(recipe, Prompter(found.base.name, found.base.hub_revision, settings.prompts))
+    preflight.check(recipe, found.base)
     weights = {"challenger": base_weights(found.base), "solver": found.weights}
     with subject.players(
         recipe, found.base, weights, [item.question for item in exam.items]
     ) as players:
         result = probing.probe(exam, players["challenger"], players["solver"], questions)
-    seconds = estimate_seconds(workspace.configure(values), result.seconds_per_reply)
+    seconds = estimate_seconds(planned, result.seconds_per_reply)
     band = probing.suggest_band(result.outcomes, settings.vote.samples)
     rows = _probe_rows(result, settings.vote.samples)
     if format == "table":

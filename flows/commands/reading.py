@@ -41,8 +41,8 @@ def grade(file: str, lenient: bool) -> None:
         log.warning(f"{verdicts[None]} comparisons timed out and count as unequal")
 
 
-def data(source: str, **columns: str | None) -> None:
-    items = load_items(source, {role: [name] for role, name in columns.items() if name})
+def data(source: str, **columns: list[str]) -> None:
+    items = load_items(source, columns)
     for item in items:
         print(json.dumps(vars(item), ensure_ascii=False).translate(_LINE_BREAKS))
     repeats = len(items) - len({gist(item.question) for item in items})
@@ -50,14 +50,12 @@ def data(source: str, **columns: str | None) -> None:
 
 
 def _pair(row: Row) -> tuple[str, str]:
-    try:
+    with blaming(row.place):
         if not isinstance(row.values, dict) or _KEYS - row.values.keys():
             raise InputError("expected an object with the keys 'prediction' and 'reference'")
         if not isinstance(prediction := row.values["prediction"], str | None):
             raise InputError("'prediction' should be the text of a reply")
         return prediction or "", reference(row.values["reference"], "reference")
-    except InputError as error:
-        raise InputError(f"{row.place}: {error}") from None
 
 
 def _json(value: Any) -> str:

@@ -112,7 +112,7 @@ def stage(name: str, round: int, stamp: str | None) -> None:
         job.require_inputs()
         if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
             keep_freed_memory()
-            preflight.check(pipeline.recipe, job.base.hub_revision)
+            preflight.check(pipeline.recipe, job.base)
         job.run()
         # DVC would record the outputs as those of the new values.
         before, after = (p.written(node.stage.params) for p in (pipeline.params, Params.read()))
