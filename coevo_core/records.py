@@ -85,9 +85,9 @@ class Step:
     loss: float
     grad_norm: float
     kl: float | None
-    entropy: float
     clipped: float
     reward: float
+    entropy: float
     signal: float
     truncated: float
     sampler_gap: float

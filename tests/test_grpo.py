@@ -52,15 +52,15 @@ class Gradients(TrainerCallback):
         )
 
 
-def fixed_episodes(_):
+def fixed_episodes(_, rewards=REWARDS):
     replies = [
         Reply(PROMPTS[index // 4], tokens, tuple(SAMPLED[index]), (0.0,) * len(tokens))
         for index, tokens in enumerate(COMPLETIONS)
     ]
-    return group_relative([replies[:4], replies[4:]], [Reward(value) for value in REWARDS])
+    return group_relative([replies[:4], replies[4:]], [Reward(value) for value in rewards])
 
 
-def stock_trainer(cast, settings):
+def stock_trainer(cast, settings, rewards=REWARDS):
     """TRL as anyone would set it up, with its own rewards, advantages and log-probabilities."""
     config = GRPOConfig(
         output_dir="stock",
@@ -75,7 +75,7 @@ def stock_trainer(cast, settings):
         gradient_accumulation_steps=settings.prompts_per_update,
         num_iterations=settings.epochs,
         temperature=0.7,
-        beta=0.5,
+        beta=settings.kl,
         use_bias_correction_kl=False,
         epsilon=0.2,
         epsilon_high=0.3,
@@ -95,7 +95,7 @@ def stock_trainer(cast, settings):
     }
     return GRPOTrainer(
         cast.trainee,
-        lambda **_: REWARDS,
+        lambda **_: rewards,
         config,
         Dataset.from_dict({"prompt": ["a", "b"]}),
         processing_class=cast.prompter.tokenizer,
@@ -103,10 +103,26 @@ def stock_trainer(cast, settings):
     )
 
 
+def assert_same_gradients(ours, build_stock):
+    gradients = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRL_EXPERIMENTAL_SILENCE", "1")
+        patch.setattr(torch, "randperm", lambda n, **_: torch.arange(n))
+        for build in (lambda: ours, build_stock):
+            trainer = build()
+            trainer.add_callback(recorder := Gradients())
+            trainer.train()
+            gradients.append(recorder.steps)
+    assert len(gradients[0]) >= 2
+    for mine, stock in zip(*gradients, strict=True):
+        # TRL's advantages use another epsilon, which accounts for 2e-4.
+        assert (mine - stock).norm() <= 2e-3 * stock.norm()
+
+
 @pytest.mark.parametrize(
     ("model_type", "method", "shape", "compute"),
     [
-        ("llama", "lora", {"epochs": 2, "prompts_per_update": 2}, {"train_batch": 3}),
+        ("llama", "lora", {"epochs": 2, "prompts_per_update": 2}, {"train_batch": 2}),
         ("llama", "full", {"epochs": 2, "prompts_per_update": 2}, {}),
         ("qwen2", "full", {"epochs": 2, "prompts_per_update": 1}, {}),
         ("qwen3", "lora", {"epochs": 2, "prompts_per_update": 1}, {"gradient_checkpointing": True}),
@@ -114,10 +130,8 @@ def stock_trainer(cast, settings):
     ],
 )
 def test_gradients_equal_stock_trls_also_when_clipping_and_kl_are_active(
-    tmp_path, monkeypatch, model_type, method, shape, compute
+    tmp_path, model_type, method, shape, compute
 ):
-    monkeypatch.setenv("TRL_EXPERIMENTAL_SILENCE", "1")
-    monkeypatch.setattr(torch, "randperm", lambda n, **_: torch.arange(n))
     save_random_model(tmp_path, model_type)
     rate = {"lora": 3e-3, "full": 2e-3}[method]
     settings = Training(
@@ -132,23 +146,30 @@ def test_gradients_equal_stock_trls_also_when_clipping_and_kl_are_active(
     )
     cast = make_cast(tmp_path, method=method, **compute)
     ours = EpisodeTrainer(cast, settings, fixed_episodes, Journal(1, "solver"), Path("ours"), 0)
-    gradients = []
-    for build in (
-        lambda: ours,
-        lambda: stock_trainer(make_cast(tmp_path, method=method), settings),
-    ):
-        trainer = build()
-        trainer.add_callback(recorder := Gradients())
-        trainer.train()
-        gradients.append(recorder.steps)
-
+    assert_same_gradients(ours, lambda: stock_trainer(make_cast(tmp_path, method=method), settings))
     second = ours.state.log_history[1]
     assert second["kl"] > 1e-3
     assert max(step.get("clip_ratio/region_mean", 0) for step in ours.state.log_history[1:]) > 0
-    assert len(gradients[0]) == settings.steps_per_batch >= 2
-    for mine, stock in zip(*gradients, strict=True):
-        # TRL's advantages use another epsilon, which accounts for 2e-4.
-        assert (mine - stock).norm() < 2e-3 * stock.norm()
+
+
+@pytest.mark.parametrize("model_type", ["llama", "gemma3_text"])
+@pytest.mark.parametrize(("prompts_per_update", "rows"), [(2, [4, 4]), (1, [4, 1, 4, 1])])
+def test_a_group_with_no_advantage_is_skipped_and_the_gradients_stay(
+    tmp_path, monkeypatch, model_type, prompts_per_update, rows
+):
+    save_random_model(tmp_path, model_type)
+    shape = {"batches": 1, "prompts": 2, "samples": 4, "epochs": 2, "max_grad_norm": 1e9}
+    settings = Training(
+        **shape, prompts_per_update=prompts_per_update, temperature=0.7, kl=0, learning_rate=3e-3
+    )
+    rewards, trained = [*REWARDS[:4], *[1.0] * 4], []
+    cast, play = make_cast(tmp_path, method="lora"), partial(fixed_episodes, rewards=rewards)
+    ours = EpisodeTrainer(cast, settings, play, Journal(1, "solver"), Path("ours"), 0)
+    monkeypatch.setattr(ours, "_prepare_inputs", lambda one: trained.append(one) or one)
+    assert_same_gradients(
+        ours, lambda: stock_trainer(make_cast(tmp_path, method="lora"), settings, rewards)
+    )
+    assert [len(one["advantages"]) for one in trained] == rows
 
 
 def train_briefly(cast, folder="checkpoints", interrupt_at=None, reward=None, **changes):
@@ -240,6 +261,7 @@ def test_a_constant_reward_is_reported_as_no_learning_signal(random_model, caplo
     assert "no learning signal at solver step 1" in caplog.text
     assert journal.steps[0].signal == 0
     assert journal.steps[0].truncated > 0.8
+    assert 5 < journal.steps[0].entropy < 6.4  # nearly uniform over 600 tokens
     assert journal.steps[0].grad_norm < 1e-6
 
 
@@ -277,6 +299,8 @@ def test_roles_keep_their_own_weights_while_one_trains(random_model, tmp_path, m
     sampler = TransformersSampler(cast)
     tuned, untuned = logprobs(TransformersSampler(first), "solver"), logprobs(sampler, "base")
     assert logprobs(sampler, "solver") == logprobs(sampler, "tuned") == tuned != untuned
+    alone = TransformersSampler(make_cast(random_model, weights={"solver": saved}))
+    assert logprobs(alone, "solver") == pytest.approx(tuned, abs=1e-4)  # with its adapter merged
     journal = Journal(2, "solver")
 
     def play(batch):

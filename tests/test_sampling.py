@@ -89,12 +89,14 @@ def test_padding_and_samples_that_have_not_yet_differed_cost_nothing(random_mode
     assert embedded == [len(START), 1 + 5, 2, 2]
 
 
-def test_a_frozen_output_layer_gets_an_input_that_needs_no_copy_of_it(random_model):
-    cast, contiguous = make_cast(random_model, method="lora"), []
+@pytest.mark.parametrize("model_type", ["llama", "gemma3_text"])
+def test_a_frozen_output_layer_gets_an_input_that_needs_no_copy_of_it(tmp_path, model_type):
+    save_random_model(tmp_path, model_type)
+    cast, contiguous = make_cast(tmp_path, method="lora"), []
     head = cast.trainee.get_output_embeddings()
     head.register_forward_pre_hook(lambda _, inputs: contiguous.append(inputs[0].is_contiguous()))
     sample(cast, [Request(prompt, 2, 2, 0) for prompt in PROMPTS])
-    assert contiguous == [True] * 3
+    assert len(contiguous) >= 2 and all(contiguous)
 
 
 def test_samples_vary_by_seed_alone_whatever_the_models_file_says(tmp_path):

@@ -130,7 +130,7 @@ class Compute(Section):
         "auto", "transformers or vllm; auto is vLLM on CUDA if installed"
     )
     sample_batch: Count = setting(64, "sequences that transformers samples at once")
-    train_batch: Count = setting(8, "most episodes in one backward pass")
+    train_batch: Count = setting(8, "a backward pass holds the tokens of this many episodes")
     gradient_checkpointing: bool = setting(False, "recompute activations to save memory")
     vllm_memory: float = setting(0.3, "share of a GPU per vLLM engine beside a trainer", gt=0, lt=1)
     vllm_gpus: list[Annotated[int, Field(ge=0)]] = setting(

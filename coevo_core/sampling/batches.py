@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
-from transformers import AttentionInterface, DynamicCache
+from transformers import DynamicCache
 
-from coevo_core.models.architecture import is_plain_transformer
+from coevo_core.models.attention import hidden_states, is_plain_transformer
 from coevo_core.models.loading import LanguageModel
 
 GROWTH = 16  # tokens of room added at once; growing by one would copy the cache at every token
-SHARED_START = "coevo_shared_start"
 
 
 def start_batch(
@@ -95,21 +93,15 @@ class SharedStartBatch(Batch):
     def _forward(self, ids: Tensor, positions: Tensor) -> Tensor:
         """The tokens of all rows pass as one sequence, so that padding costs nothing."""
         fed = self._present[:, -ids.size(1) :]
-        config = self._model.config
-        config._attn_implementation = SHARED_START
-        try:
-            return self._model(
-                input_ids=ids[fed][None],
-                position_ids=positions[fed][None] + self._start_length,
-                use_cache=False,
-                logits_to_keep=fed.sum(dim=1).cumsum(dim=0) - 1,
-                batch=self,
-            ).logits[0]
-        finally:
-            config._attn_implementation = "sdpa"
+        positions = positions[fed] + self._start_length
+        hidden = hidden_states(self._model, ids[fed], positions, self._attend)
+        return self._model.get_output_embeddings()(hidden[fed.sum(dim=1).cumsum(dim=0) - 1])
 
-    def attend(self, layer: int, query: Tensor, new: Tensor, scale: float) -> Tensor:
+    def _attend(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
         """Stores the keys and values of the tokens just fed, and attends to all so far."""
+        new = torch.stack([key, value])
         rows, used = self._present.shape
         if layer == len(self._start):
             self._start.append(new.new_zeros(2, 1, new.size(2), 0, new.size(3)))
@@ -154,14 +146,3 @@ class SharedStartBatch(Batch):
         on_start, on_own = weights.split([self._start_length, own.size(3)], dim=-1)
         mixed = torch.einsum("bhgt,htd->bhgd", on_start, start[1, 0]) + on_own @ own[1]
         return mixed.reshape(query.shape)
-
-
-def _shared_start_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **options: Any
-) -> tuple[Tensor, None]:
-    query, key, value = (part[0].transpose(0, 1).to(value.dtype) for part in (query, key, value))
-    new = torch.stack([key, value])
-    return options["batch"].attend(module.layer_idx, query, new, options["scaling"])[None], None
-
-
-AttentionInterface.register(SHARED_START, _shared_start_attention)

@@ -12,6 +12,7 @@ from coevo_core.sampling.batches import start_batch
 from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
 
 Fork = tuple[int, int]  # a place in the batch, and a token that follows it
+DRAWN_AT_ONCE = 16  # rows of logits that fit a CPU's cache
 
 
 def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, Tensor]:
@@ -74,11 +75,10 @@ def decode(
     batch, logits = start_batch(model, list(prompts), len(rows))
     while True:
         uniforms = torch.tensor([row.random.random(dtype=np.float32) for row in rows])
-        tokens, logprobs = draw(logits[places], uniforms.to(logits.device), decoding)
+        tokens, logprobs = _draw_at(places, logits, uniforms.to(logits.device), decoding)
         if greedy := [number for number, row in enumerate(rows) if row.greedy]:
-            tokens[greedy], logprobs[greedy] = draw(
-                logits[[places[n] for n in greedy]], uniforms, GREEDY
-            )
+            at = [places[number] for number in greedy]
+            tokens[greedy], logprobs[greedy] = _draw_at(at, logits, uniforms, GREEDY)
         for row, token, logprob in zip(rows, tokens.tolist(), logprobs.tolist(), strict=True):
             row.append(token, logprob, prompter)
         taken = [
@@ -95,6 +95,16 @@ def decode(
         [Completion(row.tokens, row.logprobs, truncated=not row.stopped) for row in group]
         for group in groups
     ]
+
+
+def _draw_at(
+    places: list[int], logits: Tensor, uniforms: Tensor, decoding: Decoding
+) -> tuple[Tensor, Tensor]:
+    size = DRAWN_AT_ONCE if logits.is_cpu else len(places)
+    parts = [slice(start, start + size) for start in range(0, len(places), size)]
+    drawn = [draw(logits[places[part]], uniforms[part], decoding) for part in parts]
+    tokens, logprobs = map(torch.cat, zip(*drawn, strict=True))
+    return tokens, logprobs
 
 
 def _seated(taken: Sequence[Fork]) -> dict[Fork, int]:

@@ -14,13 +14,15 @@ from coevo_core.models.loading import (
 )
 from coevo_core.sampling.cast import Cast
 from coevo_core.sampling.decoding import decode, in_batches
+from coevo_core.sampling.few_rows import quick_on_few_rows
 from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request
 
 
 class TransformersSampler:
     def __init__(self, cast: Cast) -> None:
         self._cast = cast
-        self._shared = cast.trainee if isinstance(cast.trainee, PeftModel) else None
+        self._is_float32 = cast.base.precision == "float32"
+        self._shared: LanguageModel = cast.trainee if isinstance(cast.trainee, PeftModel) else None
         self._own: dict[str, LanguageModel] = {}
         self._adapters: dict[str, str] = {}
         if cast.trained and self._shared:
@@ -38,6 +40,9 @@ class TransformersSampler:
             if weights.kind == "lora":
                 self._shared = add_frozen_adapter(self._shared, role, weights)
                 self._adapters[role] = role
+        # A merged adapter costs nothing to run. In bfloat16, merging would round it away.
+        if len(cast.weights) == 1 and cast.frozen and self._adapters and self._is_float32:
+            self._shared, self._adapters = self._shared.merge_and_unload(), {}
 
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
@@ -63,6 +68,8 @@ class TransformersSampler:
                 model.set_adapter(self._adapters[role])
             elif isinstance(model, PeftModel):
                 restore.enter_context(model.disable_adapter())
-            if self._cast.base.precision == "bfloat16":
+            if self._is_float32:
+                restore.enter_context(quick_on_few_rows(model))
+            else:
                 restore.enter_context(torch.autocast(self._cast.device, torch.bfloat16))
             yield model.eval()

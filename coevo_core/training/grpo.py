@@ -1,6 +1,6 @@
 """Hands our episodes to TRL, which keeps the loss, the optimiser and the checkpoints.
 
-This is the only file that touches TRL. It overrides two private methods, and
+No other file of a run touches TRL. It overrides two private methods, and
 tests/test_grpo.py holds its gradients equal to those of the stock trainer.
 """
 
@@ -8,6 +8,7 @@ import logging
 import shutil
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,15 +22,17 @@ from trl.models.utils import disable_gradient_checkpointing
 from trl.trainer.utils import pad, use_adapter
 
 from coevo_core.config.schema import Training
-from coevo_core.models.architecture import is_plain_transformer
+from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.loading import LanguageModel, backbone_source
 from coevo_core.progress import Progress
 from coevo_core.sampling.cast import Cast
 from coevo_core.training.episodes import Episode
 from coevo_core.training.journal import Journal
+from coevo_core.training.passes import in_rows, in_trees, with_gradient
 from coevo_core.training.tree import score_as_tree
 
 Play = Callable[[int], list[Episode]]  # from a batch's number to its episodes
+Pass = dict[str, Tensor]
 PROBED_EPISODES = 2
 EXACT_SAMPLER_GAP = 1e-3  # below it, the sampler's log-probabilities spare the trainer a pass
 
@@ -50,10 +53,6 @@ def train(
 
 
 def grpo_config(cast: Cast, settings: Training, checkpoints: Path, seed: int) -> GRPOConfig:
-    update = settings.episodes_per_update
-    per_pass = max(
-        size for size in range(1, min(cast.compute.train_batch, update) + 1) if update % size == 0
-    )
     config = GRPOConfig(
         output_dir=str(checkpoints),
         seed=seed,
@@ -64,8 +63,8 @@ def grpo_config(cast: Cast, settings: Training, checkpoints: Path, seed: int) ->
         max_steps=settings.batches * settings.steps_per_batch,
         num_generations=settings.samples,
         generation_batch_size=settings.episodes_per_batch,
-        per_device_train_batch_size=per_pass,
-        gradient_accumulation_steps=update // per_pass,
+        per_device_train_batch_size=settings.episodes_per_update,
+        gradient_accumulation_steps=1,  # `training_step` splits an update into passes
         num_iterations=settings.epochs,
         temperature=settings.temperature,
         loss_type="dapo",  # a mean over tokens, whatever the size of a pass
@@ -101,7 +100,8 @@ class EpisodeTrainer(GRPOTrainer):
         seed: int,
     ) -> None:
         self._settings, self._play, self._journal = settings, play, journal
-        self._passes: deque[dict[str, Tensor]] = deque()
+        self._rows_per_pass = cast.compute.train_batch
+        self._updates: deque[list[Pass]] = deque()
         config = grpo_config(cast, settings, checkpoints, seed)
         if not isinstance(cast.trainee, PeftModel):
             # TRL loads the reference model itself, and would otherwise take the hub's newest.
@@ -117,47 +117,67 @@ class EpisodeTrainer(GRPOTrainer):
         )
         self.remove_callback(PrinterCallback)
 
-    def _prepare_inputs(self, _: object) -> dict[str, Tensor]:
-        """The next pass. TRL would shuffle the batch, and part the replies that share a prompt."""
-        if not self._passes:
+    def training_step(self, model: LanguageModel, _: object, count: object) -> Tensor:
+        if not self._updates:
             episodes = self._play(self.state.global_step // self._settings.steps_per_batch)
             checkpointing = self.args.gradient_checkpointing_kwargs
             with torch.no_grad(), disable_gradient_checkpointing(self.model, checkpointing):
-                self._passes.extend(self._as_passes(episodes) * self._settings.epochs)
-        return self._passes.popleft()
+                self._updates.extend(self._as_updates(episodes) * self._settings.epochs)
+        backward = super().training_step
+        return torch.stack([backward(model, one, count) for one in self._updates.popleft()]).sum()
 
-    def _as_passes(self, episodes: Sequence[Episode]) -> list[dict[str, Tensor]]:
+    def _prepare_inputs(self, batch: Pass) -> Pass:
+        """TRL would sample here, then shuffle, and so part the replies that share a prompt."""
+        return batch
+
+    def _as_updates(self, episodes: Sequence[Episode]) -> list[list[Pass]]:
         gaps = self._sampler_gaps(episodes[:PROBED_EPISODES])
         self._journal.add_batch(episodes, gaps)
         sampler_is_exact = all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
         sampled = sum(sum(episode.reply.sampled) for episode in episodes)
         total = self.accelerator.gather(torch.tensor(sampled, device=self.accelerator.device)).sum()
-        size, passes = self.args.per_device_train_batch_size, []
-        for start in range(0, len(episodes), size):
-            batch = self._collate(episodes[start : start + size]) | {"num_items_in_batch": total}
-            drawn_at = batch.pop("logprobs")
-            if self._settings.steps_per_batch > 1:
-                old = drawn_at if sampler_is_exact else self._logprobs(self.model, batch)
-                batch["old_per_token_logps"] = old
-            if self.beta and self.ref_model is not None:
-                batch["ref_per_token_logps"] = self._logprobs(self.ref_model, batch)
-            elif self.beta:
-                with use_adapter(self.accelerator.unwrap_model(self.model), "ref"):
-                    batch["ref_per_token_logps"] = self._logprobs(self.model, batch)
-            passes.append(batch)
-        return passes
+        split = in_trees if is_plain_transformer(self.model) else in_rows
+        return [
+            [
+                self._as_pass(part, sampler_is_exact) | {"num_items_in_batch": total}
+                for part in split(with_gradient(update, self.beta), self._rows_per_pass)
+            ]
+            for update in in_rows(episodes, self._settings.episodes_per_update)
+        ]
+
+    def _as_pass(self, episodes: Sequence[Episode], sampler_is_exact: bool) -> Pass:
+        batch = self._collate(episodes)
+        drawn_at = batch.pop("logprobs")
+
+        @cache
+        def current() -> Tensor:
+            return drawn_at if sampler_is_exact else self._logprobs(self.model, batch)
+
+        if self._settings.steps_per_batch > 1:
+            batch["old_per_token_logps"] = current()
+        if self.beta:
+            is_reference = self.state.global_step == 0  # the round's first weights
+            batch["ref_per_token_logps"] = current() if is_reference else self._reference(batch)
+        return batch
+
+    def _reference(self, batch: Pass) -> Tensor:
+        if self.ref_model is not None:
+            return self._logprobs(self.ref_model, batch)
+        with use_adapter(self.accelerator.unwrap_model(self.model), "ref"):
+            return self._logprobs(self.model, batch)
 
     def _get_per_token_logps_and_entropies(
         self, model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, **options: Any
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        if is_plain_transformer(self.model):
+        """A tree gives no entropies. No loss uses them, and the journal has its own."""
+        if is_plain_transformer(model):
             with self.accelerator.autocast():
-                width = self.model.config.hidden_size
-                if scores := score_as_tree(model, ids, mask, scored, self.temperature, width):
-                    return *scores, None
+                logprobs = score_as_tree(model, ids, mask, scored, self.temperature)
+            if logprobs is not None:
+                return logprobs, torch.zeros_like(logprobs), None
         return super()._get_per_token_logps_and_entropies(model, ids, mask, scored, **options)
 
-    def _collate(self, episodes: Sequence[Episode]) -> dict[str, Tensor]:
+    def _collate(self, episodes: Sequence[Episode]) -> Pass:
         def padded(rows: Sequence[Sequence[float]], side: str, value: int = 0) -> Tensor:
             tensors = [torch.tensor(row) for row in rows]
             return pad(tensors, value, side, self.pad_to_multiple_of).to(self.accelerator.device)
@@ -175,7 +195,7 @@ class EpisodeTrainer(GRPOTrainer):
             "advantages": torch.tensor([e.advantage for e in episodes], device=sampled.device),
         }
 
-    def _logprobs(self, model: LanguageModel, batch: dict[str, Tensor]) -> Tensor:
+    def _logprobs(self, model: LanguageModel, batch: Pass) -> Tensor:
         ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
         mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
         scored = batch["completion_ids"].size(1)

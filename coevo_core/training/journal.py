@@ -3,6 +3,7 @@
 import math
 import pickle
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from statistics import fmean
 
@@ -31,6 +32,11 @@ class Journal:
         ratio = math.exp(min(fmean(map(sum, gaps)), 100))
         self._batch = {
             "reward": fmean(episode.reward.value for episode in episodes),
+            "entropy": -fmean(
+                logprob
+                for episode in episodes
+                for logprob in compress(episode.reply.logprobs, episode.reply.sampled)
+            ),
             "signal": len(informative) / len({episode.group for episode in episodes}),
             "truncated": fmean(episode.reply.truncated for episode in episodes),
             "sampler_gap": gap,
@@ -58,7 +64,6 @@ class Journal:
             loss=metrics["loss"],
             grad_norm=metrics["grad_norm"],
             kl=metrics.get("kl"),
-            entropy=metrics["entropy"],
             clipped=metrics["clip_ratio/region_mean"],
             **self._batch,
         )

@@ -1,71 +1,109 @@
-"""Scores sequences with a shared start as one tree, so that the start is computed once.
+"""Scores sequences as one tree, so that what they share is computed once and padding never is.
 
 Each distinct prefix is one node, and a node attends only to its ancestors. The log-probabilities
 and gradients equal those of the separate sequences.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
+from coevo_core.models.attention import hidden_states
 from coevo_core.models.loading import LanguageModel
+from coevo_core.training.logprobs import token_logprobs
 
 # A token's attention costs as much as the rest of a layer when it reads this many model widths.
 ATTENTION_PARITY = 6
+MASK_COST = 2  # of attention under a mask, against the causal kernel's
+# Nodes attend in blocks, each with its own copy of its ancestors' keys.
+SMALLEST_BLOCK, BLOCKS_PER_PATH = 128, 8
 
 
 class Tree:
-    def __init__(self, sequences: Sequence[Sequence[int]]) -> None:
-        nodes: dict[tuple[int, int], int] = {}
-        self.paths: list[list[int]] = []
-        for sequence in sequences:
-            path = [-1]
-            for token in sequence[:-1]:  # nothing is predicted from the last token
-                path.append(nodes.setdefault((path[-1], token), len(nodes)))
-            self.paths.append(path[1:])
-        self.tokens = [token for _, token in nodes]
+    """Nodes are numbered depth first, so a node's descendants run from it to its `end`."""
 
-    def inputs(self, device: torch.device) -> dict[str, Tensor]:
-        size = len(self.tokens)
-        positions = torch.zeros(size, dtype=torch.long)
-        visible = torch.zeros(size, size, dtype=torch.bool)
-        for path in map(torch.tensor, self.paths):
-            positions[path] = torch.arange(len(path))
-            visible[path[:, None], path] = True
-        return {
-            "input_ids": torch.tensor([self.tokens], device=device),
-            "position_ids": positions[None].to(device),
-            # A node is numbered after its ancestors and before its descendants.
-            "attention_mask": visible.tril()[None, None].to(device),
-        }
+    def __init__(self, sequences: Sequence[Sequence[int]]) -> None:
+        self.tokens: list[int] = []
+        self.positions: list[int] = []
+        self.paths: list[list[int]] = [[] for _ in sequences]
+        self.ends = torch.zeros(sum(map(len, sequences)), dtype=torch.long)
+        previous: Sequence[int] = []
+        path: list[int] = []
+        for number, sequence in sorted(enumerate(sequences), key=lambda pair: pair[1]):
+            shared, first = shared_length(previous, sequence), len(self.tokens)
+            self.tokens += sequence[shared:]
+            self.positions += range(shared, len(sequence))
+            path = self.paths[number] = [*path[:shared], *range(first, len(self.tokens))]
+            self.ends[path] = len(self.tokens)
+            previous = sequence
+
+    def blocks(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Runs of nodes, each with all the nodes that any of them sees."""
+        size = max(SMALLEST_BLOCK, max(self.positions) // BLOCKS_PER_PATH)
+        for block in torch.arange(len(self.tokens)).split(size):
+            yield block, (self.ends[: block[-1] + 1] > block[0]).nonzero()[:, 0]
+
+    def cost(self, width: int) -> float:
+        return sum(_cost(len(block), MASK_COST * len(seen), width) for block, seen in self.blocks())
+
+
+class TreeAttention:
+    def __init__(self, tree: Tree, device: torch.device) -> None:
+        blocks = list(tree.blocks())
+        self._seen = torch.cat([seen for _, seen in blocks]).to(device)
+        self._masks = [
+            ((seen <= block[:, None]) & (block[:, None] < tree.ends[seen])).to(device)
+            for block, seen in blocks
+        ]
+        self._biases: list[Tensor] = []
+
+    def __call__(self, _: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        # The query heads that share a key head pass as more queries, so no key is repeated.
+        heads, group = key.size(1), query.size(1) // key.size(1)
+        self._biases = self._biases or [
+            torch.where(mask, 0, -torch.inf).to(query.dtype).repeat_interleave(group, dim=0)
+            for mask in self._masks
+        ]
+        queries = query.unflatten(1, (heads, group)).transpose(0, 1).flatten(1, 2)[None]
+        asking, seen = zip(*(bias.shape for bias in self._biases), strict=True)
+        keys, values = (
+            part.index_select(0, self._seen).transpose(0, 1)[None].split(seen, dim=2)
+            for part in (key, value)
+        )
+        blocks = zip(queries.split(asking, dim=2), keys, values, self._biases, strict=True)
+        mixed = torch.cat([scaled_dot_product_attention(*b, scale=scale) for b in blocks], dim=2)
+        return mixed[0].unflatten(1, (-1, group)).transpose(0, 1).flatten(1, 2)
 
 
 def score_as_tree(
-    model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, temperature: float, width: int
-) -> tuple[Tensor, Tensor] | None:
-    """Log-probabilities and entropies of the last `scored` columns, or None if a tree is no use."""
-    present = mask.bool()
-    tree = Tree([row[keep].tolist() for row, keep in zip(ids, present, strict=True)])
-    if _cost(len(tree.tokens), width) > len(ids) * _cost(ids.size(1), width):
+    model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, temperature: float
+) -> Tensor | None:
+    """The log-probabilities of the last `scored` columns, or None if a tree would cost more."""
+    present, width, (rows, columns) = mask.bool(), model.config.hidden_size, ids.shape
+    # Nothing is predicted from a sequence's last token.
+    tree = Tree([row[keep].tolist()[:-1] for row, keep in zip(ids, present, strict=True)])
+    if tree.cost(width) > _cost(rows * columns, columns / 2, width):
         return None
     targets = present[:, -scored:]
     counts = targets.sum(dim=1).tolist()
     sources = [
         node for path, n in zip(tree.paths, counts, strict=True) for node in path[len(path) - n :]
     ]
-    nodes, rows = torch.tensor(sources, device=ids.device).unique(return_inverse=True)
-    logits = model(**tree.inputs(ids.device), logits_to_keep=nodes, use_cache=False).logits[0]
-    logprobs = (logits.float() / temperature).log_softmax(dim=-1)
-    with torch.no_grad():
-        entropies = -(logprobs.exp() * logprobs).sum(dim=-1)
-    blank = logprobs.new_zeros(targets.shape)
-    return (
-        blank.masked_scatter(targets, logprobs[rows, ids[:, -scored:][targets]]),
-        blank.masked_scatter(targets, entropies[rows]),
-    )
+    edges = torch.stack([ids.new_tensor(sources), ids[:, -scored:][targets]])
+    (nodes, tokens), edge_of = edges.unique(dim=1, return_inverse=True)
+    inputs = ids.new_tensor(tree.tokens), ids.new_tensor(tree.positions)
+    hidden = hidden_states(model, *inputs, TreeAttention(tree, ids.device)).index_select(0, nodes)
+    logprobs = token_logprobs(model.get_output_embeddings(), hidden, tokens, temperature)
+    return logprobs.new_zeros(targets.shape).masked_scatter(targets, logprobs[edge_of])
 
 
-def _cost(tokens: int, width: int) -> float:
-    """Of one pass. Attention over a tree is dense, so a large one costs more than sharing saves."""
-    return tokens * (1 + tokens / (ATTENTION_PARITY * width))
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
+def _cost(tokens: int, read: float, width: int) -> float:
+    """Of a pass over tokens that each attend to `read` others."""
+    return tokens * (1 + read / (ATTENTION_PARITY * width))
