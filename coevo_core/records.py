@@ -42,6 +42,7 @@ class Vote:
     abstentions: int
     tied: bool
     timeouts: int
+    stopped_early: bool = False
 
 
 @dataclass(frozen=True)

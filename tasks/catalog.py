@@ -27,7 +27,10 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
     for name in recipe.stages if round else [EVALUATE.name]:
         if name not in STAGES:
             raise InputError(f"the recipe lists an unknown stage '{name}'. {suggest(name, STAGES)}")
-        params = [key for key in STAGES[name].params if key in sections]
+        declared = STAGES[name].params
+        if name == SOLVE.name and recipe.settings.solve.stopping == "decided":
+            declared += FILTER.params  # it asks the filter when to stop
+        params = [key for key in dict.fromkeys(declared) if key in sections]
         params += unclaimed if "recipe" in params else []
         stages.append(replace(STAGES[name], params=tuple(params)))
     return stages

@@ -1,59 +1,86 @@
 """The four stages that turn the challenger's replies into the solver's training set."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
+from typing import TypeVar
 
 from coevo_core.checking.vote import vote
-from coevo_core.datasets.held_out import overlapping
-from coevo_core.progress import log
+from coevo_core.datasets.overlap import overlapping
+from coevo_core.polling.stopping import attempt_until_clear
+from coevo_core.progress import Progress, log
 from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, HELD_OUT, QUESTIONS, VOTES, WEIGHTS
 from tasks.stage import Job, Stage
+
+R = TypeVar("R")
+SHARD = 8192  # replies that are in memory at once
 
 
 def generate(job: Job) -> None:
     from tasks.players import load_player
 
-    count = job.settings.generate.questions
-    questions = job.recipe.write_questions(load_player(job), count, job.seed)
-    job.write(QUESTIONS, questions)
-    _log_counts(question.problem or "well_formed" for question in questions)
+    challenger = load_player(job)
+    questions = (
+        question
+        for shard in _shards(job.settings.generate.questions, replies_each=1)
+        for question in job.recipe.write_questions(challenger, shard, job.seed + shard.start)
+    )
+    job.write(QUESTIONS, _counted(questions, lambda question: question.problem or "well_formed"))
 
 
 def solve(job: Job) -> None:
     from tasks.players import load_player
 
-    groups = job.recipe.attempt(load_player(job), job.read(QUESTIONS), job.seed)
-    attempts = [attempt for group in groups for attempt in group]
-    job.write(ATTEMPTS, attempts)
-    _log_counts("abstained" if attempt.answer is None else "answered" for attempt in attempts)
+    solver, questions = load_player(job), job.read(QUESTIONS)
+    attempts = (
+        attempt
+        for shard in _shards(len(questions), job.settings.vote.samples)
+        for group in attempt_until_clear(
+            job.recipe, solver, questions[shard.start : shard.stop], job.seed + shard.start
+        )
+        for attempt in group
+    )
+    job.write(
+        ATTEMPTS, _counted(attempts, lambda one: "abstained" if one.answer is None else "answered")
+    )
 
 
 def verify(job: Job) -> None:
-    groups = groupby(job.read(ATTEMPTS), key=lambda attempt: attempt.question_id)
-    votes = [vote(list(attempts)) for _, attempts in groups]
+    groups = groupby(job.stream(ATTEMPTS), key=lambda attempt: attempt.question_id)
+    votes = [vote(list(attempts), job.settings.vote.samples) for _, attempts in groups]
     job.write(VOTES, votes)
     if timeouts := sum(result.timeouts for result in votes):
         log.warning(f"{timeouts} comparisons of answers timed out and count as unequal")
 
 
 def select(job: Job) -> None:
-    votes = {result.question_id: result for result in job.read(VOTES)}
+    votes = {result.question_id: result for result in job.stream(VOTES)}
     decisions = job.recipe.select(job.read(QUESTIONS), votes)
     kept = [decision.text for decision in decisions if decision.kept]
-    leaked = overlapping(kept, (item.question for item in job.read(HELD_OUT)))
+    leaked = overlapping(kept, (item.question for item in job.stream(HELD_OUT)))
     decisions = [
         replace(decision, kept=False, reason="held_out") if decision.text in leaked else decision
         for decision in decisions
     ]
-    job.write(CURRICULUM, decisions)
-    _log_counts(decision.reason for decision in decisions)
+    job.write(CURRICULUM, _counted(decisions, lambda decision: decision.reason))
 
 
-def _log_counts(outcomes: Iterable[str]) -> None:
-    counts = Counter(outcomes).most_common()
-    log.info(", ".join(f"{count:,} {outcome}" for outcome, count in counts) or "nothing to do")
+def _shards(questions: int, replies_each: int) -> Iterator[range]:
+    size, progress = max(SHARD // replies_each, 1), Progress(questions, "questions")
+    for start in range(0, questions, size):
+        yield (shard := range(start, min(start + size, questions)))
+        if shard.stop < questions:
+            progress.advance(len(shard))
+
+
+def _counted(rows: Iterable[R], outcome: Callable[[R], str]) -> Iterator[R]:
+    """Passes the rows on, then logs how many had each outcome."""
+    counts: Counter[str] = Counter()
+    for row in rows:
+        counts[outcome(row)] += 1
+        yield row
+    log.info(", ".join(f"{n:,} {name}" for name, n in counts.most_common()) or "nothing to do")
 
 
 GENERATE = Stage(
@@ -71,7 +98,7 @@ SOLVE = Stage(
     name="solve",
     version=2,
     run=solve,
-    params=("recipe", "seed", "prompts", "solver", "vote"),
+    params=("recipe", "seed", "prompts", "solver", "vote", "solve"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, QUESTIONS),
     outputs=(ATTEMPTS,),
     accelerator=True,
@@ -79,7 +106,7 @@ SOLVE = Stage(
 )
 
 VERIFY = Stage(
-    name="verify", version=2, run=verify, params=(), inputs=(ATTEMPTS,), outputs=(VOTES,)
+    name="verify", version=2, run=verify, params=("vote",), inputs=(ATTEMPTS,), outputs=(VOTES,)
 )
 
 FILTER = Stage(

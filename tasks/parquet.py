@@ -1,7 +1,8 @@
 """Records as Parquet. The schema comes from the record's fields, never from the rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from itertools import islice
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from coevo_core.errors import RunError
 
 R = TypeVar("R")
+ROW_GROUP = 4096  # rows that are in memory at once
 
 ARROW_TYPES: dict[object, pa.DataType] = {
     str: pa.string(),
@@ -31,15 +33,16 @@ def schema_of(record: type[Any]) -> pa.Schema:
 
 
 def write_rows(path: Path, record: type[R], rows: Iterable[R], metadata: Mapping[str, str]) -> None:
-    schema = schema_of(record).with_metadata(metadata)
-    pq.write_table(
-        pa.Table.from_pylist([vars(row) for row in rows], schema), path, compression="zstd"
-    )
+    schema, waiting = schema_of(record).with_metadata(metadata), iter(rows)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        while group := [vars(row) for row in islice(waiting, ROW_GROUP)]:
+            writer.write_table(pa.Table.from_pylist(group, schema))
 
 
-def read_rows(path: Path, record: type[R]) -> list[R]:
+def read_rows(path: Path, record: type[R]) -> Iterator[R]:
     try:
-        table = pq.ParquetFile(path).read()
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            for batch in file.iter_batches(ROW_GROUP):
+                yield from (record(**row) for row in batch.to_pylist(maps_as_pydicts="strict"))
     except (OSError, pa.ArrowException) as error:
         raise RunError(f"{path} is unreadable ({error}); `coevo run` rebuilds it") from None
-    return [record(**row) for row in table.to_pylist(maps_as_pydicts="strict")]

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -111,8 +111,11 @@ class Job:
         return read_weights(paths[0]) if paths else base_weights(self.base)
 
     def read(self, *tables: Table[R]) -> list[R]:
-        files = [(path, table.record) for table in tables for path in self._inputs(table)]
-        return [row for file in files for row in read_rows(*file)]
+        return [row for table in tables for row in self.stream(table)]
+
+    def stream(self, table: Table[R]) -> Iterator[R]:
+        for path in self._inputs(table):
+            yield from read_rows(path, table.record)
 
     def write(self, table: Table[R], rows: Iterable[R]) -> None:
         write_rows(self.output(table), table.record, rows, self.provenance)

@@ -16,7 +16,7 @@ def watch(job: Job) -> None:
     health = measure_health(
         job.round,
         job.read(*ALL_QUESTIONS),
-        job.read(ATTEMPTS),
+        job.stream(ATTEMPTS),
         job.read(VOTES),
         job.read(CURRICULUM),
         steps,

@@ -5,7 +5,8 @@ import pytest
 
 from coevo_core.config.evaluation import Evaluation
 from coevo_core.datasets.catalog import BENCHMARKS
-from coevo_core.datasets.held_out import load_held_out, overlapping, question_sets
+from coevo_core.datasets.held_out import load_held_out, question_sets
+from coevo_core.datasets.overlap import overlapping
 from coevo_core.datasets.sources import sample
 from coevo_core.datasets.word_problems import NAMES, word_problems
 from coevo_core.errors import InputError

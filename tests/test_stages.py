@@ -87,6 +87,23 @@ def test_a_roles_stop_string_holds_in_sampling_training_and_evaluation(
         assert not any("." in text for text in texts)
 
 
+def test_shards_lose_no_question_and_early_votes_are_marked_but_pay_no_challenger(
+    cli, play, select, playing_model, monkeypatch
+):
+    monkeypatch.setattr("tasks.curriculum.SHARD", 12)
+    cli(*init_arguments("w", playing_model, "solve.stopping=decided", "filter.high=1"))
+    play(until="train_solver_1")
+    ids = [row["question_id"] for row in select("from curriculum")]
+    assert ids == [f"r1-q{number:06}" for number in range(16)]
+    assert not select("from questions anti join votes using (question_id) where problem is null")
+    votes = select("from votes")
+    assert {vote["stopped_early"] for vote in votes} == {True, False}
+    assert all(vote["stopped_early"] == (vote["samples"] < 6) for vote in votes)
+    paid = select("select parts['agreement'] * 6 n from rollouts where n is not null")
+    assert paid and all(row["n"] == pytest.approx(round(row["n"])) for row in paid)
+    assert "filter" in Pipeline(Params.read()).find("solve", 1).params
+
+
 def test_keeping_too_little_stops_with_counts_and_remedies(cli, play, select, random_model):
     cli(*init_arguments("w", random_model, "prompts.style=paper"))
     play(until="train_solver_1")
@@ -169,7 +186,9 @@ def test_light_stages_never_import_torch(cli, play, playing_model):
     assert result.stdout == "[0, 0, 0, 0, 0] []\n", result.stderr
 
 
-def test_records_come_back_as_they_were_written():
+@pytest.mark.parametrize("row_group", [1, 4096])
+def test_records_come_back_as_they_were_written(monkeypatch, row_group):
+    monkeypatch.setattr("tasks.parquet.ROW_GROUP", row_group)
     votes = [Vote(1, "a", None, 0.0, 2, 2, False, 0), Vote(1, "b", "007", 1.0, 2, 0, False, 0)]
     write_rows(Path("votes.parquet"), Vote, votes, {})
-    assert read_rows(Path("votes.parquet"), Vote) == votes
+    assert list(read_rows(Path("votes.parquet"), Vote)) == votes

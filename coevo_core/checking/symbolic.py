@@ -10,6 +10,7 @@ import select
 import subprocess
 import sys
 import threading
+from functools import lru_cache
 from typing import Any
 
 from coevo_core.errors import RunError
@@ -80,6 +81,7 @@ def _equal(first: str, second: str, tolerance: float) -> bool:
         return False
 
 
+@lru_cache(maxsize=2**14)
 def _parse(text: str) -> Any:
     from latex2sympy2_extended import latex2sympy
     from latex2sympy2_extended.latex2sympy2 import ConversionConfig

@@ -11,7 +11,7 @@ from coevo_core.records import Attempt, Vote
 class Tally(NamedTuple):
     label: str | None
     votes: int
-    tied: bool
+    runner_up: int
     timeouts: int
 
 
@@ -33,13 +33,13 @@ def tally(answers: Iterable[str | None]) -> Tally:
                 home = leader
                 break
         classes[home] += counts[answer]
-    size = max(classes.values(), default=0)
-    winners = [leader for leader in classes if classes[leader] == size]
-    return Tally(winners[0] if winners else None, size, len(winners) > 1, timeouts)
+    (label, votes), (_, runner_up), *_ = *classes.most_common(2), (None, 0), (None, 0)
+    return Tally(label, votes, runner_up, timeouts)
 
 
-def vote(attempts: Sequence[Attempt]) -> Vote:
-    label, votes, tied, timeouts = tally(attempt.answer for attempt in attempts)
+def vote(attempts: Sequence[Attempt], planned: int = 0) -> Vote:
+    """With fewer attempts than were `planned`, it is marked as stopped early."""
+    label, votes, runner_up, timeouts = tally(attempt.answer for attempt in attempts)
     return Vote(
         round=attempts[0].round,
         question_id=attempts[0].question_id,
@@ -47,8 +47,9 @@ def vote(attempts: Sequence[Attempt]) -> Vote:
         agreement=votes / len(attempts),
         samples=len(attempts),
         abstentions=sum(attempt.answer is None for attempt in attempts),
-        tied=tied,
+        tied=0 < votes == runner_up,
         timeouts=timeouts,
+        stopped_early=len(attempts) < planned,
     )
 
 

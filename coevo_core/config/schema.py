@@ -122,6 +122,12 @@ class Voting(Section):
     max_abstentions: Share = setting(0.4, "a vote with a larger share of non-answers is void")
 
 
+class Solve(Section):
+    stopping: Literal["none", "decided", "adaptive", "esc", "dsc"] = setting(
+        "none", "ends a clear vote early: none, decided, adaptive, esc or dsc"
+    )
+
+
 class Compute(Section):
     device: Literal["auto", "cpu", "mps", "cuda"] = setting(
         "auto", "auto, cpu, mps or cuda", shown=True
@@ -158,6 +164,7 @@ class Settings(Section):
     )
     generate: Generate = setting(Generate(), "The trained challenger writes the round's questions.")
     vote: Voting = setting(Voting(), "The solver's commonest answer becomes the label.")
+    solve: Solve = setting(Solve(), "How many of those replies the round's questions get.")
     train_solver: Training = setting(Training(), "GRPO on the kept questions and their labels.")
     eval: Evaluation = setting(Evaluation(), "Held-out questions, scored after every round.")
     early_stop: EarlyStop = setting(EarlyStop(), "Ends a run before its last round.")

@@ -1,12 +1,11 @@
-"""The test and validation sets that the settings ask for, and what must stay apart from them."""
+"""The test and validation sets that the settings ask for."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from coevo_core.checking.questions import gist, words
+from coevo_core.checking.questions import gist
 from coevo_core.config.evaluation import Evaluation
 from coevo_core.datasets import word_problems
 from coevo_core.datasets.catalog import BENCHMARKS, GENERATED, SUITES, Member
@@ -18,7 +17,6 @@ from coevo_core.records import HeldOut
 
 TEST, VALIDATION = "test", "validation"
 AVERAGES = {TEST: "average", VALIDATION: "validation_average"}
-RUN_LENGTH = 8  # words
 UNKNOWN_SIZE = 1000
 
 
@@ -81,31 +79,6 @@ def planned_replies(settings: Evaluation) -> int:
             size = len(load_items(one.source, settings.columns.model_dump(), quiet=True))
         total += min(size, settings.limit or size) * (1 + one.samples)
     return total
-
-
-def overlapping(questions: Sequence[str], held_out: Iterable[str]) -> set[str]:
-    """The questions that copy a held-out one, whatever their spacing, case and punctuation.
-
-    So does a question that shares with it more than half of either's runs of eight words.
-    """
-    copies, holders, sizes = defaultdict(set), defaultdict(list), {}
-    for question in set(questions):
-        copies[gist(question).rstrip(".?!")].add(question)
-        sizes[question] = len(runs := _runs(question))
-        for run in runs:
-            holders[run].append(question)
-    found: set[str] = set()
-    for text in held_out:
-        found |= copies.get(gist(text).rstrip(".?!"), set())
-        runs = _runs(text)
-        shared = Counter(question for run in runs for question in holders.get(run, ()))
-        found |= {q for q, count in shared.items() if 2 * count > min(sizes[q], len(runs))}
-    return found
-
-
-def _runs(text: str) -> set[tuple[str, ...]]:
-    tokens = words(re.sub(r"[\W_]+", " ", text.casefold()))
-    return set(zip(*(tokens[start:] for start in range(RUN_LENGTH)), strict=False))
 
 
 def _members(sources: Iterable[str]) -> Iterator[Member]:

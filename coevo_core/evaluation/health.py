@@ -17,7 +17,7 @@ MOST_COMPARED = 1000  # questions of this round, and as many of the earlier ones
 def measure_health(
     round: int,
     questions: Sequence[Question],
-    attempts: Sequence[Attempt],
+    attempts: Iterable[Attempt],
     votes: Sequence[Vote],
     curriculum: Sequence[Decision],
     steps: Sequence[Step],
@@ -26,6 +26,7 @@ def measure_health(
     """`questions` and `steps` are those of all rounds so far."""
     written = [q.text for q in questions if q.problem is None and q.round == round]
     earlier = [q.text for q in questions if q.problem is None and q.round < round]
+    lengths = [(attempt.tokens, attempt.truncated) for attempt in attempts]
     diversity, novelty = variety(written, earlier)
     kept = {decision.question_id: decision.label for decision in curriculum if decision.kept}
     labels = [normalise(label) for label in kept.values() if label]
@@ -50,8 +51,8 @@ def measure_health(
         top_label_share=top[0][1] / len(labels) if top else None,
         agreement=_mean(vote.agreement for vote in votes),
         question_words=_mean(len(words(text)) for text in written),
-        reply_tokens=_mean(attempt.tokens for attempt in attempts),
-        truncated=_mean(attempt.truncated for attempt in attempts),
+        reply_tokens=_mean(tokens for tokens, _ in lengths),
+        truncated=_mean(truncated for _, truncated in lengths),
         challenger_entropy=entropy("challenger"),
         solver_entropy=entropy("solver"),
         vote_accuracy=_mean(checked),

@@ -12,7 +12,6 @@ from coevo_core.evaluation.health import vote_outcomes
 from coevo_core.evaluation.intervals import Estimate
 from coevo_core.hashing import derive_seed
 from coevo_core.sampling.player import Player
-from coevo_core.sampling.protocol import Decoding
 
 GOOD_LABELS = 0.7  # the accuracy that a suggested band aims for
 
@@ -38,9 +37,11 @@ def probe(exam: Exam, challenger: Player, solver: Player, questions: int) -> Pro
     recipe, settings = exam.recipe, exam.recipe.settings
     exam = replace(exam, set=replace(exam.set, samples=settings.vote.samples))
     started = time.monotonic()
-    evals = exam.sit(solver, Decoding(settings.vote.temperature, top_k=settings.vote.top_k))
+    evals = exam.sit(solver, recipe.vote_decoding)
     examined = time.monotonic()
-    written = recipe.write_questions(challenger, questions, derive_seed(settings.seed, "probe"))
+    written = recipe.write_questions(
+        challenger, range(questions), derive_seed(settings.seed, "probe")
+    )
     generated = time.monotonic()
     attempts = recipe.attempt(solver, written, derive_seed(settings.seed, "probe", "vote"))
     solving = time.monotonic() - generated + examined - started

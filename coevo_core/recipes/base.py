@@ -59,15 +59,17 @@ class Recipe(ABC, Generic[S]):
     def role_prompts(self, question: str) -> dict[str, Prompt]:
         return {"challenger": self.challenger_prompt(), "solver": self.solver_prompt(question)}
 
-    def write_questions(self, challenger: Player, count: int, seed: int) -> list[Question]:
+    def write_questions(self, challenger: Player, numbers: range, seed: int) -> list[Question]:
         decoding = Decoding(self.settings.generate.temperature, self.settings.generate.top_p)
-        groups = challenger.reply([self.challenger_prompt()] * count, 1, decoding, seed)
-        return self.read_questions(challenger, [reply for (reply,) in groups])
+        groups = challenger.reply([self.challenger_prompt()] * len(numbers), 1, decoding, seed)
+        return self.read_questions(challenger, [reply for (reply,) in groups], numbers.start)
 
-    def read_questions(self, challenger: Player, replies: Sequence[Reply]) -> list[Question]:
+    def read_questions(
+        self, challenger: Player, replies: Sequence[Reply], first: int = 0
+    ) -> list[Question]:
         shown = [text for _, text in self.challenger_prompt().turns()]
         questions = []
-        for number, reply in enumerate(replies):
+        for number, reply in enumerate(replies, first):
             text, answer, problem = parse_question(reply.text, reply.truncated, shown)
             if not problem and len(challenger.prompter.encode_text(text)) > MAX_QUESTION_TOKENS:
                 problem = "too_long"
@@ -80,28 +82,32 @@ class Recipe(ABC, Generic[S]):
     def read_answer(self, reply: Reply) -> str | None:
         return last_box(reply.text)
 
+    @property
+    def vote_decoding(self) -> Decoding:
+        return Decoding(self.settings.vote.temperature, top_k=self.settings.vote.top_k)
+
     def attempt(
         self, solver: Player, questions: Sequence[Question], seed: int
     ) -> list[list[Attempt]]:
-        """The solver's samples for a vote on each well-formed question."""
-        voting = self.settings.vote
+        """The solver's samples for a full vote on each well-formed question."""
         usable = [question for question in questions if question.problem is None]
         prompts = [self.solver_prompt(question.text) for question in usable]
-        decoding = Decoding(voting.temperature, top_k=voting.top_k)
-        groups = solver.reply(prompts, voting.samples, decoding, seed)
+        groups = solver.reply(prompts, self.settings.vote.samples, self.vote_decoding, seed)
         return [
-            [
-                Attempt(
-                    round=self.round,
-                    question_id=question.question_id,
-                    sample=sample,
-                    text=reply.text,
-                    answer=self.read_answer(reply),
-                    truncated=reply.truncated,
-                    tokens=len(reply.tokens),
-                    weights=solver.weights,
-                )
-                for sample, reply in enumerate(group)
-            ]
+            [self.read_attempt(solver, question, *numbered) for numbered in enumerate(group)]
             for question, group in zip(usable, groups, strict=True)
         ]
+
+    def read_attempt(
+        self, solver: Player, question: Question, sample: int, reply: Reply
+    ) -> Attempt:
+        return Attempt(
+            round=self.round,
+            question_id=question.question_id,
+            sample=sample,
+            text=reply.text,
+            answer=self.read_answer(reply),
+            truncated=reply.truncated,
+            tokens=len(reply.tokens),
+            weights=solver.weights,
+        )

@@ -22,7 +22,8 @@ def longest_sequence(
 ) -> int:
     """Of a prompt and its reply, for a question of the challenger's or one of those `asked`."""
     question = max([MAX_QUESTION_TOKENS, *(len(prompter.encode_text(text)) for text in asked)])
-    prompt = recipe.role_prompts(PLACEHOLDER)[role]
+    # Not `role_prompts`: a stage sees only the settings of its own roles.
+    prompt = recipe.solver_prompt(PLACEHOLDER) if role == "solver" else recipe.challenger_prompt()
     longest = prompt_tokens(prompt, prompter) + question + getattr(recipe.settings, role).max_tokens
     return min(longest, prompter.context or longest)
 

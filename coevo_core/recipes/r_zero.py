@@ -26,7 +26,7 @@ from coevo_core.recipes import maths_prompts
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.r_zero_presets import PRESETS
 from coevo_core.records import Decision, Question, Vote
-from coevo_core.sampling.player import Player
+from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.training.episodes import Episode, Reward, group_relative
 
@@ -76,25 +76,30 @@ class RZero(Recipe[RZeroSettings]):
         return maths_prompts.solver_prompt(self.settings.prompts.style, question)
 
     def challenger_episodes(self, challenger: Player, solver: Player, seed: int) -> list[Episode]:
-        from coevo_core.rewards.repetition import cluster_shares  # SciPy is slow to import
-
-        train, reward = self.settings.train_challenger, self.settings.reward
+        train = self.settings.train_challenger
         prompts = [self.challenger_prompt()] * train.prompts
         decoding = Decoding(train.temperature, train.top_p)
         groups = challenger.reply(prompts, train.samples, decoding, seed)
-        questions = self.read_questions(challenger, [reply for group in groups for reply in group])
+        replies = [reply for group in groups for reply in group]
+        return group_relative(groups, self.challenger_rewards(challenger, solver, replies, seed))
+
+    def challenger_rewards(
+        self, challenger: Player, solver: Player, replies: Sequence[Reply], seed: int
+    ) -> list[Reward]:
+        from coevo_core.rewards.repetition import cluster_shares  # SciPy is slow to import
+
+        questions = self.read_questions(challenger, replies)
         attempts = self.attempt(solver, questions, derive_seed(seed, "vote"))
         votes = {result.question_id: result for result in map(vote, attempts)}
         shares = cluster_shares(
             [None if question.problem else question.text for question in questions],
-            reward.cluster_distance,
-            merge_templates=reward.merge_templates,
+            self.settings.reward.cluster_distance,
+            merge_templates=self.settings.reward.merge_templates,
         )
-        rewards = [
+        return [
             self.challenger_reward(question, votes.get(question.question_id), share)
             for question, share in zip(questions, shares, strict=True)
         ]
-        return group_relative(groups, rewards)
 
     def challenger_reward(self, question: Question, vote: Vote | None, share: float) -> Reward:
         paper = self.settings.reward.form == "paper"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 FEW_ROWS = 64
@@ -19,7 +19,7 @@ def quick_on_few_rows(model: nn.Module) -> Iterator[None]:
         if type(layer) is nn.Linear and layer.weight.is_cpu and layer.bias is None
     ]
     for layer in layers:
-        vars(layer)["forward"] = partial(_linear, layer.weight)
+        vars(layer)["forward"] = partial(_linear, layer)
     try:
         yield
     finally:
@@ -27,8 +27,8 @@ def quick_on_few_rows(model: nn.Module) -> Iterator[None]:
             del layer.forward
 
 
-def _linear(weight: Tensor, inputs: Tensor) -> Tensor:
+def _linear(layer: Any, inputs: Tensor) -> Tensor:
     rows = inputs.flatten(0, -2)
     if len(rows) > FEW_ROWS:
-        return torch.nn.functional.linear(inputs, weight)
-    return (weight @ rows.T).T.contiguous().view(*inputs.shape[:-1], -1)
+        return nn.Linear.forward(layer, inputs)
+    return (layer.weight @ rows.T).T.contiguous().view(*inputs.shape[:-1], -1)

@@ -31,7 +31,7 @@ class Tree:
         self.ends = torch.zeros(sum(map(len, sequences)), dtype=torch.long)
         previous: Sequence[int] = []
         path: list[int] = []
-        for number, sequence in sorted(enumerate(sequences), key=lambda pair: pair[1]):
+        for number, sequence in sorted(enumerate(sequences), key=lambda pair: tuple(pair[1])):
             shared, first = shared_length(previous, sequence), len(self.tokens)
             self.tokens += sequence[shared:]
             self.positions += range(shared, len(sequence))

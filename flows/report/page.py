@@ -103,6 +103,8 @@ def _cautions(results: Results, comparisons: Sequence[Comparison]) -> list[str]:
         )
     if results.last < results.settings.rounds and not results.stop_reason:
         cautions.append(f"Only {results.last} of {results.settings.rounds} rounds are finished.")
+    if results.settings.solve.stopping != "none":
+        cautions.append("Votes could stop early, which biases the agreement shown here.")
     if results.alarms:
         names = ", ".join(dict.fromkeys(alarm.name for alarm in results.alarms))
         cautions.append(f"Alarms were raised: {names}.")

@@ -1,0 +1,1 @@
+"""Votes that stop drawing samples once the outcome is clear enough."""

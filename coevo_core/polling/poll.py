@@ -1,0 +1,44 @@
+"""Draws the solver's attempts in waves, each of them one batch over all the open questions."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from coevo_core.hashing import derive_seed
+from coevo_core.recipes.base import Recipe
+from coevo_core.records import Attempt, Question
+from coevo_core.sampling.player import Player
+from coevo_core.sampling.protocol import Decoding
+
+
+class Poll:
+    def __init__(
+        self, recipe: Recipe[Any], solver: Player, questions: Sequence[Question], seed: int
+    ) -> None:
+        self.recipe, self.solver, self._seed = recipe, solver, seed
+        self.attempts: dict[Question, list[Attempt]] = {
+            question: [] for question in questions if question.problem is None
+        }
+
+    def draw(self, wanted: Mapping[Question, int], decoding: Decoding | None = None) -> None:
+        """No question gets more than `vote.samples` in all."""
+        recipe, most = self.recipe, self.recipe.settings.vote.samples
+        asked = [
+            question
+            for question, count in wanted.items()
+            for _ in range(min(count, most - len(self.attempts[question])))
+        ]
+        prompts = [recipe.solver_prompt(question.text) for question in asked]
+        self._seed = derive_seed(self._seed)
+        groups = self.solver.reply(prompts, 1, decoding or recipe.vote_decoding, self._seed)
+        for question, (reply,) in zip(asked, groups, strict=True):
+            own = self.attempts[question]
+            own.append(recipe.read_attempt(self.solver, question, len(own), reply))
+
+    def follow(self, rule: Callable[[Question], int], questions: Iterable[Question]) -> None:
+        """Draws what the rule asks for each question, until it asks for no more."""
+        most = self.recipe.settings.vote.samples
+        wanted = dict.fromkeys(questions, 1)
+        while wanted:
+            open_ = (question for question in wanted if len(self.attempts[question]) < most)
+            wanted = {question: count for question in open_ if (count := rule(question))}
+            self.draw(wanted)

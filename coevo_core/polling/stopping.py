@@ -1,0 +1,41 @@
+"""The attempts behind the solver's labels, under each value of `solve.stopping`.
+
+The challenger's reward never comes from here: stopping early biases a vote's agreement.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from coevo_core.polling import rules
+from coevo_core.polling.dsc import poll_by_difficulty
+from coevo_core.polling.poll import Poll
+from coevo_core.recipes.base import Recipe
+from coevo_core.records import Attempt, Question, Vote
+from coevo_core.sampling.player import Player
+
+
+def attempt_until_clear(
+    recipe: Recipe[Any], solver: Player, questions: Sequence[Question], seed: int
+) -> list[list[Attempt]]:
+    stopping = recipe.settings.solve.stopping
+    if stopping == "none":
+        return recipe.attempt(solver, questions, seed)
+    poll = Poll(recipe, solver, questions, seed)
+
+    def fate(question: Question, vote: Vote) -> str:
+        return recipe.select([question], {question.question_id: vote})[0].reason
+
+    def wanted(question: Question) -> int:
+        attempts, samples = poll.attempts[question], recipe.settings.vote.samples
+        if stopping == "decided":
+            return rules.until_decided(attempts, samples, partial(fate, question))
+        return (rules.until_confident if stopping == "adaptive" else rules.until_unanimous)(
+            attempts
+        )
+
+    if stopping == "dsc":
+        poll_by_difficulty(poll, seed)
+    else:
+        poll.follow(wanted, poll.attempts)
+    return list(poll.attempts.values())

@@ -1,0 +1,95 @@
+from functools import partial
+from itertools import chain, repeat
+
+import pytest
+from helpers import ScriptedSampler, attempts, make_cast, make_player, r_zero
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coevo_core.checking.vote import vote
+from coevo_core.polling import dsc
+from coevo_core.polling.rules import chance_of_majority, until_decided
+from coevo_core.polling.stopping import attempt_until_clear
+from coevo_core.records import Question
+
+
+def question(number):
+    return Question(1, f"q{number}", f"What is {number} squared?", "1", None, "", "w")
+
+
+@pytest.fixture(scope="module")
+def scripted(random_model):
+    cast = make_cast(random_model)
+    return lambda texts: make_player(cast, ScriptedSampler(cast.prompter, texts), max_tokens=64)
+
+
+def boxed(answers):
+    return (f"\\boxed{{{answer}}}" if answer != "-" else "No idea." for answer in answers)
+
+
+def test_the_method_pages_chances():
+    chances = [chance_of_majority(*counts) for counts in ((3, 0), (5, 1), (4, 0), (6, 1))]
+    assert chances == pytest.approx([0.9375, 0.9375, 0.96875, 0.9648], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("stopping", "answers", "drawn"),
+    [
+        ("none", "1" * 12, 12),
+        ("adaptive", "1111", 4),
+        ("adaptive", "1121111", 7),
+        ("adaptive", "1-1-11", 6),
+        ("adaptive", "121212121212", 12),
+        ("esc", "1121111111", 10),
+        ("esc", "121111111211", 12),
+        ("esc", "-----11111", 10),
+        ("decided", "1" * 10, 10),  # only then is it sure to be above the band
+    ],
+)
+def test_a_vote_draws_what_its_rule_says(scripted, stopping, answers, drawn):
+    recipe = r_zero(vote={"samples": 12}, solve={"stopping": stopping})
+    (group,) = attempt_until_clear(recipe, scripted(boxed(answers)), [question(1)], 0)
+    assert [attempt.sample for attempt in group] == list(range(drawn))
+    assert vote(group, 12).stopped_early == (drawn < 12)
+
+
+@given(
+    st.lists(st.sampled_from(["1", "1", "1", "1.0", "2", "3", None]), min_size=10, max_size=10),
+    st.sampled_from([(0.25, 0.75), (0.5, 1.0), (0.0, 0.5), (0.7, 0.9)]),
+    st.sampled_from([0.1, 0.4]),
+)
+def test_a_decided_vote_has_the_full_ones_label_and_fate(answers, band, max_abstentions):
+    recipe = r_zero(
+        vote={"max_abstentions": max_abstentions},
+        filter={"low": band[0], "high": band[1], "drop_ties": True},
+    )
+
+    def fate(result):
+        return recipe.select([question(1)], {"q1": result})[0].reason
+
+    wanted, full, drawn = partial(until_decided, samples=10, fate=fate), attempts(*answers), 0
+    while drawn < 10 and (more := wanted(full[:drawn])):
+        drawn += more
+    early, late = vote(full[:drawn]), vote(full)
+    assert (float(early.label or 0), fate(early)) == (float(late.label or 0), fate(late))
+
+
+def test_the_solver_ranks_and_what_it_leaves_out_stays_in_the_middle(scripted, monkeypatch):
+    monkeypatch.setattr("random.Random.sample", lambda _, deck, size: deck)
+    asked = [question(number) for number in range(3)]
+    ranked = dsc.easiest_first(scripted(repeat("3, Q9, Q1, Q3\n")), asked, 0)
+    assert ranked == asked[::-1]
+
+
+def test_dsc_answers_easy_questions_once_and_starts_hard_ones_as_their_neighbours_ended(
+    scripted, monkeypatch
+):
+    monkeypatch.setattr(dsc, "easiest_first", lambda solver, questions, seed: questions)
+    monkeypatch.setattr(dsc, "EASY_RUN", 2)
+    monkeypatch.setattr(dsc, "NEIGHBOURS", 1)
+    walk = ["1211", "1112", "1111", "1111"]  # from the hardest down
+    solver = scripted(boxed(chain(*walk, "1", "1121", "1111", "1111", "1111")))
+    recipe = r_zero(vote={"samples": 16}, solve={"stopping": "dsc"})
+    groups = attempt_until_clear(recipe, solver, [question(n) for n in range(5)], 0)
+    # The hardest would have stopped at 8, had its neighbour not needed 12.
+    assert list(map(len, groups)) == [1, 4, 4, 12, 12]
