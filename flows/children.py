@@ -40,8 +40,13 @@ def python_child(
             os.killpg(guard.pid, signal.SIGKILL)
 
 
+def shell_status(code: int) -> int:
+    """A death by a signal counts as 128 and the signal's number."""
+    return code if code >= 0 else 128 - code
+
+
 def _guard(command: Sequence[str]) -> int:
-    child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL, close_fds=False)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     orphaned = threading.Event()
 
@@ -56,7 +61,7 @@ def _guard(command: Sequence[str]) -> int:
     code = child.wait()
     # Whatever the child left behind would hold the device, and the parent's pipe, open.
     os.killpg(0, signal.SIGKILL if orphaned.is_set() else signal.SIGTERM)
-    return code if code >= 0 else 128 - code
+    return shell_status(code)
 
 
 if __name__ == "__main__":

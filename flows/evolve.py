@@ -1,7 +1,5 @@
 """The Prefect door: an `evolve` flow, a subflow per round and a task per stage."""
 
-import os
-import subprocess
 import time
 from pathlib import Path
 from uuid import UUID
@@ -17,18 +15,18 @@ from prefect.runtime import task_run
 from coevo_core.errors import InputError, RunError
 from coevo_core.progress import clock, log
 from flows import staleness
-from flows.children import python_child
 from flows.console import ERROR, WARNING
 from flows.forecast import Forecast
+from flows.launcher import Launch
 from flows.pipeline import Node, Pipeline
 from flows.results import Results, stopped_before
 from flows.summary import round_markdown
-from flows.workspace import LOCK_HELD, PARAMS
+from flows.workspace import PARAMS
 
 RECORDING_SECONDS = 20
 
 
-def evolve(pipeline: Pipeline, nodes: list[Node]) -> None:
+def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch) -> None:
     """Runs those of the nodes that are stale when their turn comes."""
     forecast = Forecast(nodes, pipeline.settings)
     started: list[UUID] = []
@@ -62,7 +60,7 @@ def evolve(pipeline: Pipeline, nodes: list[Node]) -> None:
         started.append(UUID(task_run.id))
         node = pipeline.find(name, round)
         with forecast.running(node):
-            _run_in_child(node)
+            _run_in_child(node, launch)
             staleness.record(node)
 
     _require_server()
@@ -73,22 +71,20 @@ def evolve(pipeline: Pipeline, nodes: list[Node]) -> None:
     log.info(f"finished in {clock(forecast.elapsed)}")
 
 
-def _run_in_child(node: Node) -> None:
-    """The very command that DVC runs. A process of its own also frees the device at its end."""
+def _run_in_child(node: Node, launch: Launch) -> None:
+    """The very command that DVC runs."""
     logger = get_run_logger()
-    environment = os.environ | {LOCK_HELD: str(Path.cwd())}
     failure: list[str] = []
-    with python_child("flows", node.arguments, stdout=subprocess.PIPE, env=environment) as child:
-        assert child.stdout
-        for line in map(str.rstrip, child.stdout):
-            if failure or line.startswith(ERROR):
-                failure.append(line.removeprefix(ERROR))
-            elif line:
-                log.info(f"    {line}")
-                (logger.warning if line.startswith(WARNING) else logger.info)(line)
-        code = child.wait()
-    if code:
-        cause = "\n".join(failure) or f"its process ended with status {code}"
+
+    def relay(line: str) -> None:
+        if failure or line.startswith(ERROR):
+            failure.append(line.removeprefix(ERROR))
+        elif line:
+            log.info(f"    {line}")
+            (logger.warning if line.startswith(WARNING) else logger.info)(line)
+
+    if code := launch(node.arguments, lambda line: relay(line.rstrip())):
+        cause = "\n".join(failure).strip() or f"its process ended with status {code}"
         error = InputError if code == InputError.exit_code else RunError
         raise error(f"round {node.round} {node.stage.name}: {cause}")
 

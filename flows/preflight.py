@@ -16,8 +16,8 @@ from coevo_core.recipes.lengths import PLACEHOLDER, check_prompts
 def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     """With the settings' model, until one is pinned."""
     model = recipe.settings.model
-    source = (pinned.name, pinned.hub_revision) if pinned else (model.name, model.revision)
-    prompter = Prompter(*source, recipe.settings.prompts)
+    name, revision = (pinned.name, pinned.hub_revision) if pinned else (model.name, model.revision)
+    prompter = Prompter(name, revision, recipe.settings.prompts)
     check_prompts(recipe, prompter)
     return prompter
 

@@ -73,6 +73,7 @@ def plan(prompts: bool, settings: bool, format: str) -> None:
 
 def run(assignments: list[str], format: str) -> None:
     from flows import staleness, summary
+    from flows.launcher import launcher
     from flows.results import Results
     from flows.servers import prefect_api
 
@@ -86,10 +87,10 @@ def run(assignments: list[str], format: str) -> None:
         nodes = staleness.pending(pipeline.nodes)
         _log_work(pipeline, nodes)
         if nodes:
-            with prefect_api():
+            with launcher(nodes) as launch, prefect_api():
                 from flows.evolve import evolve
 
-                evolve(pipeline, nodes)
+                evolve(pipeline, nodes, launch)
 
         from flows.tracking import mirror
 
