@@ -31,6 +31,7 @@ def parser() -> ArgumentParser:
     _measuring(partial(command, "measuring"))
     _reviewing(partial(command, "reviewing"))
     _reading(partial(command, "reading"))
+    _benchmarking(partial(command, "benchmarking"))
     return root
 
 
@@ -126,6 +127,24 @@ def _reading(command: Command) -> None:
 
     data = command("data", "print a question file as coevo understands it", _columns)
     data.add_argument("source", metavar="FILE", help=SOURCE)
+
+
+def _benchmarking(command: Command) -> None:
+    bench = command("bench", "time coevo beside its peers", _passing_settings, _table)
+    bench.add_argument(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help="vote, grpo_step, grpo_step_long, round or repetition (default: all)",
+    )
+    bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="default: 3")
+    bench.add_argument(
+        "--shrink",
+        type=_count,
+        default=1,
+        metavar="N",
+        help="divide the questions by N, for a quick look",
+    )
 
 
 def _table(command: ArgumentParser) -> None:

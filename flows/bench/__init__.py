@@ -1,0 +1,1 @@
+"""`coevo bench`: coevo and its peers, timed in turn on the same work."""

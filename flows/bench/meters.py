@@ -1,0 +1,55 @@
+"""Measures inside a trial's process: a step's time, and how much of the machine a run used."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
+
+from coevo_core.sampling.player import Reply
+from coevo_core.training.tree import Tree
+from flows.bench.workloads import Trial
+
+
+class StepTimer(TrainerCallback):
+    """Times the last optimiser step. Both trainers sample inside it."""
+
+    seconds = 0.0
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self._started = _clock()
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self.seconds = _clock() - self._started
+
+
+def share_of_peak(trial: Trial, replies: Sequence[Reply], seconds: float) -> float:
+    """Of one forward pass. It counts the weights' products only, and each shared prefix once."""
+    config = AutoConfig.from_pretrained(trial.base.name, revision=trial.base.hub_revision)
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(config)
+    body = model.get_decoder().num_parameters(exclude_embeddings=True)
+    head = model.get_output_embeddings().weight.numel()
+    tree = Tree([reply.prompt + reply.tokens[:-1] for reply in replies])
+    paths = zip(tree.paths, replies, strict=True)
+    scored = {node for path, reply in paths for node in path[len(reply.prompt) - 1 :]}
+    return 2 * (body * len(tree.tokens) + head * len(scored)) / seconds / _peak_flops(trial)
+
+
+def _peak_flops(trial: Trial) -> float:
+    size = 2048 if trial.device == "cpu" else 8192
+    matrix = torch.randn(size, size, device=trial.device).to(getattr(torch, trial.base.precision))
+
+    def timed() -> float:
+        started = _clock()
+        matrix.mm(matrix)
+        return _clock() - started
+
+    return 2 * size**3 / min(timed() for _ in range(8))
+
+
+def _clock() -> float:
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
+    return time.perf_counter()

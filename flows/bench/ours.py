@@ -1,0 +1,58 @@
+"""coevo's side of each workload, through the code that a run uses."""
+
+import time
+from pathlib import Path
+
+from coevo_core.hashing import digest
+from coevo_core.models.weights import base_weights
+from coevo_core.rewards.repetition import cluster_shares
+from coevo_core.sampling.player import Reply
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.training.grpo import EpisodeTrainer
+from coevo_core.training.journal import Journal
+from flows.bench.meters import StepTimer, share_of_peak
+from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
+from tasks.players import assemble
+
+# A step samples, then passes forwards and backwards. A frozen weight needs no gradient of its own.
+PASSES = {"lora": 3, "full": 4}
+
+
+def vote(trial: Trial) -> Outcome:
+    players, _ = assemble(trial.recipe, trial.base, {"solver": base_weights(trial.base)}, Path())
+    prompts, started = trial.prompts, time.perf_counter()
+    groups = players["solver"].reply(prompts, SAMPLES, trial.recipe.vote_decoding, trial.seed)
+    return _outcome(trial, time.perf_counter() - started, groups, passes=1)
+
+
+def step(trial: Trial) -> Outcome:
+    recipe, weights = trial.recipe, {"solver": base_weights(trial.base)}
+    players, cast = assemble(recipe, trial.base, weights, Path(), trained="solver")
+    shape = {"batches": trial.steps, "prompts": trial.questions}
+    settings = recipe.settings.train_solver.model_copy(update=shape)
+    solver, prompts, groups = players["solver"], trial.prompts, list[list[Reply]]()
+
+    def play(batch: int) -> list[Episode]:
+        solver.sampler.sync()
+        decoding = Decoding(settings.temperature, settings.top_p)
+        groups[:] = solver.reply(prompts, settings.samples, decoding, trial.seed + batch)
+        rewards = [Reward(varied_reward(reply.text)) for group in groups for reply in group]
+        return group_relative(groups, rewards)
+
+    trainer = EpisodeTrainer(cast, settings, play, Journal(1, "solver"), Path("steps"), trial.seed)
+    trainer.add_callback(timer := StepTimer())
+    trainer.train()
+    return _outcome(trial, timer.seconds, groups, PASSES[recipe.settings.tuning.method])
+
+
+def repetition(trial: Trial) -> Outcome:
+    questions, started = trial.written_questions(), time.perf_counter()
+    shares = cluster_shares(questions, trial.recipe.settings.reward.cluster_distance)
+    return Outcome(time.perf_counter() - started, answer=digest(shares))
+
+
+def _outcome(trial: Trial, seconds: float, groups: list[list[Reply]], passes: int) -> Outcome:
+    replies = [reply for group in groups for reply in group]
+    tokens = sum(len(reply.tokens) for reply in replies)
+    return Outcome(seconds, tokens, passes * share_of_peak(trial, replies, seconds))

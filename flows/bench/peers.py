@@ -1,0 +1,60 @@
+"""The peer's side of each workload."""
+
+import time
+from collections import Counter
+from itertools import combinations
+
+import numpy as np
+import torch
+from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from coevo_core.hashing import digest
+from coevo_core.models.loading import load_backbone
+from coevo_core.models.weights import base_weights
+from flows.bench import plain_round, stock
+from flows.bench.meters import StepTimer
+from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
+
+
+def vote(trial: Trial) -> Outcome:
+    torch.manual_seed(trial.seed)
+    model = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
+    solver, prompts = stock.player(trial, "solver", model), trial.prompts
+    started = time.perf_counter()
+    groups = solver.reply(prompts, SAMPLES, trial.recipe.vote_decoding, trial.seed)
+    seconds = time.perf_counter() - started
+    return Outcome(seconds, sum(len(reply.tokens) for group in groups for reply in group))
+
+
+def step(trial: Trial) -> Outcome:
+    lengths: list[int] = []
+
+    def reward(completions: list[str], completion_ids: list[list[int]], **_: object) -> list[float]:
+        lengths[:] = map(len, completion_ids)
+        return [*map(varied_reward, completions)]
+
+    shape = {"batches": trial.steps, "prompts": trial.questions}
+    settings = trial.recipe.settings.train_solver.model_copy(update=shape)
+    trainer = stock.trainer(trial, "solver", stock.trainee(trial), settings, trial.prompts, reward)
+    trainer.add_callback(timer := StepTimer())
+    trainer.train()
+    return Outcome(timer.seconds, sum(lengths))
+
+
+def round(trial: Trial) -> None:
+    plain_round.play(trial)
+
+
+def repetition(trial: Trial) -> Outcome:
+    questions, smoothing = trial.written_questions(), SmoothingFunction().method1
+    started = time.perf_counter()
+    distances = [
+        1 - sentence_bleu([later], earlier, smoothing_function=smoothing)
+        for earlier, later in combinations(map(str.split, questions), 2)
+    ]
+    below = np.nextafter(trial.recipe.settings.reward.cluster_distance, 0)
+    clusters = fcluster(linkage(distances, "average"), below, "distance").tolist()
+    sizes = Counter(clusters)
+    shares = [sizes[cluster] / len(questions) for cluster in clusters]
+    return Outcome(time.perf_counter() - started, answer=digest(shares))

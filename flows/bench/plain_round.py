@@ -1,0 +1,69 @@
+"""A round as one would script it: coevo's prompts and rewards, one process and no tracking."""
+
+from typing import cast
+
+import torch
+
+from coevo_core.checking.vote import vote
+from coevo_core.datasets.held_out import load_held_out
+from coevo_core.errors import RunError
+from coevo_core.evaluation.exam import exams
+from coevo_core.models.loading import LanguageModel, load_backbone
+from coevo_core.models.weights import base_weights
+from coevo_core.prompting import Prompt
+from coevo_core.recipes.r_zero import RZero, RZeroSettings
+from coevo_core.records import Decision
+from coevo_core.sampling.player import Player, Reply
+from flows.bench import stock
+from flows.bench.workloads import Trial
+
+
+class _Scripted(RZero):
+    def challenger_prompt(self) -> Prompt:
+        return stock.in_one_go(super().challenger_prompt())
+
+
+def play(trial: Trial) -> None:
+    torch.manual_seed(trial.seed)
+    recipe = _Scripted(cast(RZeroSettings, trial.recipe.settings), round=1)
+    base = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
+    voter = stock.player(trial, "solver", base)
+    papers = exams(recipe, load_held_out(recipe.settings.eval))
+    for exam in papers:
+        exam.sit(voter)
+
+    challenger = _train_challenger(trial, recipe, voter)
+    questions = recipe.write_questions(challenger, range(recipe.settings.generate.questions), 0)
+    votes = {one.question_id: one for one in map(vote, recipe.attempt(voter, questions, 0))}
+    # Labelled questions that were dropped make up any shortfall, so the step keeps its size.
+    labelled = [decision for decision in recipe.select(questions, votes) if decision.label]
+    if not labelled:
+        raise RunError("the plain script's solver answered none of its challenger's questions")
+    solver = _train_solver(trial, recipe, sorted(labelled, key=lambda one: not one.kept))
+    for exam in papers:
+        exam.sit(stock.player(trial, "solver", solver))
+
+
+def _train_challenger(trial: Trial, recipe: RZero, voter: Player) -> Player:
+    model, prompt = stock.trainee(trial), recipe.challenger_prompt()
+    challenger = stock.player(trial, "challenger", model)
+
+    def reward(completions: list[str], **_: object) -> list[float]:
+        replies = [Reply((), text=prompt.form[0].lead + text) for text in completions]
+        return [one.value for one in recipe.challenger_rewards(challenger, voter, replies, 0)]
+
+    settings = recipe.settings.train_challenger
+    stock.trainer(trial, "challenger", model, settings, [prompt], reward).train()
+    model.save_pretrained("challenger")
+    return challenger
+
+
+def _train_solver(trial: Trial, recipe: RZero, tasks: list[Decision]) -> LanguageModel:
+    def reward(completions: list[str], row: list[int], **_: object) -> list[float]:
+        answers = (recipe.read_answer(Reply((), text=text)) for text in completions)
+        return [recipe.solver_reward(a, tasks[n]).value for a, n in zip(answers, row, strict=True)]
+
+    model, prompts = stock.trainee(trial), [recipe.solver_prompt(task.text) for task in tasks]
+    stock.trainer(trial, "solver", model, recipe.settings.train_solver, prompts, reward).train()
+    model.save_pretrained("solver")
+    return model

@@ -1,0 +1,125 @@
+"""transformers' `generate` and TRL's `GRPOTrainer`, set up as their manuals say."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from datasets import Dataset
+from transformers import PrinterCallback
+from trl import GRPOConfig, GRPOTrainer
+
+from coevo_core.config.schema import Training
+from coevo_core.models.loading import LanguageModel, load_trainee
+from coevo_core.models.weights import base_weights
+from coevo_core.prompting import Prompt
+from coevo_core.sampling.cast import wants_vllm
+from coevo_core.sampling.player import Player
+from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
+from flows.bench.workloads import Trial
+
+
+@dataclass(frozen=True)
+class GenerateSampler:
+    trial: Trial
+    model: LanguageModel
+
+    def sample(
+        self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
+    ) -> list[list[Completion]]:
+        greedy = iter(self._in_batches([r for r in requests if r.greedy], GREEDY))
+        drawn = iter(self._in_batches([r for r in requests for _ in range(r.samples)], decoding))
+        return [
+            [next(source) for source in [greedy] * request.greedy + [drawn] * request.samples]
+            for request in requests
+        ]
+
+    def sync(self) -> None:
+        """The trainer shares this model."""
+
+    def _in_batches(self, rows: list[Request], decoding: Decoding) -> list[Completion]:
+        size = self.trial.sample_batch
+        batches = (rows[start : start + size] for start in range(0, len(rows), size))
+        return [completion for batch in batches for completion in self._generate(batch, decoding)]
+
+    def _generate(self, rows: list[Request], decoding: Decoding) -> list[Completion]:
+        tokenizer, ends = self.trial.prompter.tokenizer, self.trial.prompter.end_tokens
+        filler, width = min(ends), max(len(row.prompt) for row in rows)
+        padded = [[-1] * (width - len(row.prompt)) + list(row.prompt) for row in rows]
+        ids = torch.tensor(padded, device=self.trial.device)
+        written = self.model.eval().generate(
+            input_ids=ids.clamp(min=0),
+            attention_mask=(ids >= 0).long(),
+            max_new_tokens=rows[0].max_tokens,
+            eos_token_id=sorted(ends),
+            pad_token_id=filler,
+            stop_strings=list(rows[0].stop) or None,
+            tokenizer=tokenizer,
+            repetition_penalty=1.0,
+            do_sample=decoding != GREEDY,
+            **({} if decoding == GREEDY else vars(decoding)),
+        )
+        completions = []
+        for tokens in written[:, width:].tolist():
+            last = next((n for n, token in enumerate(tokens, 1) if token in ends), None)
+            completions.append(Completion(tokens[:last], [], truncated=last is None))
+        return completions
+
+
+def player(trial: Trial, role: str, model: LanguageModel) -> Player:
+    settings = getattr(trial.recipe.settings, role)
+    return Player(role, settings, role, GenerateSampler(trial, model), trial.prompter)
+
+
+def trainee(trial: Trial) -> LanguageModel:
+    tuning = trial.recipe.settings.tuning
+    return load_trainee(trial.base, base_weights(trial.base), tuning, trial.device, trial.seed)
+
+
+def in_one_go(prompt: Prompt) -> Prompt:
+    """A script would open the reply for the model, and leave all the rest to it."""
+    return replace(prompt, form=(replace(prompt.form[0], ends=()),))
+
+
+def trainer(
+    trial: Trial,
+    role: str,
+    model: LanguageModel,
+    settings: Training,
+    prompts: Sequence[Prompt],
+    reward: Callable[..., list[float]],
+) -> Any:
+    """`reward` also gets `row`: the number of each completion's prompt."""
+    compute, update = trial.recipe.settings.compute, settings.episodes_per_update
+    per_pass = max(size for size in range(1, trial.train_batch + 1) if update % size == 0)
+    config = GRPOConfig(
+        output_dir=role,
+        seed=trial.seed,
+        use_cpu=trial.device == "cpu",
+        bf16=trial.base.precision == "bfloat16",
+        activation_checkpointing=compute.gradient_checkpointing,
+        use_vllm=wants_vllm(compute.sampler, trial.device),
+        vllm_mode="colocate",
+        vllm_gpu_memory_utilization=compute.vllm_memory,
+        max_steps=settings.batches * settings.steps_per_batch,
+        num_generations=settings.samples,
+        generation_batch_size=settings.episodes_per_batch,
+        per_device_train_batch_size=per_pass,
+        gradient_accumulation_steps=update // per_pass,
+        num_iterations=settings.epochs,
+        max_completion_length=getattr(trial.recipe.settings, role).max_tokens,
+        temperature=settings.temperature,
+        top_p=settings.top_p,
+        beta=settings.kl,
+        learning_rate=settings.learning_rate,
+        save_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
+    )
+    texts = [trial.prompter.render(prompt) + prompt.form[0].lead for prompt in prompts]
+    rows = [number % len(texts) for number in range(settings.batches * settings.prompts)]
+    dataset = Dataset.from_dict({"prompt": [texts[row] for row in rows], "row": rows})
+    model.generation_config.eos_token_id = sorted(trial.prompter.end_tokens)
+    made = GRPOTrainer(model, reward, config, dataset, processing_class=trial.prompter.tokenizer)
+    made.remove_callback(PrinterCallback)
+    return made

@@ -1,0 +1,115 @@
+"""What is timed. Both sides get the same settings, and build the same inputs from them."""
+
+import json
+import random
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from coevo_core.config.validation import Values
+from coevo_core.datasets.word_problems import word_problems
+from coevo_core.models.source import BaseModel
+from coevo_core.prompting import Prompt, Prompter
+from coevo_core.recipes.base import Recipe
+from flows.workspace import configure
+
+SAMPLES = 8
+
+
+class Workload(NamedTuple):
+    """`kind` names a function in both `ours` and `peers`. The peer tunes up from `least_batch`."""
+
+    kind: str
+    peer: str
+    questions: int
+    values: Values
+    least_batch: int = 0
+
+
+def _sampling(style: str, max_tokens: int) -> Values:
+    # With no KL term, as in TRL's defaults.
+    step = {"samples": SAMPLES, "prompts_per_update": None, "temperature": 1.0, "kl": 0.0}
+    return {
+        "prompts": {"style": style},
+        "solver": {"max_tokens": max_tokens},
+        "vote": {"samples": SAMPLES, "temperature": 1.0},
+        "train_solver": step,
+    }
+
+
+EVERYWHERE: Values = {
+    "rounds": 1,
+    "compute": {"sample_batch": 256, "gradient_checkpointing": False},
+}
+WORKLOADS = {
+    "vote": Workload("vote", "transformers generate", 32, _sampling("examples", 64), 16),
+    "grpo_step": Workload("step", "GRPOTrainer", 8, _sampling("examples", 64), 4),
+    "grpo_step_long": Workload("step", "GRPOTrainer", 8, _sampling("paper", 256), 4),
+    "round": Workload("round", "a script of generate and GRPOTrainer", 0, {}),
+    "repetition": Workload("repetition", "pairwise NLTK BLEU", 2048, {}),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One timed run of one side, which goes to a process of its own as JSON."""
+
+    side: str
+    kind: str
+    values: Values
+    base: BaseModel
+    device: str
+    questions: int
+    seed: int = 0
+    sample_batch: int = 0  # these two are the peer's
+    train_batch: int = 0
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Trial":
+        fields = json.loads(text)
+        return cls(**fields | {"base": BaseModel(**fields["base"])})
+
+    @cached_property
+    def recipe(self) -> Recipe[Any]:
+        return configure(self.values)
+
+    @cached_property
+    def prompter(self) -> Prompter:
+        return Prompter(self.base.name, self.base.hub_revision, self.recipe.settings.prompts)
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        items = word_problems("validation")[: self.questions]
+        return [self.recipe.solver_prompt(item.question) for item in items]
+
+    @property
+    def steps(self) -> int:
+        """Only the last is timed. On a GPU, the first compiles kernels."""
+        return 2 if self.device == "cuda" else 1
+
+    def written_questions(self) -> list[str]:
+        """All distinct, with many near-copies, as in a challenger's batch."""
+        dice, texts = random.Random(self.seed), dict[str, None]()
+        problems = word_problems("validation")
+        while len(texts) < self.questions:
+            words = dice.choice(problems).question.split()
+            texts[" ".join(word for word in words if dice.random() > 0.1)] = None
+        return list(texts)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`tokens` were sampled. `answer` is a digest of a result that both sides must share."""
+
+    seconds: float
+    tokens: int | None = None
+    share_of_peak: float | None = None
+    answer: str | None = None
+
+
+def varied_reward(text: str) -> float:
+    """It differs within almost every group, so that coevo has no group to skip."""
+    return sum(map(str.isalpha, text)) / (len(text) + 1)

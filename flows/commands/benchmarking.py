@@ -1,0 +1,103 @@
+"""The command that times coevo beside its peers."""
+
+from dataclasses import replace
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+from coevo_core.config.validation import merge
+from coevo_core.errors import InputError, suggest
+from coevo_core.progress import log
+from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
+from flows import preflight, subject, workspace
+from flows.bench.race import best_batch, race
+from flows.bench.workloads import EVERYWHERE, WORKLOADS, Trial
+from flows.console import print_rows
+
+
+def bench(
+    workloads: list[str], repeats: int, shrink: int, assignments: list[str], format: str
+) -> None:
+    for name in workloads:
+        if name not in WORKLOADS:
+            raise InputError(f"unknown workload '{name}'. {suggest(name, WORKLOADS)}")
+    trials = _trials(assignments, shrink)
+
+    @cache
+    def tuned(name: str) -> int:
+        log.info(f"tuning the peer of {name}")
+        return best_batch(replace(trials[name], side="peers"), WORKLOADS[name].least_batch)
+
+    rows = []
+    for name in dict.fromkeys(workloads or WORKLOADS):
+        ours, workload = trials[name], WORKLOADS[name]
+        sampling = tuned("vote") if workload.kind in ("vote", "round") else 0
+        training = tuned({"round": "grpo_step"}.get(name, name)) if _trains(ours) else 0
+        peer = replace(ours, side="peers", sample_batch=sampling, train_batch=training)
+        races = [(name, workload.peer, peer)]
+        if name == "vote" and ours.base.precision == "bfloat16":
+            exact = replace(ours, base=replace(ours.base, precision="float32"))
+            races.append(("lower_precision", "coevo's vote in float32", exact))
+        for label, description, other in races:
+            log.info(f"{label}, against {description}")
+            row = {"workload": label, "peer": description, **race(ours, other, repeats)}
+            log.info(f"    ratio: {row['ratio']:.2f}")
+            rows.append(row | _conditions(ours, other))
+    print_rows([*map(_readable, rows)] if format == "table" else rows, format)
+
+
+def _trials(assignments: list[str], shrink: int) -> dict[str, Trial]:
+    """coevo's side of every workload, checked before any of them runs."""
+    from coevo_core.models.hardware import choose_device
+
+    demo = preset_values(DEFAULT_RECIPE, "demo")
+    changes = workspace.parse_assignments(demo, assignments, Path(), Path())
+    if "recipe" in changes:
+        raise InputError(f"the peers are written for {DEFAULT_RECIPE}, so recipe cannot be set")
+    recipe = workspace.configure(merge(demo, changes))
+    base = subject.find_subject(None, recipe, Path()).base
+    if Path(base.name).is_dir():  # trials run in folders of their own
+        base = replace(base, name=str(Path(base.name).resolve()))
+    changes = merge(changes, {"model": {"name": base.name}})
+    device = choose_device(recipe.settings.compute.device)
+    trials = {}
+    for name, workload in WORKLOADS.items():
+        values = reduce(merge, (demo, EVERYWHERE, workload.values, changes))
+        questions = max(workload.questions // shrink, 2)
+        trials[name] = Trial("ours", workload.kind, values, base, device, questions)
+        preflight.check(trials[name].recipe, base)
+    return trials
+
+
+def _trains(trial: Trial) -> bool:
+    return trial.kind in ("step", "round")
+
+
+def _conditions(ours: Trial, peer: Trial) -> dict[str, Any]:
+    return {
+        "peer_sample_batch": peer.sample_batch or None,
+        "peer_train_batch": peer.train_batch or None,
+        "questions": ours.recipe.settings.generate.questions
+        if ours.kind == "round"
+        else ours.questions,
+        "model": ours.base.name,
+        "device": ours.device,
+        "precision": ours.base.precision,
+    }
+
+
+def _readable(row: dict[str, Any]) -> dict[str, str]:
+    def seconds(side: str) -> str:
+        spread = row[f"{side}_spread"]
+        return f"{row[f'{side}_seconds']:.1f}" + ("" if spread is None else f" ({spread:.0%})")
+
+    return {
+        "workload": row["workload"],
+        "peer": row["peer"],
+        "ratio": f"{row['ratio']:.1f}",
+        "coevo s (spread)": seconds("coevo"),
+        "peer s (spread)": seconds("peer"),
+        "coevo GB": f"{row['coevo_peak_gb']:.1f}",
+        "peer GB": f"{row['peer_peak_gb']:.1f}",
+        "share of peak": f"{row['share_of_peak']:.0%}" if row["share_of_peak"] else "",
+    }

@@ -1,0 +1,74 @@
+"""The benchmark's method. No test here asserts a speed."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from helpers import TINY_RUN, sets
+
+from coevo_core.errors import RunError
+from flows.bench import ours, peers, trials
+from flows.bench.race import best_batch, race
+from flows.bench.trials import Measured
+from flows.bench.workloads import Outcome, Trial
+from flows.commands.benchmarking import _trials
+
+
+@pytest.fixture
+def trial(playing_model):
+    return _trials([f"model.name={playing_model}", *TINY_RUN], shrink=32)
+
+
+def test_both_sides_do_the_same_work(trial):
+    for name in ("vote", "grpo_step"):
+        sent = Trial.from_json(replace(trial[name], sample_batch=5, train_batch=4).to_json())
+        mine, theirs = (getattr(side, sent.kind)(sent) for side in (ours, peers))
+        assert 16 < mine.tokens == pytest.approx(theirs.tokens, rel=0.2)
+        assert 0 < mine.share_of_peak < 1
+    mine, theirs = (side.repetition(trial["repetition"]) for side in (ours, peers))
+    assert (
+        mine.answer == theirs.answer != ours.repetition(replace(trial["repetition"], seed=1)).answer
+    )
+
+
+def test_the_sides_take_turns_and_the_ratio_is_of_medians(trial, monkeypatch):
+    times, order = iter([1, 8, 2, 9, 6, 30]), []
+
+    def run(one):
+        order.append((one.side, one.seed))
+        return Measured(Outcome(next(times)), 10**9)
+
+    monkeypatch.setattr(trials, "run", run)
+    row = race(trial["vote"], replace(trial["vote"], side="peers"), repeats=3)
+    assert order == [(side, seed) for seed in range(3) for side in ("ours", "peers")]
+    assert (row["ratio"], row["coevo_spread"], row["peer_peak_gb"]) == (4.5, 2.5, 1)
+
+
+def test_different_results_get_no_ratio(trial, monkeypatch):
+    monkeypatch.setattr(trials, "run", lambda one: Measured(Outcome(1, answer=one.side), 0))
+    with pytest.raises(RunError, match="different results"):
+        race(trial["repetition"], replace(trial["repetition"], side="peers"), repeats=1)
+
+
+def test_the_peer_gets_its_best_batch(trial, monkeypatch):
+    each = {16: 3, 32: 2, 64: 1, 128: 1.5}
+    monkeypatch.setattr(
+        trials, "run", lambda one: Measured(Outcome(each[one.sample_batch] * one.questions), 0)
+    )
+    assert best_batch(replace(trial["vote"], questions=32), 16) == 64
+    assert best_batch(replace(trial["vote"], questions=4), 16) == 32
+
+
+def test_an_unknown_workload_is_refused(cli):
+    assert "Did you mean 'vote'?" in cli("bench", "votes", code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_round_is_raced_in_real_processes(cli, playing_model, monkeypatch):
+    monkeypatch.setattr("flows.commands.benchmarking.best_batch", lambda peer, least: least)
+    options = sets(f"model.name={playing_model}", *TINY_RUN)
+    printed = cli("bench", "round", "--repeats", 1, "--format", "json", *options).stdout
+    (row,) = json.loads(printed)
+    assert row["workload"] == "round"
+    assert row["ratio"] == row["peer_seconds"] / row["coevo_seconds"]
+    assert min(row["coevo_peak_gb"], row["peer_peak_gb"]) > 0.1
