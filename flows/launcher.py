@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from flows.children import python_child, shell_status
@@ -32,7 +33,6 @@ GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 @contextmanager
 def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
-    """An import may start a GPU's driver or macOS's libraries, and neither survives a fork."""
     options = {"stdout": subprocess.PIPE, "env": os.environ | {LOCK_HELD: str(Path.cwd())}}
 
     def afresh(arguments: Sequence[str], on_line: Callable[[str], None]) -> int:
@@ -50,7 +50,7 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
             on_line(line)
         return parent.wait() or 1
 
-    if sys.platform != "linux" or any(Path(driver).exists() for driver in GPU_DRIVERS):
+    if not _can_fork():
         yield afresh
         return
     (theirs, ours), ended = os.pipe(), secrets.token_hex()
@@ -63,6 +63,12 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
     ):
         os.close(theirs)
         yield forked
+
+
+def _can_fork() -> bool:
+    """A GPU's driver and macOS's libraries do not survive a fork, and vLLM needs a normal exit."""
+    has_gpu = any(Path(driver).exists() for driver in GPU_DRIVERS)
+    return sys.platform == "linux" and not has_gpu and not find_spec("vllm")
 
 
 def _serve(requests: str, ended: str, *modules: str) -> None:

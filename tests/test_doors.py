@@ -188,6 +188,7 @@ def test_a_new_band_reruns_from_the_filter_and_the_old_one_comes_back_from_the_c
     assert outputs(folder) == before
 
 
+@pytest.mark.slow
 def test_a_new_evaluation_setting_trains_nothing(copy):
     assert go("dvc", copy("prefect"), "eval.limit=2") == ["evaluate_0", "evaluate_1", "watch_1"]
 
@@ -201,6 +202,8 @@ def test_a_new_evaluation_setting_trains_nothing(copy):
         ("filter.high=1", in_round(1, ROUND[4:])),
         ("generate.questions=20", in_round(1, ROUND[1:])),
         ("train_solver.kl=0.5", in_round(1, ROUND[5:])),
+        ("solve.stopping=esc", in_round(1, ROUND[2:])),
+        ("eval.limit=2", ["evaluate_0", "evaluate_1", "watch_1"]),
         ("seed=1", in_round(1)),
         ("control=format_only", in_round(1)),
         ("early_stop.alarms=one_label", []),

@@ -28,10 +28,9 @@ def test_each_command_has_its_own_process_output_and_status(monkeypatch, has_gpu
     assert any(line.startswith("r_zero") for line in lines)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.skipif(not launcher._can_fork(), reason="stages are not forked here")
 def test_a_failed_import_fails_the_stage_and_says_why(monkeypatch):
     monkeypatch.setattr(launcher, "ALWAYS", ("not_installed",))
-    monkeypatch.setattr(launcher, "GPU_DRIVERS", ())
     lines = []
     with launcher.launcher([]) as launch:
         assert launch(["recipes"], lines.append) == 1

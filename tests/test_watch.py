@@ -13,7 +13,7 @@ from coevo_core.evaluation.selection import best_round, stop_reason
 from coevo_core.records import Alarm, Decision, Health, Mark, Question, Score, Step, Vote
 
 HEALTHY = Health(1, 0.9, 0.9, 20, "4", 0.2, 0.6, 20, 50, 0.1, 1.0, 1.0, 0.7, 20)
-STEP = Step(1, "solver", 1, 0.0, 1.0, None, 1.0, 0.0, 0.5, 1.0, 0.0, 0.0, 1.0)
+STEP = Step(1, "solver", 1, 0.0, 1.0, None, 0.0, 0.5, 1.0, 1.0, 0.0, 0.0, 1.0)
 SHOP = "A shop sells {} pens on Monday and {} on Tuesday. How many pens is that?"
 TRAIN = "How far does a train go in three hours at ninety kilometres an hour?"
 

@@ -19,7 +19,7 @@ def chance_of_majority(leader: int, runner_up: int) -> float:
 
 
 def until_confident(attempts: Sequence[Attempt]) -> int:
-    """Adaptive-Consistency (arXiv 2305.11860). It draws singly, but could stop no sooner."""
+    """Adaptive-Consistency draws singly, but could stop no sooner."""
     now = tally(attempt.answer for attempt in attempts)
     return next(
         n for n in count() if chance_of_majority(now.votes + n, now.runner_up) >= CONFIDENCE

@@ -91,8 +91,10 @@ def score_as_tree(
     sources = [
         node for path, n in zip(tree.paths, counts, strict=True) for node in path[len(path) - n :]
     ]
-    edges = torch.stack([ids.new_tensor(sources), ids[:, -scored:][targets]])
-    (nodes, tokens), edge_of = edges.unique(dim=1, return_inverse=True)
+    vocabulary = model.config.vocab_size
+    edges = ids.new_tensor(sources) * vocabulary + ids[:, -scored:][targets]
+    edges, edge_of = edges.unique(return_inverse=True)
+    nodes, tokens = edges // vocabulary, edges % vocabulary
     inputs = ids.new_tensor(tree.tokens), ids.new_tensor(tree.positions)
     hidden = hidden_states(model, *inputs, TreeAttention(tree, ids.device)).index_select(0, nodes)
     logprobs = token_logprobs(model.get_output_embeddings(), hidden, tokens, temperature)
