@@ -74,6 +74,9 @@ def _measuring(command: Command) -> None:
         metavar="N",
         help="to vote on, and to write (default: 32)",
     )
+    probe.add_argument(
+        "--stopping", action="store_true", help="also show what each solve.stopping would save"
+    )
 
     eval = command("eval", "score a model on questions with answers", *shared, _columns)
     eval.add_argument("--model", required=True, help=MODEL)
@@ -144,6 +147,9 @@ def _benchmarking(command: Command) -> None:
         default=1,
         metavar="N",
         help="divide the questions by N, for a quick look",
+    )
+    bench.add_argument(
+        "--gguf", type=Path, metavar="FILE", help="the same model for llama.cpp, to time its vote"
     )
 
 

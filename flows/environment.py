@@ -26,7 +26,7 @@ DEFAULTS = {
     # A user's own tasks.py or flows/ must not shadow ours in a child.
     "PYTHONSAFEPATH": "1",
 }
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def prepare_process() -> None:
@@ -40,5 +40,5 @@ def keep_freed_memory() -> None:
     """glibc returns each large tensor to the kernel, and pays page faults to get it back."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, -1)  # never

@@ -38,7 +38,7 @@ def prefect_api() -> Iterator[None]:
     if os.environ.get("PREFECT_API_URL"):
         yield
         return
-    with prefect_server(_free_port()) as address:
+    with prefect_server(free_port()) as address:
         os.environ["PREFECT_API_URL"] = f"{address}/api"
         yield
 
@@ -52,7 +52,7 @@ def prefect_server(port: int) -> Iterator[str]:
         owner = FileLock(PREFECT_LOCK).acquire(blocking=False)
     except Timeout:
         address = PREFECT_ADDRESS.read_text()
-        _await_health(f"{address}/api/health", "Prefect")
+        await_health(f"{address}/api/health", "Prefect")
         yield address
         return
     address = f"http://{HOST}:{port}"
@@ -61,6 +61,7 @@ def prefect_server(port: int) -> Iterator[str]:
         "PREFECT_UI_STATIC_DIRECTORY": str(PREFECT_HOME.resolve() / "pages"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+        "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",  # coevo uses none, and it takes seconds
     }
     with owner:
         PREFECT_ADDRESS.write_text(address)
@@ -116,11 +117,13 @@ def _serving(
         log.open("w") as output,
         python_child(module, arguments, stdout=output, env=os.environ | environment) as server,
     ):
-        _await_health(f"http://{HOST}:{port}/{health}", name, server)
+        await_health(f"http://{HOST}:{port}/{health}", name, server, log)
         yield
 
 
-def _await_health(url: str, name: str, server: subprocess.Popen[str] | None = None) -> None:
+def await_health(
+    url: str, name: str, server: subprocess.Popen[str] | None = None, log: Path | None = None
+) -> None:
     deadline = time.monotonic() + START_SECONDS
     with httpx.Client(trust_env=False, timeout=5) as client:
         while time.monotonic() < deadline and not (server and server.poll() is not None):
@@ -129,9 +132,9 @@ def _await_health(url: str, name: str, server: subprocess.Popen[str] | None = No
                 return
             except httpx.HTTPError:
                 time.sleep(0.2)
-    raise RunError(f"the {name} server did not start; see {LOCAL / name.lower()}.log")
+    raise RunError(f"the {name} server did not start; see {log or 'its output'}")
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         return probe.getsockname()[1]

@@ -63,6 +63,13 @@ def test_an_unknown_workload_is_refused(cli):
     assert "Did you mean 'vote'?" in cli("bench", "votes", code=2).stderr
 
 
+def test_llama_cpp_needs_its_file_and_its_server(cli, tmp_path, monkeypatch):
+    assert "no such file" in cli("bench", "--gguf", "model.gguf", code=2).stderr
+    (tmp_path / "model.gguf").touch()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "not on the PATH" in cli("bench", "--gguf", "model.gguf", code=2).stderr
+
+
 @pytest.mark.slow
 def test_a_round_is_raced_in_real_processes(cli, playing_model, monkeypatch):
     monkeypatch.setattr("flows.commands.benchmarking.best_batch", lambda peer, least: least)

@@ -1,5 +1,6 @@
 from functools import partial
 from itertools import chain, repeat
+from types import SimpleNamespace
 
 import pytest
 from helpers import ScriptedSampler, attempts, make_cast, make_player, r_zero
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from coevo_core.checking.vote import vote
 from coevo_core.polling import dsc
+from coevo_core.polling.replay import savings
 from coevo_core.polling.rules import chance_of_majority, until_decided
 from coevo_core.polling.stopping import attempt_until_clear
 from coevo_core.records import Question
@@ -72,6 +74,23 @@ def test_a_decided_vote_has_the_full_ones_label_and_fate(answers, band, max_abst
         drawn += more
     early, late = vote(full[:drawn]), vote(full)
     assert (float(early.label or 0), fate(early)) == (float(late.label or 0), fate(late))
+
+
+def test_a_replay_counts_what_each_rule_saves_and_the_labels_that_it_loses(scripted):
+    evals = [
+        SimpleNamespace(
+            item_id=answers, question="?", text=text, truncated=False, answer=a, correct=a == "1"
+        )
+        for answers in ("1" + "1111111111", "1" + "2222111111")
+        for a, text in zip(answers, boxed(answers), strict=True)
+    ]
+    found = savings(r_zero(vote={"samples": 10}), scripted(repeat("1\n")), evals)
+    assert {rule: (drawn.value, change.value) for rule, drawn, change in found} == {
+        "decided": (pytest.approx(0.9), 0),
+        "adaptive": (0.4, -0.5),
+        "esc": (0.75, 0),
+        "dsc": (0.4, -0.5),
+    }
 
 
 def test_the_solver_ranks_and_what_it_leaves_out_stays_in_the_middle(scripted, monkeypatch):

@@ -166,10 +166,14 @@ def test_eval_scores_a_folder_on_a_file_outside_any_workspace(cli, rows):
 
 def test_probe_measures_without_writing_anything(cli, rows):
     before = outputs(Path()), Path("params.yaml").read_text()
-    found = {row["measure"]: row for row in rows("probe", "--questions", 16, *sets("seed=3"))}
+    found = {
+        row["measure"]: row
+        for row in rows("probe", "--questions", 16, "--stopping", *sets("seed=3"))
+    }
     assert 0 < found["usable questions"]["value"] <= found["well-formed questions"]["value"]
     assert found["accuracy of the majority of 6"]["value"] < 0.3  # it knows no arithmetic
     assert found["band_low"]["value"] is None
+    assert found["its accuracy less the full vote's (decided)"]["value"] == 0
     assert found["run_seconds"]["value"] > 0
     assert "labels would mislead" in cli("probe", "--questions", 4).stderr
     assert (outputs(Path()), Path("params.yaml").read_text()) == before

@@ -11,6 +11,7 @@ from coevo_core.evaluation.exam import Exam, marks
 from coevo_core.evaluation.health import vote_outcomes
 from coevo_core.evaluation.intervals import Estimate
 from coevo_core.hashing import derive_seed
+from coevo_core.records import Eval
 from coevo_core.sampling.player import Player
 
 GOOD_LABELS = 0.7  # the accuracy that a suggested band aims for
@@ -20,6 +21,7 @@ GOOD_LABELS = 0.7  # the accuracy that a suggested band aims for
 class Probe:
     """`outcomes` say whether each validation vote was right, by its agreement."""
 
+    evals: list[Eval]
     greedy: Estimate
     single: Estimate
     majority: Estimate
@@ -51,6 +53,7 @@ def probe(exam: Exam, challenger: Player, solver: Player, questions: int) -> Pro
     single = intervals.one_set([mark.samples_correct / mark.samples for mark in strict])
     majority = intervals.one_set([mark.majority_correct for mark in strict])
     return Probe(
+        evals=evals,
         greedy=intervals.level(greedy),
         single=intervals.level(single),
         majority=intervals.level(majority),

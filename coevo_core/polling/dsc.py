@@ -24,8 +24,8 @@ STEP = 4  # samples
 EASY_RUN, NEIGHBOURS = 32, 16  # questions
 
 
-def poll_by_difficulty(poll: Poll, seed: int) -> None:
-    easy = easiest_first(poll.solver, list(poll.attempts), seed)
+def poll_by_difficulty(poll: Poll) -> None:
+    easy = easiest_first(poll.solver, list(poll.attempts), poll.seed)
     walked: list[Question] = []
     run = 0
     while easy and run < EASY_RUN:

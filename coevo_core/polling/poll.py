@@ -6,7 +6,7 @@ from typing import Any
 from coevo_core.hashing import derive_seed
 from coevo_core.recipes.base import Recipe
 from coevo_core.records import Attempt, Question
-from coevo_core.sampling.player import Player
+from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 
 
@@ -14,7 +14,7 @@ class Poll:
     def __init__(
         self, recipe: Recipe[Any], solver: Player, questions: Sequence[Question], seed: int
     ) -> None:
-        self.recipe, self.solver, self._seed = recipe, solver, seed
+        self.recipe, self.solver, self.seed = recipe, solver, seed
         self.attempts: dict[Question, list[Attempt]] = {
             question: [] for question in questions if question.problem is None
         }
@@ -27,10 +27,8 @@ class Poll:
             for question, count in wanted.items()
             for _ in range(min(count, most - len(self.attempts[question])))
         ]
-        prompts = [recipe.solver_prompt(question.text) for question in asked]
-        self._seed = derive_seed(self._seed)
-        groups = self.solver.reply(prompts, 1, decoding or recipe.vote_decoding, self._seed)
-        for question, (reply,) in zip(asked, groups, strict=True):
+        replies = self._replies(asked, decoding or recipe.vote_decoding)
+        for question, reply in zip(asked, replies, strict=True):
             own = self.attempts[question]
             own.append(recipe.read_attempt(self.solver, question, len(own), reply))
 
@@ -42,3 +40,8 @@ class Poll:
             open_ = (question for question in wanted if len(self.attempts[question]) < most)
             wanted = {question: count for question in open_ if (count := rule(question))}
             self.draw(wanted)
+
+    def _replies(self, asked: Sequence[Question], decoding: Decoding) -> list[Reply]:
+        prompts = [self.recipe.solver_prompt(question.text) for question in asked]
+        self.seed = derive_seed(self.seed)
+        return [reply for (reply,) in self.solver.reply(prompts, 1, decoding, self.seed)]

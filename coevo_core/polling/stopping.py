@@ -21,7 +21,12 @@ def attempt_until_clear(
     stopping = recipe.settings.solve.stopping
     if stopping == "none":
         return recipe.attempt(solver, questions, seed)
-    poll = Poll(recipe, solver, questions, seed)
+    stop_when_clear(poll := Poll(recipe, solver, questions, seed), stopping)
+    return list(poll.attempts.values())
+
+
+def stop_when_clear(poll: Poll, stopping: str) -> None:
+    recipe = poll.recipe
 
     def fate(question: Question, vote: Vote) -> str:
         return recipe.select([question], {question.question_id: vote})[0].reason
@@ -30,12 +35,10 @@ def attempt_until_clear(
         attempts, samples = poll.attempts[question], recipe.settings.vote.samples
         if stopping == "decided":
             return rules.until_decided(attempts, samples, partial(fate, question))
-        return (rules.until_confident if stopping == "adaptive" else rules.until_unanimous)(
-            attempts
-        )
+        rule = rules.until_confident if stopping == "adaptive" else rules.until_unanimous
+        return rule(attempts)
 
     if stopping == "dsc":
-        poll_by_difficulty(poll, seed)
+        poll_by_difficulty(poll)
     else:
         poll.follow(wanted, poll.attempts)
-    return list(poll.attempts.values())

@@ -46,8 +46,8 @@ class Batch:
         positions = (self._present.cumsum(dim=1)[:, -width:] - 1).clamp(min=0)
         return self._forward(ids.clamp(min=0), positions).float()
 
-    def keep(self, rows: Sequence[int]) -> None:
-        """Drops, moves and repeats rows."""
+    def keep(self, rows: Sequence[int], most_rows: int) -> None:
+        """Drops, moves and repeats rows. There will never again be more than `most_rows`."""
         self._cache.reorder_cache(torch.tensor(rows, device=self._present.device))
         self._present = self._present[list(rows)]
 
@@ -83,8 +83,9 @@ class SharedStartBatch(Batch):
             self._start = [torch.stack([layer.keys, layer.values]) for layer in self._cache.layers]
             self._cache.reset()
 
-    def keep(self, rows: Sequence[int]) -> None:
+    def keep(self, rows: Sequence[int], most_rows: int) -> None:
         """Copies only the rows that change place."""
+        self._most_rows = most_rows
         moved = [place for place, row in enumerate(rows) if place != row]
         for own in self._own if moved else ():
             own[:, moved] = own[:, [rows[place] for place in moved]]

@@ -88,7 +88,7 @@ def decode(
         if not taken:
             break
         forks = _seated(taken)
-        batch.keep([place for place, _ in forks])
+        batch.keep([place for place, _ in forks], len(taken))
         logits = batch.feed([[token] for _, token in forks])
         rows, places = [row for row in rows if row.open], [forks[fork] for fork in taken]
     return [

@@ -12,6 +12,7 @@ from coevo_core.models.loading import (
     add_frozen_adapter,
     load_backbone,
 )
+from coevo_core.models.lora import with_lean_adapters
 from coevo_core.sampling.cast import Cast
 from coevo_core.sampling.decoding import decode, in_batches
 from coevo_core.sampling.few_rows import quick_on_few_rows
@@ -43,6 +44,8 @@ class TransformersSampler:
         # A merged adapter costs nothing to run. In bfloat16, merging would round it away.
         if len(cast.weights) == 1 and cast.frozen and self._adapters and self._is_float32:
             self._shared, self._adapters = self._shared.merge_and_unload(), {}
+        if self._adapters:
+            with_lean_adapters(self._shared)
 
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress

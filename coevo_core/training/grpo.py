@@ -24,6 +24,7 @@ from trl.trainer.utils import pad, use_adapter
 from coevo_core.config.schema import Training
 from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.loading import LanguageModel, backbone_source
+from coevo_core.models.lora import with_lean_adapters
 from coevo_core.progress import Progress
 from coevo_core.sampling.cast import Cast
 from coevo_core.training.episodes import Episode
@@ -108,7 +109,7 @@ class EpisodeTrainer(GRPOTrainer):
             _, revision = backbone_source(cast.base, cast.weights[journal.role])
             config.model_init_kwargs = {"revision": revision, "device_map": None}
         super().__init__(
-            model=cast.trainee,
+            model=with_lean_adapters(cast.trainee),
             args=config,
             processing_class=cast.prompter.tokenizer,
             reward_funcs=_never_called,

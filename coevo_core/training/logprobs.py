@@ -10,7 +10,7 @@ CHUNK_ON_CPU, CHUNK = 160, 1024
 
 def token_logprobs(head: nn.Module, hidden: Tensor, tokens: Tensor, temperature: float) -> Tensor:
     def plain(hidden: Tensor, tokens: Tensor) -> Tensor:
-        logits = head(hidden).float() / temperature
+        logits = head(hidden).float().div_(temperature)
         return logits.log_softmax(dim=-1).gather(1, tokens[:, None])[:, 0]
 
     def chunk(hidden: Tensor, tokens: Tensor) -> Tensor:

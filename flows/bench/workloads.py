@@ -14,6 +14,7 @@ from coevo_core.recipes.base import Recipe
 from flows.workspace import configure
 
 SAMPLES = 8
+LLAMA_SERVER = "llama-server"
 
 
 class Workload(NamedTuple):
@@ -61,8 +62,9 @@ class Trial:
     device: str
     questions: int
     seed: int = 0
-    sample_batch: int = 0  # these two are the peer's
+    sample_batch: int = 0  # these three are the peer's
     train_batch: int = 0
+    gguf: str = ""
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -1,5 +1,6 @@
 """The command that times coevo beside its peers."""
 
+import shutil
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
@@ -11,16 +12,22 @@ from coevo_core.progress import log
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from flows import preflight, subject, workspace
 from flows.bench.race import best_batch, race
-from flows.bench.workloads import EVERYWHERE, WORKLOADS, Trial
+from flows.bench.workloads import EVERYWHERE, LLAMA_SERVER, WORKLOADS, Trial
 from flows.console import print_rows
 
 
 def bench(
-    workloads: list[str], repeats: int, shrink: int, assignments: list[str], format: str
+    workloads: list[str],
+    repeats: int,
+    shrink: int,
+    gguf: Path | None,
+    assignments: list[str],
+    format: str,
 ) -> None:
     for name in workloads:
         if name not in WORKLOADS:
             raise InputError(f"unknown workload '{name}'. {suggest(name, WORKLOADS)}")
+    _check_llama_cpp(gguf)
     trials = _trials(assignments, shrink)
 
     @cache
@@ -35,6 +42,11 @@ def bench(
         training = tuned({"round": "grpo_step"}.get(name, name)) if _trains(ours) else 0
         peer = replace(ours, side="peers", sample_batch=sampling, train_batch=training)
         races = [(name, workload.peer, peer)]
+        if name == "vote" and gguf:
+            log.info("tuning llama.cpp")
+            llama = replace(ours, side="llama_cpp", gguf=str(gguf.resolve()))
+            llama = replace(llama, sample_batch=best_batch(llama, workload.least_batch))
+            races.append(("vote_llama_cpp", "llama.cpp's server", llama))
         if name == "vote" and ours.base.precision == "bfloat16":
             exact = replace(ours, base=replace(ours.base, precision="float32"))
             races.append(("lower_precision", "coevo's vote in float32", exact))
@@ -44,6 +56,16 @@ def bench(
             log.info(f"    ratio: {row['ratio']:.2f}")
             rows.append(row | _conditions(ours, other))
     print_rows([*map(_readable, rows)] if format == "table" else rows, format)
+
+
+def _check_llama_cpp(gguf: Path | None) -> None:
+    installed = shutil.which(LLAMA_SERVER)
+    if gguf and not gguf.is_file():
+        raise InputError(f"--gguf {gguf}: no such file")
+    if gguf and not installed:
+        raise InputError(f"--gguf needs llama.cpp, and {LLAMA_SERVER} is not on the PATH")
+    if installed and not gguf:
+        log.info("llama.cpp is installed: give it the model with --gguf FILE to time it too")
 
 
 def _trials(assignments: list[str], shrink: int) -> dict[str, Trial]:

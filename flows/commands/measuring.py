@@ -15,6 +15,7 @@ from coevo_core.evaluation.intervals import Estimate, share
 from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
 from coevo_core.models.weights import base_weights
+from coevo_core.polling.replay import Saving, savings
 from coevo_core.progress import clock, log
 from flows import preflight, subject, summary, workspace
 from flows.console import print_rows
@@ -72,7 +73,12 @@ def eval(
 
 
 def probe(
-    model: str | None, questions: int, preset: str | None, assignments: list[str], format: str
+    model: str | None,
+    questions: int,
+    stopping: bool,
+    preset: str | None,
+    assignments: list[str],
+    format: str,
 ) -> None:
     origin = subject.enter_if_any()
     if not (preset or workspace.find_root(origin)):
@@ -96,9 +102,10 @@ def probe(
         recipe, found.base, weights, [item.question for item in exam.items]
     ) as players:
         result = probing.probe(exam, players["challenger"], players["solver"], questions)
+        saved = list(savings(recipe, players["solver"], result.evals)) if stopping else []
     seconds = estimate_seconds(planned, result.seconds_per_reply)
     band = probing.suggest_band(result.outcomes, settings.vote.samples)
-    rows = _probe_rows(result, settings.vote.samples)
+    rows = _probe_rows(result, saved, settings.vote.samples)
     if format == "table":
         print_rows([_as_percent(row) for row in rows], format)
     else:
@@ -117,7 +124,7 @@ def probe(
     log.info(f"The run would take roughly {clock(seconds)} on this machine.")
 
 
-def _probe_rows(result: probing.Probe, samples: int) -> list[dict[str, Any]]:
+def _probe_rows(result: probing.Probe, saved: list[Saving], samples: int) -> list[dict[str, Any]]:
     measures: dict[str, Estimate] = {
         "greedy accuracy": result.greedy,
         "accuracy of one sample": result.single,
@@ -130,6 +137,9 @@ def _probe_rows(result: probing.Probe, samples: int) -> list[dict[str, Any]]:
     for agreement, outcomes in result.outcomes.items():
         level = f"{round(agreement * samples)} of {samples} agree"
         measures[f"vote is right when {level} ({len(outcomes)} votes)"] = share(outcomes)
+    for rule, drawn, change in saved:
+        measures[f"replies drawn with solve.stopping={rule}"] = drawn
+        measures[f"its accuracy less the full vote's ({rule})"] = change
     return [{"measure": name, **estimate._asdict()} for name, estimate in measures.items()]
 
 
