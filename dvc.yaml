@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp 5472eb44
+    cmd: coevo stage check --round 0 --stamp 54ad845c
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -20,9 +20,10 @@ stages:
     params: [recipe, prompts, solver, eval]
     outs: [rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
   track_0:
-    cmd: coevo stage track --round 0 --stamp v1-268a6f95
+    cmd: coevo stage track --round 0 --stamp v2-268a6f95
     deps: [rounds/model.json, rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
     params: [recipe, seed, control, model, tuning, prompts, challenger, solver, train_challenger, generate, vote, train_solver, eval, reward, filter]
+    outs: [rounds/0/metrics.json, rounds/0/curve.csv]
   train_challenger_1:
     cmd: coevo stage train_challenger --round 1 --stamp v2-23fa68fe
     deps: [rounds/model.json]
@@ -63,9 +64,10 @@ stages:
     deps: [rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/0/marks.parquet, rounds/1/scores.parquet]
     outs: [rounds/1/health.parquet, rounds/1/alarms.parquet]
   track_1:
-    cmd: coevo stage track --round 1 --stamp v1-268a6f95
-    deps: [rounds/model.json, rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet, rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet, rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet, rounds/1/health.parquet, rounds/1/alarms.parquet]
+    cmd: coevo stage track --round 1 --stamp v2-268a6f95
+    deps: [rounds/model.json, rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet, rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet, rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet, rounds/1/health.parquet, rounds/1/alarms.parquet, rounds/0/scores.parquet]
     params: [recipe, seed, control, model, tuning, prompts, challenger, solver, train_challenger, generate, vote, train_solver, eval, reward, filter]
+    outs: [rounds/1/metrics.json, rounds/1/curve.csv]
   train_challenger_2:
     cmd: coevo stage train_challenger --round 2 --stamp v2-23fa68fe
     deps: [rounds/model.json, rounds/1/challenger, rounds/1/solver]
@@ -106,6 +108,18 @@ stages:
     deps: [rounds/1/questions.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/2/challenger_steps.parquet, rounds/2/solver_steps.parquet, rounds/1/marks.parquet, rounds/2/scores.parquet, rounds/1/health.parquet]
     outs: [rounds/2/health.parquet, rounds/2/alarms.parquet]
   track_2:
-    cmd: coevo stage track --round 2 --stamp v1-268a6f95
-    deps: [rounds/model.json, rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet, rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet, rounds/2/health.parquet, rounds/2/alarms.parquet]
+    cmd: coevo stage track --round 2 --stamp v2-268a6f95
+    deps: [rounds/model.json, rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet, rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet, rounds/2/health.parquet, rounds/2/alarms.parquet, rounds/0/scores.parquet, rounds/1/scores.parquet]
     params: [recipe, seed, control, model, tuning, prompts, challenger, solver, train_challenger, generate, vote, train_solver, eval, reward, filter]
+    outs: [rounds/2/metrics.json, rounds/2/curve.csv]
+metrics:
+- rounds/0/metrics.json
+- rounds/1/metrics.json
+- rounds/2/metrics.json
+plots:
+- headline:
+    x: round
+    y:
+      rounds/2/curve.csv:
+      - test
+    y_label: score

@@ -72,6 +72,13 @@ class Prompter:
             )
         )
 
+    @property
+    def chat_template(self) -> str:
+        """One that gives the same tokens with no start token added to it."""
+        added = self.tokenizer.encode("", add_special_tokens=self._plain)
+        start = "{{ bos_token }}" if self.tokenizer.bos_token_id in added else ""
+        return start + self._template if self._template else self.tokenizer.chat_template
+
     def render(self, prompt: Prompt) -> str:
         return self._apply(prompt.turns(), awaiting_reply=True)
 

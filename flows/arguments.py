@@ -31,6 +31,8 @@ def parser() -> ArgumentParser:
     _measuring(partial(command, "measuring"))
     _reviewing(partial(command, "reviewing"))
     _reading(partial(command, "reading"))
+    _diagnosing(partial(command, "diagnosing"))
+    _exporting(partial(command, "exporting"))
     _benchmarking(partial(command, "benchmarking"))
     return root
 
@@ -130,6 +132,22 @@ def _reading(command: Command) -> None:
 
     data = command("data", "print a question file as coevo understands it", _columns)
     data.add_argument("source", metavar="FILE", help=SOURCE)
+
+
+def _diagnosing(command: Command) -> None:
+    shared = (_preset, _passing_settings, _table)
+    doctor = command("doctor", "check this machine against the settings", *shared)
+    doctor.add_argument(
+        "--rehearse", action="store_true", help="also run one full-size update of each role"
+    )
+
+
+def _exporting(command: Command) -> None:
+    export = command("export", "write the best solver as a plain Hugging Face model folder")
+    export.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    export.add_argument(
+        "--round", help="best, latest or a number (default: best; latest with no validation set)"
+    )
 
 
 def _benchmarking(command: Command) -> None:

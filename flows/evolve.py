@@ -1,11 +1,21 @@
 """The Prefect door: an `evolve` flow, a subflow per round and a task per stage."""
 
+import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 from uuid import UUID
 
 from prefect import flow, get_client, get_run_logger, task
-from prefect.artifacts import create_markdown_artifact
+from prefect.artifacts import (
+    create_link_artifact,
+    create_markdown_artifact,
+    create_progress_artifact,
+    create_table_artifact,
+    update_progress_artifact,
+)
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
 from prefect.events.worker import EventsWorker
@@ -20,27 +30,38 @@ from flows.forecast import Forecast
 from flows.launcher import Launch
 from flows.pipeline import Node, Pipeline
 from flows.results import Results, stopped_before
-from flows.summary import round_markdown
+from flows.servers import mlflow_link
+from flows.summary import SAMPLE_QUESTIONS, by_round, round_markdown
 from flows.workspace import PARAMS
 
 RECORDING_SECONDS = 20
 
 
 def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch) -> None:
-    """Runs those of the nodes that are stale when their turn comes."""
-    forecast = Forecast(nodes, pipeline.settings)
-    started: list[UUID] = []
+    """As a flow of its own, for the command line."""
 
     @flow(name="evolve")
     def all_rounds(workspace: str, rounds: int) -> None:
-        for round in sorted({node.round for node in nodes}):
-            if stopped_before(pipeline, round):
-                return
-            one_round(round)
+        run_rounds(pipeline, nodes, launch, started)
+
+    started: list[UUID] = []
+    _require_server()
+    try:
+        all_rounds(str(Path.cwd()), pipeline.settings.rounds)
+    finally:
+        _await_recording(started)
+
+
+def run_rounds(
+    pipeline: Pipeline, nodes: list[Node], launch: Launch, started: list[UUID] | None = None
+) -> None:
+    """Runs those of the nodes that are stale when their turn comes, inside the caller's flow."""
+    forecast = Forecast(nodes, pipeline.settings)
+    progress = cast(UUID, create_progress_artifact(0, description="Stages finished"))
 
     @flow(name="round", flow_run_name="round {round}")
     def one_round(round: int) -> None:
-        for node in nodes:
+        for done, node in enumerate(nodes, 1):
             if node.round != round:
                 continue
             if not pipeline.is_saved:
@@ -54,39 +75,71 @@ def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch) -> None:
                     name=name, task_run_name=name, version=node.stamp, cache_policy=NO_CACHE
                 )
                 as_task(stage)(name, round)
+            update_progress_artifact(progress, 100 * done / len(nodes))
         create_markdown_artifact(round_markdown(Results(pipeline, round)), key=f"round-{round}")
 
     def stage(name: str, round: int) -> None:
-        started.append(UUID(task_run.id))
-        node = pipeline.find(name, round)
+        """The very command that DVC runs."""
+        if started is not None:
+            started.append(UUID(task_run.id))
+        node, relay = pipeline.find(name, round), Relay()
         with forecast.running(node):
-            _run_in_child(node, launch)
+            relay.check(launch(node.arguments, relay), f"round {round} {name}")
             staleness.record(node)
 
-    _require_server()
-    try:
-        all_rounds(str(Path.cwd()), pipeline.settings.rounds)
-    finally:
-        _await_recording(started)
-    log.info(f"finished in {clock(forecast.elapsed)}")
+    with _logging_to_this_run():
+        for round in sorted({node.round for node in nodes}):
+            if stopped_before(pipeline, round):
+                break
+            one_round(round)
+            _show(Results(pipeline, round))
+        update_progress_artifact(progress, 100)
+        log.info(f"finished in {clock(forecast.elapsed)}" if nodes else "all is up to date")
 
 
-def _run_in_child(node: Node, launch: Launch) -> None:
-    """The very command that DVC runs."""
-    logger = get_run_logger()
-    failure: list[str] = []
+class Relay:
+    """Passes a child's lines to the terminal and to Prefect, and keeps its error."""
 
-    def relay(line: str) -> None:
-        if failure or line.startswith(ERROR):
-            failure.append(line.removeprefix(ERROR))
+    def __init__(self) -> None:
+        self._logger = get_run_logger()
+        self._failure: list[str] = []
+
+    def __call__(self, line: str) -> None:
+        line = line.rstrip()
+        if self._failure or line.startswith(ERROR):
+            self._failure.append(line.removeprefix(ERROR))
         elif line:
             log.info(f"    {line}")
-            (logger.warning if line.startswith(WARNING) else logger.info)(line)
+            (self._logger.warning if line.startswith(WARNING) else self._logger.info)(line)
 
-    if code := launch(node.arguments, lambda line: relay(line.rstrip())):
-        cause = "\n".join(failure).strip() or f"its process ended with status {code}"
-        error = InputError if code == InputError.exit_code else RunError
-        raise error(f"round {node.round} {node.stage.name}: {cause}")
+    def check(self, status: int, name: str) -> None:
+        if status:
+            cause = "\n".join(self._failure).strip() or f"its process ended with status {status}"
+            error = InputError if status == InputError.exit_code else RunError
+            raise error(f"{name}: {cause}")
+
+
+@contextmanager
+def _logging_to_this_run() -> Iterator[None]:
+    """So that the run's own page shows all that the terminal would."""
+    handler, logger, level = logging.Handler(), get_run_logger(), log.level
+    vars(handler)["emit"] = lambda record: logger.log(record.levelno, record.getMessage())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _show(results: Results) -> None:
+    tables = {"scores": by_round(results), "questions": results.tables.rows(SAMPLE_QUESTIONS)}
+    # Prefect shows a table's cells as plain text, so model text needs no escaping.
+    for key, rows in tables.items():
+        if rows:
+            create_table_artifact(rows, key=key)
+    create_link_artifact(mlflow_link(), "This run in MLflow", key="mlflow")
 
 
 def _require_server() -> None:

@@ -10,24 +10,30 @@ from coevo_core.progress import clock, log
 from coevo_core.recipes.base import Recipe
 from flows.pipeline import Node
 from tasks.catalog import stages_of
+from tasks.files import ROLES
 
 TRAINING_COST = 3  # roughly, of a sample in a training stage against one that is only drawn
 START_SECONDS = 20  # of a stage that loads a model
 
 
-def estimate_seconds(recipe: Recipe[Any], seconds_per_reply: Mapping[str, float]) -> float:
+def estimate_seconds(
+    recipe: Recipe[Any],
+    seconds_per_reply: Mapping[str, float],
+    seconds_per_update: Mapping[str, float] | None = None,
+) -> float:
     """Of a whole run, from the measured speed of each role."""
     settings = recipe.settings
     stages = [stage for round in range(settings.rounds + 1) for stage in stages_of(recipe, round)]
-    trained = {"challenger": settings.train_challenger, "solver": settings.train_solver}
-    updates = sum(
-        train.batches * train.episodes_per_batch * train.epochs * seconds_per_reply[role]
-        for role, train in trained.items()
-    )
+    updates = 0.0
+    for role in ROLES:
+        train = getattr(settings, f"train_{role}")
+        guess = train.episodes_per_update * seconds_per_reply[role] * (TRAINING_COST - 1)
+        each = seconds_per_update[role] if seconds_per_update else guess
+        updates += train.batches * train.steps_per_batch * each
     # Most replies are the solver's.
     sampling = sum(stage.samples(settings) for stage in stages) * seconds_per_reply["solver"]
     starting = START_SECONDS * sum(stage.accelerator for stage in stages)
-    return sampling + settings.rounds * updates * (TRAINING_COST - 1) + starting
+    return sampling + settings.rounds * updates + starting
 
 
 class Forecast:

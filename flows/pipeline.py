@@ -15,9 +15,10 @@ from coevo_core.datasets.sources import is_file
 from coevo_core.errors import InputError, suggest
 from coevo_core.hashing import digest, digest_files
 from coevo_core.recipes.catalog import user_source
+from flows import dvc_metrics
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
-from tasks.files import CHECKED
+from tasks.files import CHECKED, SCORES
 from tasks.load_data import LOAD_DATA
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Job, Stage
@@ -104,7 +105,8 @@ class Pipeline:
     def text(self) -> str:
         yaml, text = YAML(), io.StringIO()
         yaml.width = 4096
-        yaml.dump({"stages": {node.name: _entry(node) for node in self.nodes}}, text)
+        stages = {node.name: _entry(node) for node in self.nodes}
+        yaml.dump({"stages": stages, **dvc_metrics.sections(self.settings)}, text)
         return HEADER + text.getvalue()
 
     @property
@@ -150,11 +152,17 @@ class Pipeline:
             from flows.results import Results
             from flows.tracking import mirror
 
-            mirror(Results(self, job.round), [job.round])
+            results = Results(self, job.round)
+            dvc_metrics.write_metrics(job, results.scores)
+            mirror(results)
 
         keys = tuple(key for key in type(self.settings).model_fields if key not in NOT_RESULTS)
         files = (*PIN_MODEL.outputs, *(file for stage in stages for file in stage.outputs))
-        return Stage(TRACK, 1, mirror_round, params=keys, inputs=files, outputs=())
+        inputs, outputs = (
+            (*files, SCORES.base, SCORES.earlier),
+            (dvc_metrics.METRICS, dvc_metrics.CURVE),
+        )
+        return Stage(TRACK, 2, mirror_round, keys, inputs, outputs)
 
 
 def _entry(node: Node) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from coevo_core.errors import InputError, RunError
 from tasks.files import ROUNDS
 from tasks.stage import LOCAL
 
-IGNORED = f"/{ROUNDS}/\n{LOCAL}/\n/report.html\n__pycache__/\n"
+IGNORED = f"/{ROUNDS}/\n{LOCAL}/\n/report.html\n/dvc_plots/\n__pycache__/\n"
 DVC_CORE = {
     "analytics": False,
     "check_update": False,
@@ -17,9 +17,11 @@ DVC_CORE = {
 }
 
 
-def check_unused(folder: Path) -> None:
+def check_unused(folder: Path, command: str) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is already in use; `coevo init` needs a new or empty folder")
+        raise InputError(
+            f"{folder} is already in use; `coevo {command}` needs a new or empty folder"
+        )
 
 
 def start_git_and_dvc() -> None:

@@ -1,13 +1,13 @@
 """The Prefect and MLflow servers of a workspace. They listen on loopback only."""
 
 import os
-import signal
 import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 from urllib.parse import quote
 
 import httpx
@@ -22,11 +22,29 @@ START_SECONDS = 180
 PREFECT_HOME = LOCAL / "prefect"
 PREFECT_LOCK = PREFECT_HOME / "lock"
 PREFECT_ADDRESS = PREFECT_HOME / "address"
+MLFLOW_PORT = 5000
+MLFLOW_ADDRESS, MLFLOW_PAGE = LOCAL / "mlflow-address", LOCAL / "mlflow-page"
+
+
+def home() -> Path:
+    """The workspace. A queued DVC experiment runs in a passing copy of it."""
+    origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    return origin if Path.cwd().is_relative_to(origin / ".dvc") else Path.cwd()
 
 
 def tracking_uri() -> str:
-    database = quote(str(Path.cwd() / LOCAL / "mlflow.db"))
+    database = quote(str(home() / LOCAL / "mlflow.db"))
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{database}"
+
+
+def mlflow_link() -> str:
+    """To the newest run's page, where `coevo ui` serves it or last did."""
+    address, page = (
+        file.read_text() if file.exists() else "" for file in (MLFLOW_ADDRESS, MLFLOW_PAGE)
+    )
+    if tracking_uri().startswith(("http://", "https://")):
+        address = str(httpx.URL(tracking_uri()).copy_with(userinfo=b"")).rstrip("/")
+    return f"{address or f'http://{HOST}:{MLFLOW_PORT}'}/{page}"
 
 
 @contextmanager
@@ -70,20 +88,31 @@ def prefect_server(port: int) -> Iterator[str]:
 
 
 def keep_prefect_up(port: int) -> Iterator[str]:
-    """Yields the server's address whenever it changes, and never ends.
+    """Yields the server's address whenever it changes, and serves the deployments there.
 
     A run under way has a temporary server. That is shown until the run ends, then replaced.
     """
     if external := os.environ.get("PREFECT_API_URL"):
         yield external.rstrip("/").removesuffix("/api")
-        signal.pause()
+        _serve_deployments(external)
     while True:
         with prefect_server(port) as address:
             yield address
             if address == f"http://{HOST}:{port}":
-                signal.pause()
+                _serve_deployments(f"{address}/api")
             with FileLock(PREFECT_LOCK):
                 pass
+
+
+def _serve_deployments(api: str) -> NoReturn:
+    LOCAL.mkdir(exist_ok=True)
+    log, environment = LOCAL / "runner.log", os.environ | {"PREFECT_API_URL": api}
+    with (
+        log.open("w") as output,
+        python_child("flows.runner", [], stdout=output, env=environment) as runner,
+    ):
+        runner.wait()
+    raise RunError(f"the process that runs the deployments stopped; see {log}")
 
 
 @contextmanager
@@ -96,7 +125,8 @@ def mlflow_server(port: int) -> Iterator[str]:
     # Its job runners are for features that coevo does not use, and take gigabytes.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with _serving("MLflow", arguments, port, "health", environment):
-        yield f"http://{HOST}:{port}"
+        MLFLOW_ADDRESS.write_text(address := f"http://{HOST}:{port}")
+        yield address
 
 
 def check_port(port: int, flag: str) -> None:

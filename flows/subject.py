@@ -56,9 +56,7 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
         workspace.enter()
         results = Results(Pipeline(Params.read()))
         if name != "base" or results.last >= 0:
-            round, base = results.round_called(name), read_base(BASE_MODEL.path(0))
-            weights = read_weights(WEIGHTS["solver"].path(round)) if round else base_weights(base)
-            return Subject(base, weights, round)
+            return checkpoint(results.round_called(name))
         name = None
     model, adapter = recipe.settings.model, None
     if name:
@@ -70,6 +68,13 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
     device = choose_device(recipe.settings.compute.device)
     base = pin(model, choose_precision(model.precision, device))
     return Subject(base, adapter or base_weights(base))
+
+
+def checkpoint(round: int) -> Subject:
+    """This workspace's solver after that round."""
+    base = read_base(BASE_MODEL.path(0))
+    weights = read_weights(WEIGHTS["solver"].path(round)) if round else base_weights(base)
+    return Subject(base, weights, round)
 
 
 @contextmanager

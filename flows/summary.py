@@ -28,6 +28,12 @@ REASONS = """
     select reason, count(*) as questions from curriculum where round = ?
     group by reason order by questions desc, reason
 """
+SAMPLE_QUESTIONS = """
+    select round, reason, votes.label, round(agreement, 2) as agreement, left(text, 600) as question
+    from curriculum left join votes using (round, question_id)
+    qualify row_number() over (partition by round, kept order by md5(question_id)) <= 5
+    order by round desc, not kept, question_id
+"""
 # An audit of questions that a rerun has since replaced no longer joins.
 AUDITS = """
     select auditor, round, count(*) filter (answer is null) as "found no answer",

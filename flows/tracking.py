@@ -3,9 +3,10 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow import MlflowClient
@@ -13,12 +14,15 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from coevo_core.config.validation import leaves
+from coevo_core.evaluation.selection import best_round
 from coevo_core.hashing import digest
-from coevo_core.models.weights import CARD
+from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
 from flows.pipeline import NOT_RESULTS
+from flows.registry import RegisteredModel
 from flows.results import Results
-from flows.servers import tracking_uri
+from flows.servers import MLFLOW_PAGE, home, tracking_uri
+from flows.serving import write_model_files
 from flows.summary import FUNNEL, TRAINING
 from flows.workspace import PARAMS
 from tasks.files import BASE_MODEL, PROTOCOLS, SCORES, WEIGHTS
@@ -37,12 +41,13 @@ REWARD_PARTS = """
 Point = tuple[str, float | None, int]  # name, value, step
 
 
-def mirror(results: Results, rounds: Iterable[int], artifact: Path | None = None) -> None:
+def mirror(results: Results, artifact: Path | None = None) -> None:
     """An outage costs a warning, never a result."""
     try:
         run = _Run(results)
-        for round in rounds:
+        for round in range(results.last + 1):
             run.log_round(round)
+        run.mark_best()
         if artifact:
             run.log_artifact(artifact)
     except Exception as error:
@@ -61,14 +66,14 @@ class _Run:
     def __init__(self, results: Results) -> None:
         self._results, self._tables, pipeline = results, results.tables, results.pipeline
         self._client = MlflowClient(tracking_uri(), tracking_uri())
-        self._name = safe_name(Path.cwd().name)
+        self._name = safe_name(home().name)
         self._experiment = self._find_experiment()
-        pinned = asdict(read_base(BASE_MODEL.path(0)))
+        self._base = read_base(BASE_MODEL.path(0))
         params = {
             key: value if isinstance(value, str) else json.dumps(value)
             for key, _, value in leaves(pipeline.settings)
             if key.partition(".")[0] not in NOT_RESULTS
-        } | {f"model.{key}": value for key, value in pinned.items()}
+        } | {f"model.{key}": value for key, value in asdict(self._base).items()}
         self._key = digest(params, pipeline.code, [p.questions for p in results.read(PROTOCOLS, 0)])
         self._run = self._find_run(
             self._key, f"{safe_name(pipeline.settings.recipe)}-{self._key[:6]}"
@@ -77,12 +82,15 @@ class _Run:
             self.log_artifact(PARAMS)
             short = [Param(key, value[:MAX_PARAM_LENGTH]) for key, value in params.items()]
             self._client.log_batch(self._run.info.run_id, params=short)
+        MLFLOW_PAGE.write_text(f"#/experiments/{self._experiment}/runs/{self._run.info.run_id}")
 
     def log_artifact(self, path: Path) -> None:
         self._client.log_artifact(self._run.info.run_id, str(path))
 
     def log_round(self, round: int) -> None:
         points: list[Point] = []
+        if round == 0 and self._results.settings.eval.validation:
+            self._register("solver", 0, self._run)  # it may turn out to be the best
         for score in self._results.read(SCORES, round):
             prefix = f"{safe_name(score.dataset)}/{'lenient_' * (score.grading == 'lenient')}"
             points.append((prefix + safe_name(score.metric), score.score, round))
@@ -96,10 +104,13 @@ class _Run:
             self._log_training(row["role"], round)
         self._log_once(self._run, f"coevo.round.{round}", points)
 
+    def mark_best(self) -> None:
+        if self._results.last or self._results.settings.eval.validation:
+            solver, best = self._model("solver"), best_round(self._results.scores)
+            solver.mark_best(best is not None and solver.find(self._identity("solver", best)))
+
     def _log_training(self, role: str, round: int) -> None:
-        folder = WEIGHTS[role].path(round)
-        card = json.loads((folder / CARD).read_text())
-        tags = {key: str(card[key]) for key in ("role", "round", "hash", "parent")}
+        tags = self._lineage(role, round)
         child = self._find_run(
             digest(self._key, tags),
             f"round {round} train_{role}",
@@ -115,19 +126,33 @@ class _Run:
         for row in self._tables.rows(REWARD_PARTS, round, role):
             points.append((f"reward_parts/{safe_name(row['name'])}", row["mean"], row["step"]))
         self._log_once(child, "coevo.steps", points)
-        self._register(f"{self._name}-{role}", folder, child, tags)
+        self._register(role, round, child)
 
-    def _register(self, name: str, folder: Path, child: Any, tags: Mapping[str, str]) -> None:
-        if not self._client.search_registered_models(f"name = '{name}'"):
-            self._client.create_registered_model(name)
-        same = (
-            f"name = '{name}' and tags.hash = '{tags['hash']}' and tags.round = '{tags['round']}'"
-        )
-        if not self._client.search_model_versions(same):
-            # A copy, because another setting will overwrite the round's folder.
-            self._client.log_artifacts(child.info.run_id, str(folder), "weights")
-            source = f"{child.info.artifact_uri}/weights"
-            self._client.create_model_version(name, source, child.info.run_id, dict(tags))
+    def _register(self, role: str, round: int, run: Any) -> None:
+        model, identity = self._model(role), self._identity(role, round)
+        if model.find(identity):
+            return
+        folders = WEIGHTS[role].paths(round)
+        with TemporaryDirectory() as beside:
+            if role == "solver":
+                write_model_files(Path(beside), self._results.settings, self._base)
+            origin = {"base_model": self._base.name, "base_revision": self._base.revision}
+            model.add(run, [*folders, Path(beside)], self._lineage(role, round) | identity | origin)
+
+    def _model(self, role: str) -> RegisteredModel:
+        return RegisteredModel(self._client, f"{self._name}-{role}")
+
+    def _identity(self, role: str, round: int) -> dict[str, str]:
+        """Equal weights under other prompts answer differently."""
+        prompts = self._results.settings.model_dump(include={"recipe", "prompts", role})
+        weights = self._lineage(role, round)["hash"]
+        return {"round": str(round), "hash": weights, "prompts": digest(prompts)}
+
+    def _lineage(self, role: str, round: int) -> dict[str, str]:
+        if not round:
+            return {"role": role, "round": "0", "hash": base_weights(self._base).hash}
+        card = json.loads((WEIGHTS[role].path(round) / CARD).read_text())
+        return {key: str(card[key]) for key in ("role", "round", "hash", "parent")}
 
     def _log_once(self, run: Any, marker: str, points: list[Point]) -> None:
         known = sorted({point for point in points if point[1] is not None})
@@ -144,7 +169,7 @@ class _Run:
                 raise MlflowException(f"the experiment '{self._name}' was deleted; restore it")
             return experiment.experiment_id
         embedded = tracking_uri().startswith("sqlite:")
-        artifacts = (Path.cwd() / LOCAL / "mlflow-artifacts").as_uri() if embedded else None
+        artifacts = (home() / LOCAL / "mlflow-artifacts").as_uri() if embedded else None
         # Without the tag, MLflow's pages open on traces and not on training runs.
         kind = {"mlflow.experimentKind": "custom_model_development"}
         return self._client.create_experiment(self._name, artifacts, kind)

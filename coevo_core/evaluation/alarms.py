@@ -81,7 +81,7 @@ def _training(now: Health, steps: Sequence[Step]) -> Raised:
                 "entropy",
                 (
                     f"The {role}'s entropy fell from {own[0].entropy:.2f} to "
-                    f"{own[-1].entropy:.2f}, so its samples hardly vary any more."
+                    f"{own[-1].entropy:.2f}, so its samples vary far less."
                 ),
             )
         if not any(step.signal for step in own if step.round == now.round):

@@ -1,7 +1,7 @@
 """Finds the base model and pins it, so that a run never changes model half-way."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,10 @@ class BaseModel:
     @property
     def hub_revision(self) -> str | None:
         return None if Path(self.name).is_dir() else self.revision
+
+    def anywhere(self) -> "BaseModel":
+        """As it is named from any working folder."""
+        return self if self.hub_revision else replace(self, name=str(Path(self.name).resolve()))
 
 
 def find_config(name: str, revision: str | None) -> Path:

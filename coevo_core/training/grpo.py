@@ -132,7 +132,7 @@ class EpisodeTrainer(GRPOTrainer):
         return batch
 
     def _as_updates(self, episodes: Sequence[Episode]) -> list[list[Pass]]:
-        gaps = self._sampler_gaps(episodes[:PROBED_EPISODES])
+        gaps = self.sampler_gaps(episodes[:PROBED_EPISODES])
         self._journal.add_batch(episodes, gaps)
         sampler_is_exact = all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
         sampled = sum(sum(episode.reply.sampled) for episode in episodes)
@@ -202,7 +202,8 @@ class EpisodeTrainer(GRPOTrainer):
         scored = batch["completion_ids"].size(1)
         return self._get_per_token_logps_and_entropies(model, ids, mask, scored)[0]
 
-    def _sampler_gaps(self, episodes: Sequence[Episode]) -> list[list[float]]:
+    @torch.no_grad()
+    def sampler_gaps(self, episodes: Sequence[Episode]) -> list[list[float]]:
         scores = self._logprobs(self.model, self._collate(episodes)).tolist()
         return [
             [

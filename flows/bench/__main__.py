@@ -5,9 +5,9 @@ import sys
 from dataclasses import asdict
 from importlib import import_module
 
-from flows.bench.trials import OUTCOME
 from flows.bench.workloads import Trial
 from flows.environment import keep_freed_memory, prepare_process
+from flows.watched import OUTCOME
 
 if __name__ == "__main__":
     prepare_process()

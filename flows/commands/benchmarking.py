@@ -77,9 +77,7 @@ def _trials(assignments: list[str], shrink: int) -> dict[str, Trial]:
     if "recipe" in changes:
         raise InputError(f"the peers are written for {DEFAULT_RECIPE}, so recipe cannot be set")
     recipe = workspace.configure(merge(demo, changes))
-    base = subject.find_subject(None, recipe, Path()).base
-    if Path(base.name).is_dir():  # trials run in folders of their own
-        base = replace(base, name=str(Path(base.name).resolve()))
+    base = subject.find_subject(None, recipe, Path()).base.anywhere()
     changes = merge(changes, {"model": {"name": base.name}})
     device = choose_device(recipe.settings.compute.device)
     trials = {}

@@ -57,7 +57,7 @@ def report(against: list[Path]) -> None:
     own = comparison.load_run(Path(), "latest", Path.cwd().name)
     page = render(results, comparison.compare([own, *others]) if others else [])
     workspace.write_if_changed(REPORT, page)
-    mirror(results, range(results.last + 1), REPORT)
+    mirror(results, REPORT)
     print(REPORT.resolve())
 
 

@@ -14,14 +14,14 @@ from coevo_core.recipes.catalog import RECIPES, preset_values
 from flows import preflight, scaffold, workspace
 from flows.console import print_rows
 from flows.environment import keep_freed_memory
-from flows.pipeline import Node, Pipeline
+from flows.pipeline import TRACK, Pipeline
 from flows.workspace import PARAMS, Params, only_writer
 from tasks.files import BASE_MODEL
 from tasks.stage import Job
 
 
 def init(folder: Path, recipe: str, preset: str, assignments: list[str]) -> None:
-    scaffold.check_unused(folder)
+    scaffold.check_unused(folder, "init")
     sys.path.append(str(Path.cwd()))
     values = preset_values(recipe, preset)
     typed = workspace.parse_assignments(values, assignments, Path(), Path())
@@ -38,7 +38,7 @@ def init(folder: Path, recipe: str, preset: str, assignments: list[str]) -> None
 
 
 def plan(prompts: bool, settings: bool, format: str) -> None:
-    from flows import staleness
+    from flows.preparation import pending_work
 
     workspace.enter()
     pipeline = Pipeline(Params.read())
@@ -55,7 +55,7 @@ def plan(prompts: bool, settings: bool, format: str) -> None:
         ]
         print_rows(rows, format)
     else:
-        nodes = staleness.pending(pipeline.nodes)
+        nodes = pending_work(pipeline)
         columns = ("round", "stage", "accelerator", "samples")
         work = [
             (
@@ -68,34 +68,28 @@ def plan(prompts: bool, settings: bool, format: str) -> None:
             if not node.is_bookkeeping
         ]
         print_rows([dict(zip(columns, row, strict=True)) for row in work], format, columns)
-        _log_work(pipeline, nodes)
 
 
 def run(assignments: list[str], format: str) -> None:
-    from flows import staleness, summary
+    from flows import summary
     from flows.launcher import launcher
+    from flows.preparation import prepare
     from flows.results import Results
     from flows.servers import prefect_api
 
     origin = workspace.enter()
     with only_writer():
-        pipeline = Pipeline(Params.read(assignments, origin))
-        preflight.check_data(pipeline.settings.eval)
-        if not pipeline.is_saved:
-            preflight.check(pipeline.recipe)
-        pipeline.save()
-        nodes = staleness.pending(pipeline.nodes)
-        _log_work(pipeline, nodes)
+        pipeline, nodes = prepare(assignments, origin)
         if nodes:
             with launcher(nodes) as launch, prefect_api():
                 from flows.evolve import evolve
 
                 evolve(pipeline, nodes, launch)
-
-        from flows.tracking import mirror
-
         results = Results(pipeline)
-        mirror(results, range(results.last + 1))  # catches up after an outage or a lost database
+        if pipeline.find(TRACK, results.last) not in nodes:
+            from flows.tracking import mirror
+
+            mirror(results)  # catches up after an outage or a lost database
     print_rows(summary.by_round(results, format), format)
     sys.stdout.flush()
     log.info(summary.closing_words(results))
@@ -134,6 +128,7 @@ def ui(prefect_port: int, mlflow_port: int) -> None:
     from flows import servers
 
     workspace.enter()
+    Params.read()  # the forms show its values
     servers.check_port(prefect_port, "--prefect-port")
     servers.check_port(mlflow_port, "--mlflow-port")
     log.info("starting the servers; Ctrl-C stops them")
@@ -161,11 +156,6 @@ def _refuse_if_stopped(pipeline: Pipeline, round: int) -> None:
 
     if reason := stopped_before(pipeline, round):
         raise RunError(f"{reason}. The finished rounds are kept; `coevo report` shows them.")
-
-
-def _log_work(pipeline: Pipeline, nodes: list[Node]) -> None:
-    samples = sum(node.stage.samples(pipeline.settings) for node in nodes)
-    log.info(f"up to {samples:,} samples to draw" if nodes else "nothing to run: all is up to date")
 
 
 def _print_prompts(rows: list[dict[str, Any]], format: str) -> None:

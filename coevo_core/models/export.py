@@ -1,0 +1,31 @@
+"""Writes a role as a folder that plain transformers loads."""
+
+from copy import deepcopy
+from pathlib import Path
+
+from transformers import GenerationConfig
+
+from coevo_core.config.schema import Role
+from coevo_core.models.loading import add_frozen_adapter, load_backbone
+from coevo_core.models.source import BaseModel
+from coevo_core.models.weights import Weights
+from coevo_core.prompting import Prompter
+
+
+def save_merged(
+    base: BaseModel, weights: Weights, prompter: Prompter, role: Role, folder: Path
+) -> None:
+    """In float32: in bfloat16, most of a small update would be rounded away."""
+    model = load_backbone(base, weights, "cpu", "float32")
+    if weights.kind == "lora":
+        model = add_frozen_adapter(model, "merged", weights).merge_and_unload()
+    # As in coevo's own sampling, the base model's penalties and cut-offs do not apply.
+    model.generation_config = GenerationConfig(
+        eos_token_id=sorted(prompter.end_tokens),
+        pad_token_id=min(prompter.end_tokens),
+        max_new_tokens=role.max_tokens,
+    )
+    model.save_pretrained(folder)
+    tokenizer = deepcopy(prompter.tokenizer)
+    tokenizer.chat_template = prompter.chat_template
+    tokenizer.save_pretrained(folder)

@@ -1,0 +1,1 @@
+"""`coevo doctor`: whether this machine can run these settings."""

@@ -1,0 +1,80 @@
+"""One update of a role, as large as a run's can get. It has a process of its own, like a stage."""
+
+import json
+import random
+import sys
+import time
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from coevo_core.datasets.word_problems import word_problems
+from coevo_core.models.source import BaseModel
+from coevo_core.models.weights import base_weights
+from coevo_core.recipes.base import Recipe
+from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.training.grpo import PROBED_EPISODES, EpisodeTrainer
+from coevo_core.training.journal import Journal
+from flows.environment import keep_freed_memory
+from flows.watched import OUTCOME
+from flows.workspace import configure
+from tasks.players import assemble
+
+# Large enough that a sampler with stale weights cannot hide in the rounding.
+LEARNING_RATES = {"lora": 1e-3, "full": 1e-4}
+
+
+def rehearse(recipe: Recipe[Any], base: BaseModel, role: str) -> dict[str, float]:
+    weights = dict.fromkeys((role, "solver"), base_weights(base))
+    players, cast = assemble(recipe, base, weights, Path(), trained=role)
+    player, settings = players[role], getattr(recipe.settings, f"train_{role}")
+    size = settings.episodes_per_update // settings.samples
+    rate = LEARNING_RATES[recipe.settings.tuning.method]
+    shape = {"batches": 1, "prompts": size, "epochs": 1, "learning_rate": rate}
+    items = islice(cycle(word_problems("validation")), size)
+    prompts = [recipe.role_prompts(item.question)[role] for item in items]
+
+    def play(groups: int, samples: int) -> list[Episode]:
+        player.sampler.sync()
+        replies = player.reply(prompts[:groups], samples, Decoding(settings.temperature), seed=0)
+        return group_relative(replies, [Reward(n) for n in range(groups * samples)])
+
+    def gap(episodes: list[Episode]) -> float:
+        return fmean(abs(token) for row in trainer.sampler_gaps(episodes) for token in row)
+
+    started = time.monotonic()
+    episodes = play(size, settings.samples)
+    sampled = time.monotonic()
+    probed, rest = episodes[:PROBED_EPISODES], episodes[PROBED_EPISODES:]
+    longest = probed + [replace(one, reply=_lengthened(one.reply, player)) for one in rest]
+    settings = settings.model_copy(update=shape)
+    trainer = EpisodeTrainer(cast, settings, lambda _: longest, Journal(1, role), Path("steps"), 0)
+    trainer.train()
+    return {
+        "seconds_per_reply": (sampled - started) / len(episodes),
+        "seconds_per_update": time.monotonic() - sampled,
+        "stale_gap": gap(probed),
+        "gap": gap(play(1, PROBED_EPISODES)),
+    }
+
+
+def _lengthened(reply: Reply, player: Player) -> Reply:
+    """Filled to the role's limit with tokens that no other reply shares."""
+    missing = player.settings.max_tokens - sum(reply.sampled)
+    return replace(
+        reply,
+        tokens=(*reply.tokens, *random.choices(reply.prompt, k=missing)),
+        sampled=reply.sampled + (True,) * missing,
+        logprobs=reply.logprobs + (0.0,) * missing,
+    )
+
+
+if __name__ == "__main__":
+    keep_freed_memory()
+    folder, values, pinned, role = json.loads(sys.argv[1])
+    sys.path.append(folder)  # for a user's recipe
+    OUTCOME.write_text(json.dumps(rehearse(configure(values), BaseModel(**pinned), role)))

@@ -1,0 +1,26 @@
+"""What a run does before its first stage, from the command line or the Prefect UI."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from coevo_core.progress import log
+from flows import preflight, staleness
+from flows.pipeline import Node, Pipeline
+from flows.workspace import Params
+
+
+def prepare(assignments: Sequence[str], origin: Path) -> tuple[Pipeline, list[Node]]:
+    """Checks and saves the settings, and finds the nodes that may have to run."""
+    pipeline = Pipeline(Params.read(assignments, origin))
+    preflight.check_data(pipeline.settings.eval)
+    if not pipeline.is_saved:
+        preflight.check(pipeline.recipe)
+    pipeline.save()
+    return pipeline, pending_work(pipeline)
+
+
+def pending_work(pipeline: Pipeline) -> list[Node]:
+    nodes = staleness.pending(pipeline.nodes)
+    samples = sum(node.stage.samples(pipeline.settings) for node in nodes)
+    log.info(f"up to {samples:,} samples to draw" if nodes else "nothing to run: all is up to date")
+    return nodes

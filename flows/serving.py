@@ -1,0 +1,69 @@
+"""A solver as an MLflow pyfunc model. Registered versions name this module, so it cannot move."""
+
+import json
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from coevo_core.config.schema import Settings
+from coevo_core.errors import InputError
+from coevo_core.models.source import BaseModel
+from coevo_core.models.weights import CARD, base_weights, read_weights
+from coevo_core.sampling.protocol import GREEDY
+from flows.workspace import configure
+
+SPEC = "serving.json"
+
+
+def write_model_files(folder: Path, settings: Settings, base: BaseModel) -> None:
+    """All that goes beside the weights, or in their place for the base model."""
+    from mlflow.models import Model
+    from mlflow.pyfunc import add_to_model
+
+    values = settings.model_dump(exclude={"compute", "eval", "early_stop"})
+    spec = {"base": asdict(base.anywhere()), "settings": values}
+    (folder / SPEC).write_text(json.dumps(spec, indent=2) + "\n")
+    add_to_model(model := Model(), loader_module=__name__)
+    model.save(folder / "MLmodel")
+
+
+class Solver:
+    def __init__(self, folder: Path) -> None:
+        from coevo_core.models.hardware import choose_device, choose_precision
+        from tasks.players import assemble
+
+        sys.path.append(str(Path.cwd()))  # for a user's recipe
+        spec = json.loads((folder / SPEC).read_text())
+        self._recipe = configure(spec["settings"] | {"compute": {"sampler": "transformers"}})
+        base = BaseModel(**spec["base"])
+        if choose_precision("auto", choose_device("auto")) == "float32":
+            base = replace(base, precision="float32")
+        weights = read_weights(folder) if (folder / CARD).exists() else base_weights(base)
+        with TemporaryDirectory() as scratch:
+            players, _ = assemble(self._recipe, base, {"solver": weights}, Path(scratch))
+        self._player = players["solver"]
+
+    def predict(self, model_input: Any, params: object = None) -> list[dict[str, str | None]]:
+        """The greedy reply and its answer, for each question."""
+        prompts = [self._recipe.solver_prompt(question) for question in _questions(model_input)]
+        return [
+            {"reply": reply.text, "answer": self._recipe.read_answer(reply)}
+            for (reply,) in self._player.reply(prompts, 1, GREEDY, seed=0)
+        ]
+
+
+def _questions(given: Any) -> list[str]:
+    if hasattr(given, "keys") and "question" in given:
+        given = given["question"]
+    is_list = hasattr(given, "__iter__") and not isinstance(given, str)
+    is_table = isinstance(given, dict) or hasattr(given, "columns")
+    questions = list(given) if is_list and not is_table else [given]
+    if not all(isinstance(question, str) for question in questions):
+        raise InputError("give a question, a list of them, or a table with the column `question`")
+    return questions
+
+
+def _load_pyfunc(path: str) -> Solver:
+    return Solver(Path(path))

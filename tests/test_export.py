@@ -1,0 +1,107 @@
+"""A trained solver away from its workspace: exported, or loaded from MLflow's registry."""
+
+import json
+import os
+import re
+import shutil
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+from helpers import change, init_arguments, make_cast, run_here
+from tiny import save_random_model
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from coevo_core.config.schema import Prompts, Role
+from coevo_core.errors import InputError
+from coevo_core.models.export import save_merged
+from coevo_core.prompting import Prompt
+from flows import model_card
+from flows.cli import main
+from flows.pipeline import Pipeline
+from flows.results import Results
+from flows.servers import tracking_uri
+from flows.tracking import mirror
+from flows.workspace import Params
+
+LEARNING = ("train_solver.learning_rate=0.01", "eval.validation=word_problems_validation")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, playing_model):
+    with chdir(tmp_path_factory.mktemp("runs")):
+        assert main(init_arguments("run", playing_model, *LEARNING)) == 0
+        run_here()
+        return Path.cwd()
+
+
+@pytest.fixture
+def run(finished, isolated):
+    os.chdir(shutil.copytree(finished, "run"))
+
+
+def test_an_export_replies_as_its_checkpoint_does(run, cli, select, capsys):
+    cli("export", "../model", "--round", "latest")
+    cli("eval", "--model", "../model", "--replies", "replies.jsonl")
+    exported = [json.loads(line)["text"] for line in Path("replies.jsonl").read_text().splitlines()]
+    base, trained = (select(f"select text from evals where round = {n}") for n in (0, 1))
+    assert exported == [row["text"] for row in trained] != [row["text"] for row in base]
+
+    card = Path("../model/README.md").read_text()
+    assert "after round 1 of `r_zero` with seed 0" in card
+    assert "inconclusive" in card
+    with chdir("../model"):
+        exec(re.search(r"```python\n(.*)```", card, re.DOTALL)[1], {})
+    assert "\\boxed{" in capsys.readouterr().out
+
+
+def test_a_refused_export_writes_nothing(run, cli):
+    assert "already in use" in cli("export", "rounds", code=2).stderr
+    assert "Choose from" in cli("export", "new", "--round", 7, code=2).stderr
+    assert "cannot be written" in cli("export", "params.yaml/new", code=2).stderr
+    assert not [*Path().glob("new"), *Path().glob(".export*")]
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_an_exports_chat_template_gives_the_prompts_that_were_trained_on(tmp_path, chat):
+    save_random_model(tmp_path / "base", chat=chat)
+    cast = make_cast(tmp_path / "base", prompts=Prompts())
+    save_merged(cast.base, cast.weights["solver"], cast.prompter, Role(), tmp_path / "out")
+    prompt = Prompt("Be brief.", model_card.EXAMPLE)
+    messages = [{"role": role, "content": text} for role, text in prompt.turns()]
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
+    encoded = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
+    assert encoded["input_ids"] == cast.prompter.encode(prompt)
+    ends = AutoModelForCausalLM.from_pretrained(tmp_path / "out").generation_config.eos_token_id
+    assert set(ends) == cast.prompter.end_tokens
+
+
+def test_mlflows_aliases_answer_questions_as_their_rounds_do(run, select, monkeypatch, caplog):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
+    client, results = mlflow.MlflowClient(), Results(Pipeline(Params.read()))
+
+    def version(alias):
+        return client.get_model_version_by_alias("run-solver", alias)
+
+    for best in (1, 0):
+        results.scores = [replace(row, score=row.round == best) for row in results.scores]
+        mirror(results)
+        assert (version("best").tags["round"], version("latest").tags["round"]) == (f"{best}", "1")
+    assert version("latest").tags["parent"] == version("best").tags["hash"]
+    for alias, round in (("best", 0), ("latest", 1)):
+        model = mlflow.pyfunc.load_model(f"models:/run-solver@{alias}")
+        rows = select(f"from evals where greedy and round = {round}")
+        expected = [{"reply": row["text"], "answer": row["answer"]} for row in rows]
+        assert model.predict(pd.DataFrame(rows)) == expected
+        assert model.predict(rows[0]["question"]) == expected[:1]
+    with pytest.raises(InputError, match="column `question`"):
+        model.predict({"text": "?"})
+
+    change("eval.validation=[]")
+    run_here()
+    mirror(Results(Pipeline(Params.read())))
+    assert not client.get_registered_model("run-solver").aliases
+    assert "MLflow was not updated" not in caplog.text
