@@ -40,8 +40,12 @@ def parser() -> ArgumentParser:
 def _running(command: Command) -> None:
     init = command("init", "make a workspace", _saved_settings)
     init.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
-    init.add_argument("--recipe", default="r_zero", help="see `coevo recipes` (default: r_zero)")
-    init.add_argument("--preset", default="demo", help=f"{PRESETS} (default: demo)")
+    init.add_argument("--recipe", help="see `coevo recipes` (default: r_zero)")
+    init.add_argument("--preset", help=f"{PRESETS} (default: demo)")
+    init.add_argument(
+        "--from", dest="source", type=Path, metavar="WORKSPACE", help="branch off its rounds"
+    )
+    init.add_argument("--round", help="the last round to inherit: latest (the default), best or N")
 
     plan = command("plan", "check the settings, rewrite dvc.yaml and show what would run", _table)
     instead = plan.add_mutually_exclusive_group()

@@ -1,6 +1,7 @@
 """The Prefect door: an `evolve` flow, a subflow per round and a task per stage."""
 
 import logging
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import cast
 from uuid import UUID
 
+from httpx import TransportError
 from prefect import flow, get_client, get_run_logger, task
 from prefect.artifacts import (
     create_link_artifact,
@@ -25,7 +27,9 @@ from prefect.runtime import task_run
 from coevo_core.errors import InputError, RunError
 from coevo_core.progress import clock, log
 from flows import staleness
+from flows.children import shell_status
 from flows.console import ERROR, WARNING
+from flows.failures import less_memory
 from flows.forecast import Forecast
 from flows.launcher import Launch
 from flows.pipeline import Node, Pipeline
@@ -48,6 +52,10 @@ def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch) -> None:
     _require_server()
     try:
         all_rounds(str(Path.cwd()), pipeline.settings.rounds)
+    except TransportError:
+        raise RunError(
+            "the Prefect server went away. Finished stages are kept, and the same command goes on."
+        ) from None
     finally:
         _await_recording(started)
 
@@ -84,7 +92,7 @@ def run_rounds(
             started.append(UUID(task_run.id))
         node, relay = pipeline.find(name, round), Relay()
         with forecast.running(node):
-            relay.check(launch(node.arguments, relay), f"round {round} {name}")
+            relay.check(launch(node.arguments, relay), f"round {round} {name}", node.stage.trains)
             staleness.record(node)
 
     with _logging_to_this_run():
@@ -112,9 +120,11 @@ class Relay:
             log.info(f"    {line}")
             (self._logger.warning if line.startswith(WARNING) else self._logger.info)(line)
 
-    def check(self, status: int, name: str) -> None:
+    def check(self, status: int, name: str, trains: bool = False) -> None:
         if status:
             cause = "\n".join(self._failure).strip() or f"its process ended with status {status}"
+            if status == shell_status(-signal.SIGKILL):
+                cause += f". It was killed, perhaps for lack of memory. {less_memory(trains)}"
             error = InputError if status == InputError.exit_code else RunError
             raise error(f"{name}: {cause}")
 

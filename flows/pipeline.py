@@ -18,14 +18,18 @@ from coevo_core.recipes.catalog import user_source
 from flows import dvc_metrics
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
+from tasks.evaluate import EVALUATE
 from tasks.files import CHECKED, SCORES
 from tasks.load_data import LOAD_DATA
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Job, Stage
+from tasks.watch import WATCH
 
 DVC_YAML = Path("dvc.yaml")
 HEADER = "# Written by `coevo plan` from params.yaml. Edits here are lost.\n"
 CHECK, TRACK = "check", "track"
+CHECKED_TEXT = "dvc.yaml matched params.yaml\n"
+INHERITED = "inherited"  # the stamp of a stage that ran in another workspace
 # Keys that change how much is done, or how, and never what a round gives.
 NOT_RESULTS = frozenset({"format", "rounds", "early_stop", "compute"})
 
@@ -55,6 +59,10 @@ class Node:
     @property
     def outs(self) -> list[Path]:
         return self.stage.output_paths(self.round)
+
+    @property
+    def is_inherited(self) -> bool:
+        return self.stamp == INHERITED
 
     @property
     def is_bookkeeping(self) -> bool:
@@ -129,6 +137,9 @@ class Pipeline:
             )
 
     def _node(self, stage: Stage, round: int, more_deps: Sequence[Path] = ()) -> Node:
+        only_scores = stage.name in (EVALUATE.name, WATCH.name, TRACK)
+        if 0 < round <= self.settings.inherited_rounds and not only_scores:
+            return Node(stage, round, (), (), INHERITED)
         uses_recipe = "recipe" in stage.params
         deps = [*stage.input_paths(round), *more_deps, *(self._sources if uses_recipe else [])]
         # DVC tracks only keys that are in the file, and would not notice one being taken out.
@@ -141,7 +152,7 @@ class Pipeline:
 
         def mark_checked(job: Job) -> None:
             # Every stage starts with `require_saved`; this one exists to do only that.
-            job.output(CHECKED).write_text("dvc.yaml matched params.yaml\n")
+            job.output(CHECKED).write_text(CHECKED_TEXT)
 
         stage = Stage(CHECK, 1, mark_checked, params=(), inputs=(), outputs=(CHECKED,))
         graph = digest([(node.name, node.stamp) for node in nodes])[:8]
@@ -170,7 +181,7 @@ def _entry(node: Node) -> dict[str, Any]:
     if node.stage.name == CHECK:
         outs = [{outs[0]: {"cache": False}}]  # or DVC's run cache could answer for the check
     lists = {"deps": [path.as_posix() for path in node.deps], "params": node.params, "outs": outs}
-    entry: dict[str, Any] = {"cmd": node.command}
+    entry: dict[str, Any] = {"cmd": node.command} | ({"frozen": True} if node.is_inherited else {})
     for key, values in lists.items():
         if values:
             entry[key] = CommentedSeq(values)

@@ -1,16 +1,21 @@
 """Checks the model and the data that the settings name, before anything is saved or loaded."""
 
+import json
 from typing import Any
 
 from coevo_core.config.evaluation import Evaluation
 from coevo_core.config.presets import PRESETS
+from coevo_core.config.schema import Settings
 from coevo_core.datasets.catalog import BUILT_IN
 from coevo_core.datasets.sources import load_items
+from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel, ModelNotFound
+from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.lengths import PLACEHOLDER, check_prompts
+from tasks.files import WEIGHTS
 
 
 def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
@@ -38,6 +43,17 @@ def check_data(settings: Evaluation) -> None:
     for source in (*settings.datasets, *settings.validation):
         if source not in BUILT_IN:
             load_items(source, settings.columns.model_dump(), quiet=True)
+
+
+def check_inherited(settings: Settings, base: BaseModel) -> None:
+    """An edit of params.yaml must not put inherited weights on another model."""
+    if settings.inherited_rounds:
+        card = json.loads((WEIGHTS["solver"].path(1) / CARD).read_text())
+        if (card["parent"], card["kind"]) != (base_weights(base).hash, settings.tuning.method):
+            raise InputError(
+                "the inherited rounds have another model or tuning.method; "
+                "change it back, or set inherited_rounds to 0 to start afresh"
+            )
 
 
 def rendered_prompts(recipe: Recipe[Any]) -> list[dict[str, Any]]:

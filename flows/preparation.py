@@ -5,8 +5,9 @@ from pathlib import Path
 
 from coevo_core.progress import log
 from flows import preflight, staleness
-from flows.pipeline import Node, Pipeline
+from flows.pipeline import CHECKED_TEXT, Node, Pipeline
 from flows.workspace import Params
+from tasks.files import CHECKED, ROUNDS
 
 
 def prepare(assignments: Sequence[str], origin: Path) -> tuple[Pipeline, list[Node]]:
@@ -20,6 +21,9 @@ def prepare(assignments: Sequence[str], origin: Path) -> tuple[Pipeline, list[No
 
 
 def pending_work(pipeline: Pipeline) -> list[Node]:
+    # `dvc pull` does not bring this file, and without it every stage would look stale.
+    if ROUNDS.is_dir() and not CHECKED.path(0).exists():
+        CHECKED.path(0).write_text(CHECKED_TEXT)
     nodes = staleness.pending(pipeline.nodes)
     samples = sum(node.stage.samples(pipeline.settings) for node in nodes)
     log.info(f"up to {samples:,} samples to draw" if nodes else "nothing to run: all is up to date")

@@ -96,7 +96,7 @@ def last_finished(pipeline: Pipeline) -> int:
         if (
             entry.get("cmd") != node.command
             or entry.get("params", {}).get(PARAMS.name, {}) != pipeline.params.written(node.params)
-            or any(_has_changed(dep, made) for dep in entry["deps"])
+            or any(_has_changed(dep, made) for dep in entry.get("deps", ()))
             or not all(path.exists() for path in node.outs)
         ):
             return node.round - 1

@@ -1,6 +1,7 @@
 """Makes a new workspace."""
 
 import logging
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,12 +10,7 @@ from tasks.files import ROUNDS
 from tasks.stage import LOCAL
 
 IGNORED = f"/{ROUNDS}/\n{LOCAL}/\n/report.html\n/dvc_plots/\n__pycache__/\n"
-DVC_CORE = {
-    "analytics": False,
-    "check_update": False,
-    # The default is shared by all users of a machine, and often not writable.
-    "site_cache_dir": str(LOCAL / "dvc"),
-}
+DVC_CORE = {"analytics": False, "check_update": False}
 
 
 def check_unused(folder: Path, command: str) -> None:
@@ -33,5 +29,24 @@ def start_git_and_dvc() -> None:
         raise RunError(f"git init failed: {git.stderr.strip()}")
     Path(".gitignore").write_text(IGNORED)
     logging.getLogger("dvc").setLevel(logging.ERROR)
+    avoid_locked_site_cache()
     with Repo.init() as repo, repo.config.edit() as config:
         config["core"].update(DVC_CORE)
+    avoid_locked_site_cache()
+
+
+def avoid_locked_site_cache() -> None:
+    """DVC's is shared by all users of a machine, and may not be writable.
+
+    Ours cannot be a relative path in DVC's settings, because queued experiments fail on that.
+    """
+    from dvc.config import Config
+    from dvc.dirs import site_cache_dir
+
+    own, shared = str(LOCAL.resolve() / "dvc"), Path(site_cache_dir(), "repo")
+    nearest = next(folder for folder in (shared, *shared.parents) if os.access(folder, os.F_OK))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        os.environ["DVC_SITE_CACHE_DIR"] = own
+    if os.environ.get("DVC_SITE_CACHE_DIR") == own and Path(".dvc").is_dir():
+        with Config(".dvc").edit("local") as config:  # for the `dvc` command
+            config["core"]["site_cache_dir"] = own

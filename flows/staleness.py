@@ -13,11 +13,13 @@ from dvc.stage.cache import RunCacheNotFoundError
 
 from coevo_core.errors import InputError, RunError
 from flows.pipeline import Node
+from flows.scaffold import avoid_locked_site_cache
 from flows.workspace import BUSY
 
 
 def pending(nodes: Sequence[Node]) -> list[Node]:
     """The stale nodes, and those that will be stale if their inputs come out different."""
+    avoid_locked_site_cache()
     changing: set[Path] = set()
     found = []
     with _repository() as repo:
@@ -38,6 +40,9 @@ def bring_up_to_date(node: Node) -> bool:
         stage = repo.stage.get_target(node.name)
         if not stage.changed():
             return True
+        if node.is_inherited:
+            repo.checkout([node.name], force=True)
+            return True
         stage.remove_outs(ignore_remove=False, force=False)
         try:
             repo.stage_cache.restore(stage)
@@ -49,10 +54,22 @@ def bring_up_to_date(node: Node) -> bool:
 
 def record(node: Node) -> None:
     with _repository(wait=True) as repo:
-        stage = repo.stage.get_target(node.name)
-        stage.save(run_cache=not node.is_bookkeeping)
-        stage.commit()
-        stage.dump(update_pipeline=False)
+        _record(repo.stage.get_target(node.name), node)
+
+
+def adopt(nodes: Sequence[Node]) -> None:
+    """Records outputs that were copied with their dvc.lock, unless the settings outdate them."""
+    with _repository() as repo:
+        for node in nodes:
+            stage = repo.stage.get_target(node.name)
+            if node.is_inherited or not (stage.changed_stage() or stage.changed_deps()):
+                _record(stage, node)
+
+
+def _record(stage: Any, node: Node) -> None:
+    stage.save(run_cache=not node.is_bookkeeping)
+    stage.commit()
+    stage.dump(update_pipeline=False)
 
 
 @contextmanager

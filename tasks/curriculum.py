@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
 from typing import TypeVar
 
 from coevo_core.checking.vote import vote
 from coevo_core.datasets.overlap import overlapping
 from coevo_core.polling.stopping import attempt_until_clear
 from coevo_core.progress import Progress, log
-from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, HELD_OUT, QUESTIONS, VOTES, WEIGHTS
+from coevo_core.records import Attempt, Question
+from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, HELD_OUT, QUESTIONS, VOTES, WEIGHTS, Table
 from tasks.stage import Job, Stage
 
 R = TypeVar("R")
@@ -21,11 +23,11 @@ def generate(job: Job) -> None:
     from tasks.players import load_player
 
     challenger = load_player(job)
-    questions = (
-        question
-        for shard in _shards(job.settings.generate.questions, replies_each=1)
-        for question in job.recipe.write_questions(challenger, shard, job.seed + shard.start)
-    )
+
+    def write(numbers: range) -> list[Question]:
+        return job.recipe.write_questions(challenger, numbers, job.seed + numbers.start)
+
+    questions = _in_shards(job, QUESTIONS, write, job.settings.generate.questions, replies_each=1)
     job.write(QUESTIONS, _counted(questions, lambda question: question.problem or "well_formed"))
 
 
@@ -33,14 +35,12 @@ def solve(job: Job) -> None:
     from tasks.players import load_player
 
     solver, questions = load_player(job), job.read(QUESTIONS)
-    attempts = (
-        attempt
-        for shard in _shards(len(questions), job.settings.vote.samples)
-        for group in attempt_until_clear(
-            job.recipe, solver, questions[shard.start : shard.stop], job.seed + shard.start
-        )
-        for attempt in group
-    )
+
+    def attempt(numbers: range) -> Iterable[Attempt]:
+        asked, seed = questions[numbers.start : numbers.stop], job.seed + numbers.start
+        return chain.from_iterable(attempt_until_clear(job.recipe, solver, asked, seed))
+
+    attempts = _in_shards(job, ATTEMPTS, attempt, len(questions), job.settings.vote.samples)
     job.write(
         ATTEMPTS, _counted(attempts, lambda one: "abstained" if one.answer is None else "answered")
     )
@@ -66,12 +66,19 @@ def select(job: Job) -> None:
     job.write(CURRICULUM, _counted(decisions, lambda decision: decision.reason))
 
 
-def _shards(questions: int, replies_each: int) -> Iterator[range]:
+def _in_shards(
+    job: Job,
+    table: Table[R],
+    work: Callable[[range], Iterable[R]],
+    questions: int,
+    replies_each: int,
+) -> Iterator[R]:
     size, progress = max(SHARD // replies_each, 1), Progress(questions, "questions")
     for start in range(0, questions, size):
-        yield (shard := range(start, min(start + size, questions)))
-        if shard.stop < questions:
-            progress.advance(len(shard))
+        numbers = range(start, min(start + size, questions))
+        yield from job.shard(table, start, partial(work, numbers))
+        if numbers.stop < questions:
+            progress.advance(len(numbers))
 
 
 def _counted(rows: Iterable[R], outcome: Callable[[R], str]) -> Iterator[R]:

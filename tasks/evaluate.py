@@ -1,5 +1,7 @@
 """Scores the solver on held-out questions. In round 0 the solver is the base model."""
 
+from functools import partial
+
 from coevo_core.datasets.held_out import planned_replies
 from coevo_core.progress import log
 from tasks.files import BASE_MODEL, EVALS, HELD_OUT, MARKS, PROTOCOLS, SCORES, WEIGHTS
@@ -14,7 +16,11 @@ def evaluate(job: Job) -> None:
 
     papers = exams(job.recipe, job.read(HELD_OUT))
     solver = load_player(job, [item.question for exam in papers for item in exam.items])
-    evals = [row for exam in papers for row in exam.sit(solver)]
+    evals = [
+        row
+        for n, exam in enumerate(papers)
+        for row in job.shard(EVALS, n, partial(exam.sit, solver))
+    ]
     protocols, marked = [exam.protocol for exam in papers], list(marks(evals))
     base = [Scorecard("round 0", job.read(PROTOCOLS.base), job.read(MARKS.base))]
     scores = score([Scorecard(f"round {job.round}", protocols, marked)], base if job.round else [])

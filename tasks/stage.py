@@ -3,12 +3,14 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from coevo_core.config.schema import FORMAT
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
@@ -97,6 +99,7 @@ class Job:
     def base(self) -> BaseModel:
         return read_base(*self._inputs(BASE_MODEL))
 
+    @cached_property
     def checkpoints(self) -> Path:
         """A folder that outlives an interruption, as long as the inputs stay the same."""
         inputs = [*self.stage.input_paths(self.round), *user_source(type(self.recipe))]
@@ -105,6 +108,17 @@ class Job:
         ]
         params = self.settings.model_dump(include=set(self.stage.params))
         return self._work / digest(self.stage.version, params, digest_files(files))
+
+    def shard(self, table: Table[R], number: int, work: Callable[[], Iterable[R]]) -> list[R]:
+        """The rows of one part of the stage, which are kept in case it is interrupted."""
+        path = self.checkpoints / f"{number}-{table.name}"
+        with suppress(RunError):  # it is absent, or damaged
+            return list(read_rows(path, table.record))
+        rows, partial = list(work()), self.scratch / path.name
+        write_rows(partial, table.record, rows, self.provenance)
+        path.parent.mkdir(exist_ok=True)
+        partial.replace(path)
+        return rows
 
     def weights(self, folder: WeightsFolder) -> Weights:
         paths = self._inputs(folder)

@@ -98,7 +98,7 @@ def _train(
         return play(players, batch, derive_seed(job.seed, batch))
 
     journal = Journal(job.round, role)
-    train(cast, settings, play_on_policy, journal, job.checkpoints(), job.seed)
+    train(cast, settings, play_on_policy, journal, job.checkpoints, job.seed)
     folder = job.output(WEIGHTS[role])
     save_trainee(cast.trainee, folder)
     kind = job.settings.tuning.method

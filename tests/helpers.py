@@ -60,10 +60,15 @@ def change(*assignments):
     Pipeline(Params.read(assignments)).save()
 
 
-def run_here():
-    """Runs what is stale in this process, as DVC would but without MLflow."""
+def planned(cli):
+    rows = json.loads(cli("plan", "--format", "json").stdout)
+    return [f"{row['stage']}_{row['round']}" for row in rows]
+
+
+def run_here(track=False):
+    """Runs what is stale in this process, as DVC would. MLflow is left out unless asked for."""
     for node in Pipeline(Params.read()).nodes:
-        if node.stage.name != "track" and not staleness.bring_up_to_date(node):
+        if (track or node.stage.name != "track") and not staleness.bring_up_to_date(node):
             assert main(node.arguments) == 0
             staleness.record(node)
 

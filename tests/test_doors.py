@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +11,11 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from helpers import BIN, init_arguments, outputs, query, sets, shell, wait_until
+from helpers import BIN, init_arguments, outputs, planned, query, sets, shell, wait_until
 from mlflow import MlflowClient
 
 from flows.pipeline import Pipeline
+from flows.servers import free_port
 from flows.tracking import safe_name
 from flows.workspace import PARAMS, Params
 from tasks import catalog
@@ -57,11 +57,6 @@ def mlflow_state(folder):
     runs = client.search_runs([client.get_experiment_by_name(safe_name(NAME)).experiment_id])
     parents = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
     return client, parents, [run for run in runs if run not in parents]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @pytest.fixture(scope="module")
@@ -216,13 +211,6 @@ def test_a_setting_makes_exactly_its_stages_stale(copy, cli, assignment, expecte
     assert planned(cli) == expected
 
 
-def planned(cli):
-    return [
-        f"{row['stage']}_{row['round']}"
-        for row in json.loads(cli("plan", "--format", "json").stdout)
-    ]
-
-
 def test_deleting_a_section_brings_its_defaults_and_reruns(copy, cli):
     copy("dvc")
     PARAMS.write_text(re.sub(r"(?m)^filter:.*\n(  .*\n)+", "", PARAMS.read_text()))
@@ -313,6 +301,20 @@ def test_a_killed_run_leaves_no_process_and_no_lock(copy):
     assert go("dvc", folder) == ["evaluate_0", "evaluate_1", "watch_1"]
 
 
+@pytest.mark.slow
+def test_a_prefect_server_that_goes_away_loses_no_finished_stage(copy, cli):
+    folder, arguments = copy("prefect"), [BIN / "coevo", "run", "--set", "rounds=2"]
+    options = {"env": os.environ | {"PREFECT_CLIENT_MAX_RETRIES": "0"}, "text": True}
+    with subprocess.Popen(arguments, cwd=folder, stderr=subprocess.PIPE, **options) as run:
+        wait_until((folder / ".coevo/work/train_challenger-2").exists)
+        family = psutil.Process(run.pid).children(recursive=True)
+        [one for one in family if "server" in one.cmdline()][-1].kill()
+        error = run.communicate()[1]
+    assert (run.returncode, "Traceback" in error) == (1, False), error
+    assert "the Prefect server went away" in error
+    assert planned(cli) == in_round(2, ROUND[1:])
+
+
 def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
     folder, prefect, mlflow = copy("prefect"), free_port(), free_port()
     arguments = [BIN / "coevo", "ui", "--prefect-port", str(prefect), "--mlflow-port", str(mlflow)]
@@ -332,14 +334,14 @@ def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
                     f"http://127.0.0.1:{prefect}/api/{kind}/filter", trust_env=False
                 ).json()
 
-            assert {flow["name"] for flow in read("flows")} == {"evolve", "round"}
+            assert {flow["name"] for flow in read("flows")} >= {"evolve", "round"}
             assert [run["state_type"] for run in read("flow_runs")] == ["COMPLETED"] * 3
             tasks = read("task_runs")
             assert {task["name"] for task in tasks} >= set(ROUND)
             assert {task["state_type"] for task in tasks} == {"COMPLETED"}
             assert any("kept" in line["message"] for line in read("logs"))
             summaries = {artifact["key"]: artifact["data"] for artifact in read("artifacts")}
-            assert summaries.keys() == {"round-0", "round-1"}
+            assert summaries.keys() == {"round-0", "round-1", "scores", "questions", "mlflow", None}
             assert "word_problems" in summaries["round-1"]
             models = f"http://127.0.0.1:{mlflow}/api/2.0/mlflow/registered-models/search"
             assert len(httpx.get(models, trust_env=False).json()["registered_models"]) == 2

@@ -241,15 +241,20 @@ def test_bfloat16_training_moves_float32_weights_and_no_frozen_ones(random_model
         assert new.dtype == (torch.float32 if new.requires_grad else torch.bfloat16)
 
 
-@pytest.mark.parametrize("method", ["lora", "full"])
-def test_an_interrupted_update_resumes_and_ends_as_an_unbroken_one(random_model, method):
+@pytest.mark.parametrize(("method", "damaged"), [("lora", False), ("full", False), ("lora", True)])
+def test_an_interrupted_update_resumes_and_ends_as_an_unbroken_one(random_model, method, damaged):
     unbroken, resumed = (make_cast(random_model, method=method) for _ in range(2))
     whole, _ = train_briefly(unbroken, "unbroken")
     with pytest.raises(KeyboardInterrupt):
         train_briefly(make_cast(random_model, method=method), interrupt_at=2)
     Path("checkpoints/checkpoint-6").mkdir()  # as if killed while saving
+    if damaged:
+        Path("checkpoints/checkpoint-4/optimizer.pt").write_bytes(b"")
     journal, played = train_briefly(resumed)
-    assert played == [2, 3]
+    assert played == [1] * damaged + [2, 3]
+    assert sorted(map(str, Path("checkpoints").glob("checkpoint-*"))) == [
+        f"checkpoints/checkpoint-{n}" for n in (6, 8)
+    ]
     assert (journal.rollouts, journal.steps) == (whole.rollouts, whole.steps)
     pairs = zip(unbroken.trainee.parameters(), resumed.trainee.parameters(), strict=True)
     assert all(torch.equal(*pair) for pair in pairs)

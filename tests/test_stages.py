@@ -10,9 +10,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from helpers import change, init_arguments
+import torch
+from helpers import change, init_arguments, outputs
 from tiny import save_playing_model
 
+from coevo_core.recipes.r_zero import RZero
 from coevo_core.records import Vote
 from coevo_core.training.journal import Journal
 from flows.pipeline import Pipeline
@@ -148,6 +150,45 @@ def test_an_interrupted_stage_resumes_only_with_the_same_inputs(
     change("train_challenger.learning_rate=0.002")
     assert "resuming" not in cli(*train).stderr
     assert not list(Path(".coevo/work").iterdir())
+
+
+def test_an_interrupted_sampling_stage_keeps_its_whole_shards(
+    cli, play, playing_model, monkeypatch
+):
+    monkeypatch.setattr("tasks.curriculum.SHARD", 4)
+    cli(*init_arguments("w", playing_model))
+    play(until="solve_1")
+    unbroken, write, written = outputs(Path()), RZero.write_questions, []
+
+    def write_or_stop(recipe, challenger, numbers, seed):
+        written.append(numbers.start)
+        if len(written) == 4:
+            raise KeyboardInterrupt
+        return write(recipe, challenger, numbers, seed)
+
+    monkeypatch.setattr(RZero, "write_questions", write_or_stop)
+    cli("stage", "generate", "--round", 1, code=130)
+    next(Path(".coevo/work").rglob("4-questions.parquet")).write_text("damaged")
+    cli("stage", "generate", "--round", 1)
+    assert written == [0, 4, 8, 12, 4, 12]
+    assert outputs(Path()) == unbroken
+
+
+@pytest.mark.parametrize(
+    ("fail", "message"),
+    [
+        (lambda: torch.empty(2**60, dtype=torch.uint8), "Lower compute.sample_batch"),
+        (lambda: Path("/dev/full").write_text("x"), "the disk is full"),
+        (lambda: torch.save(torch.zeros(10**5), "/dev/full"), "the disk is full"),
+    ],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_machines_limit_is_named(cli, play, random_model, monkeypatch, fail, message):
+    cli(*init_arguments("w", random_model))
+    play(until="evaluate_0")
+    failing = replace(catalog.STAGES["evaluate"], run=lambda job: fail())
+    monkeypatch.setitem(catalog.STAGES, "evaluate", failing)
+    assert message in cli("stage", "evaluate", "--round", 0, code=1).stderr
 
 
 def test_settings_edited_in_mid_stage_do_not_get_its_outputs(cli, play, playing_model, monkeypatch):

@@ -150,6 +150,7 @@ class Settings(Section):
     format: int = setting(FORMAT, "version of the workspace's files; leave as is", shown=True)
     recipe: Text = setting("r_zero", "see `coevo recipes`", shown=True)
     rounds: int = setting(3, "raise it to continue a finished run", shown=True, ge=0, le=100)
+    inherited_rounds: int = setting(0, "copied by `coevo init --from`; they never rerun", ge=0)
     seed: int = setting(0, "every random choice derives from it", shown=True, ge=0)
     control: Control = setting(
         "none", "or random_reward, format_only, frozen_challenger", shown=True

@@ -5,7 +5,6 @@ tests/test_grpo.py holds its gradients equal to those of the stock trainer.
 """
 
 import logging
-import shutil
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -228,10 +227,7 @@ class _Recorder(TrainerCallback):
             self._progress.advance(note=f"reward {step.reward:.2f}, gradient {step.grad_norm:.2g}")
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        newest = Path(args.output_dir, f"checkpoint-{state.global_step}")
-        self._journal.save(newest)
-        for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
-            shutil.rmtree(older)
+        self._journal.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
 
 def _never_called(**_: object) -> NoReturn:

@@ -2,17 +2,20 @@
 
 import math
 import pickle
+import shutil
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from statistics import fmean
 
 from coevo_core.errors import RunError
+from coevo_core.hashing import digest_files
 from coevo_core.progress import log
 from coevo_core.records import Rollout, Step
 from coevo_core.training.episodes import Episode
 
-FILE = "journal.pickle"
+FILE, SEAL = "journal.pickle", "seal"
+CHECKPOINTS_KEPT = 2  # a machine that loses power can damage the last
 MAX_SAMPLER_GAP = 0.1
 MIN_SAMPLER_RATIO = 0.05
 
@@ -76,19 +79,23 @@ class Journal:
         return step
 
     def save(self, checkpoint: Path) -> None:
-        """Written last and by rename, so its presence marks the checkpoint as complete."""
-        partial = checkpoint / f"{FILE}.partial"
-        partial.write_bytes(pickle.dumps((self.rollouts, self.steps)))
-        partial.rename(checkpoint / FILE)
+        """Its seal is written last, and marks the checkpoint as complete."""
+        (checkpoint / FILE).write_bytes(pickle.dumps((self.rollouts, self.steps)))
+        (checkpoint / SEAL).write_text(_contents(checkpoint))
+        for older in _newest_first(checkpoint.parent)[CHECKPOINTS_KEPT:]:
+            shutil.rmtree(older)
 
     def restore(self, checkpoints: Path) -> Path | None:
-        """Continues from the last complete checkpoint, and returns it."""
-        complete = [file.parent for file in checkpoints.glob(f"checkpoint-*/{FILE}")]
-        last = max(complete, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
-        if last:
-            self.rollouts, self.steps = pickle.loads((last / FILE).read_bytes())
-            log.info(f"resuming after step {len(self.steps)}")
-        return last
+        """Continues from the last checkpoint that is whole, and returns it."""
+        for checkpoint in _newest_first(checkpoints):
+            seal = checkpoint / SEAL
+            if seal.exists() and seal.read_bytes() == _contents(checkpoint).encode():
+                self.rollouts, self.steps = pickle.loads((checkpoint / FILE).read_bytes())
+                log.info(f"resuming after step {len(self.steps)}")
+                return checkpoint
+            log.warning(f"{checkpoint.name} is unfinished or damaged, so its steps run again")
+            shutil.rmtree(checkpoint)
+        return None
 
     def _rollout(self, episode: Episode) -> Rollout:
         return Rollout(
@@ -106,3 +113,12 @@ class Journal:
             parts=episode.reward.parts,
             advantage=episode.advantage,
         )
+
+
+def _newest_first(checkpoints: Path) -> list[Path]:
+    return sorted(checkpoints.glob("checkpoint-*"), key=lambda path: -int(path.name.split("-")[1]))
+
+
+def _contents(checkpoint: Path) -> str:
+    files = (path for path in checkpoint.rglob("*") if path.is_file() and path.name != SEAL)
+    return digest_files(sorted(files))

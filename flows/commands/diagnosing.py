@@ -16,11 +16,10 @@ from coevo_core.training.journal import MAX_SAMPLER_GAP
 from flows import subject, workspace
 from flows.console import Row, print_rows
 from flows.doctor.checks import CHECKS, Checkup
+from flows.failures import less_memory
 from flows.forecast import estimate_seconds
 from flows.watched import watched
 from tasks.files import ROLES
-
-LESS_MEMORY = "If memory ran out, lower compute.train_batch, sample_batch or vllm_memory."
 
 
 def doctor(rehearse: bool, preset: str | None, assignments: list[str], format: str) -> None:
@@ -54,7 +53,11 @@ def _rehearsal(values: Values) -> Iterator[Row]:
                 device = choose_device(recipe.settings.compute.device)
                 figures, peak = watched("flows.doctor.rehearsal", [request], device)
         except RunError as error:
-            yield _row(f"{role}'s update", f"{error}\n{LESS_MEMORY}", ok=False)
+            yield _row(
+                f"{role}'s update",
+                f"{error}\nDid memory run out? {less_memory(trains=True)}",
+                ok=False,
+            )
             return
         measured[role], gap, stale = figures, figures["gap"], figures["stale_gap"]
         seconds = clock(figures["seconds_per_update"])

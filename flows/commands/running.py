@@ -8,20 +8,42 @@ from typing import Any
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves, merge
-from coevo_core.errors import RunError
+from coevo_core.errors import InputError, RunError
 from coevo_core.progress import log
-from coevo_core.recipes.catalog import RECIPES, preset_values
+from coevo_core.recipes.catalog import DEFAULT_RECIPE, RECIPES, preset_values
 from flows import preflight, scaffold, workspace
 from flows.console import print_rows
 from flows.environment import keep_freed_memory
+from flows.failures import explaining_limits
 from flows.pipeline import TRACK, Pipeline
 from flows.workspace import PARAMS, Params, only_writer
 from tasks.files import BASE_MODEL
 from tasks.stage import Job
 
 
-def init(folder: Path, recipe: str, preset: str, assignments: list[str]) -> None:
+def init(
+    folder: Path,
+    recipe: str | None,
+    preset: str | None,
+    source: Path | None,
+    round: str | None,
+    assignments: list[str],
+) -> None:
     scaffold.check_unused(folder, "init")
+    if (source and (recipe or preset)) or (round and not source):
+        raise InputError("--from takes --round, and brings its own recipe and preset")
+    if source:
+        from flows.branching import branch
+
+        last = branch(folder, source, round or "latest", assignments)
+        log.info(
+            f"made {folder} with rounds 0 to {last} of {source}. `coevo run` goes on from there."
+        )
+    else:
+        _init_afresh(folder, recipe or DEFAULT_RECIPE, preset or "demo", assignments)
+
+
+def _init_afresh(folder: Path, recipe: str, preset: str, assignments: list[str]) -> None:
     sys.path.append(str(Path.cwd()))
     values = preset_values(recipe, preset)
     typed = workspace.parse_assignments(values, assignments, Path(), Path())
@@ -101,14 +123,18 @@ def stage(name: str, round: int, stamp: str | None) -> None:
         pipeline = Pipeline(Params.read())
         node = pipeline.find(name, round)
         pipeline.require_saved()
+        if node.is_inherited:
+            raise InputError(f"round {round} is inherited; `dvc checkout` restores its files")
         if node.stage.trains:
             _refuse_if_stopped(pipeline, round)
         job = Job(node.stage, round, pipeline.recipe)
         job.require_inputs()
         if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
             keep_freed_memory()
+            preflight.check_inherited(pipeline.settings, job.base)
             preflight.check(pipeline.recipe, job.base)
-        job.run()
+        with explaining_limits(node.stage.trains):
+            job.run()
         # DVC would record the outputs as those of the new values.
         before, after = (p.written(node.stage.params) for p in (pipeline.params, Params.read()))
         if changed := [key for key in node.stage.params if before.get(key) != after.get(key)]:

@@ -85,7 +85,7 @@ class Checkup:
         rounds = sum(not WEIGHTS["solver"].path(n + 1).exists() for n in range(settings.rounds))
         replies = sum(stage.samples(settings) for stage in stages_of(self._recipe, 1))
         text = replies * settings.solver.max_tokens * TEXT_PER_TOKEN
-        checkpoints = 2 * 3 * saved  # the last and the next, each with AdamW's moments
+        checkpoints = 3 * 3 * saved  # the last two and the next, each with AdamW's moments
         needed = rounds * (len(ROLES) * COPIES * saved + text) + checkpoints * bool(rounds)
         free = shutil.disk_usage(".").free
         found = f"the rounds to come need up to {_gb(needed)} of {_gb(free)} free"

@@ -1,0 +1,67 @@
+"""A workspace that starts from another's finished rounds, which no later setting reruns."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import chdir
+from pathlib import Path
+
+from coevo_core.config import params_file
+from coevo_core.config.schema import Settings
+from coevo_core.config.validation import Values, merge
+from coevo_core.errors import InputError, blaming
+from flows import preflight, scaffold, staleness, workspace
+from flows.pipeline import Pipeline
+from flows.results import LOCK, Results
+from flows.workspace import Params
+
+FIXED = ("model", "tuning")
+
+
+def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[str]) -> int:
+    """Makes the workspace and enters it. Returns the last round that it inherits."""
+    origin, folder = Path.cwd(), folder.resolve()
+    if not source.is_dir():
+        raise InputError(f"--from {source}: no such folder")
+    with chdir(source):
+        with blaming(f"--from {source}"):
+            workspace.enter()
+            source, old = Path.cwd(), Pipeline(Params.read())
+            last = Results(old).round_called(checkpoint)
+        typed = workspace.parse_assignments(old.params.values, assignments, origin, source)
+        if last and (fixed := [key for key in typed if key in FIXED]):
+            raise InputError(f"{fixed[0]} cannot change, because the inherited weights rest on it")
+        own = {"rounds": max(old.settings.rounds, last + 1)} | typed | {"inherited_rounds": last}
+        recipe = workspace.configure(merge(old.params.values, own))
+        preflight.check_if_reachable(recipe)
+        nodes = [node for node in old.nodes if node.round <= last]
+        for path in {LOCK, *(path for node in nodes for path in (*node.deps, *node.outs))}:
+            if path.exists() and ".." not in path.parts:
+                _copy(path, folder / path)
+    os.chdir(folder)
+    scaffold.start_git_and_dvc()
+    changes = merge(own, _moved_paths(recipe.settings, source))
+    new = Pipeline(Params.from_text(params_file.edit(old.params.text, changes)))
+    new.save()
+    staleness.adopt([node for node in new.nodes if node.round <= last and not node.is_bookkeeping])
+    return last
+
+
+def _moved_paths(settings: Settings, source: Path) -> Values:
+    """The settings that name a file which was not copied, as it is seen from here."""
+
+    def seen(name: str) -> str:
+        is_copied = ".." not in Path(name).parts and os.path.exists(name)  # noqa: PTH110
+        return name if is_copied else workspace.rebased(name, source)
+
+    changes: Values = {}
+    for section, key in (("model", "name"), ("eval", "datasets"), ("eval", "validation")):
+        value = getattr(getattr(settings, section), key)
+        if (moved := seen(value) if isinstance(value, str) else [*map(seen, value)]) != value:
+            changes = merge(changes, {section: {key: moved}})
+    return changes
+
+
+def _copy(path: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    (shutil.copytree if path.is_dir() else shutil.copyfile)(path, target)
