@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from coevo_core.checking.answers import MAX_ANSWER_LENGTH
+from coevo_core.checking.bounds import surely_differ
 from coevo_core.checking.notation import (
     MIN_ROUNDED_PLACES,
     chosen_letter,
@@ -106,9 +107,11 @@ class _Comparison:
     def _symbolic(self, first: str, second: str) -> bool:
         if first.replace(" ", "") == second.replace(" ", ""):
             return True
+        tolerance = float(max(rounding(first), rounding(second)))
+        if surely_differ(first, second, tolerance):
+            return False
         _checker.start()
         started = time.monotonic()
-        tolerance = float(max(rounding(first), rounding(second)))
         verdict = _checker.equal(first, second, tolerance, self._seconds_left)
         self._seconds_left -= time.monotonic() - started
         if verdict is None or self._seconds_left <= 0:
