@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp 54ad845c
+    cmd: coevo stage check --round 0 --stamp e4d45294
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -15,7 +15,7 @@ stages:
     params: [model]
     outs: [rounds/model.json]
   evaluate_0:
-    cmd: coevo stage evaluate --round 0 --stamp v2-58789d98
+    cmd: coevo stage evaluate --round 0 --stamp v3-58789d98
     deps: [rounds/model.json, rounds/held_out.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
@@ -55,7 +55,7 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet]
   evaluate_1:
-    cmd: coevo stage evaluate --round 1 --stamp v2-58789d98
+    cmd: coevo stage evaluate --round 1 --stamp v3-58789d98
     deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet]
@@ -99,7 +99,7 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet]
   evaluate_2:
-    cmd: coevo stage evaluate --round 2 --stamp v2-58789d98
+    cmd: coevo stage evaluate --round 2 --stamp v3-58789d98
     deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet]

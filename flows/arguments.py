@@ -28,6 +28,8 @@ def parser() -> ArgumentParser:
         return added
 
     _running(partial(command, "running"))
+    _staging(partial(command, "staging"))
+    _serving(partial(command, "serving"))
     _measuring(partial(command, "measuring"))
     _reviewing(partial(command, "reviewing"))
     _reading(partial(command, "reading"))
@@ -54,19 +56,34 @@ def _running(command: Command) -> None:
 
     command("run", "run what is stale, through Prefect", _saved_settings, _table)
 
-    stage = command("stage", "run one stage; this is what `dvc repro` calls")
-    stage.add_argument("name", metavar="NAME")
-    stage.add_argument("--round", type=int, required=True, metavar="N")
-    stage.add_argument("--stamp", help=SUPPRESS)
-
     query = command("query", "read the tables of all rounds with DuckDB", _table)
     query.add_argument("sql", metavar="SQL", help="one SELECT; `show tables` lists the tables")
 
+    command("recipes", "list the methods", _table)
+
+
+def _staging(command: Command) -> None:
+    stage = command("stage", "run one stage; this is what `dvc repro` calls")
+    stage.add_argument("name", metavar="NAME")
+    stage.add_argument("--round", type=int, required=True, metavar="N")
+    stage.add_argument("--shard", type=int, help=SUPPRESS)
+    stage.add_argument("--stamp", help=SUPPRESS)
+
+
+def _serving(command: Command) -> None:
     ui = command("ui", "serve the Prefect and MLflow pages on this machine")
     ui.add_argument("--prefect-port", type=int, default=4200, metavar="PORT", help="default: 4200")
     ui.add_argument("--mlflow-port", type=int, default=5000, metavar="PORT", help="default: 5000")
 
-    command("recipes", "list the methods", _table)
+    worker = command("worker", "lend this machine's GPUs to a Prefect work pool")
+    worker.add_argument("--pool", required=True, metavar="NAME", help="as in compute.pool")
+    worker.add_argument(
+        "--gpus-per-slot",
+        type=_count,
+        default=1,
+        metavar="N",
+        help="more than 1 for compute.processes or compute.vllm_gpus",
+    )
 
 
 def _measuring(command: Command) -> None:
@@ -84,7 +101,7 @@ def _measuring(command: Command) -> None:
         "--stopping", action="store_true", help="also show what each solve.stopping would save"
     )
 
-    eval = command("eval", "score a model on questions with answers", *shared, _columns)
+    eval = command("eval", "score a model on questions with answers", *shared, _columns, _server)
     eval.add_argument("--model", required=True, help=MODEL)
     eval.add_argument(
         "--data",
@@ -120,6 +137,7 @@ def _reviewing(command: Command) -> None:
         "check the labels of kept questions, or print a sheet to fill in",
         _passing_settings,
         _table,
+        _server,
     )
     auditor = audit.add_mutually_exclusive_group()
     auditor.add_argument("--model", help="a stronger model: a hub name or a folder")
@@ -196,6 +214,12 @@ _passing_settings = partial(_settings, "for this command only")
 
 def _preset(command: ArgumentParser) -> None:
     command.add_argument("--preset", help=f"{PRESETS}, in place of a workspace's settings")
+
+
+def _server(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--server", metavar="URL", help="an OpenAI-compatible server of --model, as http://HOST/v1"
+    )
 
 
 def _columns(command: ArgumentParser) -> None:

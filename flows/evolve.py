@@ -27,16 +27,19 @@ from prefect.runtime import task_run
 from coevo_core.errors import InputError, RunError
 from coevo_core.progress import clock, log
 from flows import staleness
+from flows.abandoned import close_abandoned_run
 from flows.children import shell_status
 from flows.console import ERROR, WARNING
 from flows.failures import less_memory
 from flows.forecast import Forecast
 from flows.launcher import Launch
 from flows.pipeline import Node, Pipeline
+from flows.pool.dispatch import dispatch
 from flows.results import Results, stopped_before
 from flows.servers import mlflow_link
 from flows.summary import SAMPLE_QUESTIONS, by_round, round_markdown
 from flows.workspace import PARAMS
+from tasks.stage import Job
 
 RECORDING_SECONDS = 20
 
@@ -49,7 +52,7 @@ def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch) -> None:
         run_rounds(pipeline, nodes, launch, started)
 
     started: list[UUID] = []
-    _require_server()
+    require_server()
     try:
         all_rounds(str(Path.cwd()), pipeline.settings.rounds)
     except TransportError:
@@ -64,6 +67,7 @@ def run_rounds(
     pipeline: Pipeline, nodes: list[Node], launch: Launch, started: list[UUID] | None = None
 ) -> None:
     """Runs those of the nodes that are stale when their turn comes, inside the caller's flow."""
+    close_abandoned_run()
     forecast = Forecast(nodes, pipeline.settings)
     progress = cast(UUID, create_progress_artifact(0, description="Stages finished"))
 
@@ -92,7 +96,12 @@ def run_rounds(
             started.append(UUID(task_run.id))
         node, relay = pipeline.find(name, round), Relay()
         with forecast.running(node):
-            relay.check(launch(node.arguments, relay), f"round {round} {name}", node.stage.trains)
+            if node.pool:
+                shards = node.stage.shards(Job(node.stage, round, pipeline.recipe))
+                status = dispatch(node.pool, node, len(shards), relay)
+            else:
+                status = launch(node.arguments, relay)
+            relay.check(status, f"round {round} {name}", node.stage.trains)
             staleness.record(node)
 
     with _logging_to_this_run():
@@ -152,7 +161,7 @@ def _show(results: Results) -> None:
     create_link_artifact(mlflow_link(), "This run in MLflow", key="mlflow")
 
 
-def _require_server() -> None:
+def require_server() -> None:
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise InputError(

@@ -25,7 +25,7 @@ from flows.workspace import LOCK_HELD
 # Runs `coevo` with these arguments, passes on each line of its output, and returns its status.
 Launch = Callable[[Sequence[str], Callable[[str], None]], int]
 
-ALWAYS = ("flows.commands.running", "flows.tracking", "mlflow.store.tracking.sqlalchemy_store")
+ALWAYS = ("flows.commands.staging", "flows.tracking", "mlflow.store.tracking.sqlalchemy_store")
 FOR_MODELS = ("tasks.players", "coevo_core.sampling.transformers_sampler")
 FOR_TRAINING = ("coevo_core.training.grpo", "coevo_core.rewards.repetition")
 GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
@@ -55,8 +55,9 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
         return
     (theirs, ours), ended = os.pipe(), secrets.token_hex()
     arguments = [str(theirs), ended, *ALWAYS]
-    arguments += FOR_MODELS * any(node.stage.accelerator for node in nodes)
-    arguments += FOR_TRAINING * any(node.stage.trains for node in nodes)
+    local = [node.stage for node in nodes if not node.pool]
+    arguments += FOR_MODELS * any(stage.accelerator for stage in local)
+    arguments += FOR_TRAINING * any(stage.trains for stage in local)
     with (
         os.fdopen(ours, "wb", buffering=0) as requests,
         python_child(__name__, arguments, pass_fds=[theirs], **options) as parent,

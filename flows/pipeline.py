@@ -43,6 +43,7 @@ class Node:
     params: tuple[str, ...]
     deps: tuple[Path, ...]
     stamp: str
+    pool: str | None = None  # whose workers run it, in place of the flow's machine
 
     @property
     def name(self) -> str:
@@ -145,7 +146,8 @@ class Pipeline:
         # DVC tracks only keys that are in the file, and would not notice one being taken out.
         written = tuple(self.params.written(stage.params))
         unseen = digest(written, digest_files(self._outside if uses_recipe else []))
-        return Node(stage, round, written, tuple(deps), f"v{stage.version}-{unseen[:8]}")
+        pool = self.settings.compute.pool if stage.accelerator else None
+        return Node(stage, round, written, tuple(deps), f"v{stage.version}-{unseen[:8]}", pool)
 
     def _check(self, nodes: list[Node]) -> Node:
         """All else waits for this, so `dvc repro` never runs an outdated graph."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from coevo_core.progress import log
 from flows import preflight, staleness
 from flows.pipeline import CHECKED_TEXT, Node, Pipeline
+from flows.recovery import mend_dvc_files
 from flows.workspace import Params
 from tasks.files import CHECKED, ROUNDS
 
@@ -24,6 +25,7 @@ def pending_work(pipeline: Pipeline) -> list[Node]:
     # `dvc pull` does not bring this file, and without it every stage would look stale.
     if ROUNDS.is_dir() and not CHECKED.path(0).exists():
         CHECKED.path(0).write_text(CHECKED_TEXT)
+    mend_dvc_files()
     nodes = staleness.pending(pipeline.nodes)
     samples = sum(node.stage.samples(pipeline.settings) for node in nodes)
     log.info(f"up to {samples:,} samples to draw" if nodes else "nothing to run: all is up to date")

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from coevo_core.errors import InputError, RunError
 from flows.children import python_child
+from flows.workspace import find_root, is_held
 from tasks.stage import LOCAL
 
 HOST = "127.0.0.1"
@@ -59,6 +60,17 @@ def prefect_api() -> Iterator[None]:
     with prefect_server(free_port()) as address:
         os.environ["PREFECT_API_URL"] = f"{address}/api"
         yield
+
+
+def use_running_server() -> bool:
+    """Points Prefect, which must not be imported yet, at this workspace's server if it is up."""
+    root = find_root(Path.cwd())
+    if not (root and (root / PREFECT_ADDRESS).exists() and is_held(FileLock(root / PREFECT_LOCK))):
+        return False
+    address = (root / PREFECT_ADDRESS).read_text()
+    await_health(f"{address}/api/health", "Prefect")
+    os.environ.update(PREFECT_API_URL=f"{address}/api", PREFECT_HOME=str(root / PREFECT_HOME))
+    return True
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel, pin
 from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights
+from coevo_core.prompting import Prompter
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from coevo_core.sampling.player import Player
@@ -79,13 +80,31 @@ def checkpoint(round: int) -> Subject:
 
 @contextmanager
 def players(
-    recipe: Recipe[Any], base: BaseModel, weights: Mapping[str, Weights], asked: Sequence[str]
+    recipe: Recipe[Any],
+    base: BaseModel,
+    weights: Mapping[str, Weights],
+    asked: Sequence[str],
+    server: str | None = None,
 ) -> Iterator[dict[str, Player]]:
+    if server:
+        yield {"solver": _served(recipe, base, weights["solver"], server)}
+        return
     from tasks.players import assemble
 
     keep_freed_memory()
     with TemporaryDirectory() as scratch:
         yield assemble(recipe, base, weights, Path(scratch), asked)[0]
+
+
+def _served(recipe: Recipe[Any], base: BaseModel, weights: Weights, server: str) -> Player:
+    from coevo_core.sampling.server_sampler import ServerSampler
+
+    if weights.kind != "base":
+        raise InputError("--server takes a whole model; `coevo export` makes one of a checkpoint")
+    settings = recipe.settings
+    prompter = Prompter(base.name, base.hub_revision, settings.prompts)
+    sampler = ServerSampler(server, base.name, prompter, settings.compute.sample_batch)
+    return Player("solver", settings.solver, weights.hash, sampler, prompter)
 
 
 def _adapters_base(config: Path) -> tuple[str, str | None]:

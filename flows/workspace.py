@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import Values, merge, validate
@@ -129,6 +129,14 @@ def only_writer() -> Iterator[None]:
         raise InputError(BUSY) from None
     with held:
         yield
+
+
+def is_held(lock: BaseFileLock) -> bool:
+    try:
+        with lock.acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
 
 
 def is_current(path: Path, text: str) -> bool:

@@ -10,40 +10,46 @@ from typing import TypeVar
 from coevo_core.checking.vote import vote
 from coevo_core.datasets.overlap import overlapping
 from coevo_core.polling.stopping import attempt_until_clear
-from coevo_core.progress import Progress, log
+from coevo_core.progress import log
 from coevo_core.records import Attempt, Question
-from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, HELD_OUT, QUESTIONS, VOTES, WEIGHTS, Table
-from tasks.stage import Job, Stage
+from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, HELD_OUT, QUESTIONS, VOTES, WEIGHTS
+from tasks.on_demand import player_on_demand
+from tasks.stage import Job, Shard, Stage
 
 R = TypeVar("R")
-SHARD = 8192  # replies that are in memory at once
 
 
 def generate(job: Job) -> None:
-    from tasks.players import load_player
-
-    challenger = load_player(job)
-
-    def write(numbers: range) -> list[Question]:
-        return job.recipe.write_questions(challenger, numbers, job.seed + numbers.start)
-
-    questions = _in_shards(job, QUESTIONS, write, job.settings.generate.questions, replies_each=1)
+    questions = job.sharded_rows()
     job.write(QUESTIONS, _counted(questions, lambda question: question.problem or "well_formed"))
 
 
+def _generate_shards(job: Job) -> list[Shard[Question]]:
+    challenger = player_on_demand(job)
+
+    def write(span: range) -> list[Question]:
+        return job.recipe.write_questions(challenger(), span, job.seed + span.start)
+
+    spans = job.spans(job.settings.generate.questions, replies_each=1)
+    return [Shard(QUESTIONS, f"{s.start}-{s.stop}", partial(write, s)) for s in spans]
+
+
 def solve(job: Job) -> None:
-    from tasks.players import load_player
-
-    solver, questions = load_player(job), job.read(QUESTIONS)
-
-    def attempt(numbers: range) -> Iterable[Attempt]:
-        asked, seed = questions[numbers.start : numbers.stop], job.seed + numbers.start
-        return chain.from_iterable(attempt_until_clear(job.recipe, solver, asked, seed))
-
-    attempts = _in_shards(job, ATTEMPTS, attempt, len(questions), job.settings.vote.samples)
+    attempts = job.sharded_rows()
     job.write(
         ATTEMPTS, _counted(attempts, lambda one: "abstained" if one.answer is None else "answered")
     )
+
+
+def _solve_shards(job: Job) -> list[Shard[Attempt]]:
+    solver, questions = player_on_demand(job), job.read(QUESTIONS)
+
+    def attempt(span: range) -> Iterable[Attempt]:
+        asked, seed = questions[span.start : span.stop], job.seed + span.start
+        return chain.from_iterable(attempt_until_clear(job.recipe, solver(), asked, seed))
+
+    spans = job.spans(len(questions), job.settings.vote.samples)
+    return [Shard(ATTEMPTS, f"{s.start}-{s.stop}", partial(attempt, s)) for s in spans]
 
 
 def verify(job: Job) -> None:
@@ -66,21 +72,6 @@ def select(job: Job) -> None:
     job.write(CURRICULUM, _counted(decisions, lambda decision: decision.reason))
 
 
-def _in_shards(
-    job: Job,
-    table: Table[R],
-    work: Callable[[range], Iterable[R]],
-    questions: int,
-    replies_each: int,
-) -> Iterator[R]:
-    size, progress = max(SHARD // replies_each, 1), Progress(questions, "questions")
-    for start in range(0, questions, size):
-        numbers = range(start, min(start + size, questions))
-        yield from job.shard(table, start, partial(work, numbers))
-        if numbers.stop < questions:
-            progress.advance(len(numbers))
-
-
 def _counted(rows: Iterable[R], outcome: Callable[[R], str]) -> Iterator[R]:
     """Passes the rows on, then logs how many had each outcome."""
     counts: Counter[str] = Counter()
@@ -99,6 +90,7 @@ GENERATE = Stage(
     outputs=(QUESTIONS,),
     accelerator=True,
     samples=lambda settings: settings.generate.questions,
+    shards=_generate_shards,
 )
 
 SOLVE = Stage(
@@ -110,6 +102,7 @@ SOLVE = Stage(
     outputs=(ATTEMPTS,),
     accelerator=True,
     samples=lambda settings: settings.generate.questions * settings.vote.samples,
+    shards=_solve_shards,
 )
 
 VERIFY = Stage(

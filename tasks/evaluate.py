@@ -1,26 +1,22 @@
 """Scores the solver on held-out questions. In round 0 the solver is the base model."""
 
+from dataclasses import replace
 from functools import partial
 
 from coevo_core.datasets.held_out import planned_replies
+from coevo_core.evaluation.exam import Exam, exams, marks
 from coevo_core.progress import log
+from coevo_core.records import Eval
 from tasks.files import BASE_MODEL, EVALS, HELD_OUT, MARKS, PROTOCOLS, SCORES, WEIGHTS
-from tasks.stage import Job, Stage
+from tasks.on_demand import player_on_demand
+from tasks.stage import Job, Shard, Stage
 
 
 def evaluate(job: Job) -> None:
-    from coevo_core.evaluation.exam import exams, marks
     from coevo_core.evaluation.scores import Scorecard, score
     from coevo_core.evaluation.verdicts import range_warnings, sentence
-    from tasks.players import load_player
 
-    papers = exams(job.recipe, job.read(HELD_OUT))
-    solver = load_player(job, [item.question for exam in papers for item in exam.items])
-    evals = [
-        row
-        for n, exam in enumerate(papers)
-        for row in job.shard(EVALS, n, partial(exam.sit, solver))
-    ]
+    papers, evals = exams(job.recipe, job.read(HELD_OUT)), list(job.sharded_rows())
     protocols, marked = [exam.protocol for exam in papers], list(marks(evals))
     base = [Scorecard("round 0", job.read(PROTOCOLS.base), job.read(MARKS.base))]
     scores = score([Scorecard(f"round {job.round}", protocols, marked)], base if job.round else [])
@@ -37,13 +33,28 @@ def evaluate(job: Job) -> None:
         log.warning(f"grading timed out on {timeouts} replies, which count as wrong")
 
 
+def _shards(job: Job) -> list[Shard[Eval]]:
+    papers = exams(job.recipe, job.read(HELD_OUT))
+    solver = player_on_demand(job, [item.question for exam in papers for item in exam.items])
+
+    def sit(exam: Exam, span: range) -> list[Eval]:
+        return replace(exam, items=exam.items[span.start : span.stop]).sit(solver())
+
+    return [
+        Shard(EVALS, f"{number}-{span.start}-{span.stop}", partial(sit, exam, span))
+        for number, exam in enumerate(papers)
+        for span in job.spans(len(exam.items), 1 + exam.set.samples)
+    ]
+
+
 EVALUATE = Stage(
     name="evaluate",
-    version=2,
+    version=3,
     run=evaluate,
     params=("recipe", "prompts", "solver", "eval"),
     inputs=(BASE_MODEL, WEIGHTS["solver"], HELD_OUT, MARKS.base, PROTOCOLS.base),
     outputs=(EVALS, MARKS, PROTOCOLS, SCORES),
     accelerator=True,
     samples=lambda settings: planned_replies(settings.eval),
+    shards=_shards,
 )

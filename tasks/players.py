@@ -14,6 +14,7 @@ from coevo_core.recipes.lengths import longest_sequence
 from coevo_core.sampling.cast import Cast, wants_vllm
 from coevo_core.sampling.player import Player
 from coevo_core.sampling.protocol import Sampler
+from coevo_core.training import team
 from tasks.files import WeightsFolder
 from tasks.stage import Job
 
@@ -26,12 +27,6 @@ def load_players(
     weights = {folder.name: job.weights(folder) for folder in folders}
     seed = job.seed if trained else 0
     return assemble(job.recipe, job.base, weights, job.scratch, asked, trained, seed)
-
-
-def load_player(job: Job, asked: Sequence[str] = ()) -> Player:
-    """The only role of a stage that trains nothing."""
-    (player,) = load_players(job, asked=asked)[0].values()
-    return player
 
 
 def assemble(
@@ -71,6 +66,9 @@ def assemble(
         from coevo_core.sampling.transformers_sampler import TransformersSampler
 
         sampler = TransformersSampler(cast)
+    if team.size() > 1:
+        team.join(device)
+        sampler = team.TeamSampler(sampler)
     players = {
         name: Player(name, getattr(settings, role), weights[name].hash, sampler, prompter)
         for name, role in roles.items()

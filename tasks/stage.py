@@ -2,18 +2,19 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from coevo_core.config.schema import FORMAT
 from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
+from coevo_core.progress import Progress
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.catalog import user_source
 from tasks.files import BASE_MODEL, File, Table, WeightsFolder
@@ -21,6 +22,16 @@ from tasks.parquet import read_rows, write_rows
 
 R = TypeVar("R")
 LOCAL = Path(".coevo")  # what a workspace can lose without losing a result
+PUBLISHED = "published"
+
+
+@dataclass(frozen=True)
+class Shard(Generic[R]):
+    """Some rows of a table. Its `name` says which, so that another split never reuses them."""
+
+    table: Table[R]
+    name: str
+    work: Callable[[], Iterable[R]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Stage:
     """Raise `version` whenever the same inputs would now give other outputs.
 
     `params` are sections of the settings, or keys in one. `samples` is the most replies it draws.
+    `shards` lists the parts that separate workers may do, and loads no model.
     """
 
     name: str
@@ -38,6 +50,7 @@ class Stage:
     outputs: tuple[File, ...]
     accelerator: bool = False
     samples: Callable[[Any], int] = lambda settings: 0
+    shards: Callable[["Job"], Sequence[Shard[Any]]] = lambda job: ()
 
     @property
     def trains(self) -> bool:
@@ -55,14 +68,17 @@ def read_base(path: Path) -> BaseModel:
 
 
 class Job:
-    """One run of a stage, in the working folder. It sees only what the stage declares."""
+    """One run of a stage, in the working folder. It sees only what the stage declares.
 
-    def __init__(self, stage: Stage, round: int, recipe: Recipe[Any]) -> None:
+    Processes that work on one stage side by side each have a `part` of their own.
+    """
+
+    def __init__(self, stage: Stage, round: int, recipe: Recipe[Any], part: int = 0) -> None:
         self.stage, self.round = stage, round
         self.settings = recipe.settings.only({*stage.params, "compute"})
         self.recipe = type(recipe)(self.settings, round)
         self._work = LOCAL / "work" / f"{stage.name}-{round}"
-        self.scratch = self._work / "scratch"
+        self.scratch = self._work / f"scratch-{part}"
 
     def require_inputs(self) -> None:
         for path in self.stage.input_paths(self.round):
@@ -73,9 +89,21 @@ class Job:
 
     def run(self) -> None:
         """Leaves the outputs unpublished."""
+        self._start()
+        self.stage.run(self)
+
+    def run_shard(self, number: int) -> None:
+        """Leaves its rows where a run of the whole stage finds them."""
+        shards = self.stage.shards(self)
+        if not 0 <= number < len(shards):
+            raise InputError(f"{self.stage.name} has {len(shards)} shards, counted from 0")
+        self._start()
+        self._finish(shards[number])
+
+    def _start(self) -> None:
+        self._prune_others()
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(parents=True)
-        self.stage.run(self)
 
     def publish(self) -> None:
         """Renames the outputs into place, so that nobody ever reads half a file."""
@@ -84,7 +112,14 @@ class Job:
             if path.is_dir():
                 path.rename(self.scratch / f"old-{path.name}")
             (self.scratch / "outputs" / path.name).replace(path)
-        shutil.rmtree(self._work)
+        shutil.rmtree(self.scratch)
+        (self._work / PUBLISHED).touch()
+
+    def _prune_others(self) -> None:
+        """A stage's checkpoints stay until the next one starts: by then DVC has recorded it."""
+        (self._work / PUBLISHED).unlink(missing_ok=True)
+        for mark in self._work.parent.glob(f"*/{PUBLISHED}"):
+            shutil.rmtree(mark.parent, ignore_errors=True)
 
     @property
     def seed(self) -> int:
@@ -109,13 +144,26 @@ class Job:
         params = self.settings.model_dump(include=set(self.stage.params))
         return self._work / digest(self.stage.version, params, digest_files(files))
 
-    def shard(self, table: Table[R], number: int, work: Callable[[], Iterable[R]]) -> list[R]:
-        """The rows of one part of the stage, which are kept in case it is interrupted."""
-        path = self.checkpoints / f"{number}-{table.name}"
+    def spans(self, questions: int, replies_each: int) -> list[range]:
+        """One for each shard. The number of workers has no say, so it changes no table."""
+        size = max(self.settings.compute.shard_size // replies_each, 1)
+        return [range(start, min(start + size, questions)) for start in range(0, questions, size)]
+
+    def sharded_rows(self) -> Iterator[Any]:
+        shards = self.stage.shards(self)
+        progress = Progress(len(shards), "shards")
+        for shard in shards:
+            yield from self._finish(shard)
+            if shard is not shards[-1]:
+                progress.advance()
+
+    def _finish(self, shard: Shard[R]) -> list[R]:
+        """Its rows, which are kept until the whole stage is done."""
+        path, record = self.checkpoints / f"{shard.name}-{shard.table.name}", shard.table.record
         with suppress(RunError):  # it is absent, or damaged
-            return list(read_rows(path, table.record))
-        rows, partial = list(work()), self.scratch / path.name
-        write_rows(partial, table.record, rows, self.provenance)
+            return list(read_rows(path, record))
+        rows, partial = list(shard.work()), self.scratch / path.name
+        write_rows(partial, record, rows, self.provenance)
         path.parent.mkdir(exist_ok=True)
         partial.replace(path)
         return rows

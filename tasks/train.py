@@ -10,7 +10,7 @@ from coevo_core.hashing import derive_seed
 from coevo_core.models.weights import write_card
 from coevo_core.records import Decision
 from coevo_core.sampling.player import Player
-from coevo_core.training import controls
+from coevo_core.training import controls, team
 from coevo_core.training.episodes import Episode
 from coevo_core.training.journal import Journal
 from tasks.files import BASE_MODEL, CURRICULUM, ROLLOUTS, STEPS, WEIGHTS
@@ -99,6 +99,8 @@ def _train(
 
     journal = Journal(job.round, role)
     train(cast, settings, play_on_policy, journal, job.checkpoints, job.seed)
+    if team.rank():
+        return
     folder = job.output(WEIGHTS[role])
     save_trainee(cast.trainee, folder)
     kind = job.settings.tuning.method

@@ -11,11 +11,12 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from helpers import BIN, init_arguments, outputs, planned, query, sets, shell, wait_until
+from helpers import BIN, gone, init_arguments, outputs, planned, query, sets, shell, wait_until
 from mlflow import MlflowClient
 
+from flows.children import python_child
 from flows.pipeline import Pipeline
-from flows.servers import free_port
+from flows.servers import await_health, free_port
 from flows.tracking import safe_name
 from flows.workspace import PARAMS, Params
 from tasks import catalog
@@ -268,6 +269,23 @@ def test_mlflow_is_rebuilt_from_the_files_and_its_outage_fails_nothing(copy):
     assert len(client.search_model_versions()) == 2
 
 
+@pytest.mark.slow
+def test_a_remote_tracking_server_gets_the_run_and_serves_its_models(copy, tmp_path):
+    folder, address = copy("dvc"), f"http://127.0.0.1:{(port := free_port())}"
+    command = ["server", "--backend-store-uri=sqlite:///remote.db", "--workers=1", f"--port={port}"]
+    quiet = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with python_child("mlflow", command, cwd=tmp_path, env=quiet) as server:
+        await_health(f"{address}/health", "MLflow", server)
+        remote = {"MLFLOW_TRACKING_URI": address}
+        assert "not updated" not in shell("coevo", "run", cwd=folder, env=remote).stderr
+        shutil.rmtree(folder)
+        ask = (
+            "import mlflow, sys; print(mlflow.pyfunc.load_model(sys.argv[1]).predict(['Sum 1 2']))"
+        )
+        name = f"models:/{safe_name(NAME)}-solver@latest"
+        assert "boxed" in shell("python", "-c", ask, name, cwd=tmp_path, env=remote).stdout
+
+
 def test_metric_names_are_made_safe():
     assert safe_name("pass@4") == "pass_at_4"
 
@@ -290,13 +308,6 @@ def test_a_killed_run_leaves_no_process_and_no_lock(copy):
         family = psutil.Process(run.pid).children(recursive=True)
         run.kill()
     assert len(family) >= 4  # Prefect and the stage, each with its guard
-
-    def gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     wait_until(lambda: all(map(gone, family)), seconds=30)
     assert go("dvc", folder) == ["evaluate_0", "evaluate_1", "watch_1"]
 

@@ -92,8 +92,8 @@ def test_a_roles_stop_string_holds_in_sampling_training_and_evaluation(
 def test_shards_lose_no_question_and_early_votes_are_marked_but_pay_no_challenger(
     cli, play, select, playing_model, monkeypatch
 ):
-    monkeypatch.setattr("tasks.curriculum.SHARD", 12)
-    cli(*init_arguments("w", playing_model, "solve.stopping=decided", "filter.high=1"))
+    chosen = ("solve.stopping=decided", "filter.high=1", "compute.shard_size=12")
+    cli(*init_arguments("w", playing_model, *chosen))
     play(until="train_solver_1")
     ids = [row["question_id"] for row in select("from curriculum")]
     assert ids == [f"r1-q{number:06}" for number in range(16)]
@@ -149,15 +149,18 @@ def test_an_interrupted_stage_resumes_only_with_the_same_inputs(
     interrupted()
     change("train_challenger.learning_rate=0.002")
     assert "resuming" not in cli(*train).stderr
-    assert not list(Path(".coevo/work").iterdir())
+    published = outputs(Path())
+    assert "resuming after step 2" in cli(*train).stderr  # as if killed before DVC recorded it
+    assert outputs(Path()) == published
+    cli("stage", "generate", "--round", 1)
+    assert not list(Path(".coevo/work").glob("train*"))
 
 
 def test_an_interrupted_sampling_stage_keeps_its_whole_shards(
     cli, play, playing_model, monkeypatch
 ):
-    monkeypatch.setattr("tasks.curriculum.SHARD", 4)
-    cli(*init_arguments("w", playing_model))
-    play(until="solve_1")
+    cli(*init_arguments("w", playing_model, "compute.shard_size=4"))
+    play(until="verify_1")
     unbroken, write, written = outputs(Path()), RZero.write_questions, []
 
     def write_or_stop(recipe, challenger, numbers, seed):
@@ -168,7 +171,7 @@ def test_an_interrupted_sampling_stage_keeps_its_whole_shards(
 
     monkeypatch.setattr(RZero, "write_questions", write_or_stop)
     cli("stage", "generate", "--round", 1, code=130)
-    next(Path(".coevo/work").rglob("4-questions.parquet")).write_text("damaged")
+    next(Path(".coevo/work").rglob("4-8-questions.parquet")).write_text("damaged")
     cli("stage", "generate", "--round", 1)
     assert written == [0, 4, 8, 12, 4, 12]
     assert outputs(Path()) == unbroken

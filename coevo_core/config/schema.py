@@ -1,5 +1,6 @@
 """The settings that every recipe has. A field's description is its comment in params.yaml."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
@@ -138,10 +139,26 @@ class Compute(Section):
     sample_batch: Count = setting(64, "sequences that transformers samples at once")
     train_batch: Count = setting(8, "a backward pass holds the tokens of this many episodes")
     gradient_checkpointing: bool = setting(False, "recompute activations to save memory")
+    processes: int = setting(1, "that share an update, each with a GPU", ge=1, le=64)
+    pool: Text | None = setting(None, "a Prefect work pool for the stages that need a device")
+    shard_size: Count = setting(8192, "replies that a worker takes, or an interruption can cost")
     vllm_memory: float = setting(0.3, "share of a GPU per vLLM engine beside a trainer", gt=0, lt=1)
     vllm_gpus: list[Annotated[int, Field(ge=0)]] = setting(
         [], "GPUs for the vLLM engines; empty is the trainer's"
     )
+
+    @field_validator("pool")
+    @classmethod
+    def _prefect_takes_the_name(cls, name: str | None) -> str | None:
+        if name and not re.fullmatch(r"(?!(?i:prefect))\w[\w-]*", name):
+            raise ValueError("use letters, digits and hyphens, and do not start with 'prefect'")
+        return name
+
+    @model_validator(mode="after")
+    def _engines_stay_with_their_process(self) -> Self:
+        if self.processes > 1 and self.vllm_gpus:
+            raise ValueError("each of several processes has its own engine; leave vllm_gpus empty")
+        return self
 
 
 class Settings(Section):

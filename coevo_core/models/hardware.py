@@ -1,5 +1,7 @@
 """Chooses the device and the precision that suit this machine."""
 
+import os
+
 import torch
 
 from coevo_core.errors import InputError
@@ -12,6 +14,12 @@ def choose_device(wanted: str) -> str:
     if not present[wanted]:
         raise InputError(f"compute.device is {wanted}, but PyTorch finds no such device here")
     return wanted
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(number) for number in range(count)]
 
 
 def choose_precision(wanted: str, device: str) -> str:

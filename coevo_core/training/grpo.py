@@ -7,7 +7,8 @@ tests/test_grpo.py holds its gradients equal to those of the stock trainer.
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -26,6 +27,7 @@ from coevo_core.models.loading import LanguageModel, backbone_source
 from coevo_core.models.lora import with_lean_adapters
 from coevo_core.progress import Progress
 from coevo_core.sampling.cast import Cast
+from coevo_core.training import team
 from coevo_core.training.episodes import Episode
 from coevo_core.training.journal import Journal
 from coevo_core.training.passes import in_rows, in_trees, with_gradient
@@ -47,7 +49,8 @@ def train(
 ) -> None:
     """Trains `cast.trainee` in place, from the last complete checkpoint if there is one."""
     trainer = EpisodeTrainer(cast, settings, play, journal, checkpoints, seed)
-    last = journal.restore(checkpoints)
+    with trainer.accelerator.main_process_first():  # which removes what is damaged
+        last = journal.restore(checkpoints)
     trainer.add_callback(_Recorder(journal, trainer.args.max_steps))
     trainer.train(resume_from_checkpoint=last and str(last))
 
@@ -62,7 +65,7 @@ def grpo_config(cast: Cast, settings: Training, checkpoints: Path, seed: int) ->
         disable_dropout=True,
         max_steps=settings.batches * settings.steps_per_batch,
         num_generations=settings.samples,
-        generation_batch_size=settings.episodes_per_batch,
+        generation_batch_size=settings.episodes_per_batch * team.size(),
         per_device_train_batch_size=settings.episodes_per_update,
         gradient_accumulation_steps=1,  # `training_step` splits an update into passes
         num_iterations=settings.epochs,
@@ -107,24 +110,34 @@ class EpisodeTrainer(GRPOTrainer):
             # TRL loads the reference model itself, and would otherwise take the hub's newest.
             _, revision = backbone_source(cast.base, cast.weights[journal.role])
             config.model_init_kwargs = {"revision": revision, "device_map": None}
+        prompts = [""] * settings.batches * settings.prompts * team.size()
         super().__init__(
             model=with_lean_adapters(cast.trainee),
             args=config,
             processing_class=cast.prompter.tokenizer,
             reward_funcs=_never_called,
             # TRL counts batches by its data set. What is in them comes from `play`.
-            train_dataset=Dataset.from_dict({"prompt": [""] * settings.batches * settings.prompts}),
+            train_dataset=Dataset.from_dict({"prompt": prompts}),
         )
+        # A tree's pass goes around the model's `forward`, so a DDP wrapper would not see it.
+        prepare = partial(self.accelerator.prepare_model, evaluation_mode=True)
+        self.accelerator.prepare_model = prepare
         self.remove_callback(PrinterCallback)
 
     def training_step(self, model: LanguageModel, _: object, count: object) -> Tensor:
         if not self._updates:
             episodes = self._play(self.state.global_step // self._settings.steps_per_batch)
+            # A time-out in grading could make the members' rewards differ.
+            episodes = team.gathered([] if team.rank() else episodes)
             checkpointing = self.args.gradient_checkpointing_kwargs
             with torch.no_grad(), disable_gradient_checkpointing(self.model, checkpointing):
                 self._updates.extend(self._as_updates(episodes) * self._settings.epochs)
         backward = super().training_step
-        return torch.stack([backward(model, one, count) for one in self._updates.popleft()]).sum()
+        losses = [backward(model, one, count) for one in self._updates.popleft()]
+        for weights in model.parameters():
+            if team.size() > 1 and weights.grad is not None:
+                weights.grad = self.accelerator.reduce(weights.grad, "mean")
+        return torch.stack(losses).sum()
 
     def _prepare_inputs(self, batch: Pass) -> Pass:
         """TRL would sample here, then shuffle, and so part the replies that share a prompt."""
@@ -135,15 +148,24 @@ class EpisodeTrainer(GRPOTrainer):
         self._journal.add_batch(episodes, gaps)
         sampler_is_exact = all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
         sampled = sum(sum(episode.reply.sampled) for episode in episodes)
-        total = self.accelerator.gather(torch.tensor(sampled, device=self.accelerator.device)).sum()
-        split = in_trees if is_plain_transformer(self.model) else in_rows
+        total = {"num_items_in_batch": torch.tensor(sampled, device=self.accelerator.device)}
         return [
-            [
-                self._as_pass(part, sampler_is_exact) | {"num_items_in_batch": total}
-                for part in split(with_gradient(update, self.beta), self._rows_per_pass)
-            ]
+            [one | total for one in self._own_passes(update, sampler_is_exact)]
             for update in in_rows(episodes, self._settings.episodes_per_update)
         ]
+
+    def _own_passes(self, update: Sequence[Episode], sampler_is_exact: bool) -> list[Pass]:
+        split = in_trees if is_plain_transformer(self.model) else in_rows
+        shares = team.shares(with_gradient(update, self.beta))
+        parts = [split(share, self._rows_per_pass) if share else [] for share in shares]
+        passes = []
+        # TRL gathers a metric per row in each pass, so all members pad to the same number of both.
+        for together in zip_longest(*parts, fillvalue=[]):
+            own = together[team.rank()]
+            padding = [(own or update)[0]] * (max(map(len, together)) - len(own))
+            passes.append(self._as_pass([*own, *padding], sampler_is_exact))
+            passes[-1]["tool_mask"][len(own) :] = 0
+        return passes
 
     def _as_pass(self, episodes: Sequence[Episode], sampler_is_exact: bool) -> Pass:
         batch = self._collate(episodes)
@@ -227,7 +249,9 @@ class _Recorder(TrainerCallback):
             self._progress.advance(note=f"reward {step.reward:.2f}, gradient {step.grad_norm:.2g}")
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._journal.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+        team.gathered([])  # each has written its part
+        if not team.rank():
+            self._journal.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
 
 def _never_called(**_: object) -> NoReturn:

@@ -29,6 +29,7 @@ def eval(
     data: list[str],
     limit: int | None,
     replies: Path | None,
+    server: str | None,
     preset: str | None,
     assignments: list[str],
     format: str,
@@ -56,7 +57,7 @@ def eval(
     if found.weights.kind != "base":
         weights["base_solver"] = base_weights(found.base)
     asked = [item.question for exam in papers for item in exam.items]
-    with subject.players(recipe, found.base, weights, asked) as players:
+    with subject.players(recipe, found.base, weights, asked, server) as players:
         sat = [[row for exam in papers for row in exam.sit(p)] for p in players.values()]
     if replies:
         replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in sat for row in rows))

@@ -62,8 +62,15 @@ def report(against: list[Path]) -> None:
 
 
 def audit(
-    model: str | None, labels: Path | None, questions: int, assignments: list[str], format: str
+    model: str | None,
+    server: str | None,
+    labels: Path | None,
+    questions: int,
+    assignments: list[str],
+    format: str,
 ) -> None:
+    if server and not model:
+        raise InputError("--server needs --model, the name of the model that it serves")
     origin = Path.cwd()
     results = _finished_results()
     kept = [
@@ -78,7 +85,7 @@ def audit(
     if labels:
         auditor, answers = labels.name, _imported_answers(origin / labels, kept)
     elif model:
-        auditor, answers = model, _models_answers(model, chosen, assignments, origin)
+        auditor, answers = model, _models_answers(model, server, chosen, assignments, origin)
     else:
         # Without the vote's label, which would sway whoever fills it in.
         print_rows(
@@ -127,12 +134,12 @@ def _imported_answers(file: Path, kept: list[HeldOut]) -> dict[HeldOut, str | No
 
 
 def _models_answers(
-    model: str, items: list[HeldOut], assignments: list[str], origin: Path
+    model: str, server: str | None, items: list[HeldOut], assignments: list[str], origin: Path
 ) -> dict[HeldOut, str | None]:
     recipe = workspace.configure(subject.settings_here(None, assignments, origin))
     found = subject.find_subject(model, recipe, origin)
     exam = Exam(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
-    with subject.players(recipe, found.base, {"solver": found.weights}, []) as players:
+    with subject.players(recipe, found.base, {"solver": found.weights}, [], server) as players:
         evals = exam.sit(players["solver"])
     if cut := sum(row.truncated for row in evals):
         log.warning(f"{cut} of the auditor's replies ran out of tokens; raise solver.max_tokens")

@@ -2,23 +2,18 @@
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves, merge
-from coevo_core.errors import InputError, RunError
+from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, RECIPES, preset_values
 from flows import preflight, scaffold, workspace
 from flows.console import print_rows
-from flows.environment import keep_freed_memory
-from flows.failures import explaining_limits
 from flows.pipeline import TRACK, Pipeline
 from flows.workspace import PARAMS, Params, only_writer
-from tasks.files import BASE_MODEL
-from tasks.stage import Job
 
 
 def init(
@@ -117,50 +112,12 @@ def run(assignments: list[str], format: str) -> None:
     log.info(summary.closing_words(results))
 
 
-def stage(name: str, round: int, stamp: str | None) -> None:
-    workspace.enter()
-    with only_writer():
-        pipeline = Pipeline(Params.read())
-        node = pipeline.find(name, round)
-        pipeline.require_saved()
-        if node.is_inherited:
-            raise InputError(f"round {round} is inherited; `dvc checkout` restores its files")
-        if node.stage.trains:
-            _refuse_if_stopped(pipeline, round)
-        job = Job(node.stage, round, pipeline.recipe)
-        job.require_inputs()
-        if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
-            keep_freed_memory()
-            preflight.check_inherited(pipeline.settings, job.base)
-            preflight.check(pipeline.recipe, job.base)
-        with explaining_limits(node.stage.trains):
-            job.run()
-        # DVC would record the outputs as those of the new values.
-        before, after = (p.written(node.stage.params) for p in (pipeline.params, Params.read()))
-        if changed := [key for key in node.stage.params if before.get(key) != after.get(key)]:
-            raise RunError(f"'{changed[0]}' in {PARAMS} changed while {name} ran; run it again")
-        job.publish()
-
-
 def query(sql: str, format: str) -> None:
     from flows.query import Tables
 
     workspace.enter()
     columns, rows = Tables(Pipeline(Params.read())).select(sql)
     print_rows(rows, format, columns)
-
-
-def ui(prefect_port: int, mlflow_port: int) -> None:
-    from flows import servers
-
-    workspace.enter()
-    Params.read()  # the forms show its values
-    servers.check_port(prefect_port, "--prefect-port")
-    servers.check_port(mlflow_port, "--mlflow-port")
-    log.info("starting the servers; Ctrl-C stops them")
-    with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port) as mlflow:
-        for prefect in servers.keep_prefect_up(prefect_port):
-            print(f"Prefect  {prefect}\nMLflow   {mlflow}", flush=True)
 
 
 def recipes(format: str) -> None:
@@ -174,14 +131,6 @@ def recipes(format: str) -> None:
         for name, recipe in RECIPES.items()
     ]
     print_rows(rows, format)
-
-
-def _refuse_if_stopped(pipeline: Pipeline, round: int) -> None:
-    """`dvc repro` cannot skip a stage, so under it an early stop is an error."""
-    from flows.results import stopped_before
-
-    if reason := stopped_before(pipeline, round):
-        raise RunError(f"{reason}. The finished rounds are kept; `coevo report` shows them.")
 
 
 def _print_prompts(rows: list[dict[str, Any]], format: str) -> None:

@@ -1,0 +1,42 @@
+"""The commands that keep running: the two UIs, and a worker."""
+
+import os
+from contextlib import suppress
+
+from coevo_core.config.schema import Settings
+from coevo_core.config.validation import validate
+from coevo_core.errors import InputError
+from coevo_core.progress import log
+from flows import servers, workspace
+from flows.workspace import Params
+
+
+def ui(prefect_port: int, mlflow_port: int) -> None:
+    workspace.enter()
+    Params.read()  # the forms show its values
+    servers.check_port(prefect_port, "--prefect-port")
+    servers.check_port(mlflow_port, "--mlflow-port")
+    log.info("starting the servers; Ctrl-C stops them")
+    with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port) as mlflow:
+        for prefect in servers.keep_prefect_up(prefect_port):
+            print(f"Prefect  {prefect}\nMLflow   {mlflow}", flush=True)
+
+
+def worker(pool: str, gpus_per_slot: int) -> None:
+    validate(Settings, {"compute": {"pool": pool}})
+    if not os.environ.get("PREFECT_API_URL") and not servers.use_running_server():
+        raise InputError(
+            "a worker needs a Prefect server: set PREFECT_API_URL, or start it in a workspace "
+            "where `coevo ui` is running"
+        )
+    from prefect import get_client
+
+    from flows.evolve import require_server
+    from flows.pool.piece import deploy
+    from flows.pool.worker import work
+
+    require_server()
+    with get_client(sync_client=True) as client:
+        deploy(client, pool)
+    with suppress(KeyboardInterrupt):
+        work(pool, gpus_per_slot)

@@ -1,0 +1,67 @@
+"""The command behind every stage, which both doors and the workers call."""
+
+import sys
+
+from coevo_core.errors import InputError, RunError
+from coevo_core.training import team
+from flows import preflight, recovery, workspace
+from flows.environment import keep_freed_memory
+from flows.failures import explaining_limits
+from flows.pipeline import Node, Pipeline
+from flows.workspace import PARAMS, Params, only_writer
+from tasks.files import BASE_MODEL
+from tasks.stage import Job
+
+
+def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
+    workspace.enter()
+    with only_writer():
+        pipeline = Pipeline(Params.read())
+        node, compute = pipeline.find(name, round), pipeline.settings.compute
+        recovery.end_with_dvc(node.outs[0])
+        job = Job(node.stage, round, pipeline.recipe, team.rank() if shard is None else 1 + shard)
+        _require_ready(pipeline, node, job)
+        with explaining_limits(node.stage.trains):
+            if shard is not None:
+                job.run_shard(shard)
+                return
+            if team.size() == 1:
+                recovery.back_up_lock()
+            if node.stage.trains and team.size() < compute.processes:
+                from flows.ranks import run_as_ranks
+
+                sys.exit(run_as_ranks(node, compute))
+            job.run()
+        if team.rank() == 0:
+            _require_same_settings(pipeline, node)
+            job.publish()
+
+
+def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
+    pipeline.require_saved()
+    if node.is_inherited:
+        raise InputError(f"round {node.round} is inherited; `dvc checkout` restores its files")
+    if node.stage.trains:
+        _refuse_if_stopped(pipeline, node.round)
+    job.require_inputs()
+    if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
+        keep_freed_memory()
+        preflight.check_inherited(pipeline.settings, job.base)
+        preflight.check(pipeline.recipe, job.base)
+
+
+def _refuse_if_stopped(pipeline: Pipeline, round: int) -> None:
+    """`dvc repro` cannot skip a stage, so under it an early stop is an error."""
+    from flows.results import stopped_before
+
+    if reason := stopped_before(pipeline, round):
+        raise RunError(f"{reason}. The finished rounds are kept; `coevo report` shows them.")
+
+
+def _require_same_settings(pipeline: Pipeline, node: Node) -> None:
+    """DVC would record the outputs as those of the new values."""
+    before, after = (p.written(node.stage.params) for p in (pipeline.params, Params.read()))
+    if changed := [key for key in node.stage.params if before.get(key) != after.get(key)]:
+        raise RunError(
+            f"'{changed[0]}' in {PARAMS} changed while {node.stage.name} ran; run it again"
+        )

@@ -1,0 +1,67 @@
+"""What a kill at the worst moment would otherwise leave behind."""
+
+import json
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from coevo_core.progress import log
+from flows.workspace import write_if_changed
+from tasks.stage import LOCAL
+
+DVC_LOCK = Path("dvc.lock")
+BACKUP = LOCAL / "dvc.lock"
+DVC_WRITERS = Path(".dvc/tmp/rwlock")
+POLL_SECONDS = 0.2
+
+
+def back_up_lock() -> None:
+    """DVC rewrites its lock file in place."""
+    if DVC_LOCK.exists():
+        write_if_changed(BACKUP, DVC_LOCK.read_text())
+
+
+def mend_dvc_files() -> None:
+    """Those that a kill or a full disk cut short. A merge conflict is for the user to settle."""
+    with suppress(OSError):
+        if not DVC_WRITERS.read_bytes():
+            DVC_WRITERS.unlink()
+    if not (BACKUP.exists() and DVC_LOCK.exists()):
+        return
+    text = DVC_LOCK.read_text(errors="replace")
+    if "<<<<<<<" not in text and not _is_whole(text):
+        log.warning(f"{DVC_LOCK} was cut short, so the copy from before the last stage replaces it")
+        write_if_changed(DVC_LOCK, BACKUP.read_text())
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        stages = YAML(typ="safe").load(text)["stages"].values()
+        return text.endswith("\n") and all("size" in stage["outs"][-1] for stage in stages)
+    except (YAMLError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def end_with_dvc(output: Path) -> None:
+    """DVC leaves its command running when it is killed. It notes its id beside each output."""
+    if "DVC_STAGE" not in os.environ:
+        return
+    with suppress(OSError, ValueError, KeyError):
+        pid = json.loads(DVC_WRITERS.read_text())["write"][str(output)]["pid"]
+        threading.Thread(target=_end_with, args=[pid], daemon=True).start()
+
+
+def _end_with(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        dvc = psutil.Process(pid)
+        while dvc.is_running() and dvc.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(POLL_SECONDS)
+    for process in (*psutil.Process().children(recursive=True), psutil.Process()):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()

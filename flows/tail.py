@@ -1,0 +1,30 @@
+"""Follows the log file of one of several processes that work side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from flows.console import ERROR
+
+FAILURE = (ERROR.encode(), b"Traceback", b"[rank")
+
+
+@dataclass
+class Tail:
+    """A failure's lines wait for the process's end, so that no other's come between them."""
+
+    path: Path
+    on_line: Callable[[str], None]
+    suffix: str = ""
+    _read: int = 0
+
+    def pass_on(self, ended: bool = False) -> None:
+        with self.path.open("rb") as file:
+            file.seek(self._read)
+            suffix = self.suffix
+            for line in file:
+                if not ended and (line.startswith(FAILURE) or not line.endswith(b"\n")):
+                    return
+                self._read += len(line)
+                suffix = "" if line.startswith(FAILURE) else suffix
+                self.on_line(line.decode(errors="replace").rstrip() + suffix)

@@ -1,0 +1,77 @@
+"""Updates that several processes share."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import change, init_arguments, run_here, shell
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load
+
+from coevo_core.config.schema import Compute
+from coevo_core.errors import InputError
+from coevo_core.training import team
+from flows import ranks
+
+# Several steps a batch, a reference policy, and passes that do not split evenly.
+UNEVEN = ("batches=2", "prompts=2", "prompts_per_update=1", "samples=5", "kl=0.1")
+
+
+@given(st.lists(st.integers()), st.integers(1, 9))
+def test_shares_are_even_and_lose_nothing(items, size):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(team, "size", lambda: size)
+        shares = team.shares(items)
+    assert [item for share in shares for item in share] == items
+    assert len(shares) == size and max(map(len, shares)) - min(map(len, shares)) <= 1
+
+
+def test_each_process_gets_a_gpu_of_its_own(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    assert ranks.devices(Compute(processes=2)) == [{"CUDA_VISIBLE_DEVICES": n} for n in "57"]
+    with pytest.raises(InputError, match="is 3, and this stage sees 2 CUDA GPUs"):
+        ranks.devices(Compute(processes=3))
+
+
+@pytest.mark.parametrize(
+    ("role", "method"),
+    [("solver", "lora"), pytest.param("challenger", "full", marks=pytest.mark.slow)],
+)
+def test_two_processes_make_the_update_that_one_makes(cli, select, playing_model, role, method):
+    own = [f"train_{role}.{setting}" for setting in UNEVEN]
+    cli(
+        *init_arguments(
+            "w", playing_model, f"tuning.method={method}", "compute.train_batch=2", *own
+        )
+    )
+    run_here()
+
+    def update():
+        (file,) = Path("rounds/1", role).glob("*.safetensors")
+        steps = select(f"select loss, grad_norm from steps where role = '{role}'")
+        rollouts = select(f"select text, advantage from rollouts where role = '{role}'")
+        return load(file.read_bytes()), steps, rollouts
+
+    alone = update()
+    change("compute.processes=2")
+    printed = shell("coevo", "stage", f"train_{role}", "--round", 1, cwd=".").stderr
+    shared = update()
+    assert printed.count("4/4 steps") == 1 and "resuming" not in printed
+    assert shared[2] == alone[2]
+    assert shared[1] == [pytest.approx(step, rel=1e-3, abs=1e-6) for step in alone[1]]
+    assert any(step["grad_norm"] > 0.01 for step in alone[1])
+    # Four steps move a weight by up to 4e-3. AdamW magnifies the rounding of a gradient near 0.
+    gaps = torch.cat([(shared[0][name] - alone[0][name]).flatten() for name in alone[0]])
+    assert gaps.abs().mean() < 1e-6
+
+
+@pytest.mark.slow
+def test_an_error_in_the_processes_is_shown_once(cli, playing_model):
+    cli(*init_arguments("w", playing_model))
+    run_here()
+    change("compute.processes=2", "train_solver.prompts=99")
+    error = shell("coevo", "stage", "train_solver", "--round", 1, cwd=".", code=2).stderr
+    assert error.count("the filter kept") == 1
