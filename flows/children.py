@@ -18,11 +18,12 @@ GRACE_SECONDS = 10
 
 @contextmanager
 def python_child(
-    module: str, arguments: Sequence[str], **options: Any
+    module: str, arguments: Sequence[str], grace: float = GRACE_SECONDS, **options: Any
 ) -> Iterator[subprocess.Popen[str]]:
-    """Runs `python -m module`, with its two output streams merged."""
+    """Runs `python -m module`, with its two output streams merged. `grace` is its time to stop."""
+    python = [sys.executable, "-P", "-m"]
     guard = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, sys.executable, "-P", "-m", module, *arguments],
+        [*python, __name__, str(grace), *python, module, *arguments],
         stdin=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
@@ -45,7 +46,7 @@ def shell_status(code: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _guard(command: Sequence[str]) -> int:
+def _guard(grace: float, command: Sequence[str]) -> int:
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, close_fds=False)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     orphaned = threading.Event()
@@ -54,7 +55,7 @@ def _guard(command: Sequence[str]) -> int:
         os.read(sys.stdin.fileno(), 1)
         orphaned.set()
         os.killpg(0, signal.SIGTERM)
-        threading.Event().wait(GRACE_SECONDS)
+        threading.Event().wait(grace)
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=end_group_when_orphaned, daemon=True).start()
@@ -65,4 +66,4 @@ def _guard(command: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_guard(sys.argv[1:]))
+    sys.exit(_guard(float(sys.argv[1]), sys.argv[2:]))

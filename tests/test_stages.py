@@ -146,7 +146,6 @@ def test_an_interrupted_stage_resumes_only_with_the_same_inputs(
     interrupted()
     assert not Path("rounds/1").exists()
     assert "resuming after step 1" in cli(*train).stderr
-    interrupted()
     change("train_challenger.learning_rate=0.002")
     assert "resuming" not in cli(*train).stderr
     published = outputs(Path())

@@ -32,7 +32,9 @@ def work(pool: str, gpus_per_slot: int) -> NoReturn:
             arguments = ["worker", "start", f"--pool={pool}", f"--name={name}", "--limit=1"]
             arguments += ["--type=process", "--install-policy=never"]
             environment = {**os.environ, **DEFAULTS, "CUDA_VISIBLE_DEVICES": gpus}
-            workers.append(stack.enter_context(python_child("prefect", arguments, env=environment)))
+            # A Prefect worker that is asked to stop goes on taking work.
+            slot = python_child("prefect", arguments, grace=0, env=environment)
+            workers.append(stack.enter_context(slot))
         while all(worker.poll() is None for worker in workers):
             time.sleep(1)
     raise RunError("a slot's Prefect worker stopped; its output is above")

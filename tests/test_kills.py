@@ -1,0 +1,72 @@
+"""SIGKILL at seeded moments, through both doors, against a run that nobody disturbed."""
+
+import os
+import random
+import re
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from itertools import cycle
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import BIN, gone, init_arguments, outputs, planned, run_here, wait_until
+
+from flows.recovery import DVC_LOCK
+
+RESUMABLE = ("train_challenger.batches=3", "train_solver.batches=3", "compute.shard_size=24")
+# With the seconds that a long stage takes there. Under DVC, each has its imports to do.
+DOORS = (([BIN / "coevo", "run"], 3), ([BIN / "dvc", "repro"], 9))
+STAGE_STARTS = re.compile(r"\] round \d|Running stage")
+
+
+def interrupted(command, stages, delay):
+    """Kills it that long after it has started so many stages. False if it ended first."""
+    path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    log, family = Path("../log"), []
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, env=os.environ | path, stdout=output, stderr=output) as run,
+    ):
+        while run.poll() is None and len(STAGE_STARTS.findall(log.read_text())) < stages:
+            time.sleep(0.05)
+        with suppress(subprocess.TimeoutExpired):
+            run.wait(delay)
+        if run.returncode is None:
+            family = psutil.Process(run.pid).children(recursive=True)
+            run.kill()
+    wait_until(lambda: all(map(gone, family)), seconds=30)
+    assert run.returncode in (0, -9), log.read_text()
+    return bool(run.returncode)
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(30, marks=pytest.mark.slow)])
+def test_a_run_that_is_killed_again_and_again_ends_with_the_same_files(cli, playing_model, kills):
+    cli(*init_arguments("unbroken", playing_model, *RESUMABLE))
+    fresh = shutil.copytree(Path.cwd(), Path.cwd().with_name("fresh"))
+    run_here(track=True)
+    unbroken, dice, doors = outputs(Path()), random.Random(kills), cycle(DOORS)
+    while kills:
+        os.chdir(shutil.copytree(fresh, fresh.with_name(f"killed-{kills}")))
+        for command, seconds in doors:
+            if not interrupted(command, dice.randint(0, 3), dice.uniform(0, seconds)):
+                break
+            if not (kills := kills - 1):
+                assert not interrupted(DOORS[0][0], stages=99, delay=None)
+                break
+        assert outputs(Path()) == unbroken
+
+
+def test_a_lock_file_that_was_cut_short_costs_one_stage_at_most(cli, playing_model):
+    cli(*init_arguments("w", playing_model, "rounds=0"))
+    run_here(track=True)
+    whole = DVC_LOCK.read_text()
+    for length in (0, 20, whole.index("md5") + 9, whole.rindex("size")):
+        DVC_LOCK.write_text(whole[:length])
+        Path(".dvc/tmp/rwlock").write_text("")
+        assert planned(cli) == []
+    DVC_LOCK.write_text(conflict := f"<<<<<<< HEAD\n{whole}=======\n>>>>>>> theirs\n")
+    assert "dvc.lock" in cli("plan", code=1).stderr
+    assert DVC_LOCK.read_text() == conflict
