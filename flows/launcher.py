@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from flows.children import python_child, shell_status
 from flows.cli import main
@@ -33,7 +34,10 @@ GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 @contextmanager
 def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
-    options = {"stdout": subprocess.PIPE, "env": os.environ | {LOCK_HELD: str(Path.cwd())}}
+    options: dict[str, Any] = {
+        "stdout": subprocess.PIPE,
+        "env": os.environ | {LOCK_HELD: str(Path.cwd())},
+    }
 
     def afresh(arguments: Sequence[str], on_line: Callable[[str], None]) -> int:
         with python_child("flows", arguments, **options) as child:
