@@ -34,7 +34,6 @@ from flows.failures import less_memory
 from flows.forecast import Forecast
 from flows.launcher import Launch
 from flows.pipeline import Node, Pipeline
-from flows.pool.dispatch import dispatch
 from flows.results import Results, stopped_before
 from flows.servers import mlflow_link
 from flows.summary import SAMPLE_QUESTIONS, by_round, round_markdown
@@ -97,6 +96,8 @@ def run_rounds(
         node, relay = pipeline.find(name, round), Relay()
         with forecast.running(node):
             if node.pool:
+                from flows.pool.dispatch import dispatch
+
                 shards = node.stage.shards(Job(node.stage, round, pipeline.recipe))
                 status = dispatch(node.pool, node, len(shards), relay)
             else:

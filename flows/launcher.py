@@ -21,7 +21,7 @@ from flows.children import python_child, shell_status
 from flows.cli import main
 from flows.environment import prepare_process
 from flows.pipeline import Node
-from flows.workspace import LOCK_HELD
+from flows.workspace import environment_under_lock
 
 # Runs `coevo` with these arguments, passes on each line of its output, and returns its status.
 Launch = Callable[[Sequence[str], Callable[[str], None]], int]
@@ -34,10 +34,7 @@ GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 @contextmanager
 def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
-    options: dict[str, Any] = {
-        "stdout": subprocess.PIPE,
-        "env": os.environ | {LOCK_HELD: str(Path.cwd())},
-    }
+    options: dict[str, Any] = {"stdout": subprocess.PIPE, "env": environment_under_lock()}
 
     def afresh(arguments: Sequence[str], on_line: Callable[[str], None]) -> int:
         with python_child("flows", arguments, **options) as child:

@@ -15,7 +15,7 @@ from coevo_core.training.team import member_environment
 from flows.children import python_child
 from flows.pipeline import Node
 from flows.tail import Tail
-from flows.workspace import LOCK_HELD
+from flows.workspace import environment_under_lock
 
 POLL_SECONDS = 0.1
 
@@ -40,7 +40,7 @@ def run_as_ranks(node: Node, compute: Compute) -> int:
     with ExitStack() as stack:
         folder, ranks = Path(stack.enter_context(TemporaryDirectory())), []
         for rank, device in enumerate(devices(compute)):
-            environment = os.environ | device | {LOCK_HELD: str(Path.cwd())}
+            environment = environment_under_lock() | device
             environment |= member_environment(rank, compute.processes, folder / "rendezvous")
             output = stack.enter_context((path := folder / f"{rank}.log").open("w"))
             child = python_child("flows", node.arguments, stdout=output, env=environment)

@@ -131,6 +131,11 @@ def only_writer() -> Iterator[None]:
         yield
 
 
+def environment_under_lock() -> dict[str, str]:
+    """For a stage that works for the workspace's only writer."""
+    return os.environ | {LOCK_HELD: str(Path.cwd())}
+
+
 def is_held(lock: BaseFileLock) -> bool:
     try:
         with lock.acquire(blocking=False):

@@ -146,13 +146,15 @@ def test_an_interrupted_stage_resumes_only_with_the_same_inputs(
     interrupted()
     assert not Path("rounds/1").exists()
     assert "resuming after step 1" in cli(*train).stderr
+    cli("stage", "generate", "--round", 1)  # which prunes the finished stage's checkpoints
+    interrupted()
     change("train_challenger.learning_rate=0.002")
     assert "resuming" not in cli(*train).stderr
     published = outputs(Path())
     assert "resuming after step 2" in cli(*train).stderr  # as if killed before DVC recorded it
     assert outputs(Path()) == published
     cli("stage", "generate", "--round", 1)
-    assert not list(Path(".coevo/work").glob("train*"))
+    assert [path.name for path in Path(".coevo/work").iterdir()] == ["generate-1"]
 
 
 def test_an_interrupted_sampling_stage_keeps_its_whole_shards(

@@ -134,9 +134,10 @@ class EpisodeTrainer(GRPOTrainer):
                 self._updates.extend(self._as_updates(episodes) * self._settings.epochs)
         backward = super().training_step
         losses = [backward(model, one, count) for one in self._updates.popleft()]
-        for weights in model.parameters():
-            if team.size() > 1 and weights.grad is not None:
-                weights.grad = self.accelerator.reduce(weights.grad, "mean")
+        if team.size() > 1:
+            for weights in model.parameters():
+                if weights.grad is not None:
+                    weights.grad = self.accelerator.reduce(weights.grad, "mean")
         return torch.stack(losses).sum()
 
     def _prepare_inputs(self, batch: Pass) -> Pass:

@@ -15,7 +15,7 @@ from prefect.workers.process import ProcessWorker
 from coevo_core.errors import InputError, RunError
 from flows.children import python_child
 from flows.pool.ticket import Ticket
-from flows.workspace import LOCK_HELD, is_held
+from flows.workspace import environment_under_lock, is_held
 
 POLL_SECONDS = 0.5
 
@@ -28,7 +28,7 @@ def piece(workspace: str, stage: str, round: int, shard: int | None, ticket: str
         raise RunError(f"its run is over, or the worker does not see the workspace at {workspace}")
     os.chdir(workspace)
     arguments = ["stage", f"--round={round}", *[f"--shard={shard}"] * (shard is not None), stage]
-    environment = os.environ | {LOCK_HELD: str(Path.cwd())}
+    environment = environment_under_lock()
     with ours.busy:
         _require_wanted(ours)
         with (
