@@ -28,11 +28,12 @@ from flows.pipeline import Pipeline
 from flows.workspace import Params
 
 BIN = Path(sys.executable).parent
+DEVICE = os.environ.get("COEVO_TEST_DEVICE", "cpu")
 SHARED = Path(__file__).parents[2] / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no public data beside the checkout")
 TINY_RUN = (
     "model.precision=float32",
-    "compute.device=cpu",
+    f"compute.device={DEVICE}",
     "challenger.max_tokens=24",
     "solver.max_tokens=16",
     "train_challenger.learning_rate=0.001",
@@ -126,7 +127,14 @@ def attempts(*answers):
 
 
 def make_cast(
-    folder, *, method=None, weights=None, device="cpu", precision="float32", prompts=None, **compute
+    folder,
+    *,
+    method=None,
+    weights=None,
+    device=DEVICE,
+    precision="float32",
+    prompts=None,
+    **compute,
 ):
     """With a `method`, the solver is in training."""
     base = pin(Model(name=str(folder)), precision)

@@ -156,7 +156,7 @@ SCRIPTS = {
 
 def likelihood(cast, reply):
     """Of the tokens that train."""
-    ids = torch.tensor(reply.prompt + reply.tokens)
+    ids = torch.tensor(reply.prompt + reply.tokens, device=cast.device)
     logprobs = cast.trainee(ids[None]).logits[0, len(reply.prompt) - 1 : -1].log_softmax(-1)
     return logprobs[range(len(reply.tokens)), reply.tokens][torch.tensor(reply.sampled)].sum()
 

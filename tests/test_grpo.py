@@ -64,7 +64,7 @@ def stock_trainer(cast, settings, rewards=REWARDS):
     """TRL as anyone would set it up, with its own rewards, advantages and log-probabilities."""
     config = GRPOConfig(
         output_dir="stock",
-        use_cpu=True,
+        use_cpu=cast.device == "cpu",
         bf16=False,
         activation_checkpointing=False,
         disable_dropout=True,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import change, outputs, planned, run_here, sets
+from helpers import DEVICE, change, outputs, planned, run_here, sets
 from mlflow import MlflowClient
 
 from coevo_core.config import params_file
@@ -20,7 +20,7 @@ QUICK = ("r_zero", "sage", "socratic_zero")  # between them, they use every shar
 CURES = ("anchors.enabled=true", "memory.enabled=true", "coverage.enabled=true")
 TINY = {
     "model.precision": "float32",
-    "compute.device": "cpu",
+    "compute.device": DEVICE,
     "compute.gradient_checkpointing": "false",
     "eval.limit": 2,
     "given.source": "sums.csv",

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import make_cast
+from helpers import DEVICE, make_cast
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny import save_random_model
@@ -48,13 +48,14 @@ def test_blocks_and_chunks_give_the_plain_log_probabilities_and_gradients(
 ):
     monkeypatch.setattr(tree, "SMALLEST_BLOCK", 7)
     monkeypatch.setattr(logprobs, "CHUNK_ON_CPU", 5)
+    monkeypatch.setattr(logprobs, "CHUNK", 5)
     save_random_model(tmp_path, model_type)
     model = make_cast(tmp_path, method=method).trainee
     torch.manual_seed(0)
     prompts = torch.cat([torch.arange(10, 22).expand(8, -1), torch.randint(30, 32, (8, 2))], dim=1)
     replies = [torch.randint(40, 42, (length,)) for length in (1, 1, 1, 3, 3, 6, 9, 12)]
-    ids = torch.cat([prompts, pad_sequence(replies, batch_first=True)], dim=1)
-    weights = torch.randn(8, 12) * (ids[:, -12:] > 0)
+    ids = torch.cat([prompts, pad_sequence(replies, batch_first=True)], dim=1).to(DEVICE)
+    weights = torch.randn(8, 12).to(DEVICE) * (ids[:, -12:] > 0)
 
     def outcome(scores):
         trained = [weight for weight in model.parameters() if weight.requires_grad]
