@@ -17,6 +17,10 @@ class Notes:
     votes: list[Vote] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
+    tokens: int = 0  # that the stage has sampled so far, in all roles
+
+    def spend(self, tokens: int) -> None:
+        self.tokens += tokens
 
     @property
     def given(self) -> list[Task]:

@@ -26,11 +26,13 @@ _PROBE = "coevo-probe"
 class Blank:
     """The harness writes `lead`; the model then writes up to and including one of `ends`.
 
-    A last blank with None there only closes the reply.
+    A last blank with None there only closes the reply. A `weighed` one also gives the reply the
+    odds of its first word.
     """
 
     lead: str = ""
     ends: tuple[str, ...] | None = ()
+    weighed: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Question:
     weights: str
     source: str = "challenger"
     parent: str | None = None
+    tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,7 @@ class Step:
     truncated: float
     sampler_gap: float | None = None
     sampler_ratio: float | None = None
+    tokens: int = 0  # sampled since the step before, by all roles
 
 
 @dataclass(frozen=True)
@@ -246,7 +248,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Health:
-    """The signs of collapse in one round."""
+    """The signs of collapse in one round, and the `tokens` that it sampled for training."""
 
     round: int
     diversity: float | None
@@ -266,6 +268,7 @@ class Health:
     unreadable: float | None = None
     judge_agreement: float | None = None
     verdicts_checked: int = 0
+    tokens: int = 0
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ def parser() -> ArgumentParser:
         return added
 
     _running(partial(command, "running"))
+    _sweeping(partial(command, "sweeping"))
     _staging(partial(command, "staging"))
     _serving(partial(command, "serving"))
     _measuring(partial(command, "measuring"))
@@ -60,6 +61,22 @@ def _running(command: Command) -> None:
     query.add_argument("sql", metavar="SQL", help="one SELECT; `show tables` lists the tables")
 
     command("recipes", "list the methods", _table)
+
+
+def _sweeping(command: Command) -> None:
+    settings = partial(_settings, "in every arm that has it")
+    sweep = command("sweep", "run recipes at an equal cost, and compare them", settings, _table)
+    sweep.add_argument("folder", metavar="DIR", type=Path, help="a new folder, or a sweep's")
+    sweep.add_argument(
+        "arms", nargs="+", metavar="ARM", help="a recipe, or 'RECIPE KEY=VALUE...' in quotes"
+    )
+    sweep.add_argument(
+        "--tokens", type=_count, required=True, metavar="N", help="for each run to sample"
+    )
+    sweep.add_argument(
+        "--seeds", nargs="+", type=int, default=[0, 1], metavar="N", help="default: 0 1"
+    )
+    sweep.add_argument("--preset", default="smoke", help="of every recipe (default: smoke)")
 
 
 def _staging(command: Command) -> None:

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -99,19 +100,20 @@ def prefect_server(port: int) -> Iterator[str]:
             yield address
 
 
-def keep_prefect_up(port: int) -> Iterator[str]:
-    """Yields the server's address whenever it changes, and serves the deployments there.
+def keep_prefect_up(port: int, deploy: bool) -> Iterator[str]:
+    """Yields the server's address whenever it changes, and may serve the deployments there.
 
     A run under way has a temporary server. That is shown until the run ends, then replaced.
     """
+    serve = _serve_deployments if deploy else lambda api: threading.Event().wait()
     if external := os.environ.get("PREFECT_API_URL"):
         yield external.rstrip("/").removesuffix("/api")
-        _serve_deployments(external)
+        serve(external)
     while True:
         with prefect_server(port) as address:
             yield address
             if address == f"http://{HOST}:{port}":
-                _serve_deployments(f"{address}/api")
+                serve(f"{address}/api")
             with FileLock(PREFECT_LOCK):
                 pass
 
@@ -133,6 +135,7 @@ def mlflow_server(port: int) -> Iterator[str]:
     if uri.startswith(("http://", "https://")):
         yield uri
         return
+    LOCAL.mkdir(exist_ok=True)
     arguments = ["server", "--backend-store-uri", uri, "--workers", "1"]
     # Its job runners are for features that coevo does not use, and take gigabytes.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

@@ -3,8 +3,10 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -29,7 +31,7 @@ from tasks.files import BASE_MODEL, PROTOCOLS, SCORES, WEIGHTS
 from tasks.stage import LOCAL, read_base
 
 MAX_PARAM_LENGTH = 6000
-KEY = "coevo.key"
+KEY, PARENT = "coevo.key", "mlflow.parentRunId"
 HEADLINE_FIGURES = ("change", "change_low", "change_high", "no_answer", "truncated")
 BY_ROUND = {"questions": FUNNEL, "health": "select * exclude (top_label) from health"}
 # A role with no steps of its own trains with the solver's weights.
@@ -46,18 +48,50 @@ Point = tuple[str, float | None, int]  # name, value, step
 
 
 def mirror(results: Results, artifact: Path | None = None) -> None:
-    """An outage costs a warning, never a result."""
-    try:
+    with outage_as_warning("coevo run"):
         run = _Run(results)
         for round in range(results.last + 1):
             run.log_round(round)
         run.mark_best()
         if artifact:
             run.log_artifact(artifact)
+
+
+@contextmanager
+def outage_as_warning(command: str) -> Iterator[None]:
+    """An outage never costs a result."""
+    try:
+        yield
     except Exception as error:
         # Each of MLflow's stores and artifact back ends raises its own types.
         cause = str(error).strip().partition("\n")[0]
-        log.warning(f"MLflow was not updated; the next `coevo run` catches up. ({cause})")
+        log.warning(f"MLflow was not updated; the next `{command}` catches up. ({cause})")
+
+
+def find_experiment(client: MlflowClient) -> str:
+    """The one that is named after this folder."""
+    name = safe_name(home().name)
+    if experiment := client.get_experiment_by_name(name):
+        if experiment.lifecycle_stage != "active":
+            raise MlflowException(f"the experiment '{name}' was deleted; restore it")
+        return experiment.experiment_id
+    embedded = tracking_uri().startswith("sqlite:")
+    artifacts = (home() / LOCAL / "mlflow-artifacts").as_uri() if embedded else None
+    # Without the tag, MLflow's pages open on traces and not on training runs.
+    kind = {"mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(name, artifacts, kind)
+
+
+def find_run(
+    client: MlflowClient,
+    experiment: str,
+    key: str,
+    name: str,
+    tags: Mapping[str, str] | None = None,
+) -> Any:
+    if found := client.search_runs([experiment], f"tags.`{KEY}` = '{key}'"):
+        return found[0]
+    return client.create_run(experiment, tags={KEY: key, **(tags or {})}, run_name=name)
 
 
 def safe_name(name: str) -> str:
@@ -71,7 +105,8 @@ class _Run:
         self._results, self._tables, pipeline = results, results.tables, results.pipeline
         self._client = MlflowClient(tracking_uri(), tracking_uri())
         self._name = safe_name(home().name)
-        self._experiment = self._find_experiment()
+        self._experiment = find_experiment(self._client)
+        self._find_run = partial(find_run, self._client, self._experiment)
         self._base = read_base(BASE_MODEL.path(0))
         params = {
             key: value if isinstance(value, str) else json.dumps(value)
@@ -118,7 +153,7 @@ class _Run:
         child = self._find_run(
             digest(self._key, tags),
             f"round {round} train_{role}",
-            {"mlflow.parentRunId": self._run.info.run_id, **tags},
+            {PARENT: self._run.info.run_id, **tags},
         )
         steps = "select * exclude (round, role) from steps where round = ? and role = ?"
         points: list[Point] = [
@@ -166,22 +201,3 @@ class _Run:
             self._client.log_batch(run.info.run_id, metrics=metrics)
             self._client.set_tag(run.info.run_id, marker, digest(known))
             self._client.set_terminated(run.info.run_id)
-
-    def _find_experiment(self) -> str:
-        if experiment := self._client.get_experiment_by_name(self._name):
-            if experiment.lifecycle_stage != "active":
-                raise MlflowException(f"the experiment '{self._name}' was deleted; restore it")
-            return experiment.experiment_id
-        embedded = tracking_uri().startswith("sqlite:")
-        artifacts = (home() / LOCAL / "mlflow-artifacts").as_uri() if embedded else None
-        # Without the tag, MLflow's pages open on traces and not on training runs.
-        kind = {"mlflow.experimentKind": "custom_model_development"}
-        return self._client.create_experiment(self._name, artifacts, kind)
-
-    def _find_run(self, key: str, name: str, tags: Mapping[str, str] | None = None) -> Any:
-        found = self._client.search_runs([self._experiment], f"tags.`{KEY}` = '{key}'")
-        if found:
-            return found[0]
-        return self._client.create_run(
-            self._experiment, tags={KEY: key, **(tags or {})}, run_name=name
-        )

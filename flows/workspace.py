@@ -24,6 +24,7 @@ from coevo_core.recipes.catalog import DEFAULT_RECIPE, find_recipe
 from tasks.stage import LOCAL
 
 PARAMS = Path("params.yaml")
+SWEEP = Path(".coevo-sweep")  # marks a folder of workspaces
 # Set for the stages that `coevo run` starts, which work under its lock.
 LOCK_HELD = "COEVO_LOCK_HELD"
 BUSY = "another run is already running in this workspace; wait for it or stop it"

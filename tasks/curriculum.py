@@ -101,7 +101,7 @@ def _counted(rows: Iterable[R], outcome: Callable[[R], str]) -> Iterator[R]:
 
 GENERATE = Stage(
     name="generate",
-    version=3,
+    version=4,
     run=generate,
     params=("recipe", "seed", "prompts", "challenger", "generate", "anchors"),
     inputs=(BASE_MODEL, WEIGHTS["challenger"], POOL.previous),
@@ -113,7 +113,7 @@ GENERATE = Stage(
 
 SOLVE = Stage(
     name="solve",
-    version=2,
+    version=3,
     run=solve,
     params=("recipe", "seed", "prompts", "solver", "vote", "solve"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, QUESTIONS),
@@ -125,7 +125,7 @@ SOLVE = Stage(
 
 VERIFY = Stage(
     name="verify",
-    version=2,
+    version=3,
     run=verify,
     params=("vote",),
     inputs=(ATTEMPTS, QUESTIONS),
@@ -134,7 +134,7 @@ VERIFY = Stage(
 
 FILTER = Stage(
     name="filter",
-    version=2,
+    version=3,
     run=select,
     params=("recipe", "seed", "vote", "filter", "memory"),
     inputs=(QUESTIONS, VOTES, HELD_OUT, POOL.previous),

@@ -55,7 +55,8 @@ def load_teacher(job: Job) -> Player:
     else:
         cast = Cast(base, {"teacher": weights}, prompter, 0, choose_device(compute.device), compute)
         sampler = TransformersSampler(cast)
-    return Player("teacher", own, weights.hash, team.shared(sampler), prompter)
+    spend = job.recipe.notes.spend
+    return Player("teacher", own, weights.hash, team.shared(sampler), prompter, spend=spend)
 
 
 def assemble(
@@ -103,5 +104,7 @@ def assemble(
     for name, role in roles.items():
         lender = "solver" if name in borrowing else None
         own = weights[lender or name].hash
-        players[name] = Player(name, getattr(settings, role), own, sampler, prompter, lender)
+        players[name] = Player(
+            name, getattr(settings, role), own, sampler, prompter, lender, recipe.notes.spend
+        )
     return players, cast

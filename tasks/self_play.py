@@ -47,7 +47,7 @@ _PLAYED = (files.QUESTIONS, files.ATTEMPTS, files.VOTES, files.CURRICULUM, files
 
 TRAIN = Stage(
     name="train",
-    version=1,
+    version=2,
     run=train,
     params=(
         *(*_SHARED, "planner", "judge", "teacher", "embeddings"),
@@ -61,7 +61,7 @@ TRAIN = Stage(
 
 DISTIL = Stage(
     name="distil",
-    version=1,
+    version=2,
     run=distil,
     params=(*_SHARED, "train_challenger"),
     inputs=(BASE_MODEL, WEIGHTS["challenger"].previous, POOL),

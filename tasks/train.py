@@ -75,7 +75,7 @@ _SHARED = ("recipe", "seed", "control", "tuning", "prompts", "solver", "reward",
 
 TRAIN_CHALLENGER = Stage(
     name="train_challenger",
-    version=2,
+    version=3,
     run=train_challenger,
     params=(*_SHARED, "challenger", "vote", "train_challenger", "embeddings", "memory", "coverage"),
     inputs=(
@@ -94,7 +94,7 @@ TRAIN_CHALLENGER = Stage(
 
 TRAIN_SOLVER = Stage(
     name="train_solver",
-    version=2,
+    version=3,
     run=train_solver,
     params=(*_SHARED, "train_solver", "refill"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, CURRICULUM, POOL.previous),

@@ -1,5 +1,8 @@
 """Looks for signs of collapse in the round that has just been scored."""
 
+from dataclasses import replace
+from typing import Any
+
 from coevo_core.progress import log
 from tasks.files import (
     ALARMS,
@@ -34,7 +37,7 @@ def watch(job: Job) -> None:
         steps,
         job.read(MARKS.previous),  # the previous round's solver cast this round's votes
     )
-    health = with_judge(health, job.read(VERDICTS), job.stream(GIVEN))
+    health = with_judge(replace(health, tokens=_tokens(job)), job.read(VERDICTS), job.stream(GIVEN))
     first, *_ = *job.read(HEALTH.earlier), health
     alarms = raise_alarms(health, first, steps, job.read(SCORES))
     job.write(HEALTH, [health])
@@ -43,9 +46,16 @@ def watch(job: Job) -> None:
         log.warning(f"{alarm.name}: {alarm.message}")
 
 
+def _tokens(job: Job) -> int:
+    """What a training stage samples is in its steps, even where it writes the other tables too."""
+    apart = {"generate": QUESTIONS, "solve": ATTEMPTS}
+    tables: list[Any] = [*STEPS.values(), *(apart[s] for s in job.recipe.stages if s in apart)]
+    return sum(row.tokens for table in tables for row in job.stream(table))
+
+
 WATCH = Stage(
     name="watch",
-    version=2,
+    version=3,
     run=watch,
     params=(),
     inputs=(

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ScriptedSampler, attempts, make_cast, run_here, sets
+from helpers import ScriptedSampler, attempts, make_cast, make_player, run_here, sets
 from pytest import approx
 
-from coevo_core.checking.judge import UNREADABLE, Rating, rating_of, read_score
+from coevo_core.checking.judge import UNREADABLE, Rating, rating_of, read_score, read_verdict
 from coevo_core.checking.tags import box_format, tag_format
 from coevo_core.checking.vote import vote
 from coevo_core.config.training import Imitation, Preference, Training
@@ -54,6 +54,14 @@ def test_only_a_tagged_score_on_the_scale_is_a_verdict():
     assert (lost.value, lost.problem, lost.reaches(0.3)) == (0.5, UNREADABLE, False)
     assert [tag_format("<a>x</a>" * n, "a") for n in (0, 1, 2)] == [0, 1, 0.5]
     assert [box_format(RIGHT * n) for n in (0, 1, 2)] == [0, 1, 0.5]
+
+
+def test_a_weighed_judge_gives_its_mean_score_unless_it_would_write_none():
+    def verdict(*odds):
+        return read_verdict(Reply((), text="<score>1</score>", odds=odds))
+
+    assert verdict(("9", 0.3), (" 9", 0.3), ("3", 0.2), ("no", 0.2)) == approx(6.5 / 9)
+    assert (verdict(("9", 0.4), ("no", 0.6)), verdict()) == (None, 0)
 
 
 def test_a_judge_is_checked_against_true_answers():
@@ -110,7 +118,12 @@ def test_three_in_ten_of_the_solvers_questions_are_replayed():
 PAIR = {"batches": 1, "prompts": 1, "samples": 2, "prompts_per_update": None}
 JUDGED = {"train_solver": PAIR, "judge": {"samples": 1}, "reward": {"attempts": 1}}
 # Each role's replies in order. In every role that trains, the first is better than the last.
+CURED = {name: {"enabled": True} for name in ("anchors", "memory", "coverage")}
 SCRIPTS = {
+    "r_zero": (
+        {"train_challenger": PAIR, "vote": {"samples": 4}, **CURED},
+        {"challenger": [GOOD, BAD], "solver": [RIGHT, RIGHT, RIGHT, WRONG]},
+    ),
     "ttcs": (
         {"train_challenger": PAIR, "vote": {"samples": 2}},
         {"challenger": [GOOD, BAD], "solver": [RIGHT, WRONG]},
@@ -165,7 +178,9 @@ def likelihood(cast, reply):
 def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(random_model, name):
     changes, script = SCRIPTS[name]
     pool = [Task(0, f"given-{n}", SOURCE, "7") for n in range(1 + (name == "adastar"))]
-    embeddings = {"embeddings": {"model": str(random_model)}} if name == "opensir" else {}
+    embeddings = (
+        {"embeddings": {"model": str(random_model)}} if name in ("opensir", "r_zero") else {}
+    )
     recipe, cast = (
         paper(name, 1, pool, **changes, **embeddings),
         make_cast(random_model, method="lora"),
@@ -176,7 +191,7 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(rand
         r: Player(r, getattr(recipe.settings, r), "w", s, cast.prompter)
         for r, s in samplers.items()
     }
-    if name == "ttcs":
+    if name in ("ttcs", "r_zero"):
         episodes = recipe.challenger_episodes(players["challenger"], players["solver"], 0)
     else:
         episodes = recipe.play(Scene(recipe, players, 0))
@@ -204,6 +219,19 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(rand
         0,
     )
     assert all(new > old for new, old in zip(margins(), before, strict=True))
+
+
+def test_socratic_zeros_challenger_imitates_most_what_the_solver_half_solves(random_model):
+    cast, recipe = make_cast(random_model, method="lora"), paper("socratic_zero")
+    written = {"Add 3 and 4.": 0.5, "Why is the sky blue?": 0.0}
+    pool = [Task(1, text, text, request=SOURCE, success=s) for text, s in written.items()]
+    half, unsolved = episodes = recipe.lessons(make_player(cast, None), pool)
+    assert half.advantage > 20 * unsolved.advantage > 0
+    before = [likelihood(cast, episode.reply) for episode in episodes]
+    settings = Imitation(steps=1, learning_rate=1e-3)
+    fitting.train(cast, settings, lambda _: episodes, Journal(1, "challenger"), Path("c"), 0)
+    gains = [likelihood(cast, e.reply) - old for e, old in zip(episodes, before, strict=True)]
+    assert gains[0] > max(gains[1], 0)
 
 
 @pytest.mark.parametrize("kind", [Imitation, Preference])

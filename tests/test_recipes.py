@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
 from coevo_core.recipes.catalog import RECIPES, preset_values
+from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting
 from coevo_core.training.journal import Journal
 from flows.pipeline import Pipeline
@@ -35,6 +36,33 @@ TINY = {
 }
 
 
+def section(name, **values):
+    return {f"{name}.{key}": value for key, value in values.items()}
+
+
+PUBLISHED = {
+    "r_zero": section("anchors", most_shown=5, mixed=2300, weight=2)
+    | section("coverage", topics=128, bonus=5, decay=0.99)
+    | {"memory.replay": 0.3},
+    "ttcs": section("train_challenger", batches=5, prompts=32, samples=4, learning_rate=1e-6)
+    | section("train_solver", batches=15, prompts=64, samples=8, kl=0.01, clip_high=0.2)
+    | section("refill", low=0.25, high=0.75, oversample=3, tries=10)
+    | {"rounds": 15, "vote.samples": 10, "challenger.max_tokens": 1024, "solver.max_tokens": 3072},
+    "opensir": section("train_solver", batches=200, prompts=64, samples=8, learning_rate=3e-7)
+    | section("train_solver", warmup_steps=25, kl=1e-4, max_grad_norm=0.5)
+    | section("filter", groups=1 / 4, questions=1 / 32, first_pool=512)
+    | {"rounds": 1, "reward.attempts": 8, "solver.max_tokens": 2048, "given.source": None},
+    "mae": section("train_solver", prompts=128, samples=1, learning_rate=1e-6, kl=0)
+    | section("reward", attempts=5, quality=0.7, reference=0.5)
+    | {"given.limit": 1000, "judge.samples": 5},
+    "sage": section("reward", quality=0.7, plan=0.3, same_divisor=False) | {"given.limit": 500},
+    "socratic_zero": section("train_solver", steps=100, examples=128, learning_rate=5e-6)
+    | section("reward", attempts=8, replay=0.25, target=0.5)
+    | {"rounds": 5, "given.limit": 100, "train_solver.warmup_steps": 10},
+    "adastar": section("train_solver", steps=40, learning_rate=1e-5) | {"practice.growth": 1.2},
+}
+
+
 @pytest.fixture
 def start(cli, versatile_model):
     rows = [f"Sum {a} {b},{1 + a % 2},The answer is 1." for a in range(1, 5) for b in range(1, 5)]
@@ -48,6 +76,27 @@ def start(cli, versatile_model):
         return cli("init", "w", "--recipe", recipe, "--preset", "smoke", *chosen, code=code)
 
     return start
+
+
+def count_training_tokens(monkeypatch):
+    """At the sampler. Only evaluation asks for a greedy reply."""
+    drawn, sample = [], TransformersSampler.sample
+
+    def counted(sampler, role, requests, *others):
+        groups = sample(sampler, role, requests, *others)
+        if not any(request.greedy for request in requests):
+            drawn.extend(len(one.tokens) for group in groups for one in group)
+        return groups
+
+    monkeypatch.setattr(TransformersSampler, "sample", counted)
+    return drawn
+
+
+@pytest.mark.parametrize("recipe", PUBLISHED)
+def test_the_paper_preset_holds_the_published_settings(recipe):
+    settings = configure(preset_values(recipe, "paper")).settings
+    values = {key: value for key, _, value in leaves(settings)}
+    assert {key: values[key] for key in PUBLISHED[recipe]} == PUBLISHED[recipe]
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -70,6 +119,7 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
 )
 def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monkeypatch, caplog):
     start(recipe, "rounds=2")
+    drawn = count_training_tokens(monkeypatch)
     run_here(track=True)
     pipeline, unbroken = Pipeline(Params.read()), outputs(Path())
     roles = select("select distinct role from rollouts where advantage != 0")
@@ -87,7 +137,8 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     (judged,) = select("select count(*) n, count(score) readable from verdicts")
     assert ("Is the judge right?" in page) == bool(judged["n"])
     assert select("select sum(verdicts) n from health")[0]["n"] == judged["n"]
-    assert judged["readable"] < judged["n"] or not judged["n"]
+    assert judged["readable"] or not judged["n"]
+    assert sum(row["tokens"] for row in select("from health")) == sum(drawn)
     assert ("seen in training" in page) == bool(pipeline.settings.eval.seen)
     versions = MlflowClient(tracking_uri(), tracking_uri()).search_model_versions()
     assert len(versions) == 2 * len(pipeline.recipe.trained)

@@ -47,6 +47,16 @@ def test_log_probabilities_equal_those_of_a_plain_forward_pass(tmp_path, model_t
             assert completion.logprobs == pytest.approx(expected.tolist(), abs=1e-4)
 
 
+def test_the_odds_of_a_first_token_are_the_models(random_model):
+    model = AutoModelForCausalLM.from_pretrained(random_model)
+    requests = [Request(prompt, 2, 3, 0, weighed=True) for prompt in PROMPTS]
+    groups = sample(make_cast(random_model), requests, Decoding(0.7))
+    for prompt, (_, completion) in zip(PROMPTS, groups, strict=True):
+        odds, tokens = (model(torch.tensor([prompt])).logits[0, -1] / 0.7).softmax(-1).topk(20)
+        expected = dict(zip(tokens.tolist(), odds.tolist(), strict=True))
+        assert dict(completion.odds) == pytest.approx(expected, abs=1e-5)
+
+
 def test_greedy_replies_equal_those_of_generate(random_model):
     model = AutoModelForCausalLM.from_pretrained(random_model)
     requests = [Request(prompt, 1, 12, 0) for prompt in PROMPTS]

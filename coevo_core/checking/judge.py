@@ -11,6 +11,9 @@ from coevo_core.sampling.player import Reply
 
 UNREADABLE = "unreadable_verdict"
 MIDDLE = 0.5
+LEAST_ODDS = 0.5  # of any score at all
+# Most vocabularies spell 10 in two tokens, so a judge that is weighed scores up to 9.
+WEIGHED = {str(score): (score - 1) / 9 for score in range(1, 10)}
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ def read_score(reply: str) -> float | None:
     return (int(score[1]) - 1) / 9 if score else None
 
 
+def read_verdict(reply: Reply) -> float | None:
+    """With odds, the score that the judge would write on average, which one sample cannot show."""
+    if not reply.odds:
+        return read_score(reply.text)
+    scores = {word: odds for word, odds in reply.odds if word.strip() in WEIGHED}
+    if sum(scores.values()) < LEAST_ODDS:
+        return None
+    return fmean([WEIGHED[word.strip()] for word in scores], [*scores.values()])
+
+
 def rating_of(replies: Sequence[Reply]) -> Rating:
-    scores = [score for reply in replies if (score := read_score(reply.text)) is not None]
+    scores = [score for reply in replies if (score := read_verdict(reply)) is not None]
     return Rating(fmean(scores), None, replies) if scores else Rating(MIDDLE, UNREADABLE, replies)

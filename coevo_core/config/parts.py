@@ -6,9 +6,13 @@ from coevo_core.config.schema import Role
 
 
 class Given(Section):
-    source: Text | None = setting("starter_problems", "a built-in name, a file or a hub name")
+    source: Text = setting("starter_problems", "a built-in name, a file or a hub name")
     limit: Count | None = setting(None, "questions to take; null is all")
     columns: Columns = setting(Columns(), "Where your file has names of its own.")
+
+
+class OptionalGiven(Given):
+    source: Text | None = setting(None, "a built-in name, a file or a hub name")  # type: ignore[assignment]
 
 
 class Judge(Role):

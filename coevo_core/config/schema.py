@@ -17,6 +17,7 @@ from coevo_core.config.fields import (
 from coevo_core.config.training import Optimiser, Training
 
 FORMAT = 1
+MOST_ROUNDS = 100
 MODEL_KEYS = (("model", "name"), ("teacher", "model"), ("embeddings", "model"))
 # The keys whose values may be paths, which are relative to the workspace.
 PATH_KEYS = (
@@ -104,7 +105,9 @@ class Settings(Section):
 
     format: int = setting(FORMAT, "version of the workspace's files; leave as is", shown=True)
     recipe: Text = setting("r_zero", "see `coevo recipes`", shown=True)
-    rounds: int = setting(3, "raise it to continue a finished run", shown=True, ge=0, le=100)
+    rounds: int = setting(
+        3, "raise it to continue a finished run", shown=True, ge=0, le=MOST_ROUNDS
+    )
     inherited_rounds: int = setting(0, "copied by `coevo init --from`; they never rerun", ge=0)
     seed: int = setting(0, "every random choice derives from it", shown=True, ge=0)
     control: Control = setting(

@@ -10,7 +10,6 @@ from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.schema import Role, Settings
 from coevo_core.config.training import Imitation
-from coevo_core.errors import InputError
 from coevo_core.recipes import family_presets
 from coevo_core.recipes.one_policy import OnePolicy
 from coevo_core.recipes.scene import Scene
@@ -57,8 +56,6 @@ class AdaSTaR(OnePolicy[AdaSTaRSettings]):
         return train.model_copy(update={"steps": int(round(steps, 6))})
 
     def play(self, scene: Scene) -> list[Episode]:
-        if not scene.notes.pool:
-            raise InputError("there are no questions to practise on; set given.source")
         line = scene.dice.sample(scene.notes.pool, len(scene.notes.pool))
         line.sort(key=lambda task: (task.visited, task.success))
         tries: Tries = {}

@@ -99,8 +99,10 @@ class Recipe(ABC, Generic[S]):
         text, answer, problem = parse_question(reply.text, reply.truncated, shown, needs_answer)
         if not problem and len(writer.prompter.encode_text(text)) > self.question_tokens:
             problem = "too_long"
-        id_ = f"r{self.round}-q{number:06}"
-        return Question(self.round, id_, text, answer, problem, reply.text, writer.weights)
+        id_, tokens = f"r{self.round}-q{number:06}", sum(reply.sampled)
+        return Question(
+            self.round, id_, text, answer, problem, reply.text, writer.weights, tokens=tokens
+        )
 
     def read_attempt(
         self, solver: Player, question: Question, sample: int, reply: Reply

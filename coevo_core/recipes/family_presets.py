@@ -12,9 +12,9 @@ _SMOKE: Values = {"given": _STARTER, "solver": _SHORT}
 _JUDGED: Values = {
     **_SMOKE,
     "challenger": _SHORT,
-    "judge": {"max_tokens": 6, "samples": 2},
+    "judge": {"max_tokens": 6, "samples": 1},
     "train_solver": {**_UPDATE, "prompts": 8, "temperature": 1.0},
-    "reward": {"attempts": 2},
+    "reward": {"attempts": 2, "quality": 0.5},
 }
 _SEEN: Values = {"eval": {"seen": ["starter_problems"]}, "given": {"source": "starter_problems"}}
 _TEST_TIME: Values = {
@@ -72,7 +72,7 @@ SOCRATIC_ZERO: Presets = {
         **_SMOKE,
         "given": {**_STARTER, "limit": 4},
         "challenger": _SHORT,
-        "teacher": {**_SHORT, "model": "HuggingFaceTB/SmolLM2-360M-Instruct"},
+        "teacher": {**_SHORT, "model": "HuggingFaceTB/SmolLM2-360M-Instruct", "temperature": 0.4},
         "train_challenger": {**_FIT, "steps": 1, "examples": 4},
         "train_solver": {**_FIT, "steps": 2, "examples": 2},
         "reward": {"attempts": 4, "variants": 3},

@@ -25,7 +25,7 @@ EXAMPLES = {
     "question": (
         (_SUM, "", 9),
         ("Bo has some red cups. How old is the cup?", "", 2),
-        (_PRODUCT, "", 10),
+        (_PRODUCT, "", 9),
     ),
     "plan": (
         (_SUM, "Add the new hats to the old ones.", 9),
@@ -42,13 +42,13 @@ def judge_prompt(style: str, case: Case) -> Prompt:
     if style == "paper":
         return Prompt(RUBRICS[case.subject] + LAYOUT, _shown(case))
     return Prompt(
-        system=f"Score the {case.subject} from 1, which is wrong, to 10, which is flawless.",
+        system=f"Score the {case.subject} from 1, which is wrong, to 9, which is flawless.",
         user=_shown(case),
         examples=tuple(
             (_shown(Case(case.subject, "", question, work)), f"<score>{score}</score>")
             for question, work, score in EXAMPLES[case.subject]
         ),
-        form=(Blank("<score>", ("</score>", "\n")),),
+        form=(Blank("<score>", ("</score>", "\n"), weighed=True),),
     )
 
 

@@ -10,10 +10,12 @@ from dataclasses import replace
 from heapq import nlargest
 from statistics import fmean, pvariance
 
+import numpy as np
+
 from coevo_core.batching import in_rows
 from coevo_core.checking.tags import last_tagged
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
-from coevo_core.config.parts import Embeddings, Given
+from coevo_core.config.parts import Embeddings, OptionalGiven
 from coevo_core.config.schema import Role, Settings
 from coevo_core.config.training import Training
 from coevo_core.prompting import Prompt
@@ -46,7 +48,7 @@ class Selection(Section):
 
 
 class OpenSIRSettings(Settings):
-    given: Given = setting(Given(source=None), "With none, the pool starts from 1 + 1.")
+    given: OptionalGiven = setting(OptionalGiven(), "With none, the pool starts from 1 + 1.")
     challenger: Role = setting(Role(max_tokens=2048), "The policy as the writer of questions.")
     solver: Role = setting(Role(max_tokens=2048), "The policy as their solver.")
     train_solver: Training = setting(
@@ -143,9 +145,9 @@ class OpenSIR(OnePolicy[OpenSIRSettings]):
     ) -> list[Reward]:
         texts = {q.question_id: q.text for _, q in written if q.question_id in solved}
         embed = embedder(self.settings.embeddings.model, self.settings.compute.device)
-        cosines = embed.cosines([*texts.values()], [*texts.values(), *pool]).tolist()
+        cosines = embed.cosines([*texts.values()], [*texts.values(), *pool])
         new = {
-            id_: novelty(row[:n] + row[n + 1 :])
+            id_: novelty(np.delete(row, n))
             for n, (id_, row) in enumerate(zip(texts, cosines, strict=True))
         }
         rewards = []

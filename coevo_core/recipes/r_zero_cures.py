@@ -52,9 +52,7 @@ class CuredSettings(RZeroSettings):
     coverage: Coverage = setting(Coverage(), "It earns more for rare topics.")
 
     @model_validator(mode="after")
-    def _options_have_what_they_need(self) -> Self:
-        if (self.anchors.enabled or self.coverage.enabled) and not self.given.source:
-            raise ValueError("anchors and coverage need given.source")
+    def _anchors_get_full_votes(self) -> Self:
         if self.anchors.enabled and self.solve.stopping != "none":
             raise ValueError(
                 "an anchor's success rate needs a full vote; set solve.stopping to none"

@@ -130,10 +130,8 @@ class SAGE(OnePolicy[SAGESettings]):
         requests = [(self.prompt_of("challenger", t.text), t) for t in scene.draw(train.prompts)]
         written = scene.ask("challenger", requests, train.samples, needs_answer=True)
         quality = judged.rate_questions(scene, written)
-        solved, rewards = (
-            scene.solve(judged.accepted(written, quality, own.quality), own.attempts),
-            [],
-        )
+        solved = scene.solve(judged.accepted(written, quality, own.quality), own.attempts)
+        rewards = []
         for reply, question in written:
             rating, label = quality.get(id_ := question.question_id), question.claimed_answer
             scene.decide(question, judged.rejection(rating, own.quality), label)
@@ -143,9 +141,8 @@ class SAGE(OnePolicy[SAGESettings]):
                 success = fmean(match_reward(answer, label, id_).value for answer in answers)
                 reward = self.question_reward(rating, success, tag_format(reply.text, "question"))
             rewards.append(replace(reward, question_id=id_, label=label))
-        return role_relative([reply for reply, _ in written], rewards, "challenger"), [
-            *quality.values()
-        ]
+        episodes = role_relative([reply for reply, _ in written], rewards, "challenger")
+        return episodes, [*quality.values()]
 
     def _planned(self, question: str, plan: str | None) -> Prompt:
         return self.solver_prompt(f"{question}\nPlan: {plan}" if plan else question)

@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from coevo_core.batching import deal
-from coevo_core.checking.judge import Case, Rating, rating_of, read_score
+from coevo_core.checking.judge import Case, Rating, rating_of, read_verdict
 from coevo_core.checking.vote import vote
 from coevo_core.config.parts import Judge, Teacher
 from coevo_core.datasets.overlap import overlapping
-from coevo_core.errors import InputError
 from coevo_core.prompting import Prompt
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.judge_prompts import judge_prompt
@@ -37,8 +36,6 @@ class Scene:
 
     def draw(self, count: int) -> list[Task]:
         """From the pool. None comes twice while another has not come."""
-        if not self.notes.pool:
-            raise InputError("the pool of questions is empty; set given.source")
         return deal(self.notes.pool, 1, count, self._seed())[0]
 
     def reply(self, role: str, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
@@ -55,10 +52,8 @@ class Scene:
         needs_answer: bool = False,
     ) -> list[Written]:
         """New questions, in the order of the requests. Each comes with the task that it shows."""
-        groups, first = (
-            self.reply(role, [p for p, _ in requests], samples),
-            len(self.notes.questions),
-        )
+        groups = self.reply(role, [prompt for prompt, _ in requests], samples)
+        first = len(self.notes.questions)
         written: list[Written] = []
         for (prompt, parent), group in zip(requests, groups, strict=True):
             shown = [text for _, text in prompt.turns()]
@@ -98,9 +93,7 @@ class Scene:
             work = Reply((), text=case.work)
             answer = self.recipe.read_answer(work) if case.subject == "answer" else None
             self.notes.verdicts += [
-                Verdict(
-                    self.round, case.question_id, case.subject, answer, r.text, read_score(r.text)
-                )
+                Verdict(self.round, case.question_id, case.subject, answer, r.text, read_verdict(r))
                 for r in replies
             ]
         return [rating_of(replies) for replies in groups]

@@ -161,10 +161,8 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
             if question not in vetted:
                 scene.decide(question, "teacher_disagrees")
                 continue
-            label, answers = (
-                self.read_answer(vetted[question]),
-                solved[question.question_id].answers,
-            )
+            label = self.read_answer(vetted[question])
+            answers = solved[question.question_id].answers
             success = fmean(match_reward(answer, label, "").value for answer in answers)
             request, _ = requests[number // own.variants]
             scene.decide(

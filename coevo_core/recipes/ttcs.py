@@ -18,7 +18,6 @@ from coevo_core.config.parts import Given
 from coevo_core.config.schema import Role
 from coevo_core.config.training import Training
 from coevo_core.config.two_models import Generate, TwoModelSettings
-from coevo_core.errors import InputError
 from coevo_core.hashing import derive_seed
 from coevo_core.prompting import Prompt
 from coevo_core.recipes import family_presets
@@ -119,10 +118,8 @@ class TTCS(TwoModels[TTCSSettings]):
         return Reward(max(0.0, uncertainty * own - share), parts, label=vote.label)
 
     def write_questions(self, challenger: Player, numbers: range, seed: int) -> list[Question]:
-        variants, sources = (
-            super().write_questions(challenger, numbers, seed),
-            self._sources(len(numbers), seed),
-        )
+        variants = super().write_questions(challenger, numbers, seed)
+        sources = self._sources(len(numbers), seed)
         return [replace(q, parent=s.question_id) for q, s in zip(variants, sources, strict=True)]
 
     def given_to_solver(self, seed: int) -> list[Task]:
@@ -166,6 +163,4 @@ class TTCS(TwoModels[TTCSSettings]):
         return group_relative([group for group, _ in batch], [r for _, own in batch for r in own])
 
     def _sources(self, count: int, seed: int) -> list[Task]:
-        if not self.notes.given:
-            raise InputError("there are no questions to make variants of; set given.source")
         return deal(self.notes.given, 1, count, seed)[0]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from heapq import nlargest
 from statistics import fmean
 
 import numpy as np
@@ -13,9 +12,9 @@ NEIGHBOURS = 5
 FREE_HIGHEST, FREE_MEAN = 0.5, 0.25  # cosines that cost nothing
 
 
-def novelty(cosines: Sequence[float]) -> float:
+def novelty(cosines: Vectors) -> float:
     """OpenSIR's: half the cosine distance to the nearest few."""
-    return (1 - fmean(nlargest(NEIGHBOURS, cosines) or [0.0])) / 2
+    return (1 - fmean(np.sort(cosines)[-NEIGHBOURS:].tolist() or [0.0])) / 2
 
 
 def memory_penalty(cosines: Sequence[float]) -> float:

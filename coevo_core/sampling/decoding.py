@@ -9,7 +9,7 @@ from torch import Tensor
 from coevo_core.models.loading import LanguageModel
 from coevo_core.prompting import Prompter
 from coevo_core.sampling.batches import start_batch
-from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import GREEDY, ODDS, Completion, Decoding, OnProgress, Request
 
 Fork = tuple[int, int]  # a place in the batch, and a token that follows it
 DRAWN_AT_ONCE = 16  # rows of logits that fit a CPU's cache
@@ -73,6 +73,7 @@ def decode(
     prompts = {prompt: n for n, prompt in enumerate(dict.fromkeys(r.prompt for r in requests))}
     places = [prompts[row.request.prompt] for row in rows]
     batch, logits = start_batch(model, list(prompts), len(rows))
+    odds = [_odds(logits[prompts[r.prompt]], decoding) if r.weighed else () for r in requests]
     while True:
         uniforms = torch.tensor([row.random.random(dtype=np.float32) for row in rows])
         tokens, logprobs = _draw_at(places, logits, uniforms.to(logits.device), decoding)
@@ -92,9 +93,14 @@ def decode(
         logits = batch.feed([[token] for _, token in forks])
         rows, places = [row for row in rows if row.open], [forks[fork] for fork in taken]
     return [
-        [Completion(row.tokens, row.logprobs, truncated=not row.stopped) for row in group]
-        for group in groups
+        [Completion(row.tokens, row.logprobs, not row.stopped, first) for row in group]
+        for group, first in zip(groups, odds, strict=True)
     ]
+
+
+def _odds(logits: Tensor, decoding: Decoding) -> tuple[tuple[int, float], ...]:
+    likeliest = (logits / (decoding.temperature or 1)).softmax(dim=-1).topk(ODDS)
+    return tuple(zip(likeliest.indices.tolist(), likeliest.values.tolist(), strict=True))
 
 
 def _draw_at(

@@ -1,7 +1,7 @@
 """A role as a recipe sees it: prompts go in and replies come out."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import NamedTuple
@@ -15,7 +15,10 @@ from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler
 
 @dataclass(frozen=True)
 class Reply:
-    """`sampled` is False at the tokens that the harness wrote, which are never trained on."""
+    """`sampled` is False at the tokens that the harness wrote, which are never trained on.
+
+    `odds` are the likeliest first words of a weighed blank, each with its probability.
+    """
 
     prompt: tuple[int, ...]
     tokens: tuple[int, ...] = ()
@@ -24,6 +27,7 @@ class Reply:
     text: str = ""
     ended: bool = False
     truncated: bool = False
+    odds: tuple[tuple[str, float], ...] = ()
 
 
 class _Draft(NamedTuple):
@@ -44,6 +48,7 @@ class Player:
     sampler: Sampler
     prompter: Prompter
     borrowed: str | None = None
+    spend: Callable[[int], None] = lambda tokens: None
 
     def reply(
         self,
@@ -108,6 +113,7 @@ class Player:
                 seed=derive_seed(seed, index),
                 stop=stop + blank.ends,
                 greedy=greedy,
+                weighed=blank.weighed,
             )
             for index, (draft, samples, greedy) in enumerate(drafts)
         ]
@@ -115,6 +121,7 @@ class Player:
         groups = self.sampler.sample(
             self.borrowed or self.role, requests, decoding, progress.advance
         )
+        self.spend(sum(len(completion.tokens) for group in groups for completion in group))
         return [
             self._extend(draft, blank, lead, completion, stop)
             for (draft, _, _), group in zip(drafts, groups, strict=True)
@@ -147,6 +154,7 @@ class Player:
             text=draft.text + written[:cut],
             ended=end_token or cut is not None,
             truncated=completion.truncated,
+            odds=draft.odds + tuple((self.prompter.decode([t]), p) for t, p in completion.odds),
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 OnProgress = Callable[[int], None]
+ODDS = 20  # the most that vLLM gives
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Request:
     seed: int
     stop: tuple[str, ...] = ()
     greedy: bool = False
+    weighed: bool = False
 
     @property
     def completions(self) -> int:
@@ -37,11 +39,16 @@ class Request:
 
 @dataclass(frozen=True)
 class Completion:
-    """`tokens` include the one that ended it. `logprobs` are of the distribution drawn from."""
+    """`tokens` include the one that ended it. `logprobs` are of the distribution drawn from.
+
+    If the request is `weighed`, `odds` are the likeliest first tokens with their probabilities.
+    A server gives none.
+    """
 
     tokens: list[int]
     logprobs: list[float]
     truncated: bool
+    odds: tuple[tuple[int, float], ...] = ()
 
 
 class Sampler(Protocol):

@@ -4,6 +4,7 @@ LoRA roles share one engine. A fully tuned role has an engine of its own, which 
 trainer's weights from disk. Nothing is merged, so the base weights cannot drift.
 """
 
+import math
 import os
 import shutil
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from coevo_core.errors import RunError
 from coevo_core.models.loading import TRAINED_ADAPTER, LanguageModel, backbone_source, save_trainee
 from coevo_core.models.weights import Weights
 from coevo_core.sampling.cast import Cast
-from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import GREEDY, ODDS, Completion, Decoding, OnProgress, Request
 
 # vLLM reads these on import. A forked engine cannot use CUDA once the trainer has.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
@@ -73,7 +74,7 @@ class VllmSampler:
         )
         groups: list[list[Completion]] = [[] for _ in requests]
         for (number, _, _), output in zip(parts, outputs, strict=True):
-            groups[number] += map(_completion, output.outputs)
+            groups[number] += [_completion(one, requests[number].weighed) for one in output.outputs]
         return groups
 
     def sync(self) -> None:
@@ -157,16 +158,17 @@ class VllmSampler:
             stop_token_ids=sorted(self._cast.prompter.end_tokens),
             detokenize=bool(request.stop),
             skip_special_tokens=False,
-            logprobs=0,
+            logprobs=ODDS if request.weighed else 0,
         )
 
 
-def _completion(sample: Any) -> Completion:
+def _completion(sample: Any, weighed: bool) -> Completion:
     if sample.finish_reason not in ("stop", "length"):
         raise RunError(f"vLLM gave up on a request: {sample.finish_reason}")
     tokens = list(sample.token_ids)
     logprobs = [top[token].logprob for token, top in zip(tokens, sample.logprobs, strict=True)]
-    return Completion(tokens, logprobs, truncated=sample.finish_reason == "length")
+    odds = [(token, math.exp(one.logprob)) for token, one in sample.logprobs[0].items() if weighed]
+    return Completion(tokens, logprobs, sample.finish_reason == "length", tuple(odds))
 
 
 class _SilentBar(tqdm):

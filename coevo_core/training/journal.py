@@ -73,6 +73,7 @@ class Journal:
             grad_norm=metrics["grad_norm"],
             kl=metrics.get("kl"),
             clipped=metrics.get("clip_ratio/region_mean", 0.0),
+            tokens=self.notes.tokens - sum(earlier.tokens for earlier in self.steps),
             **{"entropy": metrics.get("entropy", 0.0)} | self._batch,
         )
         if not math.isfinite(step.loss + step.grad_norm):

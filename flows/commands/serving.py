@@ -12,13 +12,14 @@ from flows.workspace import Params
 
 
 def ui(prefect_port: int, mlflow_port: int) -> None:
-    workspace.enter()
-    Params.read()  # the forms show its values
+    if not (is_sweep := workspace.SWEEP.exists()):
+        workspace.enter()
+        Params.read()  # the forms show its values
     servers.check_port(prefect_port, "--prefect-port")
     servers.check_port(mlflow_port, "--mlflow-port")
     log.info("starting the servers; Ctrl-C stops them")
     with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port) as mlflow:
-        for prefect in servers.keep_prefect_up(prefect_port):
+        for prefect in servers.keep_prefect_up(prefect_port, deploy=not is_sweep):
             print(f"Prefect  {prefect}\nMLflow   {mlflow}", flush=True)
 
 

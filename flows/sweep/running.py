@@ -1,0 +1,99 @@
+"""The `sweep` flow. It adds rounds to each run, one at a time, until its budget is spent."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import chdir
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from prefect import flow
+
+from coevo_core.config.schema import MOST_ROUNDS
+from coevo_core.datasets.held_out import TEST
+from coevo_core.evaluation.scores import Scorecard
+from coevo_core.progress import log
+from flows import scaffold
+from flows.branching import branch
+from flows.evolve import evolve, require_server
+from flows.launcher import launcher
+from flows.pipeline import Pipeline
+from flows.preparation import prepare
+from flows.results import Results
+from flows.sweep.arms import Arm
+from flows.tracking import mirror
+from flows.workspace import PARAMS, Params, only_writer
+from tasks.files import HEALTH, MARKS, PROTOCOLS
+
+
+@dataclass(frozen=True)
+class Run:
+    """For each round from 0 to the one that ends its budget: the tokens so far, and its test."""
+
+    tokens: list[int]
+    cards: list[Scorecard]
+
+
+def run_all(arms: Sequence[Arm], seeds: Sequence[int], budget: int) -> dict[str, list[Run]]:
+    """Seed by seed, so that a sweep that is cut short has something of every arm."""
+    runs: dict[str, list[Run]] = {arm.name: [] for arm in arms}
+
+    @flow(name="sweep")
+    def sweep(folder: str, tokens: int) -> None:
+        for seed in seeds:
+            for arm in arms:
+                log.info(f"{arm.name}, with seed {seed}, in {arm.folder(seed)}")
+                _make_workspace(arm, seed, seeds[0])
+                with chdir(arm.folder(seed)), only_writer():
+                    runs[arm.name].append(_spend(arm, seed, budget))
+
+    require_server()
+    sweep(str(Path.cwd()), budget)
+    return runs
+
+
+def rounds_within(costs: Sequence[int], budget: int) -> int | None:
+    """The first round after which one more like it would end further from the budget."""
+    spent = enumerate(zip(costs, accumulate(costs), strict=True), 1)
+    return next((n for n, (cost, total) in spent if total + cost / 2 >= budget), None)
+
+
+def _make_workspace(arm: Arm, seed: int, first_seed: int) -> None:
+    folder, first = arm.folder(seed), arm.folder(first_seed)
+    if (folder / PARAMS).exists():
+        return
+    # Made aside, so that a kill leaves no half of a workspace.
+    draft = Path(f".{folder}.partial")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    if folder == first:
+        with chdir(draft):
+            scaffold.start_git_and_dvc()
+            Pipeline(arm.params(seed, 1)).save()
+    else:
+        with chdir(Path.cwd()):  # the base model's scores do not depend on the seed
+            branch(draft, first, "0", [f"seed={seed}", "rounds=1"])
+    draft.rename(folder)
+
+
+def _spend(arm: Arm, seed: int, budget: int) -> Run:
+    kept = Pipeline(arm.params(seed, Params.read().recipe.settings.rounds))
+    finished = max(Results(kept).last, 1)
+    with launcher(kept.nodes) as launch:
+        for rounds in range(finished, MOST_ROUNDS + 1):
+            Pipeline(arm.params(seed, rounds)).save()
+            pipeline, nodes = prepare([], Path())
+            if nodes:
+                evolve(pipeline, nodes, launch)
+            results = Results(pipeline)
+            costs = [health.tokens for health in results.read(HEALTH)]
+            if (last := rounds_within(costs, budget)) or results.stop_reason:
+                break
+    mirror(results)
+    rounds = last or results.last
+    return Run([0, *accumulate(costs[:rounds])], [_test(results, n) for n in range(rounds + 1)])
+
+
+def _test(results: Results, round: int) -> Scorecard:
+    protocols = [one for one in results.read(PROTOCOLS, round) if one.split == TEST]
+    return Scorecard(Path.cwd().name, protocols, results.read(MARKS, round))
