@@ -21,6 +21,8 @@ DEFAULTS = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "TOKENIZERS_PARALLELISM": "false",
     "TRANSFORMERS_VERBOSITY": "error",
+    # On CUDA, transformers would fetch kernels from the Hub in mid-run, and fail when offline.
+    "USE_HUB_KERNELS": "NO",
     # MLflow would otherwise wait for minutes on a server that is down.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     # A user's own tasks.py or flows/ must not shadow ours in a child.

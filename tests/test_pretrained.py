@@ -5,6 +5,8 @@ import re
 import pytest
 from helpers import outputs, query, shell
 
+from coevo_core.recipes.catalog import RECIPES
+
 pytestmark = pytest.mark.slow
 
 
@@ -21,3 +23,18 @@ def test_smoke_trains_both_roles_and_gives_the_same_bytes_through_both_doors(tmp
     assert {step["role"] for step in steps} == {"challenger", "solver"}
     assert all(step["signal"] > 0 and step["grad_norm"] > 0.01 for step in steps)
     assert all(step["sampler_gap"] < 0.1 for step in steps)
+
+
+@pytest.mark.parametrize("recipe", [name for name in RECIPES if name != "r_zero"])
+def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recipe):
+    """DVC runs the round up to the solver's update, and Prefect the rest."""
+    shell("coevo", "init", "w", "--recipe", recipe, "--preset", "smoke", cwd=tmp_path)
+    folder = tmp_path / "w"
+    stages = RECIPES[recipe].stages
+    shell("dvc", "repro", "train_1" if "train" in stages else "train_solver_1", cwd=folder)
+    shell("coevo", "run", cwd=folder)
+    assert "up to date" in shell("dvc", "status", cwd=folder).stdout
+    roles = query(folder, "select role, max(reward) - min(reward) spread from rollouts group by 1")
+    assert {row["role"] for row in roles if row["spread"] > 0} == set(RECIPES[recipe].roles)
+    steps = query(folder, "select max(grad_norm) gradient from steps group by role")
+    assert min(step["gradient"] for step in steps) > 0.01
