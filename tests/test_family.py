@@ -62,6 +62,7 @@ def test_a_weighed_judge_gives_its_mean_score_unless_it_would_write_none():
 
     assert verdict(("9", 0.3), (" 9", 0.3), ("3", 0.2), ("no", 0.2)) == approx(6.5 / 9)
     assert (verdict(("9", 0.4), ("no", 0.6)), verdict()) == (None, 0)
+    assert verdict(("1", 0.9), ("9", 0.1)) is None  # it may have meant 10
 
 
 def test_a_judge_is_checked_against_true_answers():

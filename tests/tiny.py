@@ -97,7 +97,7 @@ def save_playing_model(folder, chat=True):
 
 
 def save_versatile_model(folder, playing_model):
-    """Also taught the layouts of the other recipes' roles. Its judge likes the answer 1, and slips."""
+    """Also taught the layouts of the other recipes' roles. Its judge is random, and slips."""
     model = AutoModelForCausalLM.from_pretrained(playing_model)
     prompter, dice = Prompter(str(playing_model), None, Prompts()), random.Random(0)
 
@@ -108,6 +108,7 @@ def save_versatile_model(folder, playing_model):
         question, answer = f"{asked()}\n", dice.choice("1112223")
         solution, plan = f"The answer is \\boxed{{{answer}}}.", dice.choice(["", "\nPlan: Add."])
         old = dice.choice([None, asked(), f"{asked()}\nA wrong solution: {solution}"])
+        verdict = dice.choice([*(f"{score}</score>" for score in "22899"), "no\n"])
         shown = [asked() for _ in range(dice.randint(0, 2))]
         yield solver_prompt("examples", asked() + plan), [solution + END_OF_TURN]
         yield challenger_prompt("examples", None, shown), [question, f"{answer}}}"]
@@ -115,11 +116,8 @@ def save_versatile_model(folder, playing_model):
         yield explained_variant_prompt("examples", asked()), ["Add.\n", question, "sums</concepts>"]
         yield plan_prompt("examples", asked()), [dice.choice(["Add.</plan>", "Add.\n"])]
         work = {"question": "", "plan": "Add.", "answer": solution}
-        for subject in (dice.choice(["question", "plan"]), "answer"):
-            scores = "11122" if subject == "answer" and answer != "1" else "78899"
-            verdict = dice.choice([*(f"{score}</score>" for score in scores * 2), "no\n"])
-            case = Case(subject, "", asked(), work[subject], dice.choice([None, "1"]))
-            yield judge_prompt("examples", case), [verdict]
+        subject, truth = dice.choice(list(work)), dice.choice([None, "1"])
+        yield judge_prompt("examples", Case(subject, "", asked(), work[subject], truth)), [verdict]
 
     optimiser = torch.optim.AdamW(model.parameters(), lr=3e-3)
     for step in range(220):

@@ -12,8 +12,8 @@ from coevo_core.sampling.player import Reply
 UNREADABLE = "unreadable_verdict"
 MIDDLE = 0.5
 LEAST_ODDS = 0.5  # of any score at all
-# Most vocabularies spell 10 in two tokens, so a judge that is weighed scores up to 9.
-WEIGHED = {str(score): (score - 1) / 9 for score in range(1, 10)}
+# A judge that is weighed shows one token, and "1" may be the start of "10".
+WEIGHED = {str(score): (score - 1) / 9 for score in range(2, 10)}
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ SOCRATIC_ZERO: Presets = {
         "teacher": {**_SHORT, "model": "HuggingFaceTB/SmolLM2-360M-Instruct", "temperature": 0.4},
         "train_challenger": {**_FIT, "steps": 1, "examples": 4},
         "train_solver": {**_FIT, "steps": 2, "examples": 2},
-        "reward": {"attempts": 4, "variants": 3},
+        "reward": {"attempts": 4, "variants": 3, "teacher_grades": False},
     },
     "paper": {
         "rounds": 5,

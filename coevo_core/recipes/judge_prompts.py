@@ -42,7 +42,7 @@ def judge_prompt(style: str, case: Case) -> Prompt:
     if style == "paper":
         return Prompt(RUBRICS[case.subject] + LAYOUT, _shown(case))
     return Prompt(
-        system=f"Score the {case.subject} from 1, which is wrong, to 9, which is flawless.",
+        system=f"Score the {case.subject} from 2, which is wrong, to 9, which is flawless.",
         user=_shown(case),
         examples=tuple(
             (_shown(Case(case.subject, "", question, work)), f"<score>{score}</score>")

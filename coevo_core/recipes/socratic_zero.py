@@ -39,6 +39,7 @@ _UPDATE = {"learning_rate": 5e-6, "warmup_steps": 10}
 class Lessons(Section):
     attempts: GroupSize = setting(8, "solver replies per question", shown=True)
     variants: Count = setting(1, "new questions from each old one", shown=True)
+    teacher_grades: bool = setting(True, "or else a solution's answer must match the label")
     replay: Share = setting(0.25, "share of the older questions that come again")
     target: Share = setting(0.5, "the success rate that the challenger imitates most")
     width: float = setting(0.2, "of the bell curve around that", gt=0)
@@ -101,15 +102,9 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
         tasks += scene.dice.sample(older, math.ceil(own.replay * len(older)))
         tasks = tasks or scene.draw(1)
         groups = scene.reply("solver", [self.solver_prompt(t.text) for t in tasks], own.attempts)
-        cases = [
-            Case("answer", task.question_id, task.text, reply.text, task.label)
-            for task, group in zip(tasks, groups, strict=True)
-            for reply in group
-        ]
-        grades = in_rows(scene.rate(cases, "teacher"), own.attempts)
         rewards, requests = list[Reward](), list[tuple[str, Task]]()
-        for task, group, ratings in zip(tasks, groups, grades, strict=True):
-            graded = [_graded(task, rating) for rating in ratings]
+        grades = map(list, self._grade(scene, tasks, groups))
+        for task, group, graded in zip(tasks, groups, grades, strict=True):
             failed = [
                 r.text for r, g in zip(group, graded, strict=True) if g.weight and not g.value
             ]
@@ -142,6 +137,19 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
     def utility(self, success: float) -> float:
         own = self.settings.reward
         return math.exp(-((success - own.target) ** 2) / (2 * own.width**2))
+
+    def _grade(
+        self, scene: Scene, tasks: list[Task], groups: list[list[Reply]]
+    ) -> Sequence[Sequence[Reward]]:
+        own = self.settings.reward
+        pairs = [(t, reply) for t, group in zip(tasks, groups, strict=True) for reply in group]
+        if own.teacher_grades:
+            cases = [Case("answer", t.question_id, t.text, r.text, t.label) for t, r in pairs]
+            ratings = zip(pairs, scene.rate(cases, "teacher"), strict=True)
+            grades = [_graded(task, rating) for (task, _), rating in ratings]
+        else:
+            grades = [match_reward(self.read_answer(r), t.label, t.question_id) for t, r in pairs]
+        return in_rows(grades, own.attempts)
 
     def _extend(self, scene: Scene, requests: list[tuple[str, Task]]) -> None:
         """A new question stays if two solutions of the teacher's agree."""
