@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -31,6 +32,7 @@ BIN = Path(sys.executable).parent
 DEVICE = os.environ.get("COEVO_TEST_DEVICE", "cpu")
 SHARED = Path(__file__).parents[2] / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no public data beside the checkout")
+needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 TINY_RUN = (
     "model.precision=float32",
     f"compute.device={DEVICE}",

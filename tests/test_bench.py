@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from helpers import TINY_RUN, sets
+from helpers import TINY_RUN, needs_bwrap, sets
 
 from coevo_core.errors import RunError
 from flows.bench import ours, peers, trials
@@ -29,6 +29,12 @@ def test_both_sides_do_the_same_work(trial):
     assert (
         mine.answer == theirs.answer != ours.repetition(replace(trial["repetition"], seed=1)).answer
     )
+
+
+@needs_bwrap
+def test_both_sides_print_the_same_in_and_out_of_the_sandbox(trial):
+    mine, theirs = (side.sandbox(trial["sandbox"]) for side in (ours, peers))
+    assert mine.answer == theirs.answer != ours.sandbox(replace(trial["sandbox"], seed=1)).answer
 
 
 def test_the_sides_take_turns_and_the_ratio_is_of_medians(trial, monkeypatch):

@@ -14,6 +14,7 @@ from coevo_core.config.fields import (
     Text,
     setting,
 )
+from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.training import Optimiser, Training
 
 FORMAT = 1
@@ -120,6 +121,7 @@ class Settings(Section):
     train_solver: Optimiser = setting(Training(), "How it learns.")
     eval: Evaluation = setting(Evaluation(), "Held-out questions, scored after every round.")
     early_stop: EarlyStop = setting(EarlyStop(), "Ends a run before its last round.")
+    sandbox: SandboxSettings = setting(SandboxSettings(), "Where model-written code runs.")
     compute: Compute = setting(Compute(), "How the work is done. A change here reruns nothing.")
 
     @field_validator("format")

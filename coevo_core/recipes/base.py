@@ -36,6 +36,7 @@ class Recipe(ABC, Generic[S]):
     roles: ClassVar[Sequence[str]] = ("solver",)
     trained: ClassVar[Sequence[str]] = ("solver",)
     question_tokens: ClassVar[int] = MAX_QUESTION_TOKENS
+    runs_code = False
 
     def __init__(self, settings: S, round: int = 0, notes: Callable[[], Notes] = Notes) -> None:
         self.settings, self.round, self._read_notes = settings, round, notes

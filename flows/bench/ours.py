@@ -8,6 +8,7 @@ from coevo_core.models.weights import base_weights
 from coevo_core.rewards.repetition import cluster_shares
 from coevo_core.sampling.player import Reply
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.sandbox.runner import Program, Sandbox
 from coevo_core.training.episodes import Episode, Reward, group_relative
 from coevo_core.training.grpo import EpisodeTrainer
 from coevo_core.training.journal import Journal
@@ -50,6 +51,13 @@ def repetition(trial: Trial) -> Outcome:
     questions, started = trial.written_questions(), time.perf_counter()
     shares = cluster_shares(questions, trial.recipe.settings.reward.cluster_distance)
     return Outcome(time.perf_counter() - started, answer=digest(shares))
+
+
+def sandbox(trial: Trial) -> Outcome:
+    programs, started = [*map(Program, trial.programs())], time.perf_counter()
+    with Sandbox(trial.recipe.settings.sandbox) as box:
+        printed = [run.output for run in box.run(programs)]
+    return Outcome(time.perf_counter() - started, answer=digest(printed))
 
 
 def _outcome(trial: Trial, seconds: float, groups: list[list[Reply]], passes: int) -> Outcome:

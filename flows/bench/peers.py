@@ -1,6 +1,9 @@
 """The peer's side of each workload."""
 
+import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from collections import Counter
 from itertools import combinations
 
@@ -12,6 +15,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from coevo_core.hashing import digest
 from coevo_core.models.loading import load_backbone
 from coevo_core.models.weights import base_weights
+from coevo_core.sandbox.runner import usable_cores
 from flows.bench import plain_round, stock
 from flows.bench.meters import StepTimer
 from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
@@ -58,3 +62,13 @@ def repetition(trial: Trial) -> Outcome:
     sizes = Counter(clusters)
     shares = [sizes[cluster] / len(questions) for cluster in clusters]
     return Outcome(time.perf_counter() - started, answer=digest(shares))
+
+
+def sandbox(trial: Trial) -> Outcome:
+    def run(source: str) -> str:
+        return subprocess.check_output([sys.executable, "-I", "-S", "-c", source], text=True)
+
+    programs, started = trial.programs(), time.perf_counter()
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        printed = list(threads.map(run, programs))
+    return Outcome(time.perf_counter() - started, answer=digest(printed))

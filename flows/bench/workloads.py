@@ -48,6 +48,7 @@ WORKLOADS = {
     "grpo_step_long": Workload("step", "GRPOTrainer", 8, _sampling("paper", 256), 4),
     "round": Workload("round", "a script of generate and GRPOTrainer", 0, {}),
     "repetition": Workload("repetition", "pairwise NLTK BLEU", 2048, {}),
+    "sandbox": Workload("sandbox", "a fresh interpreter for each, with no isolation", 1024, {}),
 }
 
 
@@ -100,6 +101,11 @@ class Trial:
             words = dice.choice(problems).question.split()
             texts[" ".join(word for word in words if dice.random() > 0.1)] = None
         return list(texts)
+
+    def programs(self) -> list[str]:
+        """Ours, not a model's, so the peer may run them in the open."""
+        numbers = range(self.seed, self.seed + self.questions)
+        return [f"import math\nprint(sum(math.gcd({n}, k) for k in range(100)))" for n in numbers]
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,12 @@ from coevo_core.errors import InputError
 from coevo_core.models.hardware import choose_device, choose_precision
 from coevo_core.recipes.base import Recipe
 from coevo_core.sampling.cast import wants_vllm
+from coevo_core.sandbox.runner import Sandbox
 from flows import preflight, ranks
 from tasks.catalog import stages_of
 from tasks.files import WEIGHTS
 
-CHECKS = ("versions", "device", "model", "data", "memory", "disk", "prefect", "mlflow")
+CHECKS = ("versions", "device", "model", "data", "memory", "disk", "sandbox", "prefect", "mlflow")
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 FLOAT32 = 4  # bytes
 COPIES = 2  # of saved weights: the round's, which MLflow links to, and DVC's
@@ -108,6 +109,16 @@ class Checkup:
         if not os.access(".", os.W_OK):
             raise InputError("this folder is not writable; move the workspace")
         return found
+
+    def sandbox(self) -> str:
+        settings = self._settings.sandbox
+        try:
+            with Sandbox(settings):
+                return f"it runs programs, with isolation: {settings.isolation}"
+        except InputError as error:
+            if self._recipe.runs_code:
+                raise
+            return f"this recipe needs none. For others, and to score code: {error}"
 
     def prefect(self) -> str:
         return _service("PREFECT_API_URL")

@@ -1,0 +1,1 @@
+"""Runs model-written Python. `runner` and `bubblewrap` are outside; the rest runs inside."""

@@ -1,0 +1,87 @@
+"""One confined process. It holds a program, or else the tests of a program in another cell."""
+
+import random
+import sys
+import threading
+from contextlib import suppress
+from socket import socket
+from types import ModuleType
+from typing import Any
+
+from coevo_core.sandbox.channel import BrokenChannelError, receive, send
+
+
+class _Crash(BaseException):
+    """Of the program under test. A test's `except Exception` must not hide it."""
+
+
+class Cell:
+    """Each public method is an order that the channel may give."""
+
+    def __init__(self, tested: socket | None) -> None:
+        self._tested = tested
+        self._names: dict[str, Any] = {}
+
+    def run_script(self, source: str) -> None:
+        try:
+            self.load(source, "__main__")
+        except SystemExit as exit:
+            if exit.code:
+                raise
+        for thread in threading.enumerate():
+            if not thread.daemon and thread is not threading.current_thread():
+                thread.join()
+
+    def load(self, source: str, name: str = "program") -> None:
+        module = sys.modules[name] = ModuleType(name)
+        self._names = vars(module)
+        exec(compile(source, "<program>", "exec"), self._names)
+
+    def evaluate(self, expression: str) -> object:
+        return eval(expression, self._names)
+
+    def call(self, function: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> object:
+        return eval(function, self._names)(*arguments, **keywords)
+
+    def test(self, source: str, function: str) -> str | None:
+        """Why the tests failed, if they did."""
+
+        def candidate(*arguments: object, **keywords: object) -> object:
+            assert self._tested
+            try:
+                send(self._tested, "call", (function, arguments, keywords))
+                kind, content = receive(self._tested)
+            except BrokenChannelError as error:
+                raise _Crash(error) from None
+            if kind != "returned":
+                raise _Crash(content)
+            return content
+
+        try:
+            exec(compile(source, "<tests>", "exec"), {"__name__": "tests", "candidate": candidate})
+        except Exception as error:
+            return _describe(error)
+        return None
+
+
+def obey(channel: socket, tested: socket | None = None) -> None:
+    cell = Cell(tested)
+    random.seed(0)
+    send(channel, "ready")
+    while True:
+        order, arguments = receive(channel)
+        try:
+            try:
+                result = getattr(cell, order)(*arguments)
+            finally:
+                with suppress(OSError, ValueError):  # the program may have closed it
+                    sys.stdout.flush()
+            send(channel, "returned", result)
+        except BaseException as error:
+            send(channel, "raised", _describe(error))
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, _Crash):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

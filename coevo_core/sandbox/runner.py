@@ -1,0 +1,181 @@
+"""Runs programs, each in a fresh cell. A fault of the sandbox is an error, never a result."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO, Literal, Self
+
+import psutil
+
+from coevo_core.config.sandbox import SandboxSettings
+from coevo_core.errors import InputError, RunError
+from coevo_core.progress import log
+from coevo_core.sandbox.bubblewrap import ENVIRONMENT, REMEDY, server_command
+from coevo_core.sandbox.channel import BrokenChannelError, receive, send
+from coevo_core.sandbox.confinement import OUTPUT_BYTES
+
+PATIENCE = 60  # seconds, with the sandbox itself
+ERROR_LENGTH = 500
+
+
+class SandboxError(RunError):
+    """The sandbox failed, which says nothing about the program."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A script, unless it has an `expression` to evaluate once its source has run.
+
+    With `tests`, that expression is the function which they call as `candidate`. They run in a cell
+    of their own, where the program can neither read them nor speak for them.
+    """
+
+    source: str
+    expression: str | None = None
+    tests: str | None = None
+    stdin: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """`failed` is a wrong answer to the tests. `value` is the expression's, as plain data."""
+
+    ending: Literal["finished", "failed", "crashed", "timed_out"]
+    output: str = ""
+    error: str | None = None
+    value: object = None
+
+
+class _CrashError(Exception):
+    """The program raised this."""
+
+
+class Sandbox:
+    """Use it in a `with` block. It refuses to start where it cannot isolate."""
+
+    def __init__(self, settings: SandboxSettings) -> None:
+        self._settings = settings
+
+    def __enter__(self) -> Self:
+        megabytes, isolation = self._settings.megabytes, self._settings.isolation
+        command = server_command(isolation)
+        if isolation == "none":
+            log.warning("sandbox.isolation is none: model-written code can do all that you can")
+        with ExitStack() as stack:
+            self._log = stack.enter_context(TemporaryFile())
+            self._requests, theirs = socket.socketpair()
+            with theirs:
+                server = subprocess.Popen(
+                    [*command, str(theirs.fileno()), str(megabytes), isolation],
+                    env=ENVIRONMENT,
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._log,
+                    stderr=self._log,
+                    start_new_session=True,
+                )
+            stack.callback(server.wait)
+            stack.enter_context(self._requests)  # closing it ends the server
+            self.pid = server.pid
+            self._try_out()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def run(self, programs: Sequence[Program]) -> list[Run]:
+        threads = ThreadPoolExecutor(usable_cores())
+        try:
+            return list(threads.map(self._run, programs))
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _try_out(self) -> None:
+        """With a module that no cell has loaded yet, and so must be able to read."""
+        try:
+            if error := self._run(Program("import colorsys"), PATIENCE).error:
+                raise SandboxError(f"the sandbox cannot run Python: {error}")
+        except SandboxError as error:
+            raise InputError(f"{error}. {REMEDY}") from None
+
+    def _run(self, program: Program, seconds: float | None = None) -> Run:
+        seconds = seconds or self._settings.seconds
+        with TemporaryFile() as output:
+            try:
+                run = self._converse(program, output, seconds)
+            except TimeoutError:
+                run = Run("timed_out", error=f"it ran for over {seconds:g} seconds")
+            except (_CrashError, BrokenChannelError) as error:
+                run = Run("crashed", error=str(error))
+            output.seek(0)
+            printed = output.read(OUTPUT_BYTES)
+        if len(printed) == OUTPUT_BYTES:
+            run = Run("crashed", error=f"it printed over {OUTPUT_BYTES:,} bytes")
+        error_text = run.error and run.error[:ERROR_LENGTH].encode(errors="replace").decode()
+        return Run(run.ending, printed.decode(errors="replace"), error_text, run.value)
+
+    def _converse(self, program: Program, output: IO[bytes], seconds: float) -> Run:
+        with self._cell(program.stdin, output) as cell:
+            deadline = time.monotonic() + seconds
+            if program.expression is None:
+                _ask(cell, deadline, "run_script", program.source)
+                return Run("finished")
+            _ask(cell, deadline, "load", program.source)
+            if program.tests is None:
+                return Run("finished", value=_ask(cell, deadline, "evaluate", program.expression))
+            with TemporaryFile() as unread, self._cell("", unread, cell) as tester:
+                failure = _ask(tester, deadline, "test", program.tests, program.expression)
+            return Run("finished") if failure is None else Run("failed", error=str(failure))
+
+    @contextmanager
+    def _cell(
+        self, text: str, stdout: IO[bytes], *tested: socket.socket
+    ) -> Iterator[socket.socket]:
+        leash, their_leash = socket.socketpair()
+        channel, their_channel = socket.socketpair()
+        with leash, channel:
+            with self._own_faults(), their_leash, their_channel, TemporaryFile() as stdin:
+                stdin.write(text.encode(errors="replace"))
+                stdin.seek(0)
+                files = [their_leash.fileno(), stdin.fileno(), stdout.fileno()]
+                files += [one.fileno() for one in (their_channel, *tested)]
+                socket.send_fds(self._requests, [b"."], files)
+            with self._own_faults():
+                receive(channel, time.monotonic() + PATIENCE)  # before any untrusted code runs
+            try:
+                yield channel
+            finally:
+                with self._own_faults():
+                    leash.settimeout(PATIENCE)
+                    leash.sendall(b".")
+                    if not leash.recv(1):
+                        raise ConnectionError("a cell's guard has gone")
+
+    @contextmanager
+    def _own_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, BrokenChannelError) as error:
+            self._log.seek(0)
+            *_, cause = [str(error), *self._log.read().decode(errors="replace").splitlines()]
+            raise SandboxError(f"the sandbox failed: {cause}") from None
+
+
+def usable_cores() -> int | None:
+    allowed = getattr(psutil.Process(), "cpu_affinity", None)
+    return len(allowed()) if allowed else os.cpu_count()
+
+
+def _ask(cell: socket.socket, deadline: float, order: str, *arguments: object) -> object:
+    send(cell, order, arguments)
+    kind, content = receive(cell, deadline, OUTPUT_BYTES)
+    if kind != "returned":
+        raise _CrashError(content if isinstance(content, str) else "its result is unreadable")
+    return content
