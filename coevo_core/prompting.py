@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 from coevo_core.config.schema import Prompts
 from coevo_core.errors import InputError
 from coevo_core.models.source import read_config
+from coevo_core.tools import Toolbox
 
 PLAIN_TEMPLATE = (
     "{% for message in messages %}"
@@ -37,18 +38,23 @@ class Blank:
 
 @dataclass(frozen=True)
 class Prompt:
-    """What a role is asked. `examples` are pairs of a request and its ideal reply."""
+    """What a role is asked. `examples` are pairs of a request and its ideal reply.
+
+    With a `toolbox`, the reply has no form, and pauses at each call.
+    """
 
     system: str
     user: str
     examples: tuple[tuple[str, str], ...] = ()
     form: tuple[Blank, ...] = (Blank(),)
+    toolbox: Toolbox | None = None
 
     def turns(self) -> list[tuple[str, str]]:
         shown = [
             turn for pair in self.examples for turn in zip(("user", "assistant"), pair, strict=True)
         ]
-        return [("system", self.system), *shown, ("user", self.user)]
+        system = f"{self.system}\n\n{self.toolbox.manual}" if self.toolbox else self.system
+        return [("system", system), *shown, ("user", self.user)]
 
 
 class Prompter:
@@ -102,8 +108,14 @@ class Prompter:
     def decode(self, tokens: Iterable[int]) -> str:
         return self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
 
+    def defuse(self, text: str) -> str:
+        """A question or a tool's result that spells a control token must not open a turn."""
+        for token in self._special.values():
+            text = text.replace(token, f"{token[0]} {token[1:]}")
+        return text
+
     def _apply(self, turns: list[tuple[str, str]], *, awaiting_reply: bool) -> str:
-        messages = [{"role": role, "content": self._defuse(text)} for role, text in turns]
+        messages = [{"role": role, "content": self.defuse(text)} for role, text in turns]
         try:
             return self.tokenizer.apply_chat_template(
                 messages,
@@ -115,12 +127,6 @@ class Prompter:
             raise InputError(
                 f"the chat template failed: {error}. Set prompts.format or prompts.template."
             ) from None
-
-    def _defuse(self, text: str) -> str:
-        """A question that spells a control token must not open a turn in the solver's prompt."""
-        for token in self._special.values():
-            text = text.replace(token, f"{token[0]} {token[1:]}")
-        return text
 
     def _end_of_turn(self) -> int | None:
         """The control token that the template puts after a reply, which may not be end-of-text."""

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+# The kinds of question: what a reply must end in.
+ANSWER, CODE, CALLS = "answer", "code", "calls"
+
 
 @dataclass(frozen=True)
 class Question:
@@ -20,6 +23,7 @@ class Question:
     source: str = "challenger"
     parent: str | None = None
     tokens: int = 0
+    topic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Attempt:
     truncated: bool
     tokens: int
     weights: str
+    tool_calls: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Decision:
     reason: str
     text: str
     label: str | None
+    agreement: float | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,7 @@ class Task:
     request: str | None = None
     visited: int = 0
     success: float = 0.0
+    kind: str = ANSWER
 
 
 @dataclass(frozen=True)
@@ -143,12 +150,16 @@ class Step:
 
 @dataclass(frozen=True)
 class Item:
-    """A question and its true answer, with the working if its file has that."""
+    """A question and its true answer, with the working if its file has that.
+
+    For code, the answer is the JSON of its checks; for calls, that of the accepted ones.
+    """
 
     id: str
     question: str
     answer: str
     solution: str = field(default="", compare=False)
+    kind: str = ANSWER
 
 
 @dataclass(frozen=True)
@@ -161,11 +172,15 @@ class HeldOut:
     item_id: str
     question: str
     answer: str
+    kind: str = ANSWER
 
 
 @dataclass(frozen=True)
 class Eval:
-    """One graded reply to a held-out question. The greedy one has no `sample` number."""
+    """One graded reply to a held-out question. The greedy one has no `sample` number.
+
+    `chosen` marks the sample that passes most of the solver's own tests, if it writes any.
+    """
 
     round: int
     split: str
@@ -184,6 +199,10 @@ class Eval:
     timed_out: bool
     tokens: int
     weights: str
+    kind: str = ANSWER
+    error: str | None = None
+    tool_calls: int = 0
+    chosen: bool = False
 
 
 @dataclass(frozen=True)
@@ -202,6 +221,7 @@ class Mark:
     agreement: float | None
     no_answer: float
     truncated: float
+    chosen_correct: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
-from coevo_core.datasets.sources import is_file
+from coevo_core.datasets.sources import files_of
 from coevo_core.errors import InputError, suggest
 from coevo_core.hashing import digest, digest_files
 from coevo_core.recipes.catalog import user_source
@@ -181,7 +181,9 @@ class Pipeline:
 
 
 def _files(sources: Sequence[str | None]) -> list[Path]:
-    return [Path(os.path.relpath(source)) for source in sources if source and is_file(source)]
+    return [
+        Path(os.path.relpath(path)) for source in sources if source for path in files_of(source)
+    ]
 
 
 def _entry(node: Node) -> dict[str, Any]:

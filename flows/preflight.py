@@ -5,7 +5,7 @@ from typing import Any
 
 from coevo_core.config.presets import PRESETS
 from coevo_core.config.schema import MODEL_KEYS, Settings
-from coevo_core.datasets.catalog import BUILT_IN
+from coevo_core.datasets.catalog import BENCHMARKS, SUITES
 from coevo_core.datasets.given import given_items
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
@@ -15,6 +15,8 @@ from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.recipes.base import QUESTION, Recipe
 from coevo_core.recipes.lengths import check_prompts
+from coevo_core.records import CODE
+from coevo_core.sandbox.runner import Sandbox
 from tasks.files import WEIGHTS
 
 
@@ -43,13 +45,23 @@ def check_if_reachable(recipe: Recipe[Any]) -> None:
 
 
 def check_data(recipe: Recipe[Any]) -> None:
-    """The user's own sets. Built-in ones are fetched by the first stage."""
+    """And the sandbox, if they need it. Built-in benchmarks are fetched by the first stage."""
+    if needs_sandbox(recipe):
+        with Sandbox(recipe.settings.sandbox):
+            pass
+
+
+def needs_sandbox(recipe: Recipe[Any]) -> bool:
+    """It reads the sets to tell, and so refuses a bad one."""
     settings = recipe.settings.eval
-    if recipe.keeps_pool and recipe.settings.given.source not in BUILT_IN:
-        given_items(recipe.settings.given, recipe.needs_answers, quiet=True)
-    for source in settings.sources:
-        if source not in BUILT_IN:
-            load_items(source, settings.columns.model_dump(), quiet=True)
+    kinds = {
+        load_items(source, settings.columns.model_dump(), quiet=True)[0].kind
+        for source in settings.sources
+        if source not in (*BENCHMARKS, *SUITES)
+    }
+    if recipe.keeps_pool and recipe.given.source not in BENCHMARKS:
+        kinds |= {item.kind for item in given_items(recipe.given, recipe.needs, quiet=True)}
+    return recipe.runs_code or CODE in kinds
 
 
 def check_inherited(settings: Settings, base: BaseModel) -> None:

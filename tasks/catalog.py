@@ -8,15 +8,16 @@ from coevo_core.errors import InputError, suggest
 from coevo_core.recipes.base import Recipe
 from tasks.curriculum import FILTER, GENERATE, SOLVE, VERIFY
 from tasks.evaluate import EVALUATE
-from tasks.files import BASE_MODEL, COUNTS, GIVEN, HELD_OUT, POOL
+from tasks.files import BASE_MODEL, COUNTS, GIVEN, HELD_OUT, POOL, VERDICTS
 from tasks.load_data import START_POOL
-from tasks.self_play import DISTIL, TRAIN
+from tasks.self_play import DISTIL, TRAIN, TRAIN_CODER, TRAIN_TESTER
 from tasks.stage import Stage
 from tasks.train import TRAIN_CHALLENGER, TRAIN_SOLVER
 from tasks.watch import WATCH
 
 _IN_TURNS = (TRAIN_CHALLENGER, GENERATE, SOLVE, VERIFY, FILTER, TRAIN_SOLVER)
-STAGES = {stage.name: stage for stage in (START_POOL, *_IN_TURNS, TRAIN, DISTIL, EVALUATE, WATCH)}
+_IN_PLAY = (TRAIN, DISTIL, TRAIN_TESTER, TRAIN_CODER)
+STAGES = {stage.name: stage for stage in (START_POOL, *_IN_TURNS, *_IN_PLAY, EVALUATE, WATCH)}
 
 
 def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
@@ -29,6 +30,8 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
     made |= {BASE_MODEL.name, HELD_OUT.name}
     if not recipe.keeps_pool:
         made -= {GIVEN.name, POOL.name, COUNTS.name}
+    if TRAIN_CHALLENGER.name in recipe.stages and not hasattr(recipe.settings, "judge"):
+        made -= {VERDICTS.name}
     return [
         replace(
             stage,
@@ -44,7 +47,7 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
 def _params(recipe: Recipe[Any], stage: Stage) -> tuple[str, ...]:
     """A section of the recipe's that no stage names counts for every stage that uses the recipe."""
     sections, declared = type(recipe.settings).model_fields, stage.params
-    if stage.name == SOLVE.name and recipe.settings.solve.stopping == "decided":
+    if stage.name == SOLVE.name and getattr(recipe, "stopping", None) == "decided":
         declared += FILTER.params  # it asks the filter when to stop
     claimed = {*Settings.model_fields, *(key for one in STAGES.values() for key in one.params)}
     unclaimed = [key for key in sections if key not in claimed and "recipe" in declared]

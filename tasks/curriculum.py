@@ -7,7 +7,6 @@ from functools import partial
 from itertools import chain, groupby
 from typing import TypeVar
 
-from coevo_core.checking.vote import vote
 from coevo_core.datasets.held_out import kept_from_training
 from coevo_core.datasets.overlap import overlapping
 from coevo_core.polling.stopping import attempt_until_clear
@@ -69,8 +68,8 @@ def _solve_shards(job: Job) -> list[Shard[Attempt]]:
 
 def verify(job: Job) -> None:
     groups = groupby(job.stream(ATTEMPTS), key=lambda attempt: attempt.question_id)
-    truths = {q.question_id: q.claimed_answer for q in job.stream(QUESTIONS) if q.source == "given"}
-    votes = [vote(list(own), job.settings.vote.samples, truths.get(id_)) for id_, own in groups]
+    questions = {question.question_id: question for question in job.stream(QUESTIONS)}
+    votes = [job.recipe.verify(questions[id_], list(own)) for id_, own in groups]
     job.write(VOTES, votes)
     if timeouts := sum(result.timeouts for result in votes):
         log.warning(f"{timeouts} comparisons of answers timed out and count as unequal")
@@ -101,7 +100,7 @@ def _counted(rows: Iterable[R], outcome: Callable[[R], str]) -> Iterator[R]:
 
 GENERATE = Stage(
     name="generate",
-    version=4,
+    version=5,
     run=generate,
     params=("recipe", "seed", "prompts", "challenger", "generate", "anchors"),
     inputs=(BASE_MODEL, WEIGHTS["challenger"], POOL.previous),
@@ -113,9 +112,9 @@ GENERATE = Stage(
 
 SOLVE = Stage(
     name="solve",
-    version=3,
+    version=4,
     run=solve,
-    params=("recipe", "seed", "prompts", "solver", "vote", "solve"),
+    params=("recipe", "seed", "prompts", "solver", "vote", "solve", "sandbox"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, QUESTIONS),
     outputs=(ATTEMPTS,),
     accelerator=True,
@@ -125,16 +124,16 @@ SOLVE = Stage(
 
 VERIFY = Stage(
     name="verify",
-    version=3,
+    version=4,
     run=verify,
-    params=("vote",),
+    params=("recipe", "vote"),
     inputs=(ATTEMPTS, QUESTIONS),
     outputs=(VOTES,),
 )
 
 FILTER = Stage(
     name="filter",
-    version=3,
+    version=4,
     run=select,
     params=("recipe", "seed", "vote", "filter", "memory"),
     inputs=(QUESTIONS, VOTES, HELD_OUT, POOL.previous),

@@ -35,7 +35,7 @@ def evaluate(job: Job) -> None:
 
 def _shards(job: Job) -> list[Shard[Eval]]:
     papers = exams(job.recipe, job.read(HELD_OUT))
-    solver = player_on_demand(job, [item.question for exam in papers for item in exam.items])
+    solver = player_on_demand(job, [text for exam in papers for text in exam.asked])
 
     def sit(exam: Exam, span: range) -> list[Eval]:
         return replace(exam, items=exam.items[span.start : span.stop]).sit(solver())
@@ -49,12 +49,12 @@ def _shards(job: Job) -> list[Shard[Eval]]:
 
 EVALUATE = Stage(
     name="evaluate",
-    version=3,
+    version=4,
     run=evaluate,
-    params=("recipe", "prompts", "solver", "eval"),
+    params=("recipe", "prompts", "solver", "eval", "sandbox"),
     inputs=(BASE_MODEL, WEIGHTS["solver"], HELD_OUT, MARKS.base, PROTOCOLS.base),
     outputs=(EVALS, MARKS, PROTOCOLS, SCORES),
     accelerator=True,
-    samples=lambda recipe: planned_replies(recipe.settings.eval),
+    samples=lambda recipe: planned_replies(recipe.settings.eval) * (2 if recipe.tools() else 1),
     shards=_shards,
 )

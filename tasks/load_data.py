@@ -20,7 +20,7 @@ def load_data(job: Job) -> None:
 def start_pool(job: Job) -> None:
     """Only `watch` reads `given`, so a recipe that needs no answers cannot see them."""
     needs_answers, held_out = job.recipe.needs_answers, kept_from_training(job.stream(HELD_OUT))
-    tasks = load_given(job.settings.given, needs_answers, held_out)
+    tasks = load_given(job.recipe.given, job.recipe.needs, held_out)
     job.write(GIVEN, tasks)
     job.write(
         POOL, tasks if needs_answers else [replace(t, label=None, solution=None) for t in tasks]
@@ -31,7 +31,7 @@ def start_pool(job: Job) -> None:
 
 LOAD_DATA = Stage(
     name="load_data",
-    version=1,
+    version=2,
     run=load_data,
     params=("eval.datasets", "eval.validation", "eval.seen", "eval.columns"),
     inputs=(CHECKED,),
@@ -40,7 +40,7 @@ LOAD_DATA = Stage(
 
 START_POOL = Stage(
     name="start_pool",
-    version=1,
+    version=2,
     run=start_pool,
     params=("recipe", "given", "anchors"),
     inputs=(HELD_OUT,),

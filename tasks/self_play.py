@@ -1,5 +1,6 @@
 """The stages of a recipe that writes, solves, judges and trains in one go."""
 
+from dataclasses import replace
 from functools import cache
 
 from coevo_core.datasets.held_out import kept_from_training
@@ -42,16 +43,23 @@ def distil(job: Job) -> None:
     update(job, "challenger", play)
 
 
+def train_tester(job: Job) -> None:
+    def play(players: Players, batch: int, seed: int) -> list[Episode]:
+        return job.recipe.attack(Scene(job.recipe, players, seed, trained="challenger"))
+
+    update(job, "challenger", play)
+
+
 _SHARED = ("recipe", "seed", "control", "tuning", "prompts", "challenger", "solver", "reward")
 _PLAYED = (files.QUESTIONS, files.ATTEMPTS, files.VOTES, files.CURRICULUM, files.VERDICTS)
 
 TRAIN = Stage(
     name="train",
-    version=2,
+    version=3,
     run=train,
     params=(
         *(*_SHARED, "planner", "judge", "teacher", "embeddings"),
-        *("vote", "filter", "practice", "train_solver"),
+        *("vote", "filter", "practice", "sandbox", "train_solver"),
     ),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, HELD_OUT, POOL.previous, COUNTS.previous),
     outputs=(WEIGHTS["solver"], ROLLOUTS["solver"], STEPS["solver"], *_PLAYED, POOL, COUNTS),
@@ -67,4 +75,22 @@ DISTIL = Stage(
     inputs=(BASE_MODEL, WEIGHTS["challenger"].previous, POOL),
     outputs=(WEIGHTS["challenger"], ROLLOUTS["challenger"], STEPS["challenger"]),
     accelerator=True,
+)
+
+TRAIN_TESTER = replace(
+    DISTIL,
+    name="train_tester",
+    version=1,
+    run=train_tester,
+    params=(*_SHARED, "sandbox", "train_challenger", "train_solver"),
+    inputs=(BASE_MODEL, *(w.previous for w in WEIGHTS.values()), POOL.previous, COUNTS.previous),
+    samples=TRAIN.samples,
+)
+
+TRAIN_CODER = replace(
+    TRAIN,
+    name="train_coder",
+    version=1,
+    params=TRAIN_TESTER.params,
+    inputs=(*TRAIN.inputs, WEIGHTS["challenger"]),
 )

@@ -8,7 +8,7 @@ from coevo_core.config.training import Training
 from coevo_core.errors import InputError
 from coevo_core.records import Decision
 from coevo_core.training.episodes import Episode
-from tasks.files import BASE_MODEL, COUNTS, CURRICULUM, POOL, ROLLOUTS, STEPS, WEIGHTS
+from tasks.files import BASE_MODEL, COUNTS, CURRICULUM, POOL, ROLLOUTS, STEPS, VERDICTS, WEIGHTS
 from tasks.stage import Job, Stage
 from tasks.update import Players, update
 
@@ -22,6 +22,7 @@ REMEDIES = {
     "no_question_tags": "set prompts.style to examples",
     "no_boxed_answer": "set prompts.style to examples",
     "copied_from_prompt": "raise generate.temperature",
+    "unconfirmed": "lower vote.least",
     "duplicate": "raise generate.temperature",
     "held_out": "take held-out questions out of challenger.examples",
 }
@@ -33,6 +34,7 @@ def train_challenger(job: Job) -> None:
 
     if update(job, "challenger", play, start=job.recipe.challenger_starts_from()):
         job.write_counts()
+        job.write(VERDICTS, job.recipe.notes.verdicts)
 
 
 def train_solver(job: Job) -> None:
@@ -71,13 +73,26 @@ def _episodes(settings: Training) -> int:
     return settings.batches * settings.episodes_per_batch
 
 
-_SHARED = ("recipe", "seed", "control", "tuning", "prompts", "solver", "reward", "anchors")
+_SHARED = (
+    "recipe",
+    "seed",
+    "control",
+    "tuning",
+    "prompts",
+    "solver",
+    "reward",
+    "anchors",
+    "sandbox",
+)
 
 TRAIN_CHALLENGER = Stage(
     name="train_challenger",
     version=3,
     run=train_challenger,
-    params=(*_SHARED, "challenger", "vote", "train_challenger", "embeddings", "memory", "coverage"),
+    params=(
+        *(*_SHARED, "challenger", "vote", "train_challenger"),
+        *("judge", "embeddings", "memory", "coverage"),
+    ),
     inputs=(
         BASE_MODEL,
         WEIGHTS["challenger"].previous,
@@ -85,7 +100,7 @@ TRAIN_CHALLENGER = Stage(
         POOL.previous,
         COUNTS.previous,
     ),
-    outputs=(WEIGHTS["challenger"], ROLLOUTS["challenger"], STEPS["challenger"], COUNTS),
+    outputs=(WEIGHTS["challenger"], ROLLOUTS["challenger"], STEPS["challenger"], COUNTS, VERDICTS),
     accelerator=True,
     samples=lambda recipe: (
         _episodes(recipe.settings.train_challenger) * (1 + recipe.settings.vote.samples)

@@ -43,6 +43,15 @@ def versatile_model(tmp_path_factory, playing_model):
     return folder
 
 
+@pytest.fixture(scope="session")
+def coding_model(tmp_path_factory):
+    from tiny_coder import save_coding_model
+
+    folder = tmp_path_factory.mktemp("coding")
+    save_coding_model(folder)
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Commands change the working folder, the import path and the logger."""

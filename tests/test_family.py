@@ -6,37 +6,29 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ScriptedSampler, attempts, make_cast, make_player, run_here, sets
+from helpers import attempts, make_cast, make_player, run_here, sets
 from pytest import approx
+from scripted import PAIR, assert_first_gain_on_last, likelihood, paper, scripted_players
 
 from coevo_core.checking.judge import UNREADABLE, Rating, rating_of, read_score, read_verdict
 from coevo_core.checking.tags import box_format, tag_format
 from coevo_core.checking.vote import vote
-from coevo_core.config.training import Imitation, Preference, Training
-from coevo_core.config.validation import merge
+from coevo_core.config.training import Imitation, Preference
 from coevo_core.evaluation.health import measure_health, with_judge
-from coevo_core.notes import Notes
 from coevo_core.recipes.adastar import moved_back
-from coevo_core.recipes.catalog import preset_values
 from coevo_core.recipes.r_zero_cures import zone
 from coevo_core.recipes.scene import Scene
 from coevo_core.records import Decision, Question, Task, Verdict, Vote
 from coevo_core.rewards.copying import originality
 from coevo_core.rewards.variety import memory_penalty, novelty, rarity
-from coevo_core.sampling.player import Player, Reply
-from coevo_core.training import fitting, grpo
+from coevo_core.sampling.player import Reply
+from coevo_core.training import fitting
 from coevo_core.training.episodes import Episode, Reward
 from coevo_core.training.journal import Journal
-from flows.workspace import configure
 
 SOURCE = "How many primes lie below 30?"
 GOOD, BAD = "<question>Count the squares under fifty.</question>\\boxed{7}", "I cannot."
 RIGHT, WRONG = "So \\boxed{7}", "Maybe \\boxed{9} then"
-
-
-def paper(name, round=1, pool=(), **changes):
-    recipe = configure(merge(preset_values(name, "paper"), changes))
-    return type(recipe)(recipe.settings, round, lambda: Notes(list(pool)))
 
 
 def rated(score):
@@ -86,7 +78,8 @@ def test_the_check_values():
     assert earned == approx([0.7259, 0.5556], abs=1e-4)
     sage = paper("sage")
     earned = [sage.question_reward(rated(q), s, 1).value for q, s in ((8, 0.25), (8, 1), (7, 0))]
-    earned.append(sage.solver_reward(Task(0, "q", "?", "7"), Reply((), text=RIGHT), rated(7)).value)
+    (match,) = sage.subject.matches([Task(0, "q", "?", "7")], [Reply((), text=RIGHT)])
+    earned.append(sage.solver_reward(match, rated(7)).value)
     assert earned == approx([0.8426, 0.5926, 0.8333, 0.9333], abs=1e-4)
     utilities = [paper("socratic_zero").utility(success) for success in (0.5, 0.25, 0)]
     assert utilities == approx([1, 0.4578, 0.0439], abs=1e-4)
@@ -116,7 +109,6 @@ def test_three_in_ten_of_the_solvers_questions_are_replayed():
     assert (len(replayed), len(recipe.notes.pool)) == (3, 16)
 
 
-PAIR = {"batches": 1, "prompts": 1, "samples": 2, "prompts_per_update": None}
 JUDGED = {"train_solver": PAIR, "judge": {"samples": 1}, "reward": {"attempts": 1}}
 # Each role's replies in order. In every role that trains, the first is better than the last.
 CURED = {name: {"enabled": True} for name in ("anchors", "memory", "coverage")}
@@ -168,13 +160,6 @@ SCRIPTS = {
 }
 
 
-def likelihood(cast, reply):
-    """Of the tokens that train."""
-    ids = torch.tensor(reply.prompt + reply.tokens, device=cast.device)
-    logprobs = cast.trainee(ids[None]).logits[0, len(reply.prompt) - 1 : -1].log_softmax(-1)
-    return logprobs[range(len(reply.tokens)), reply.tokens][torch.tensor(reply.sampled)].sum()
-
-
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(random_model, name):
     changes, script = SCRIPTS[name]
@@ -186,40 +171,18 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(rand
         paper(name, 1, pool, **changes, **embeddings),
         make_cast(random_model, method="lora"),
     )
-    cast.prompter.context = None
-    samplers = {role: ScriptedSampler(cast.prompter, texts) for role, texts in script.items()}
-    players = {
-        r: Player(r, getattr(recipe.settings, r), "w", s, cast.prompter)
-        for r, s in samplers.items()
-    }
+    players = scripted_players(cast, recipe, script)
     if name in ("ttcs", "r_zero"):
         episodes = recipe.challenger_episodes(players["challenger"], players["solver"], 0)
     else:
         episodes = recipe.play(Scene(recipe, players, 0))
-    assert not any(list(sampler.texts) for sampler in samplers.values())
-    roles = [[e for e in episodes if e.role == role] for role in {e.role for e in episodes}]
-    assert len(roles) == {"opensir": 2, "mae": 3, "sage": 4}.get(name, 1)
-    assert all(own[0].advantage > own[-1].advantage for own in roles)
+    assert not any(list(player.sampler.texts) for player in players.values())
+    assert len({e.role for e in episodes}) == {"opensir": 2, "mae": 3, "sage": 4}.get(name, 1)
     if name == "opensir":
         tokens = zip(episodes[0].reply.tokens, episodes[0].reply.sampled, strict=True)
         assert "powers" not in cast.prompter.decode(token for token, trains in tokens if trains)
 
-    def margins():
-        return [likelihood(cast, own[0].reply) - likelihood(cast, own[-1].reply) for own in roles]
-
-    before, settings = margins(), recipe.training("solver")
-    one_step = {"learning_rate": 1e-3, "warmup_steps": 0}
-    one_step |= PAIR if isinstance(settings, Training) else {"steps": 1}
-    train = (grpo if isinstance(settings, Training) else fitting).train
-    train(
-        cast,
-        settings.model_copy(update=one_step),
-        lambda _: episodes,
-        Journal(1, "solver"),
-        Path("c"),
-        0,
-    )
-    assert all(new > old for new, old in zip(margins(), before, strict=True))
+    assert_first_gain_on_last(cast, recipe.training("solver"), episodes)
 
 
 def test_socratic_zeros_challenger_imitates_most_what_the_solver_half_solves(random_model):

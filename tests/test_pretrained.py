@@ -31,7 +31,8 @@ def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recip
     shell("coevo", "init", "w", "--recipe", recipe, "--preset", "smoke", cwd=tmp_path)
     folder = tmp_path / "w"
     stages = RECIPES[recipe].stages
-    shell("dvc", "repro", "train_1" if "train" in stages else "train_solver_1", cwd=folder)
+    update = next(name for name in ("train", "train_coder", "train_solver") if name in stages)
+    shell("dvc", "repro", f"{update}_1", cwd=folder)
     shell("coevo", "run", cwd=folder)
     assert "up to date" in shell("dvc", "status", cwd=folder).stdout
     roles = query(folder, "select role, max(reward) - min(reward) spread from rollouts group by 1")

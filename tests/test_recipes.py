@@ -1,13 +1,16 @@
 """One suite for every recipe, through the stages that both doors run."""
 
+import json
 from pathlib import Path
 
 import pytest
-from helpers import DEVICE, change, outputs, planned, run_here, sets
+from helpers import DEVICE, change, needs_bwrap, outputs, planned, run_here, sets
 from mlflow import MlflowClient
+from tiny_coder import PROBLEMS
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
+from coevo_core.evaluation.exam import Exam
 from coevo_core.recipes.catalog import RECIPES, preset_values
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting
@@ -19,6 +22,16 @@ from flows.workspace import Params, configure
 DOCS = Path(__file__).parents[1] / "docs"
 QUICK = ("r_zero", "sage", "socratic_zero")  # between them, they use every shared part
 CURES = ("anchors.enabled=true", "memory.enabled=true", "coverage.enabled=true")
+CODE = ("given.source=code.jsonl", "eval.datasets=code_problems")
+# These run with the model that knows their layouts.
+CODING = {
+    "agent0": (),
+    "absolute_zero": ("filter.first=2",),
+    "tool_r0": (),
+    "cure": CODE,
+    "code_a1": CODE,
+    "sage on code": CODE,
+}
 TINY = {
     "model.precision": "float32",
     "compute.device": DEVICE,
@@ -59,36 +72,63 @@ PUBLISHED = {
     "socratic_zero": section("train_solver", steps=100, examples=128, learning_rate=5e-6)
     | section("reward", attempts=8, replay=0.25, target=0.5)
     | {"rounds": 5, "given.limit": 100, "train_solver.warmup_steps": 10},
+    "agent0": section("train_challenger", batches=5, prompts=512, samples=4, kl=0.01)
+    | section("train_solver", batches=40, prompts=128, samples=16, kl=0.01, clip_high=0.2)
+    | section("tools", turns=4, result_tokens=512)
+    | section("filter", low=0.3, high=0.8)
+    | {"rounds": 3, "generate.questions": 8000, "vote.samples": 10, "sandbox.seconds": 10},
+    "absolute_zero": section("train_solver", prompts=64, samples=1, kl=0, learning_rate=1e-6)
+    | section("filter", first=256, newest=16_384, examples=6, inputs=10)
+    | {"reward.attempts": 8, "sandbox.seconds": 10},
+    "tool_r0": section("train_challenger", batches=50, samples=4)
+    | section("train_solver", batches=50, samples=4)
+    | section("reward", attempts=8, temperature=0.7, low=0.25, high=0.75, width=0.12)
+    | section("generate", questions=10_000, temperature=0.7)
+    | {"rounds": 5, "vote.samples": 10, "vote.least": 2, "filter.questions": 2000},
+    "cure": section("train_solver", batches=120, prompts=100, samples=16, kl=0.01)
+    | {"rounds": 1, "reward.true_tests": 8, "reward.seconds": 1},
+    "code_a1": section("train_solver", prompts=256, samples=8, kl=0.001, clip_high=0.28)
+    | section("reward", tests=8, replayed=8)
+    | {"train_challenger.samples": 8, "sandbox.seconds": 10},
     "adastar": section("train_solver", steps=40, learning_rate=1e-5) | {"practice.growth": 1.2},
 }
 
 
 @pytest.fixture
-def start(cli, versatile_model):
+def start(cli, request):
     rows = [f"Sum {a} {b},{1 + a % 2},The answer is 1." for a in range(1, 5) for b in range(1, 5)]
     Path("sums.csv").write_text("\n".join(["question,answer,solution", *rows]))
 
-    def start(recipe, *more, code=0):
-        models = dict.fromkeys(("model.name", "teacher.model", "embeddings.model"), versatile_model)
+    Path("code.jsonl").write_text("\n".join(map(json.dumps, PROBLEMS)))
+
+    def start(name, *more, code=0):
+        model = request.getfixturevalue("coding_model" if name in CODING else "versatile_model")
+        models = dict.fromkeys(("model.name", "teacher.model", "embeddings.model"), model)
+        recipe = name.split()[0]
         keys = {key for key, _, _ in leaves(RECIPES[recipe].schema())}
         tiny = [f"{key}={value}" for key, value in (TINY | models).items() if key in keys]
-        chosen = sets(*tiny, *CURES * (recipe == "r_zero"), *more)
+        chosen = sets(*tiny, *CURES * (recipe == "r_zero"), *CODING.get(name, ()), *more)
         return cli("init", "w", "--recipe", recipe, "--preset", "smoke", *chosen, code=code)
 
     return start
 
 
 def count_training_tokens(monkeypatch):
-    """At the sampler. Only evaluation asks for a greedy reply."""
-    drawn, sample = [], TransformersSampler.sample
+    """At the sampler."""
+    drawn, sample, sit = [], TransformersSampler.sample, Exam.sit
 
     def counted(sampler, role, requests, *others):
         groups = sample(sampler, role, requests, *others)
-        if not any(request.greedy for request in requests):
-            drawn.extend(len(one.tokens) for group in groups for one in group)
+        drawn.extend(len(one.tokens) for group in groups for one in group)
         return groups
 
+    def uncounted(*arguments):
+        before, rows = len(drawn), sit(*arguments)
+        del drawn[before:]
+        return rows
+
     monkeypatch.setattr(TransformersSampler, "sample", counted)
+    monkeypatch.setattr(Exam, "sit", uncounted)
     return drawn
 
 
@@ -106,7 +146,7 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
         params = Params.from_text(params_file.render(settings))
         assert params.recipe.settings == settings
         assert "evaluate_1" in Pipeline(params).text
-    pages = (DOCS / "settings.md").read_text() + (DOCS / "recipes.md").read_text()
+    pages = "".join((DOCS / f"{n}.md").read_text() for n in ("settings", "recipes", "code-recipes"))
     for key, _, _ in leaves(settings):
         section, _, name = key.rpartition(".")
         general = ("train_ROLE." if section.startswith("train_") else "ROLE.") + name
@@ -115,7 +155,12 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
 
 @pytest.mark.parametrize(
     "recipe",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in RECIPES],
+    [
+        pytest.param(
+            name, marks=[pytest.mark.slow] * (name not in QUICK) + [needs_bwrap] * (name in CODING)
+        )
+        for name in RECIPES | CODING
+    ],
 )
 def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monkeypatch, caplog):
     start(recipe, "rounds=2")
@@ -140,6 +185,9 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert judged["readable"] or not judged["n"]
     assert sum(row["tokens"] for row in select("from health")) == sum(drawn)
     assert ("seen in training" in page) == bool(pipeline.settings.eval.seen)
+    assert bool(select("from scores where split = 'no_tools'")) == (recipe == "agent0")
+    assert bool(select("from attempts where tool_calls > 0")) == (recipe == "agent0")
+    assert ("best_of_n" in page) == (recipe == "cure")
     versions = MlflowClient(tracking_uri(), tracking_uri()).search_model_versions()
     assert len(versions) == 2 * len(pipeline.recipe.trained)
 

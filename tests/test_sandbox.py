@@ -92,8 +92,13 @@ def f(mark):
     held = [*gc.get_referents(*gc.get_objects()), *(v for one in frames for v in one.values())]
     return any(isinstance(one, str) and mark[::-1] in one for one in held)
 """
-    assert run(search, "f", "assert not candidate('7x9q-rewsna')  # answer-q9x7").ending == "finished"
-    assert run(search + "known = 'answer-q9x7'", "f", "assert candidate('7x9q-rewsna')").ending == "finished"
+    assert (
+        run(search, "f", "assert not candidate('7x9q-rewsna')  # answer-q9x7").ending == "finished"
+    )
+    assert (
+        run(search + "known = 'answer-q9x7'", "f", "assert candidate('7x9q-rewsna')").ending
+        == "finished"
+    )
 
 
 def test_files_are_out_of_reach(run, run_in_the_open, tmp_path):

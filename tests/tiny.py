@@ -119,11 +119,16 @@ def save_versatile_model(folder, playing_model):
         subject, truth = dice.choice(list(work)), dice.choice([None, "1"])
         yield judge_prompt("examples", Case(subject, "", asked(), work[subject], truth)), [verdict]
 
+    teach(model, prompter, lessons, 220, folder)
+
+
+def teach(model, prompter, lessons, steps, folder):
+    """A lesson is a prompt and what goes in each of its blanks."""
     optimiser = torch.optim.AdamW(model.parameters(), lr=3e-3)
-    for step in range(220):
-        optimiser.param_groups[0]["lr"] = 3e-3 * min(1, (220 - step) / 80)
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = 3e-3 * min(1, (steps - step) / 80)
         for prompt, fills in lessons():
-            blanks = zip(prompt.form, fills, strict=False)
+            blanks = zip(prompt.form * len(fills), fills, strict=False)
             pieces = [p for b, fill in blanks if b.ends is not None for p in (b.lead, fill)]
             reply = [token for piece in pieces for token in prompter.encode_text(piece)]
             ids = torch.tensor([prompter.encode(prompt) + reply[:-1]])

@@ -20,7 +20,7 @@ WEIGHED = {str(score): (score - 1) / 9 for score in range(2, 10)}
 class Case:
     """What is judged: the question, or the `work` on it. `reference` is shown to the judge."""
 
-    subject: Literal["question", "plan", "answer"]
+    subject: Literal["question", "plan", "answer", "calls"]
     question_id: str
     question: str
     work: str = ""

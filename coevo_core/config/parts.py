@@ -27,3 +27,8 @@ class Teacher(Judge):
 
 class Embeddings(Section):
     model: Text = setting("sentence-transformers/all-MiniLM-L6-v2", "a hub name or a folder")
+
+
+class ToolUse(Section):
+    turns: int = setting(4, "most calls", shown=True, ge=1, le=64)
+    result_tokens: Count = setting(512, "that the model reads of each result")

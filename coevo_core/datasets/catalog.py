@@ -1,7 +1,15 @@
 """The built-in names of question sets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import NamedTuple
+
+from coevo_core.datasets.code_problems import code_problems, starter_code
+from coevo_core.datasets.starter_problems import starter_problems
+from coevo_core.datasets.tool_requests import tool_requests
+from coevo_core.datasets.word_problems import word_problems
+from coevo_core.records import Item
 
 
 @dataclass(frozen=True)
@@ -23,9 +31,13 @@ class Member(NamedTuple):
     samples: int = 0
 
 
-GENERATED: dict[str, Literal["test", "validation"]] = {
-    "word_problems": "test",
-    "word_problems_validation": "validation",
+WRITTEN: dict[str, Callable[[], list[Item]]] = {
+    "word_problems": partial(word_problems, "test"),
+    "word_problems_validation": partial(word_problems, "validation"),
+    "starter_problems": starter_problems,
+    "code_problems": code_problems,
+    "starter_code": starter_code,
+    "tool_requests": tool_requests,
 }
 BENCHMARKS = {
     "gsm8k": Benchmark("openai/gsm8k:main:test", 1319, "question", "answer"),
@@ -53,5 +65,4 @@ SUITES = {
         *(Member(name, name) for name in ("mmlu_pro", "supergpqa", "bbeh")),
     )
 }
-STARTER = "starter_problems"
-BUILT_IN = (*GENERATED, STARTER, *BENCHMARKS, *SUITES)
+BUILT_IN = (*WRITTEN, *BENCHMARKS, *SUITES)

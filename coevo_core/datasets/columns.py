@@ -21,6 +21,9 @@ TIERS = {
     "choices": ("choices options",),
     "context": ("body context passage",),
 }
+# A file with one of these columns needs none for an answer.
+CODE_MARKS = ("entry_point", "test_list", "test_input")
+TOOL_MARKS = ("function", "tools")
 REQUIRED = ("question", "answer")
 ANSWERS_OPTIONAL: Names = {"optional": ["answer"]}  # to add to the user's names
 
@@ -44,7 +47,13 @@ def required(names: Names) -> list[str]:
     return [role for role in REQUIRED if role not in names.get("optional", ())]
 
 
+def has_any(header: Collection[str], marks: Collection[str]) -> bool:
+    return bool({*map(plain, header)} & {*map(plain, marks)})
+
+
 def is_header(cells: Collection[str], names: Names) -> bool:
+    if has_any(cells, CODE_MARKS + TOOL_MARKS) and candidates("question", cells, names):
+        return True
     return all(candidates(role, cells, names) for role in required(names))
 
 

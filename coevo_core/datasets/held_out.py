@@ -2,21 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coevo_core.checking.questions import gist
 from coevo_core.config.evaluation import Evaluation
-from coevo_core.datasets import starter_problems, word_problems
-from coevo_core.datasets.catalog import BENCHMARKS, GENERATED, STARTER, SUITES, Member
+from coevo_core.datasets.catalog import BENCHMARKS, SUITES, WRITTEN, Member
 from coevo_core.datasets.files import SUFFIXES
 from coevo_core.datasets.sources import is_file, load_items
 from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.records import HeldOut
 
-TEST, VALIDATION, SEEN = "test", "validation", "seen"
-AVERAGES = {TEST: "average", VALIDATION: "validation_average", SEEN: "seen_average"}
+TEST, VALIDATION, SEEN, NO_TOOLS = "test", "validation", "seen", "no_tools"
+AVERAGES = {TEST: "average"} | {split: f"{split}_average" for split in (VALIDATION, SEEN, NO_TOOLS)}
 UNKNOWN_SIZE = 1000
 
 
@@ -31,6 +30,10 @@ class QuestionSet:
     samples: int
     by_samples: bool = False
 
+    def without_tools(self) -> "QuestionSet":
+        name, group = (f"{own}_{NO_TOOLS}" for own in (self.name, self.group))
+        return replace(self, split=NO_TOOLS, name=name, group=group)
+
 
 def question_sets(settings: Evaluation) -> list[QuestionSet]:
     """Reads no data."""
@@ -38,9 +41,8 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
     taken = Counter([*AVERAGES.values(), *map(_short_name, sources)])
     taken.update(name for m in _members(sources) for name in {m.name, m.group})
     sets = []
-    for split, named in zip(
-        AVERAGES, (settings.datasets, settings.validation, settings.seen), strict=True
-    ):
+    splits = {TEST: settings.datasets, VALIDATION: settings.validation, SEEN: settings.seen}
+    for split, named in splits.items():
         for source in named:
             for name, group, samples in SUITES.get(source, ()):
                 sets.append(QuestionSet(split, name, name, group, samples, bool(samples)))
@@ -68,7 +70,7 @@ def load_held_out(settings: Evaluation) -> list[HeldOut]:
                 f"and are left out of validation (the first has the id {shared[0].id})"
             )
             items = [item for item in items if gist(item.question) not in tested]
-        rows += [HeldOut(0, one.split, one.name, i.id, i.question, i.answer) for i in items]
+        rows += [HeldOut(0, one.split, one.name, i.id, i.question, i.answer, i.kind) for i in items]
     return rows
 
 
@@ -80,12 +82,8 @@ def planned_replies(settings: Evaluation) -> int:
     """For one evaluation. Downloads nothing, so it guesses the size of a set on the hub."""
     total = 0
     for one in question_sets(settings):
-        size = word_problems.SIZE if one.source in GENERATED else UNKNOWN_SIZE
-        if one.source == STARTER:
-            size = starter_problems.SIZE
-        elif one.source in BENCHMARKS:
-            size = BENCHMARKS[one.source].size
-        elif is_file(one.source):
+        size = BENCHMARKS[one.source].size if one.source in BENCHMARKS else UNKNOWN_SIZE
+        if one.source in WRITTEN or is_file(one.source):
             size = len(load_items(one.source, settings.columns.model_dump(), quiet=True))
         total += min(size, settings.limit or size) * (1 + one.samples)
     return total

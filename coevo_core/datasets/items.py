@@ -13,7 +13,7 @@ from coevo_core.checking.answers import MAX_ANSWER_LENGTH, last_box
 from coevo_core.checking.notation import chosen_letter, normalise
 from coevo_core.datasets import columns
 from coevo_core.datasets.columns import Names, plain
-from coevo_core.datasets.rows import Row
+from coevo_core.datasets.rows import Row, filled
 from coevo_core.errors import InputError
 from coevo_core.records import Item
 
@@ -27,11 +27,7 @@ def to_items(
     rows: Sequence[Row], names: Names, on_fault: Callable[[str], None] | None = None
 ) -> list[Item]:
     """`on_fault` is for published sets, whose broken rows the user cannot mend."""
-    if odd := next((row for row in rows if not isinstance(row.values, Mapping)), None):
-        raise InputError(f"{odd.place}: expected an object with a question and an answer")
-    rows = [row for row in rows if any(value not in (None, "") for value in row.values.values())]
-    if not rows:
-        raise InputError("it has no rows")
+    rows = filled(rows)
     header = list({plain(name): name for row in rows for name in row.values}.values())
     if not columns.is_header(header, names):
         raise columns.missing_column(header, names)
@@ -75,14 +71,14 @@ def _item(row: Row, found: Mapping[str, list[str]], number: str, needs_answer: b
 
     def cell(role: str) -> tuple[Any, str]:
         """Two columns that could have one role must agree."""
-        filled = [name for name in found[role] if cells.get(plain(name)) not in (None, "")]
-        if len({"".join(str(cells[plain(name)]).split()) for name in filled}) > 1:
+        given = [name for name in found[role] if cells.get(plain(name)) not in (None, "")]
+        if len({"".join(str(cells[plain(name)]).split()) for name in given}) > 1:
             raise InputError(
-                f"'{filled[0]}' and '{filled[1]}' differ, and either could be the {role}; "
+                f"'{given[0]}' and '{given[1]}' differ, and either could be the {role}; "
                 + columns.how_to_name(role)
             )
-        name = (filled or found[role] or [role])[0]
-        return cells.get(plain(name)) if filled else None, name
+        name = (given or found[role] or [role])[0]
+        return cells.get(plain(name)) if given else None, name
 
     def required(role: str) -> str:
         value, name = cell(role)

@@ -1,6 +1,6 @@
 """What every format is read into: rows that know their place in the file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -25,3 +25,12 @@ def limited(rows: Iterable[Row]) -> list[Row]:
     if len(taken) > MAX_ROWS:
         raise InputError(f"it has more than the limit of {MAX_ROWS:,} rows")
     return taken
+
+
+def filled(rows: Sequence[Row]) -> list[Row]:
+    if odd := next((row for row in rows if not isinstance(row.values, Mapping)), None):
+        raise InputError(f"{odd.place}: expected an object with a question and an answer")
+    rows = [row for row in rows if any(value not in (None, "") for value in row.values.values())]
+    if not rows:
+        raise InputError("it has no rows")
+    return rows

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
+from itertools import count, repeat
 from pathlib import Path
 from typing import TypeVar
 
-from coevo_core.datasets.catalog import BENCHMARKS, BUILT_IN, GENERATED, STARTER, SUITES
-from coevo_core.datasets.columns import Names
+from coevo_core.datasets.call_items import TRUTH, answer_files, call_item
+from coevo_core.datasets.catalog import BENCHMARKS, BUILT_IN, SUITES, WRITTEN
+from coevo_core.datasets.cells import Cells, each_row, structured
+from coevo_core.datasets.code_items import code_item
+from coevo_core.datasets.columns import CODE_MARKS, TOOL_MARKS, Names, has_any
 from coevo_core.datasets.files import SUFFIXES, read_file
 from coevo_core.datasets.items import to_items
-from coevo_core.datasets.rows import Row, limited
-from coevo_core.datasets.starter_problems import starter_problems
-from coevo_core.datasets.word_problems import word_problems
+from coevo_core.datasets.rows import Row, filled, limited
 from coevo_core.errors import InputError, blaming, suggest
 from coevo_core.hashing import digest
 from coevo_core.progress import log
@@ -40,10 +43,8 @@ def load_items(source: str, names: Names, *, quiet: bool = False) -> list[Item]:
     if source in SUITES:
         members = ", ".join(member.name for member in SUITES[source])
         raise InputError(f"'{source}' is a suite of several sets: {members}")
-    if source in GENERATED:
-        return word_problems(GENERATED[source])
-    if source == STARTER:
-        return starter_problems()
+    if source in WRITTEN:
+        return WRITTEN[source]()
     warnings: list[str] = []
     with blaming(source):
         if benchmark := BENCHMARKS.get(source):
@@ -51,9 +52,9 @@ def load_items(source: str, names: Names, *, quiet: bool = False) -> list[Item]:
             items = to_items(_hub_rows(benchmark.hub), own, warnings.append)
             items = sample(items, benchmark.size if benchmark.subset else None)
         elif is_file(source):
-            items = to_items(read_file(Path(source), names, warnings.append), names)
+            items = _items(source, read_file(Path(source), names, warnings.append), names)
         else:
-            items = to_items(_hub_rows(source), names)
+            items = _items(source, _hub_rows(source), names)
     if quiet:
         return items
     for warning in warnings[:MAX_WARNINGS]:
@@ -67,6 +68,25 @@ def sample(items: Sequence[Asked], limit: int | None) -> list[Asked]:
     """A fixed pseudo-random subset, in the set's order. Many sets are sorted by difficulty."""
     ranked = sorted(range(len(items)), key=lambda index: digest(items[index].question))
     return [items[index] for index in sorted(ranked[:limit])]
+
+
+def files_of(source: str) -> list[Path]:
+    return [Path(source), *answer_files(Path(source))] if is_file(source) else []
+
+
+def _items(source: str, rows: Sequence[Row], names: Names) -> list[Item]:
+    """The columns tell what kind of question the rows hold."""
+    rows = filled(rows)
+    if has_any(rows[0].values, CODE_MARKS):
+        return each_row(rows, names, code_item)
+    if not isinstance(structured(Cells(rows[0], names, 1).get(*TOOL_MARKS)), list):
+        return to_items(rows, names)
+    answers: dict[str, Cells] = {}
+    for path in files_of(source)[1:]:
+        with blaming(path.name):
+            own = filled(read_file(path, {"question": ["id"], "answer": [TRUTH]}, log.warning))
+        answers |= {cells.id: cells for cells in map(Cells, own, repeat({}), count(1))}
+    return each_row(rows, names, partial(call_item, answers))
 
 
 def _hub_rows(source: str) -> list[Row]:

@@ -40,7 +40,6 @@ STORIES = (
     ),
 )
 FIRSTS, SECONDS = range(6, 14), range(2, 7)
-SIZE = len(STORIES) * len(FIRSTS) * len(SECONDS)
 
 
 def starter_problems() -> list[Item]:

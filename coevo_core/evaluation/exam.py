@@ -1,22 +1,24 @@
 """Puts held-out questions to a solver and grades every reply, strictly and leniently."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from itertools import groupby
+from dataclasses import astuple, dataclass, replace
+from itertools import cycle, groupby
+from operator import eq
 from statistics import fmean
 from typing import Any
 
 from coevo_core.checking import grader
-from coevo_core.checking.answers import final_answer
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.vote import tally
-from coevo_core.datasets.held_out import QuestionSet, question_sets
+from coevo_core.datasets.held_out import NO_TOOLS, TEST, QuestionSet, question_sets
 from coevo_core.datasets.sources import sample
+from coevo_core.evaluation.grading import Grade, grade
 from coevo_core.hashing import derive_seed, digest
 from coevo_core.progress import log
+from coevo_core.prompting import Prompt
 from coevo_core.recipes.base import QUESTION, Recipe
 from coevo_core.recipes.lengths import prompt_tokens
-from coevo_core.records import Eval, HeldOut, Mark, Protocol
+from coevo_core.records import ANSWER, CODE, Eval, HeldOut, Mark, Protocol
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 
@@ -31,8 +33,9 @@ class Exam:
 
     @property
     def protocol(self) -> Protocol:
-        settings = self.recipe.settings
-        prompt = asdict(self.recipe.solver_prompt(QUESTION))
+        settings, prompt = self.recipe.settings, self._prompt(QUESTION)
+        limits = prompt.toolbox and (prompt.toolbox.turns, prompt.toolbox.result_tokens)
+        asked = (prompt.turns(), [*map(astuple, prompt.form)], limits)
         return Protocol(
             round=self.recipe.round,
             split=self.set.split,
@@ -40,7 +43,7 @@ class Exam:
             averaged_in=self.set.group,
             by_samples=self.set.by_samples,
             questions=digest([(item.item_id, item.question, item.answer) for item in self.items]),
-            prompt=digest(prompt, settings.prompts.model_dump(), settings.solver.stop),
+            prompt=digest(asked, settings.prompts.model_dump(), settings.solver.stop),
             max_tokens=settings.solver.max_tokens,
             samples=self.set.samples,
             temperature=settings.eval.temperature,
@@ -49,9 +52,16 @@ class Exam:
             grading=settings.eval.grading,
         )
 
+    @property
+    def asked(self) -> list[str]:
+        """What the solver reads in place of a question of its own, to size its context by."""
+        if self.items[0].kind == self.recipe.answers_in:
+            return [item.question for item in self.items]
+        return [str(self._prompt(item.question).turns()) for item in self.items]
+
     def sit(self, solver: Player, decoding: Decoding | None = None) -> list[Eval]:
         """The random numbers come from the questions alone, so every model draws the same ones."""
-        prompts = {item: self.recipe.solver_prompt(item.question) for item in self.items}
+        prompts = {item: self._prompt(item.question) for item in self.items}
         context = solver.prompter.context
         asked = {
             item: prompt
@@ -66,47 +76,62 @@ class Exam:
         decoding = decoding or Decoding(self.recipe.settings.eval.temperature)
         groups = solver.reply([*asked.values()], self.set.samples, decoding, seed, greedy=True)
         replies = dict(zip(asked, groups, strict=True))
+        samples = {item: group[1:] for item, group in replies.items() if group[1:]}
+        chosen = self.recipe.choose(solver, samples, decoding, derive_seed(seed, "choose"))
         unanswered = [Reply((), truncated=True)] * (1 + self.set.samples)
+        work = [(item, reply) for item in self.items for reply in replies.get(item, unanswered)]
+        numbers = cycle([None, *range(self.set.samples)])
         return [
-            self._graded(item, reply, number, solver.weights)
-            for item in self.items
-            for number, reply in enumerate(replies.get(item, unanswered))
+            replace(
+                self._row(item, reply, graded, number, solver.weights),
+                chosen=bool(chosen) and number == chosen.get(item, 0),
+            )
+            for (item, reply), graded, number in zip(
+                work, grade(self.recipe, work), numbers, strict=False
+            )
         ]
 
-    def _graded(self, item: HeldOut, reply: Reply, number: int, weights: str) -> Eval:
-        answer = self.recipe.read_answer(reply)
-        lenient = final_answer(reply.text) if answer is None else answer
-        verdict = lenient is not None and same_answer(lenient, item.answer)
+    def _prompt(self, question: str) -> Prompt:
+        return self.recipe.exam_prompt(self.items[0].kind, question, self.set.split != NO_TOOLS)
+
+    def _row(
+        self, item: HeldOut, reply: Reply, graded: Grade, sample: int | None, weights: str
+    ) -> Eval:
         return Eval(
             round=self.recipe.round,
-            split=item.split,
-            dataset=item.dataset,
+            split=self.set.split,
+            dataset=self.set.name,
             item_id=item.item_id,
-            greedy=number == 0,
-            sample=number - 1 if number else None,
+            greedy=sample is None,
+            sample=sample,
             question=item.question,
-            reference=item.answer,
+            reference="" if item.kind == CODE else item.answer,  # tests can be very long
             text=reply.text,
-            answer=answer,
-            correct=answer is not None and bool(verdict),
-            lenient_answer=lenient,
-            lenient_correct=bool(verdict),
+            answer=graded.answer,
+            correct=graded.answer is not None and bool(graded.is_right),
+            lenient_answer=graded.lenient,
+            lenient_correct=bool(graded.is_right),
             truncated=reply.truncated,
-            timed_out=verdict is None,
+            timed_out=graded.is_right is None,
             tokens=len(reply.tokens),
             weights=weights,
+            kind=item.kind,
+            error=graded.error,
+            tool_calls=reply.tool_calls,
         )
 
 
 def exams(recipe: Recipe[Any], held_out: Sequence[HeldOut]) -> list[Exam]:
+    """A solver with tools sits its test sets without them too."""
     settings = recipe.settings.eval
-    return [
-        Exam(
-            recipe,
-            one,
-            sample([row for row in held_out if row.dataset == one.name], settings.limit),
-        )
+    papers = [
+        Exam(recipe, one, sample([r for r in held_out if r.dataset == one.name], settings.limit))
         for one in question_sets(settings)
+    ]
+    return papers + [
+        replace(exam, set=exam.set.without_tools())
+        for exam in papers
+        if recipe.tools() and (exam.set.split, exam.items[0].kind) == (TEST, ANSWER)
     ]
 
 
@@ -120,7 +145,9 @@ def marks(evals: Sequence[Eval]) -> Iterator[Mark]:
 
 def _mark(rows: list[Eval], grading: str, graded: list[tuple[str | None, bool]]) -> Mark:
     (_, greedy_correct), *sampled = graded
-    majority = tally(answer for answer, _ in sampled)
+    same = same_answer if rows[0].kind == ANSWER else eq
+    majority = tally((answer for answer, _ in sampled), same)
+    chosen = (correct for row, (_, correct) in zip(rows, graded, strict=True) if row.chosen)
     return Mark(
         round=rows[0].round,
         split=rows[0].split,
@@ -134,4 +161,5 @@ def _mark(rows: list[Eval], grading: str, graded: list[tuple[str | None, bool]])
         agreement=majority.votes / len(sampled) if sampled else None,
         no_answer=fmean(answer is None for answer, _ in graded),
         truncated=fmean(row.truncated for row in rows),
+        chosen_correct=next(chosen, None),
     )

@@ -16,6 +16,7 @@ from coevo_core.evaluation.intervals import Stratum
 from coevo_core.records import Mark, Protocol, Score
 
 GRADINGS = ("lenient", "strict")
+BEST_OF_N = "best_of_n"
 Weighted = list[tuple[float, Protocol]]
 Measure = Callable[[Mark, Protocol], float]
 
@@ -45,7 +46,7 @@ def score(after: Sequence[Scorecard], before: Sequence[Scorecard] = ()) -> list[
         _score(name, sets, metric, grading, after, before)
         for split in AVERAGES
         for name, sets in _averages([p for p in protocols if p.split == split]).items()
-        for metric in _metrics(sets)
+        for metric in [*_metrics(sets), *[BEST_OF_N] * _all_choose(sets, [*after, *before])]
         for grading in GRADINGS
     ]
 
@@ -97,7 +98,14 @@ def _metrics(sets: Weighted) -> list[str]:
     return [metric for metric in dict.fromkeys(metrics) if samples_needed(metric) <= samples]
 
 
+def _all_choose(sets: Weighted, cards: Sequence[Scorecard]) -> bool:
+    first_marks = (card.marks[p.dataset, GRADINGS[0]][0] for card in cards for _, p in sets)
+    return all(mark.chosen_correct is not None for mark in first_marks)
+
+
 def _measure(metric: str, mark: Mark, protocol: Protocol) -> float:
+    if metric == BEST_OF_N:
+        return bool(mark.chosen_correct)
     if metric == "accuracy":
         metric = "pass@1" if protocol.by_samples else "greedy"
     if metric.startswith("pass@"):

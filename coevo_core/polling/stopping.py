@@ -18,7 +18,7 @@ from coevo_core.sampling.player import Player
 def attempt_until_clear(
     recipe: TwoModels[Any], solver: Player, questions: Sequence[Question], seed: int
 ) -> list[list[Attempt]]:
-    stopping = recipe.settings.solve.stopping
+    stopping = recipe.stopping
     if stopping == "none":
         return recipe.attempt(solver, questions, seed)
     stop_when_clear(poll := Poll(recipe, solver, questions, seed), stopping)

@@ -6,19 +6,33 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 from coevo_core.checking.answers import last_box
-from coevo_core.checking.questions import MAX_QUESTION_TOKENS, parse_question
+from coevo_core.checking.calls import read_calls, spelled
+from coevo_core.checking.python_text import read_program
+from coevo_core.checking.questions import MAX_QUESTION_TOKENS, Parsed, parse_question
+from coevo_core.config.parts import Given, OptionalGiven
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.config.validation import Values
+from coevo_core.datasets.given import Needs
 from coevo_core.notes import Notes
 from coevo_core.prompting import Prompt
 from coevo_core.recipes import maths_prompts
-from coevo_core.records import Attempt, Question
+from coevo_core.recipes.call_prompts import caller_prompt
+from coevo_core.recipes.code_prompts import coder_prompt
+from coevo_core.records import ANSWER, CALLS, CODE, Attempt, HeldOut, Question
 from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.tools import Tool
 from coevo_core.training.episodes import Rule, advantages, as_weights
 
 S = TypeVar("S", bound=Settings)
 QUESTION, REPLY = "<the question>", "<the solver's reply>"  # stand-ins, to show and measure prompts
+PROMPTS = {ANSWER: maths_prompts.solver_prompt, CODE: coder_prompt, CALLS: caller_prompt}
+READERS: dict[str, Callable[[str], str | None]] = {
+    ANSWER: last_box,
+    CODE: read_program,
+    CALLS: lambda text: spelled(read_calls(text)),
+}
 
 
 class Recipe(ABC, Generic[S]):
@@ -36,7 +50,7 @@ class Recipe(ABC, Generic[S]):
     roles: ClassVar[Sequence[str]] = ("solver",)
     trained: ClassVar[Sequence[str]] = ("solver",)
     question_tokens: ClassVar[int] = MAX_QUESTION_TOKENS
-    runs_code = False
+    runs_code: ClassVar[bool] = False  # whatever its data
 
     def __init__(self, settings: S, round: int = 0, notes: Callable[[], Notes] = Notes) -> None:
         self.settings, self.round, self._read_notes = settings, round, notes
@@ -54,6 +68,19 @@ class Recipe(ABC, Generic[S]):
     def needs_answers(self) -> bool:
         """Otherwise the given questions reach it without theirs."""
         return False
+
+    @property
+    def given(self) -> Given:
+        return getattr(self.settings, "given", OptionalGiven())
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.needs_answers)
+
+    @property
+    def answers_in(self) -> str:
+        """The kind of question that `solver_prompt` asks, and `read_answer` reads."""
+        return ANSWER
 
     @property
     def other_models(self) -> dict[str, str]:
@@ -74,7 +101,27 @@ class Recipe(ABC, Generic[S]):
         return {role: self.prompt_of(role, question) for role in self.roles}
 
     def solver_prompt(self, question: str) -> Prompt:
-        return maths_prompts.solver_prompt(self.settings.prompts.style, question)
+        return PROMPTS[self.answers_in](self.settings.prompts.style, question)
+
+    def exam_prompt(self, kind: str, question: str, with_tools: bool = True) -> Prompt:
+        """Any recipe can be scored on any kind of question."""
+        if kind == self.answers_in and with_tools:
+            return self.solver_prompt(question)
+        return PROMPTS[kind](self.settings.prompts.style, question)
+
+    def tools(self) -> Sequence[Tool]:
+        """Those that `solver_prompt` offers."""
+        return ()
+
+    def choose(
+        self,
+        solver: Player,
+        samples: Mapping[HeldOut, Sequence[Reply]],
+        decoding: Decoding,
+        seed: int,
+    ) -> dict[HeldOut, int]:
+        """The best sample for each held-out question, if the method has a way to tell."""
+        return {}
 
     def training(self, role: str) -> Any:
         """The settings of this round's update of that role's weights."""
@@ -86,7 +133,7 @@ class Recipe(ABC, Generic[S]):
         return as_weights if is_sft else advantages
 
     def read_answer(self, reply: Reply) -> str | None:
-        return last_box(reply.text)
+        return READERS[self.answers_in](reply.text)
 
     def read_question(
         self,
@@ -97,7 +144,11 @@ class Recipe(ABC, Generic[S]):
         needs_answer: bool = True,
     ) -> Question:
         """A copy of anything that its writer was `shown` is no question."""
-        text, answer, problem = parse_question(reply.text, reply.truncated, shown, needs_answer)
+        parsed = parse_question(reply.text, reply.truncated, shown, needs_answer)
+        return self.as_question(writer, reply, number, parsed)
+
+    def as_question(self, writer: Player, reply: Reply, number: int, parsed: Parsed) -> Question:
+        text, answer, problem = parsed
         if not problem and len(writer.prompter.encode_text(text)) > self.question_tokens:
             problem = "too_long"
         id_, tokens = f"r{self.round}-q{number:06}", sum(reply.sampled)
@@ -115,6 +166,7 @@ class Recipe(ABC, Generic[S]):
             text=reply.text,
             answer=self.read_answer(reply),
             truncated=reply.truncated,
-            tokens=len(reply.tokens),
+            tokens=sum(reply.sampled),
             weights=solver.weights,
+            tool_calls=reply.tool_calls,
         )

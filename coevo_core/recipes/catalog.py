@@ -8,13 +8,18 @@ from typing import Any
 from coevo_core.config.presets import PRESETS
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, suggest
+from coevo_core.recipes.absolute_zero import AbsoluteZero
 from coevo_core.recipes.adastar import AdaSTaR
+from coevo_core.recipes.agent0 import Agent0
 from coevo_core.recipes.base import Recipe
+from coevo_core.recipes.code_a1 import CodeA1
+from coevo_core.recipes.cure import CURE
 from coevo_core.recipes.mae import MAE
 from coevo_core.recipes.opensir import OpenSIR
 from coevo_core.recipes.r_zero_cures import CuredRZero
 from coevo_core.recipes.sage import SAGE
 from coevo_core.recipes.socratic_zero import SocraticZero
+from coevo_core.recipes.tool_r0 import ToolR0
 from coevo_core.recipes.ttcs import TTCS
 from coevo_core.recipes.ttrl import TTRL
 
@@ -25,6 +30,11 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "mae": MAE,
     "sage": SAGE,
     "socratic_zero": SocraticZero,
+    "agent0": Agent0,
+    "absolute_zero": AbsoluteZero,
+    "tool_r0": ToolR0,
+    "cure": CURE,
+    "code_a1": CodeA1,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
 }

@@ -17,6 +17,11 @@ RUBRICS = {
         "Rate the answer to the question. Give 1 to 3 if it has any error; 4 to 7 if it is right "
         "but leaves something out or is unclear; 8 to 10 if it is right and flawless."
     ),
+    "calls": (
+        "Rate the question, and the tool calls that should serve it. Give 1 to 3 if it reads like "
+        "a template or the calls miss it; 4 to 7 if it is stilted or they serve it in part; "
+        "8 to 10 if a real person would ask it and they serve it fully."
+    ),
 }
 LAYOUT = " Think it over first. End with one whole number in tags, like <score>5</score>."
 _SUM = "Jo has 5 hats and buys 2. How many hats has she?"
@@ -34,6 +39,10 @@ EXAMPLES = {
     "answer": (
         (_SUM, "She has 5 + 2 = 7. The answer is \\boxed{7}.", 9),
         (_PRODUCT, "There are 4 - 3 = 1. The answer is \\boxed{1}.", 2),
+    ),
+    "calls": (
+        ("Wake me at 7.", '[{"name": "set_alarm", "arguments": {"hour": 7}}]', 9),
+        ("A user asks a thing.", '[{"name": "tool", "arguments": {"key": "value"}}]', 2),
     ),
 }
 

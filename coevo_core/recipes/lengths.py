@@ -7,6 +7,8 @@ from coevo_core.errors import InputError
 from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipes.base import QUESTION, REPLY, Recipe
 
+RESULT_FENCES = 32  # tokens around a tool's result, generously
+
 
 def prompt_tokens(prompt: Prompt, prompter: Prompter) -> int:
     """With all that the harness writes into the reply."""
@@ -47,4 +49,6 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
 def _filled(recipe: Recipe[Any], prompt: Prompt, prompter: Prompter, question: int) -> int:
     text = prompter.render(prompt)
     work = recipe.settings.solver.max_tokens if REPLY in text else 0
+    if prompt.toolbox:
+        work += prompt.toolbox.turns * (prompt.toolbox.result_tokens + RESULT_FENCES)
     return prompt_tokens(prompt, prompter) + text.count(QUESTION) * question + work

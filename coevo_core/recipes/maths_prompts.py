@@ -1,9 +1,12 @@
 """Prompts for writing and solving maths questions, in both styles."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.prompting import Blank, Prompt
+from coevo_core.recipes.code_prompts import block
+from coevo_core.tools import Toolbox, output_block
 
 # A topic, a question, its working and its answer. Small models imitate what they cannot be told,
 # so each step gives its reason first: a bare "He starts with 9 + 14" gets copied into any story.
@@ -32,6 +35,12 @@ EXAMPLES = (
         "They are shared equally, so each gets 18 / 3 = 6.",
         "6",
     ),
+)
+PROGRAMS = (
+    "# He loses 6.\nprint(23 - 6)",
+    "# She pays 20, and 4 pens cost 3 each.\nprint(20 - 4 * 3)",
+    "# We need the total.\nprint(14 + 9)",
+    "# They are shared equally.\nprint(18 // 3)",
 )
 LAYOUT = (
     "Reply with the problem and its answer and nothing else, laid out like this:\n\n"
@@ -94,3 +103,13 @@ def solver_prompt(style: str, question: str) -> Prompt:
         user=question,
         examples=examples if style == "examples" else (),
     )
+
+
+def tool_prompt(style: str, question: str, toolbox: Toolbox) -> Prompt:
+    """By examples, it is the plain prompt with each working turned into a program."""
+    plain = solver_prompt(style, question)
+    examples = tuple(
+        (asked, f"{block(program)}\n{output_block(answer)}The answer is \\boxed{{{answer}}}.")
+        for (_, asked, _, answer), program in zip(EXAMPLES, PROGRAMS, strict=True)
+    )
+    return replace(plain, examples=examples if plain.examples else (), toolbox=toolbox)

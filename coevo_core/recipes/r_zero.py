@@ -67,7 +67,7 @@ class RZero(TwoModels[RZeroSettings]):
     summary = "A challenger learns to split the solver's vote; the solver trains on the majority."
     source = "arXiv 2508.05004"
     evidence = "raised pass@1 on a CPU with two seeds, which pooled are inconclusive"
-    schema = RZeroSettings
+    schema: type[RZeroSettings] = RZeroSettings
     presets: ClassVar[Mapping[str, Values]] = PRESETS
 
     def challenger_prompt(self) -> Prompt:
@@ -99,6 +99,11 @@ class RZero(TwoModels[RZeroSettings]):
         return cluster_shares(texts, own.cluster_distance, merge_templates=own.merge_templates)
 
     def challenger_reward(self, question: Question, vote: Vote | None, share: float) -> Reward:
+        return self.frontier_reward(question, vote, share, bonus=0.0)
+
+    def frontier_reward(
+        self, question: Question, vote: Vote | None, share: float, bonus: float
+    ) -> Reward:
         paper = self.settings.reward.form == "paper"
         penalty = self.settings.reward.repetition * share
         parts = {"well_formed": float(question.problem is None), "repetition": penalty}
@@ -108,8 +113,12 @@ class RZero(TwoModels[RZeroSettings]):
         if problem or vote is None:
             return Reward(0.0 if paper else -1 - penalty, parts, problem=problem)
         uncertainty = min(vote.agreement, 1 - vote.agreement) * (2 if paper else 1)
-        value = max(0.0, uncertainty - penalty) if paper else uncertainty - penalty
-        return Reward(value, parts | {"uncertainty": uncertainty}, label=vote.label)
+        value = uncertainty + bonus - penalty
+        return Reward(
+            max(0.0, value) if paper else value,
+            parts | {"uncertainty": uncertainty},
+            label=vote.label,
+        )
 
     def solver_episodes(
         self, solver: Player, tasks: Sequence[Decision], seed: int
@@ -142,7 +151,7 @@ class RZero(TwoModels[RZeroSettings]):
                 reason = "duplicate"
             if not reason:
                 kept.add(gist(question.text))
-            label = result.label if result else None
+            label, agreement = (result.label, result.agreement) if result else (None, None)
             decisions.append(
                 Decision(
                     self.round,
@@ -151,6 +160,7 @@ class RZero(TwoModels[RZeroSettings]):
                     reason or "kept",
                     question.text,
                     label,
+                    agreement,
                 )
             )
         return decisions

@@ -4,32 +4,32 @@ challenger  (quality + difficulty + format) / 3, or (quality + format) / 2 if re
 planner     (rating + format) / 2
 solver      0.2 plan's rating + 0.6 match + 0.2 format
 judge       format; the paper calls it the critic
+
+The given questions decide whether the tasks are maths or code. A program's match is the share of
+its tests that it passes.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from coevo_core.checking.judge import Case, Rating
-from coevo_core.checking.tags import box_format, last_tagged, tag_format
+from coevo_core.checking.tags import last_tagged, tag_format
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.schema import Role
+from coevo_core.datasets.given import Needs
 from coevo_core.prompting import Prompt
 from coevo_core.recipes import family_presets, judged
 from coevo_core.recipes.base import REPLY
 from coevo_core.recipes.judge_prompts import judge_prompt
 from coevo_core.recipes.one_policy import OnePolicy
+from coevo_core.recipes.sage_subjects import Code, Maths
 from coevo_core.recipes.scene import Scene
-from coevo_core.recipes.variant_prompts import plan_prompt, variant_prompt
-from coevo_core.records import Task
-from coevo_core.rewards.matching import match_reward
-from coevo_core.sampling.player import Reply
+from coevo_core.recipes.variant_prompts import plan_prompt
+from coevo_core.records import ANSWER, CODE, Question, Task
+from coevo_core.sampling.player import Player, Reply
 from coevo_core.training.episodes import Episode, Reward, role_relative
-
-TASK = (
-    "You are shown a maths problem. Write a new one that is somewhat harder, complete in itself "
-    "and has one short answer. Work that answer out with care."
-)
 
 
 class Rewards(judged.Rewards):
@@ -57,6 +57,18 @@ class SAGE(OnePolicy[SAGESettings]):
         return True
 
     @property
+    def needs(self) -> Needs:
+        return Needs(answers=True, kinds=(ANSWER, CODE))
+
+    @property
+    def answers_in(self) -> str:
+        return self.notes.pool[0].kind if self.notes.pool else ANSWER
+
+    @property
+    def subject(self) -> Maths:
+        return (Code if self.answers_in == CODE else Maths)(self)
+
+    @property
     def replies_per_round(self) -> int:
         return super().replies_per_round * (
             3 + self.settings.reward.attempts + 2 * self.settings.judge.samples
@@ -65,7 +77,7 @@ class SAGE(OnePolicy[SAGESettings]):
     def prompt_of(self, role: str, question: str) -> Prompt:
         style = self.settings.prompts.style
         return {
-            "challenger": lambda: variant_prompt(style, TASK, question, with_answer=True),
+            "challenger": lambda: self.subject.challenger_prompt(question),
             "planner": lambda: plan_prompt(style, question),
             "solver": lambda: self._planned(question, REPLY),
             "judge": lambda: judge_prompt(style, Case("plan", "", question, REPLY)),
@@ -91,10 +103,11 @@ class SAGE(OnePolicy[SAGESettings]):
             for c, r in zip(cases, shown, strict=True)
         ]
         replies = [reply for (reply,) in scene.reply("solver", prompts)]
+        matches = self.subject.matches(tasks, replies)
         return [
             *challenges,
             *role_relative(drafts, [*map(self.plan_reward, tasks, drafts, ratings)], "planner"),
-            *role_relative(replies, [*map(self.solver_reward, tasks, replies, shown)], "solver"),
+            *role_relative(replies, [*map(self.solver_reward, matches, shown)], "solver"),
             *judged.judge_episodes([*qualities, *ratings]),
         ]
 
@@ -112,34 +125,38 @@ class SAGE(OnePolicy[SAGESettings]):
         parts = {"rating": rating.value, "format": tag_format(reply.text, "plan")}
         return Reward(fmean(parts.values()), parts, task.question_id, problem=rating.problem)
 
-    def solver_reward(self, task: Task, reply: Reply, plan: Rating | None) -> Reward:
-        reward = match_reward(self.read_answer(reply), task.label, task.question_id)
-        parts = {
-            "plan": plan.value if plan else 0.0,
-            "match": reward.value,
-            "format": box_format(reply.text),
-        }
-        return replace(
-            reward,
-            value=0.2 * parts["plan"] + 0.6 * parts["match"] + 0.2 * parts["format"],
-            parts=parts,
-        )
+    def solver_reward(self, match: Reward, plan: Rating | None) -> Reward:
+        parts = {"plan": plan.value if plan else 0.0, **match.parts}
+        value = 0.2 * parts["plan"] + 0.6 * parts["match"] + 0.2 * parts["format"]
+        return replace(match, value=value, parts=parts)
+
+    def read_question(
+        self,
+        writer: Player,
+        reply: Reply,
+        number: int,
+        shown: Sequence[str],
+        needs_answer: bool = True,
+    ) -> Question:
+        return self.as_question(writer, reply, number, self.subject.parse(reply, shown))
 
     def _challenge(self, scene: Scene) -> tuple[list[Episode], list[Rating]]:
         train, own = self.settings.train_solver, self.settings.reward
         requests = [(self.prompt_of("challenger", t.text), t) for t in scene.draw(train.prompts)]
         written = scene.ask("challenger", requests, train.samples, needs_answer=True)
         quality = judged.rate_questions(scene, written)
-        solved = scene.solve(judged.accepted(written, quality, own.quality), own.attempts)
+        accepted = judged.accepted(written, quality, own.quality)
+        successes = self.subject.successes(scene, accepted, own.attempts)
         rewards = []
         for reply, question in written:
             rating, label = quality.get(id_ := question.question_id), question.claimed_answer
-            scene.decide(question, judged.rejection(rating, own.quality), label)
+            scene.decide(
+                question, judged.rejection(rating, own.quality), label, kind=self.answers_in
+            )
             reward = Reward(0.0, problem=question.problem)
             if rating:
-                answers = solved[id_].answers if id_ in solved else [None]
-                success = fmean(match_reward(answer, label, id_).value for answer in answers)
-                reward = self.question_reward(rating, success, tag_format(reply.text, "question"))
+                format = tag_format(reply.text, "question")
+                reward = self.question_reward(rating, successes.get(id_, 0.0), format)
             rewards.append(replace(reward, question_id=id_, label=label))
         episodes = role_relative([reply for reply, _ in written], rewards, "challenger")
         return episodes, [*quality.values()]

@@ -13,7 +13,7 @@ from coevo_core.datasets.overlap import overlapping
 from coevo_core.prompting import Prompt
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.judge_prompts import judge_prompt
-from coevo_core.records import Decision, Question, Task, Verdict, Vote
+from coevo_core.records import Attempt, Decision, Question, Task, Verdict, Vote
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 
@@ -30,7 +30,12 @@ class Solved(NamedTuple):
 
 
 class Scene:
-    def __init__(self, recipe: Recipe[Any], players: Mapping[str, Player], seed: int) -> None:
+    """Roles sample at the temperature of the one that is `trained`."""
+
+    def __init__(
+        self, recipe: Recipe[Any], players: Mapping[str, Player], seed: int, trained: str = "solver"
+    ) -> None:
+        self._trained = trained
         self.recipe, self.players, self.dice = recipe, players, random.Random(seed)
         self.notes, self.round = recipe.notes, recipe.round
 
@@ -39,7 +44,7 @@ class Scene:
         return deal(self.notes.pool, 1, count, self._seed())[0]
 
     def reply(self, role: str, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
-        player, decoding = self.players[role], self.recipe.training("solver").decoding
+        player, decoding = self.players[role], self.recipe.training(self._trained).decoding
         if isinstance(player.settings, Teacher):
             decoding = Decoding(player.settings.temperature)
         return player.reply(prompts, samples, decoding, self._seed())
@@ -63,27 +68,37 @@ class Scene:
                 )
                 made_from = parent.question_id if parent else None
                 written.append(Written(reply, replace(question, source=role, parent=made_from)))
-        leaked = overlapping((q.text for _, q in written if not q.problem), self.notes.held_out)
-        written = [
-            Written(reply, replace(q, problem="held_out") if q.text in leaked else q)
-            for reply, q in written
-        ]
-        self.notes.questions += [question for _, question in written]
-        return written
+        noted = self.note([question for _, question in written])
+        return [Written(reply, q) for (reply, _), q in zip(written, noted, strict=True)]
+
+    def note(self, questions: Sequence[Question]) -> list[Question]:
+        """New questions, of which a copy of a held-out one gets that as its problem."""
+        leaked = overlapping((q.text for q in questions if not q.problem), self.notes.held_out)
+        noted = [replace(q, problem="held_out") if q.text in leaked else q for q in questions]
+        self.notes.questions += noted
+        return noted
 
     def solve(self, questions: Sequence[Question], samples: int) -> dict[str, Solved]:
         """The solver's attempts at those that are well formed, by their id."""
         usable, solved = [question for question in questions if not question.problem], {}
         groups = self.reply("solver", [self.recipe.solver_prompt(q.text) for q in usable], samples)
         for question, replies in zip(usable, groups, strict=True):
-            attempts = [
-                self.recipe.read_attempt(self.players["solver"], question, *numbered)
-                for numbered in enumerate(replies)
-            ]
-            self.notes.attempts += attempts
+            attempts = self._attempts(question, replies)
             self.notes.votes.append(result := vote(attempts))
             solved[question.question_id] = Solved(replies, [a.answer for a in attempts], result)
         return solved
+
+    def note_success(self, question: Question, replies: Sequence[Reply], success: float) -> None:
+        """Of attempts that were checked by running them. It stands in for an agreement."""
+        answers = [attempt.answer for attempt in self._attempts(question, replies)]
+        id_, label, counts = (
+            question.question_id,
+            question.claimed_answer,
+            (len(answers), answers.count(None)),
+        )
+        self.notes.votes.append(
+            Vote(self.round, id_, label, success, *counts, tied=False, timeouts=0)
+        )
 
     def rate(self, cases: Sequence[Case], role: str = "judge") -> list[Rating]:
         settings, style = self.players[role].settings, self.recipe.settings.prompts.style
@@ -108,6 +123,12 @@ class Scene:
         )
         if not problem:
             self.notes.pool.append(Task(self.round, id_, text, label, joined=self.round, **more))
+
+    def _attempts(self, question: Question, replies: Sequence[Reply]) -> list[Attempt]:
+        solver = self.players["solver"]
+        attempts = [self.recipe.read_attempt(solver, question, *one) for one in enumerate(replies)]
+        self.notes.attempts += attempts
+        return attempts
 
     def _seed(self) -> int:
         return self.dice.getrandbits(31)

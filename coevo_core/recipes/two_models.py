@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeVar
 
 from coevo_core.checking.vote import vote
-from coevo_core.config.two_models import TwoModelSettings
+from coevo_core.config.two_models import Solve, TwoModelSettings
 from coevo_core.hashing import derive_seed
 from coevo_core.prompting import Prompt
 from coevo_core.recipes.base import Recipe
@@ -89,6 +89,14 @@ class TwoModels(Recipe[S]):
             [self.read_attempt(solver, question, *numbered) for numbered in enumerate(group)]
             for question, group in zip(usable, groups, strict=True)
         ]
+
+    @property
+    def stopping(self) -> str:
+        return getattr(self.settings, "solve", Solve()).stopping
+
+    def verify(self, question: Question, attempts: Sequence[Attempt]) -> Vote:
+        truth = question.claimed_answer if question.source == "given" else None
+        return vote(attempts, self.settings.vote.samples, truth)
 
     def votes_on(self, solver: Player, questions: Sequence[Question], seed: int) -> dict[str, Vote]:
         attempts = self.attempt(solver, questions, derive_seed(seed, "vote"))

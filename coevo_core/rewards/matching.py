@@ -1,9 +1,12 @@
-"""Pays a solver for matching a label, which may be its own majority."""
+"""Pays a solver for matching a label, which may be its own majority, or for passing tests."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from coevo_core.checking.grader import same_answer
+from coevo_core.checking.programs import first_fault, passed
 from coevo_core.checking.vote import tally
+from coevo_core.sandbox.runner import Run
 from coevo_core.training.episodes import Reward
 
 
@@ -18,3 +21,11 @@ def match_reward(answer: str | None, label: str | None, question_id: str) -> Rew
 def majority_rewards(answers: Sequence[str | None], question_id: str) -> list[Reward]:
     label = tally(answers).label
     return [match_reward(answer, label, question_id) for answer in answers]
+
+
+def passing_reward(runs: Sequence[Run], question_id: str, has_program: bool) -> Reward:
+    """The share of its checks that a program passes. `problem` names a crash or a time-out."""
+    share, fault = fmean(passed(runs)), first_fault(runs)
+    problem = fault.ending if fault and fault.ending != "failed" else None
+    parts = {"match": share, "format": float(has_program)}
+    return Reward(share, parts, question_id, problem=problem if has_program else "no_answer")

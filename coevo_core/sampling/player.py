@@ -11,6 +11,9 @@ from coevo_core.hashing import derive_seed
 from coevo_core.progress import Progress
 from coevo_core.prompting import Blank, Prompt, Prompter
 from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler
+from coevo_core.tools import PAUSE, Toolbox, output_block
+
+LONGEST_TOKEN = 32  # characters; it spares the tokenizer a megabyte of output
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Reply:
     ended: bool = False
     truncated: bool = False
     odds: tuple[tuple[str, float], ...] = ()
+    tool_calls: int = 0
 
 
 class _Draft(NamedTuple):
@@ -61,12 +65,17 @@ class Player:
         """A group of replies to each prompt, after a greedy one if asked. They share one form."""
         if not prompts:
             return []
-        first, *later = prompts[0].form
+        toolbox = prompts[0].toolbox
+        first, *later = (
+            (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompts[0].form
+        )
         empty = [_Draft(Reply(tuple(self.prompter.encode(p))), samples, greedy) for p in prompts]
         replies = self._fill(first, empty, decoding, seed)
         kinds = [True] * greedy + [False] * samples
         for turn, blank in enumerate(later):
-            replies = [self._cut_if_spent(reply) for reply in replies]
+            replies = [self._cut_if_spent(reply, blank) for reply in replies]
+            if toolbox:
+                replies = self._with_results(replies, toolbox)
             open_ = {
                 index: _Draft(reply, samples=int(not is_greedy), greedy=is_greedy)
                 for index, (reply, is_greedy) in enumerate(zip(replies, cycle(kinds)))
@@ -94,9 +103,28 @@ class Player:
         kept = bisect(places, start, key=lambda n: len(self.prompter.decode(reply.tokens[: n + 1])))
         return replace(reply, sampled=reply.sampled[:kept] + (False,) * (len(places) - kept))
 
-    def _cut_if_spent(self, reply: Reply) -> Reply:
-        spent = not reply.ended and sum(reply.sampled) >= self.settings.max_tokens
+    def _cut_if_spent(self, reply: Reply, blank: Blank) -> Reply:
+        lead = tuple(self.prompter.encode_text(blank.lead))
+        spent = not reply.ended and self._room(reply, lead) <= 0
         return replace(reply, ended=True, truncated=True) if spent else reply
+
+    def _with_results(self, replies: list[Reply], toolbox: Toolbox) -> list[Reply]:
+        results = toolbox.results(["" if reply.ended else reply.text for reply in replies])
+        return [
+            reply if result is None else self._with_result(reply, result, toolbox.result_tokens)
+            for reply, result in zip(replies, results, strict=True)
+        ]
+
+    def _with_result(self, reply: Reply, result: str, most_tokens: int) -> Reply:
+        prompter = self.prompter
+        tokens = prompter.encode_text(
+            result[: most_tokens * LONGEST_TOKEN].encode(errors="replace").decode()
+        )
+        text = prompter.defuse(output_block(prompter.decode(tokens[:most_tokens])))
+        lead = tuple(prompter.encode_text(text))
+        if self._room(reply, lead) <= 0:
+            return replace(reply, ended=True, truncated=True)
+        return replace(_led(reply, lead, text), tool_calls=reply.tool_calls + 1)
 
     def _fill(
         self, blank: Blank, drafts: list[_Draft], decoding: Decoding, seed: int

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from coevo_core.sandbox.channel import BrokenChannelError, receive, send
+from coevo_core.sandbox.comparing import agree
 
 
 class _Crash(BaseException):
@@ -44,9 +45,12 @@ class Cell:
         return eval(function, self._names)(*arguments, **keywords)
 
     def test(self, source: str, function: str) -> str | None:
-        """Why the tests failed, if they did."""
+        """Why the tests failed, if they did. Tests that never call the program prove nothing."""
+        was_called = False
 
         def candidate(*arguments: object, **keywords: object) -> object:
+            nonlocal was_called
+            was_called = True
             assert self._tested
             try:
                 send(self._tested, "call", (function, arguments, keywords))
@@ -57,11 +61,12 @@ class Cell:
                 raise _Crash(content)
             return content
 
+        names = {"__name__": "tests", "candidate": candidate, "agree": agree}
         try:
-            exec(compile(source, "<tests>", "exec"), {"__name__": "tests", "candidate": candidate})
+            exec(compile(source, "<tests>", "exec"), names)
         except Exception as error:
             return _describe(error)
-        return None
+        return None if was_called else "the tests never call the program"
 
 
 def obey(channel: socket, tested: socket | None = None) -> None:

@@ -1,6 +1,7 @@
 """Messages of plain data. No object crosses, so none can claim to equal everything."""
 
 import json
+import re
 import time
 from collections.abc import Callable
 from socket import socket
@@ -64,6 +65,8 @@ def _tagged(value: Any) -> object:
             return {"bytes": value.hex()}
         case complex():
             return {"complex": [value.real, value.imag]}
+        case re.Match():
+            return True  # functions return one to say yes
     for kind in (tuple, set, frozenset):
         if isinstance(value, kind):
             return {kind.__name__: [_tagged(item) for item in value]}

@@ -1,8 +1,10 @@
 """Runs programs, each in a fresh cell. A fault of the sandbox is an error, never a result."""
 
+import atexit
 import os
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -166,6 +168,20 @@ class Sandbox:
             self._log.seek(0)
             *_, cause = [str(error), *self._log.read().decode(errors="replace").splitlines()]
             raise SandboxError(f"the sandbox failed: {cause}") from None
+
+
+_kept: dict[SandboxSettings, Sandbox] = {}
+_opening = threading.Lock()
+os.register_at_fork(after_in_child=_kept.clear)
+
+
+def run_programs(settings: SandboxSettings, programs: Sequence[Program]) -> list[Run]:
+    """In a sandbox that starts on first use, and lasts as long as this process."""
+    with _opening:
+        if programs and settings not in _kept:
+            _kept[settings] = Sandbox(settings).__enter__()
+            atexit.register(_kept[settings].__exit__)
+    return _kept[settings].run(programs) if programs else []
 
 
 def usable_cores() -> int | None:

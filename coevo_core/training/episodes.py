@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
+from statistics import fmean, pstdev, stdev
 
 from coevo_core.sampling.player import Reply
 
@@ -13,7 +13,10 @@ Rule = Callable[[Sequence[float]], list[float]]  # from a group's rewards to its
 
 @dataclass(frozen=True)
 class Reward:
-    """`value` trains, and `weight` scales its advantage. The rest explains it in `rollouts`."""
+    """`value` trains, `weight` scales its advantage, and `extra_clip` adds to its `clip_high`.
+
+    The rest explains it in `rollouts`.
+    """
 
     value: float
     parts: dict[str, float] = field(default_factory=dict)
@@ -21,6 +24,7 @@ class Reward:
     label: str | None = None
     problem: str | None = None
     weight: float = 1.0
+    extra_clip: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,14 @@ def advantages(rewards: Sequence[float]) -> list[float]:
         return [0.0] * len(rewards)  # exactly, whatever the mean's rounding
     mean, spread = fmean(rewards), stdev(rewards)
     return [(reward - mean) / (spread + EPSILON) for reward in rewards]
+
+
+def population_advantages(rewards: Sequence[float]) -> list[float]:
+    """CURE's rule: in the population's standard deviations, with no epsilon."""
+    if min(rewards) == max(rewards):
+        return [0.0] * len(rewards)
+    mean, spread = fmean(rewards), pstdev(rewards)
+    return [(reward - mean) / spread for reward in rewards]
 
 
 def as_weights(rewards: Sequence[float]) -> list[float]:

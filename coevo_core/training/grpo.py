@@ -121,6 +121,9 @@ class EpisodeTrainer(GRPOTrainer):
 
     def _prepare_inputs(self, batch: Pass) -> Pass:
         """TRL would sample here, then shuffle, and so part the replies that share a prompt."""
+        # TRL's loss broadcasts its bounds, so each episode may have its own.
+        self.epsilon_high = self._settings.clip_high + batch["extra_clip"][:, None]
+        self.epsilon_low = torch.full_like(self.epsilon_high, self._settings.clip_low)
         return batch
 
     def _as_updates(self, episodes: Sequence[Episode]) -> list[list[Pass]]:
@@ -196,6 +199,9 @@ class EpisodeTrainer(GRPOTrainer):
             "completion_mask": padded([[1] * len(reply.tokens) for reply in replies], "right"),
             "tool_mask": sampled,  # TRL's name for tokens that are read but not trained on
             "logprobs": padded([reply.logprobs for reply in replies], "right"),
+            "extra_clip": torch.tensor(
+                [e.reward.extra_clip for e in episodes], device=sampled.device
+            ),
             "advantages": torch.tensor([e.advantage for e in episodes], device=sampled.device),
         }
 

@@ -56,7 +56,7 @@ def eval(
     weights = {"solver": found.weights}
     if found.weights.kind != "base":
         weights["base_solver"] = base_weights(found.base)
-    asked = [item.question for exam in papers for item in exam.items]
+    asked = [text for exam in papers for text in exam.asked]
     with subject.players(recipe, found.base, weights, asked, server) as players:
         sat = [[row for exam in papers for row in exam.sit(p)] for p in players.values()]
     if replies:

@@ -116,7 +116,7 @@ class Checkup:
             with Sandbox(settings):
                 return f"it runs programs, with isolation: {settings.isolation}"
         except InputError as error:
-            if self._recipe.runs_code:
+            if preflight.needs_sandbox(self._recipe):
                 raise
             return f"this recipe needs none. For others, and to score code: {error}"
 

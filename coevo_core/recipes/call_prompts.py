@@ -1,0 +1,115 @@
+"""Prompts for serving requests with tool calls, and for inventing such requests."""
+
+import json
+from typing import Any, NamedTuple
+
+from coevo_core.datasets.call_items import with_menu
+from coevo_core.prompting import Blank, Prompt
+
+
+class Example(NamedTuple):
+    topic: str
+    request: str
+    name: str
+    description: str
+    arguments: dict[str, Any]
+
+    @property
+    def tool(self) -> dict[str, Any]:
+        types = {
+            k: "string" if isinstance(v, str) else "integer" for k, v in self.arguments.items()
+        }
+        described = {"name": self.name, "description": self.description}
+        return described | {"parameters": types, "required": [*types]}
+
+    @property
+    def calls(self) -> str:
+        return json.dumps([{"name": self.name, "arguments": self.arguments}])
+
+
+class Brief(NamedTuple):
+    """What one invented task should be like."""
+
+    topic: str
+    is_dialogue: bool
+    calls: int
+    tools: int
+
+
+EXAMPLES = (
+    Example(
+        "music",
+        "Play Blue Train at volume 6.",
+        "play_album",
+        "Plays an album.",
+        {"album": "Blue Train", "volume": 6},
+    ),
+    Example(
+        "deliveries",
+        "Where is my parcel ZK41?",
+        "track_parcel",
+        "Finds a parcel.",
+        {"code": "ZK41"},
+    ),
+)
+CALLS = '[{"name": "tool", "arguments": {"argument": "value"}}]'
+
+
+def caller_prompt(style: str, request: str) -> Prompt:
+    if style == "paper":
+        return Prompt(
+            "Serve the request with the tools listed after it. Think between <reasoning> and "
+            f"</reasoning>, then give your calls as JSON, like this: <calls>{CALLS}</calls>",
+            request,
+        )
+    menu = [example.tool for example in EXAMPLES]
+    examples = tuple(
+        (
+            with_menu(one.request, menu),
+            _tagged(reasoning=f"This needs {one.name}.", calls=one.calls),
+        )
+        for one in EXAMPLES
+    )
+    system = "You serve a request by calling one of its tools."
+    return Prompt(system, request, examples, _lines("reasoning", "calls"))
+
+
+def inventor_prompt(style: str, brief: Brief) -> Prompt:
+    """Small models cannot follow a brief, so by examples they get only its topic."""
+    if style == "paper":
+        voice = "a short dialogue that ends in a request" if brief.is_dialogue else "one request"
+        return Prompt(
+            "Invent a task for an assistant that calls tools. Give four tagged parts: <reasoning>, "
+            "your plan; <question>, what a real user would say; <tools>, a JSON list of tools, "
+            'each with "name", "description", typed "parameters" and a "required" list; and '
+            f"<calls>, the right calls, like {CALLS}. Close each tag. Arguments are strings, "
+            "numbers or booleans, and the user states the value of each.",
+            f"Topic: {brief.topic}. The user's part is {voice}. List {brief.tools} tools, and make "
+            f"{brief.calls} of them the right {'calls' if brief.calls > 1 else 'call'}.",
+        )
+    examples = tuple(
+        (
+            f"Topic: {one.topic}.",
+            _tagged(
+                reasoning=f"A user wants help with {one.topic}.",
+                question=one.request,
+                tools=json.dumps([one.tool]),
+                calls=one.calls,
+            ),
+        )
+        for one in EXAMPLES
+    )
+    system = "You invent a request, a tool for it, and the call that serves it."
+    form = _lines("reasoning", "question", "tools", "calls")
+    return Prompt(system, f"Topic: {brief.topic}.", examples, form)
+
+
+def _tagged(**parts: str) -> str:
+    return "\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items())
+
+
+def _lines(*tags: str) -> tuple[Blank, ...]:
+    """A form in which the model writes one line for each tag."""
+    closings = ["", *(f"</{tag}>\n" for tag in tags)]
+    blanks = (Blank(f"{shut}<{tag}>\n", ("\n",)) for shut, tag in zip(closings, tags, strict=False))
+    return (*blanks, Blank(f"</{tags[-1]}>", None))

@@ -1,0 +1,199 @@
+"""Code-A1 (arXiv 2603.15611): a tester with weights of its own reads each program and attacks it.
+
+With f the program's failures among a suite's first 8 sound tests, over 8, and h its failure rate
+on the mistake book's:
+
+challenger  (validity + (f - h + 1) / 2) / 2, less its share of odd characters
+solver      the mean of its pass rates on the new tests and on the book's
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from operator import not_
+from statistics import fmean, pstdev
+from string import printable
+from typing import NamedTuple
+
+from coevo_core.batching import in_rows
+from coevo_core.checking import programs
+from coevo_core.checking.programs import Check, completed, passed
+from coevo_core.checking.python_text import find_program, literal
+from coevo_core.config.fields import Count, Section, setting
+from coevo_core.config.parts import Given
+from coevo_core.config.schema import Role, Settings
+from coevo_core.config.training import Training
+from coevo_core.datasets.given import Needs
+from coevo_core.prompting import Prompt
+from coevo_core.recipes import execution_presets
+from coevo_core.recipes.base import REPLY
+from coevo_core.recipes.code_prompts import attack_prompt
+from coevo_core.recipes.one_policy import OnePolicy
+from coevo_core.recipes.scene import Scene
+from coevo_core.records import CODE, Task
+from coevo_core.rewards.mistake_book import MistakeBook
+from coevo_core.sampling.player import Reply
+from coevo_core.sandbox.comparing import agree
+from coevo_core.sandbox.runner import Program, run_programs
+from coevo_core.training.episodes import Episode, Reward, group_relative
+
+LOADS = Check("call", "0", "0")
+UPDATE = Training(
+    batches=1, prompts=256, samples=8, prompts_per_update=None, kl=0.001, clip_high=0.28
+)
+
+
+class Rewards(Section):
+    tests: Count = setting(8, "that a suite should have", shown=True)
+    replayed: Count = setting(8, "of the mistake book's tests for each problem")
+
+
+class CodeA1Settings(Settings):
+    given: Given = setting(Given(source="starter_code"), "Functions with reference solutions.")
+    challenger: Role = setting(Role(), "The role that writes tests.")
+    reward: Rewards = setting(Rewards(), "The tests that a program meets.")
+    train_challenger: Training = setting(UPDATE, "GRPO; its samples are the suites for a program.")
+    train_solver: Training = setting(UPDATE, "GRPO; its samples are the programs for a problem.")
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Its sound `tests`, how many it got wrong, and which of the sound ones the program passes."""
+
+    reply: Reply
+    tests: Sequence[Check]
+    slips: int
+    passes: Sequence[bool] = ()
+
+
+class Duel(NamedTuple):
+    task: Task
+    program: Reply
+    loads: bool
+    book_passes: Sequence[bool]
+    suites: Sequence[Suite]
+
+
+class CodeA1(OnePolicy[CodeA1Settings]):
+    summary = "A tester attacks the solver's programs, and a book keeps the tests that they failed."
+    source = "arXiv 2603.15611"
+    schema = CodeA1Settings
+    presets = execution_presets.CODE_A1
+    stages = ("train_tester", "train_coder", "evaluate", "watch")
+    roles = trained = ("challenger", "solver")
+    answers_in = CODE
+    needs = Needs(answers=True, kinds=(CODE,), reference_functions=True)
+    needs_answers = runs_code = True
+
+    @property
+    def replies_per_round(self) -> int:
+        return super().replies_per_round * (1 + self.settings.train_challenger.samples)
+
+    def prompt_of(self, role: str, question: str) -> Prompt:
+        return self.solver_prompt(question) if role == "solver" else self._asking(question, REPLY)
+
+    def play(self, scene: Scene) -> list[Episode]:
+        problems = self._duels(scene, self.settings.train_solver.prompts)
+        rewards = [self.solver_reward(duel) for duels in problems for duel in duels]
+        return group_relative([[duel.program for duel in duels] for duels in problems], rewards)
+
+    def attack(self, scene: Scene) -> list[Episode]:
+        """For each problem, the tester learns from the program whose suites differ most."""
+        groups, rewards = [], []
+        for duels in self._duels(scene, self.settings.train_challenger.prompts):
+            paid = [(d, [self.tester_reward(d, suite) for suite in d.suites]) for d in duels]
+            duel, own = max(paid, key=lambda pair: pstdev(reward.value for reward in pair[1]))
+            groups.append([suite.reply for suite in duel.suites])
+            rewards += own
+        return group_relative(groups, rewards)
+
+    def tester_reward(self, duel: Duel, suite: Suite) -> Reward:
+        size, text = self.settings.reward.tests, suite.reply.text
+        validity = max(0.0, min(len(suite.tests) / size, 1 - suite.slips / size))
+        attack = suite.passes[:size].count(False) / size
+        if duel.book_passes and suite.tests:
+            attack = (attack + fmean(duel.book_passes)) / 2
+        odd = sum(character not in printable for character in text) / (len(text) or 1)
+        parts = {"validity": validity, "attack": attack, "odd_characters": odd}
+        value, problem = ((validity + attack) / 2, None) if duel.loads else (0.0, "no_program")
+        return Reward(value - odd, parts, duel.task.question_id, problem=problem)
+
+    def solver_reward(self, duel: Duel) -> Reward:
+        def rate(suite: Suite) -> float:
+            return fmean([fmean(own) for own in (suite.passes, duel.book_passes) if own] or [0])
+
+        parts = {"book": fmean(duel.book_passes)} if duel.book_passes else {}
+        problem = None if duel.loads else "no_program"
+        return Reward(fmean(map(rate, duel.suites)), parts, duel.task.question_id, problem=problem)
+
+    def _duels(self, scene: Scene, count: int) -> list[list[Duel]]:
+        tasks, each = scene.draw(count), self.settings.train_solver.samples
+        written = scene.reply("solver", [self.solver_prompt(task.text) for task in tasks], each)
+        pairs = zip(tasks, written, strict=True)
+        asking = [self._asking(t.text, self.read_answer(r) or "") for t, own in pairs for r in own]
+        suites = in_rows(
+            scene.reply("challenger", asking, self.settings.train_challenger.samples), each
+        )
+        book = MistakeBook(scene.notes.counts)
+        return [self._fight(book, *own) for own in zip(tasks, written, suites, strict=True)]
+
+    def _fight(
+        self,
+        book: MistakeBook,
+        task: Task,
+        coded: Sequence[Reply],
+        tested: Sequence[Sequence[Reply]],
+    ) -> list[Duel]:
+        old, duels = book.worst(task.question_id, self.settings.reward.replayed), []
+        for program, replies in zip(coded, tested, strict=True):
+            source, suites = (
+                completed(task.text, self.read_answer(program)),
+                self._suites(task, replies),
+            )
+            trials = [(source, checks) for checks in ([LOADS], old, *(s.tests for s in suites))]
+            (loads,), book_passes, *passes = map(
+                passed, programs.run_checks(self.settings.sandbox, trials)
+            )
+            suites = [replace(suite, passes=own) for suite, own in zip(suites, passes, strict=True)]
+            duels.append(Duel(task, program, loads, book_passes, suites))
+        loaded = [duel for duel in duels if duel.loads]
+        book.update(
+            task.question_id,
+            (check for duel in loaded for check in compress(old, duel.book_passes)),
+            (
+                check
+                for duel in loaded
+                for s in duel.suites
+                for check in compress(s.tests, map(not_, s.passes))
+            ),
+        )
+        return duels
+
+    def _suites(self, task: Task, replies: Sequence[Reply]) -> list[Suite]:
+        """The reference's values replace the tester's. A call that fails or repeats is dropped."""
+        function, reference = (
+            programs.checks_in(task.label)[0].function,
+            completed(task.text, task.solution),
+        )
+        claims = [programs.read_assertions(find_program(r.text) or "", function) for r in replies]
+        calls = list(dict.fromkeys(check.given for own in claims for check in own))
+        runs = run_programs(
+            self.settings.sandbox, [Program(reference or "", call) for call in calls]
+        )
+        truths = dict(zip(calls, map(programs.plain_text, runs), strict=True))
+        suites = []
+        for reply, own in zip(replies, claims, strict=True):
+            claimed = {check.given: check.expected for check in reversed(own)}
+            tests = [
+                Check("call", call, truth)
+                for call in dict.fromkeys(c.given for c in own)
+                if (truth := truths[call])
+            ]
+            right = sum(agree(literal(claimed[c.given]), literal(c.expected)) for c in tests)
+            suites.append(Suite(reply, tests, slips=len(own) - right))
+        return suites
+
+    def _asking(self, problem: str, program: str) -> Prompt:
+        return attack_prompt(
+            self.settings.prompts.style, problem, program, self.settings.reward.tests
+        )

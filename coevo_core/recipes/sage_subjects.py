@@ -1,0 +1,90 @@
+"""What differs between SAGE's maths tasks and its code tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from coevo_core.checking import programs
+from coevo_core.checking.python_text import read_program
+from coevo_core.checking.questions import CLOSE, Parsed, parse_question
+from coevo_core.checking.tags import box_format
+from coevo_core.prompting import Prompt
+from coevo_core.recipes.base import Recipe
+from coevo_core.recipes.code_prompts import new_problem_prompt
+from coevo_core.recipes.scene import Scene
+from coevo_core.recipes.variant_prompts import variant_prompt
+from coevo_core.records import Question, Task
+from coevo_core.rewards.matching import match_reward, passing_reward
+from coevo_core.sampling.player import Reply
+from coevo_core.training.episodes import Reward
+
+TASK = (
+    "You are shown a maths problem. Write a new one that is somewhat harder, complete in itself "
+    "and has one short answer. Work that answer out with care."
+)
+
+
+@dataclass(frozen=True)
+class Maths:
+    recipe: Recipe[Any]
+
+    def challenger_prompt(self, old: str) -> Prompt:
+        return variant_prompt(self.recipe.settings.prompts.style, TASK, old, with_answer=True)
+
+    def parse(self, reply: Reply, shown: Sequence[str]) -> Parsed:
+        return parse_question(reply.text, reply.truncated, shown)
+
+    def matches(self, tasks: Sequence[Task], replies: Sequence[Reply]) -> list[Reward]:
+        """Each with the parts `match` and `format`."""
+        rewards = []
+        for task, reply in zip(tasks, replies, strict=True):
+            reward = match_reward(self.recipe.read_answer(reply), task.label, task.question_id)
+            rewards.append(replace(reward, parts=reward.parts | {"format": box_format(reply.text)}))
+        return rewards
+
+    def successes(
+        self, scene: Scene, questions: Sequence[Question], tries: int
+    ) -> dict[str, float]:
+        labels = {question.question_id: question.claimed_answer for question in questions}
+        return {
+            id_: fmean(match_reward(answer, labels[id_], id_).value for answer in solved.answers)
+            for id_, solved in scene.solve(questions, tries).items()
+        }
+
+
+class Code(Maths):
+    def challenger_prompt(self, old: str) -> Prompt:
+        return new_problem_prompt(self.recipe.settings.prompts.style, old)
+
+    def parse(self, reply: Reply, shown: Sequence[str]) -> Parsed:
+        """Its tests must all call one function, which the question must name."""
+        text, _, problem = parse_question(reply.text, reply.truncated, shown, needs_answer=False)
+        checks = programs.read_assertions(read_program(reply.text.rpartition(CLOSE)[2]) or "")
+        functions = {check.function or "" for check in checks}
+        is_testable = len(functions) == 1 and functions.pop() in text
+        label = programs.as_label(checks) if checks else None
+        return Parsed(text, label, problem or (None if is_testable else "no_tests"))
+
+    def matches(self, tasks: Sequence[Task], replies: Sequence[Reply]) -> list[Reward]:
+        written = [*zip(tasks, map(self.recipe.read_answer, replies), strict=True)]
+        trials = ((programs.completed(t.text, p), programs.checks_in(t.label)) for t, p in written)
+        outcomes = programs.run_checks(self.recipe.settings.sandbox, trials)
+        return [
+            passing_reward(runs, task.question_id, bool(program))
+            for (task, program), runs in zip(written, outcomes, strict=True)
+        ]
+
+    def successes(
+        self, scene: Scene, questions: Sequence[Question], tries: int
+    ) -> dict[str, float]:
+        groups = scene.reply(
+            "solver", [self.recipe.solver_prompt(q.text) for q in questions], tries
+        )
+        found = {}
+        for question, replies in zip(questions, groups, strict=True):
+            task = Task(scene.round, question.question_id, question.text, question.claimed_answer)
+            rewards = self.matches([task] * tries, replies)
+            found[task.question_id] = fmean(reward.value == 1 for reward in rewards)
+            scene.note_success(question, replies, found[task.question_id])
+        return found

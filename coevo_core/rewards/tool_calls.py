@@ -1,0 +1,123 @@
+"""Tool-R0's measures of an invented task, and of the calls that answer one."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from coevo_core.checking.calls import Call, as_calls, read_calls, read_json, spelled
+from coevo_core.checking.questions import Parsed, gist
+from coevo_core.checking.tags import last_tagged
+from coevo_core.datasets.call_items import with_menu
+
+SHORTEST_REQUEST = 8  # characters
+SURPLUS_CALL = 0.25
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+_SPELLED = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+
+
+class Invention(NamedTuple):
+    """A challenger's reply. `menu` and `calls` are empty where they do not parse."""
+
+    request: str
+    menu: list[dict[str, Any]]
+    calls: list[Call]
+    fault: str | None  # one that earns nothing at all
+
+    @classmethod
+    def read(cls, text: str, shown: Sequence[str] = ()) -> "Invention":
+        parts = [
+            last_tagged(text, tag) or "" for tag in ("reasoning", "question", "tools", "calls")
+        ]
+        _, request, tools, calls = parts
+        menu = read_json(tools)
+        is_menu = isinstance(menu, list) and all(isinstance(t, dict) and "name" in t for t in menu)
+        faults = {
+            "missing_part": not all(parts),
+            "too_short": len(request) < SHORTEST_REQUEST,
+            "copied_from_prompt": any(gist(request) in gist(one) for one in shown),
+        }
+        fault = next((name for name, found in faults.items() if found), None)
+        return cls(request, menu if is_menu else [], as_calls(read_json(calls)), fault)
+
+    @property
+    def parsed(self) -> Parsed:
+        unread = None if self.menu and self.calls else "unreadable_json"
+        text = with_menu(self.request, self.menu).encode(errors="replace").decode()
+        return Parsed(text, spelled(self.calls), self.fault or unread)
+
+    @property
+    def format(self) -> float:
+        return 0.0 if self.fault else fmean([True, bool(self.menu), bool(self.calls)])
+
+    @property
+    def validity(self) -> float:
+        """Of the first call: it is on the menu, complete, and takes its values from the request."""
+        name, arguments = self.calls[0]
+        tool = next((tool for tool in self.menu if tool["name"] == name), None)
+        is_complete = tool is not None and all(key in arguments for key in _required(tool))
+        values = [v for v in arguments.values() if not isinstance(v, bool | None)]
+        is_grounded = all(_words(value) in _words(self.request) for value in values)
+        return 0.4 * (tool is not None) + 0.4 * is_complete + 0.2 * is_grounded
+
+
+def in_band(success: float, low: float, high: float, width: float) -> float:
+    """1 inside the band, falling off as a bell curve, and 0 for a task that is never solved."""
+    distance = max(low - success, success - high, 0)
+    return math.exp(-(distance**2) / (2 * width**2)) if success else 0.0
+
+
+def reply_format(text: str) -> float:
+    block = last_tagged(text, "calls")
+    return 0.3 * bool(block) + 0.3 * (read_json(block) is not None) + 0.4 * bool(read_calls(text))
+
+
+def accuracy(made: Sequence[Call], gold: Sequence[Call]) -> float:
+    """Each gold call in turn takes the best of those that are left."""
+    left, total = list(made), 0.0
+    for call in gold[: len(made)]:
+        scores = [likeness(one, call) for one in left]
+        total += max(scores)
+        del left[scores.index(max(scores))]
+    return total / len(gold) / (1 + SURPLUS_CALL * len(left))
+
+
+def likeness(made: Call, gold: Call) -> float:
+    ours, theirs = made.arguments, gold.arguments
+    keys = values = float(not ours and not theirs)
+    if common := ours.keys() & theirs.keys():
+        keys = 2 * len(common) / (len(ours) + len(theirs))
+        values = fmean(_same(ours[key], theirs[key]) for key in common)
+    return 0.2 * (made.name == gold.name) + 0.3 * keys + 0.5 * values
+
+
+def is_exact(made: Sequence[Call], gold: Sequence[Call]) -> bool:
+    return math.isclose(accuracy(made, gold), 1)
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, bool) or isinstance(theirs, bool):
+        return ours is theirs
+    with suppress(TypeError, ValueError, OverflowError):
+        if abs(float(ours) - float(theirs)) <= 1e-9:
+            return True
+    if isinstance(ours, str) and isinstance(theirs, str):
+        return ours.split() == theirs.split()
+    return ours == theirs
+
+
+def _required(tool: dict[str, Any]) -> list[str]:
+    """Models put the list beside the parameters, or among them."""
+    for holder in (tool, tool.get("parameters")):
+        if isinstance(holder, dict) and isinstance(listed := holder.get("required"), list):
+            return [str(key) for key in listed]
+    return []
+
+
+def _words(value: Any) -> str:
+    """With a space at both ends, so that only whole words match."""
+    text = f"{value:.0f}" if isinstance(value, float) and value.is_integer() else str(value)
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return f" {' '.join(_SPELLED.get(word, word) for word in words)} "

@@ -1,0 +1,117 @@
+"""Tools that a model calls in the middle of a reply. A tool is a typed Python function.
+
+The model writes a fenced block with the tool's name as its label, and reads the result in a block
+labelled `output`. A function of one string gets the block as it is; any other gets it as JSON.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from pydantic import ValidationError, validate_call
+
+from coevo_core.checking.calls import read_json
+from coevo_core.config.sandbox import SandboxSettings
+from coevo_core.errors import InputError, RunError
+from coevo_core.sandbox.runner import Program, run_programs, usable_cores
+
+Tool = Callable[..., object]
+FENCE = "```"
+PAUSE = f"{FENCE}\n"
+_LAST_BLOCK = re.compile(rf"{FENCE}(\w+)[ \t]*\n((?:(?!{FENCE}).)*){FENCE}\n[^`]*\Z", re.DOTALL)
+
+
+class ToolError(Exception):
+    """A tool raises this when the model's request is at fault. The model reads the message."""
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    """A reply pauses at most `turns` times, and reads `result_tokens` of each result."""
+
+    tools: tuple[Tool, ...]
+    turns: int
+    result_tokens: int
+
+    def __post_init__(self) -> None:
+        for tool in self.tools:
+            untyped = inspect.signature(tool).parameters.keys() - get_type_hints(tool).keys()
+            if untyped or not tool.__doc__:
+                raise InputError(
+                    f"the tool '{tool.__name__}' needs a docstring and typed arguments"
+                )
+
+    @property
+    def manual(self) -> str:
+        """For the system prompt."""
+        return "\n".join(
+            [
+                "To use a tool, write a fenced block with its name as the label. Its result "
+                "follows in a block labelled output.",
+                *(
+                    f"- {tool.__name__}: {inspect.getdoc(tool)}{_layout(tool)}"
+                    for tool in self.tools
+                ),
+            ]
+        )
+
+    def results(self, texts: Sequence[str]) -> list[str | None]:
+        """Of the call that each text ends in, if it does. They run in threads, side by side."""
+        with ThreadPoolExecutor(usable_cores()) as threads:
+            return list(threads.map(self._result, texts))
+
+    def _result(self, text: str) -> str | None:
+        block = _LAST_BLOCK.search(text)
+        if not (tool := block and {t.__name__: t for t in self.tools}.get(block[1])):
+            return None
+        assert block
+        try:
+            if _takes_text(tool):
+                return str(tool(block[2]))
+            if not isinstance(arguments := read_json(block[2]), dict):
+                raise ToolError("write the arguments as one JSON object")
+            return str(validate_call(tool)(**arguments))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            return f"Error: {'; '.join(faults)}"
+        except ToolError as error:
+            return f"Error: {error}"
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            raise RunError(
+                f"the tool '{tool.__name__}' failed: {error!r}. If the model's request was at "
+                "fault, raise ToolError, whose message the model reads."
+            ) from None
+
+
+def output_block(result: str) -> str:
+    """As the model reads it. A fence inside it would end its block."""
+    return f"{FENCE}output\n{result.strip().replace(FENCE, '` ` `')}\n{FENCE}\n"
+
+
+def python_tool(settings: SandboxSettings) -> Tool:
+    def python(code: str) -> str:
+        """Runs a whole Python program, and shows what it prints."""
+        (run,) = run_programs(settings, [Program(code)])
+        return run.output + (run.error or "")
+
+    return python
+
+
+def _arguments(tool: Tool) -> dict[str, Any]:
+    return {name: kind for name, kind in get_type_hints(tool).items() if name != "return"}
+
+
+def _takes_text(tool: Tool) -> bool:
+    return [*_arguments(tool).values()] == [str]
+
+
+def _layout(tool: Tool) -> str:
+    typed = (
+        f'"{name}": {inspect.formatannotation(kind)}' for name, kind in _arguments(tool).items()
+    )
+    return "" if _takes_text(tool) else f" Its block holds JSON: {{{', '.join(typed)}}}"

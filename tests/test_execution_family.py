@@ -1,0 +1,317 @@
+"""The formulas of the recipes with tools and code, and their batches with scripted replies."""
+
+import json
+
+import pytest
+from helpers import make_cast, needs_bwrap
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from scripted import PAIR, assert_first_gain_on_last, paper, scripted_players
+
+from coevo_core.checking.calls import Call, find_calls
+from coevo_core.checking.programs import Check, as_label, checks_in, read_assertions
+from coevo_core.checking.python_text import find_program
+from coevo_core.config.sandbox import SandboxSettings
+from coevo_core.recipes.code_a1 import Duel, Suite
+from coevo_core.recipes.code_prompts import block
+from coevo_core.recipes.cure import read_test
+from coevo_core.recipes.puzzle_prompts import KINDS, proposal
+from coevo_core.recipes.puzzles import Proposal, are_right, as_puzzles
+from coevo_core.recipes.scene import Scene
+from coevo_core.recipes.tool_r0_curriculum import TOPICS, balanced
+from coevo_core.records import CODE, Attempt, Decision, HeldOut, Question, Task, Vote
+from coevo_core.rewards import tool_calls
+from coevo_core.rewards.mistake_book import MistakeBook
+from coevo_core.rewards.tool_calls import Invention
+from coevo_core.sampling.player import Reply
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.training.episodes import advantages, group_relative, population_advantages
+
+TESTS = as_label([Check("call", "twice(1)", "2"), Check("call", "twice(2)", "4")])
+SOUND, SQUARES = "def twice(n):\n    return 2 * n", "def twice(n):\n    return n * n"
+PROBLEM = Task(0, "given-1", "Write twice(n), which doubles n.", TESTS, SOUND, kind=CODE)
+MENU = [
+    {"name": "book", "parameters": {"city": "string", "nights": "integer"}, "required": ["city"]}
+]
+GOLD = [{"name": "book", "arguments": {"city": "Oslo", "nights": 2}}]
+NONSENSE = "I cannot."
+
+
+def invention(request="Book two nights in Oslo.", menu=MENU, calls=GOLD):
+    parts = {"reasoning": "Hm.", "question": request, "tools": json.dumps(menu)}
+    parts["calls"] = json.dumps(calls)
+    return "".join(f"<{tag}>{text}</{tag}>" for tag, text in parts.items())
+
+
+def calling(calls):
+    return f"<reasoning>So.</reasoning><calls>{json.dumps(calls)}</calls>"
+
+
+def case(call, value):
+    return f"<input>{call}</input><output>{value}</output>"
+
+
+def test_agent0s_check_values():
+    question, split = (
+        Question(1, "q", "?", "1", None, "", "w"),
+        Vote(1, "q", "1", 0.6, 10, 0, False, 0),
+    )
+    agent0, as_coded = paper("agent0"), paper("agent0", reward={"form": "code", "tool_bonus": 0.05})
+    earned = [
+        r.frontier_reward(question, split, 0.125, 2 * r.settings.reward.tool_bonus).value
+        for r in (agent0, as_coded)
+    ]
+    assert earned == approx([0.735, 0.375])
+    rewards = [agent0.solver_reward(a, Decision(1, "q", True, "", "?", "1", 0.5)) for a in "1122"]
+    episodes = group_relative([[Reply(())] * 4], rewards)
+    assert [e.advantage for e in episodes] == approx([0.6582] * 2 + [-0.6582] * 2, abs=1e-4)
+    assert agent0.settings.train_solver.clip_high + rewards[0].extra_clip == approx(0.26)
+
+
+def test_tool_r0s_check_values():
+    bands = [tool_calls.in_band(right / 8, 0.25, 0.75, 0.12) for right in (0, 1, 4, 7, 8)]
+    assert bands == approx([0, 0.5813, 1, 0.5813, 0.1142], abs=1e-4)
+    gold, made = [Call("f", {"a": 1, "b": 2})], [Call("f", {"a": "1", "b": 3, "c": 4})]
+    assert tool_calls.accuracy(made, gold) == approx(0.69)
+    assert tool_calls.accuracy([Call("g", {}), *made], gold) == approx(0.552)
+    assert tool_calls.accuracy(gold, gold * 2) == 0.5
+    assert not tool_calls.is_exact([Call("f", {"a": True, "b": 2})], gold)
+    formats = [
+        tool_calls.reply_format(f"<calls>{c}</calls>") for c in ("", "no", "[]", json.dumps(GOLD))
+    ]
+    assert formats == approx([0, 0.3, 0.6, 1])
+    task = Decision(1, "q", True, "", "?", json.dumps(GOLD))
+    unreasoned = calling(GOLD).replace("reasoning", "x")
+    assert [paper("tool_r0").solver_reward(t, task).value for t in (calling(GOLD), unreasoned)] == [
+        2,
+        1,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "validity"),
+    [
+        ({}, 1),
+        ({"request": "Book 2 nights in Osloville."}, 0.8),
+        ({"calls": [{"name": "book", "arguments": {"nights": 2}}]}, 0.6),
+        ({"menu": [{"name": "book", "parameters": {"required": ["when"]}}]}, 0.6),
+        ({"menu": [{"name": "cancel"}]}, 0.2),
+    ],
+)
+def test_an_invented_call_is_valid_in_three_ways(changes, validity):
+    assert Invention.read(invention(**changes)).validity == approx(validity)
+
+
+def test_tool_r0_keeps_confirmed_distinct_tasks_in_balance():
+    recipe, label = paper("tool_r0"), json.dumps(GOLD)
+    questions = [Question(1, f"{n}", text, label, None, "", "w") for n, text in enumerate("aab")]
+    near = json.dumps([{"name": "book", "arguments": {}}])
+    votes = {
+        q.question_id: recipe.verify(q, [Attempt(1, "", 0, "", a, False, 1, "w") for a in answers])
+        for q, answers in zip(questions, ([label, near], [label] * 2, [label, None]), strict=True)
+    }
+    decisions = recipe.select(questions, votes)
+    assert [d.reason for d in decisions] == ["kept", "duplicate", "unconfirmed"]
+    assert decisions[0].agreement == 0.5
+    topics = [TOPICS[0]] * 400 + TOPICS[1:] * 2
+    many = [Question(1, f"{n}", "", "", None, "", "", topic=t) for n, t in enumerate(topics)]
+    kept = balanced(many, {q.question_id: 0.5 for q in many}, 64)
+    assert (len(kept), {q.topic for q in many if q.question_id in kept}) == (64, set(TOPICS))
+
+
+def test_cures_check_values():
+    assert population_advantages([1, 1, 0.5, 0]) == approx(
+        [0.9045, 0.9045, -0.3015, -1.5076], abs=1e-4
+    )
+    cure, right = paper("cure"), [True, True, False, False]
+    columns = zip(
+        *([c == "1" for c in row] for row in ("1100", "1110", "0110", "0010")), strict=True
+    )
+    earned = [cure.tester_reward(PROBLEM, right, column).value for column in columns]
+    assert earned == [1, 0.5, -1, 0]
+    assert population_advantages(earned) == approx([1.1832, 0.5071, -1.5213, -0.1690], abs=1e-4)
+    assert [cure.tester_reward(PROBLEM, [True], [p]).value for p in (True, False)] == [1, -1]
+    assert cure.tester_reward(PROBLEM, [False], [True]).problem == "no_right_program"
+    assert read_test(case("3 4", "7"), None) == Check("script", "3 4\n", "7")
+    assert read_test(case("len([1])", "1"), "twice") is None
+
+
+def test_code_a1s_check_values():
+    recipe, passes = paper("code_a1"), [False] * 3 + [True] * 4
+    suite = Suite(Reply((), text="assert"), [None] * 7, 2, passes)
+    duel = Duel(PROBLEM, Reply(()), True, [False, True, True, True], [suite])
+    reward = recipe.tester_reward(duel, suite)
+    assert (reward.parts["validity"], reward.parts["attack"], reward.value) == (
+        0.75,
+        0.5625,
+        0.65625,
+    )
+    assert recipe.solver_reward(duel).value == approx(0.6607, abs=1e-4)
+    assert recipe.tester_reward(duel._replace(loads=False), suite).value == 0
+
+
+def test_the_mistake_book_counts_failures_and_forgets_what_is_mastered():
+    counts, (one, two) = {}, checks_in(TESTS)
+    MistakeBook(counts).update("p", [], [one, two, two])
+    assert (MistakeBook(counts).worst("p", 1), MistakeBook(counts).worst("q", 1)) == ([two], [])
+    MistakeBook(counts).update("p", [one, one, two], [])
+    assert (MistakeBook(counts).worst("p", 8), [*counts.values()]) == ([two], [1])
+
+
+def test_absolute_zeros_check_values():
+    earned = [paper("absolute_zero").challenger_reward(solved / 8) for solved in (0, 1, 6, 8)]
+    assert earned == [-0.5, 0.875, 0.25, -0.5]
+    assert advantages([1, -0.5, -0.5, -1]) == approx([1.4434, -0.2887, -0.2887, -0.8660], abs=1e-4)
+
+
+@needs_bwrap
+def test_only_a_repeatable_program_with_a_result_makes_a_puzzle():
+    cases = {
+        None: ("def f(x):\n    return {x: (x, 1.5)}", "3"),
+        "malformed": ("def f(x):\n    return x", "len('a')"),
+        "syntax_error": ("def f(x:", "3"),
+        "banned_name": ("from random import random\ndef f(x):\n    return x", "3"),
+        "crashed": ("def f(x):\n    return 1 / x", "0"),
+        "no_result": ("def f(x):\n    print(x)", "3"),
+        "not_repeatable": ("seen = []\ndef f(x):\n    seen.append(x)\n    return len(seen)", "3"),
+    }
+    proposals = [Proposal.read("deduction", proposal(*own), None, 0) for own in cases.values()]
+    assert [one.problem for one in as_puzzles(SandboxSettings(), proposals)] == list(cases)
+
+
+@needs_bwrap
+def test_each_kind_of_puzzle_hides_its_answer_and_is_checked_by_running():
+    program = "def f(x):\n    return x * x"
+    replies = [proposal(program, "12")] * 2 + [block("2\n12", "input") + block("Hm.", "hint")]
+    proposals = [Proposal.read(kind, r, program, 2) for kind, r in zip(KINDS, replies, strict=True)]
+    made = as_puzzles(SandboxSettings(), proposals)
+    assert not any(
+        secret in one.text for one, secret in zip(made, ("144", "12", "144"), strict=True)
+    )
+    assert "x * x" not in made[2].text
+    answers = (
+        [block(value, "output") for value in ("144", "145", "f(12)")],
+        [block(given, "input") for given in ("-12", "11", "12) or (144")],
+        [block(f"def f(n):\n    return {body}") for body in ("n ** 2", "n + 2")] + [NONSENSE],
+    )
+    for kind, puzzle, own in zip(KINDS, made, answers, strict=True):
+        task = Task(1, "q", puzzle.text, puzzle.answer, program, kind=kind)
+        assert are_right(SandboxSettings(), [(task, text) for text in own]) == [True, False, None]
+
+
+ADD = proposal("def f(x):\n    return x + 1", "1")
+PUZZLED = [block("2", "output"), block("1", "input"), block("def f(x):\n    return x + 1")]
+NEW_PROBLEM = f"<question>Write twice(n) for doubling.</question>{block('assert twice(3) == 6')}"
+ATTACKS = [block("assert twice(3) == 6\nassert twice(5) == 9\nassert twice() == 1"), NONSENSE]
+DUEL = {"train_challenger": PAIR, "train_solver": PAIR}
+QUESTION = "<question>Count the squares under fifty.</question>\\boxed{7}"
+# What plays the batch, its settings, and each role's replies. The first is better than the last.
+SCRIPTS = {
+    "agent0": (
+        "challenger_episodes",
+        {"train_challenger": PAIR, "vote": {"samples": 2}},
+        {
+            "challenger": [QUESTION, QUESTION.replace("fifty", "a hundred and one, if any")],
+            "solver": [block("print(7)") + "\n", *(f"\\boxed{{{n}}}<|turn_end|>" for n in "9797")],
+        },
+    ),
+    "tool_r0": (
+        "challenger_episodes",
+        {"train_challenger": PAIR, "reward": {"attempts": 2}},
+        {
+            "challenger": [invention(), invention(calls="none")],
+            "solver": [calling(GOLD), NONSENSE, "<score>9</score>"],
+        },
+    ),
+    "absolute_zero": (
+        "play",
+        {"train_solver": PAIR, "reward": {"attempts": 2}, "filter": {"first": 0, "inputs": 2}},
+        {
+            "challenger": [ADD, NONSENSE] * 2
+            + [block("1\n2", "input") + block("?", "hint"), NONSENSE],
+            "solver": [text for right in PUZZLED for text in (right, NONSENSE)] * 2,
+        },
+    ),
+    "cure": (
+        "play",
+        {"train_solver": PAIR},
+        {
+            "solver": [block(SOUND), block(SQUARES)],
+            "tester": [case("twice(3)", 6), case("twice(3)", 9)],
+        },
+    ),
+    "code_a1": (
+        "play",
+        DUEL,
+        {"solver": [block(SOUND), block(SQUARES)], "challenger": ATTACKS * 2},
+    ),
+    "code_a1 tester": (
+        "attack",
+        DUEL,
+        {"solver": [block(SOUND), block(SQUARES)], "challenger": ATTACKS * 2},
+    ),
+    "sage": (
+        "play",
+        {"train_solver": PAIR, "judge": {"samples": 1}, "reward": {"attempts": 1}},
+        {
+            "challenger": [NEW_PROBLEM, NEW_PROBLEM.replace("assert twice", "assert other")],
+            "planner": ["<plan>Multiply.</plan>", "Guess."],
+            "solver": [block(SQUARES), block(SOUND), block(SQUARES)],
+            "judge": ["<score>9</score>", "<score>9</score>", NONSENSE],
+        },
+    ),
+}
+
+
+@needs_bwrap
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(random_model, name):
+    batch, changes, script = SCRIPTS[name]
+    recipe = paper(name.split()[0], 1, [] if name == "absolute_zero" else [PROBLEM], **changes)
+    players = scripted_players(cast := make_cast(random_model, method="lora"), recipe, script)
+    if batch == "challenger_episodes":
+        episodes = recipe.challenger_episodes(players["challenger"], players["solver"], 0)
+    else:
+        episodes = getattr(recipe, batch)(Scene(recipe, players, 0))
+    assert not any(list(player.sampler.texts) for player in players.values())
+    assert_first_gain_on_last(cast, recipe.training("solver"), episodes)
+    if name == "agent0":
+        assert [e.reward.parts["tool_calls"] for e in episodes] == [0.5, 0]
+    if name == "code_a1":
+        book = MistakeBook(recipe.notes.counts).worst("given-1", 8)
+        assert book == [Check("call", "twice(3)", "6"), Check("call", "twice(5)", "10")]
+    if name == "code_a1 tester":
+        assert episodes[0].reward.parts == {"validity": 0.25, "attack": 0.25, "odd_characters": 0}
+
+
+@needs_bwrap
+def test_cure_chooses_the_sample_that_passes_most_of_its_own_tests(random_model):
+    recipe, item = paper("cure"), HeldOut(0, "test", "set", "1", PROBLEM.text, TESTS, CODE)
+    script = {"solver": [case("twice(3)", 6), case("twice(2)", 4), NONSENSE]}
+    solver = scripted_players(make_cast(random_model), recipe, script)["solver"]
+    samples = [Reply((), text=text) for text in (block(SQUARES), NONSENSE, block(SOUND))]
+    assert recipe.choose(solver, {item: samples}, Decoding(), 0) == {item: 2}
+
+
+PIECES = [
+    *'[]{}(),:="\n\x00',
+    "```",
+    "python\n",
+    "input\n",
+    "assert f(",
+    "1e999",
+    "9" * 5000,
+    "(" * 300,
+]
+PIECES += [f"<{end}{tag}>" for tag in ("calls", "tools", "input", "output") for end in ("", "/")]
+
+
+@given(st.lists(st.sampled_from([*PIECES, invention(), json.dumps(GOLD)])).map("".join))
+def test_no_reply_breaks_a_reader(text):
+    task = Invention.read(text)
+    assert 0 <= task.format <= 1 and (task.parsed.problem or 0 <= task.validity <= 1)
+    assert 0 <= tool_calls.accuracy(find_calls(text), [Call("f", {"a": 1})]) <= 1
+    assert all(check.kind == "call" for check in read_assertions(find_program(text) or ""))
+    assert Proposal.read("deduction", text, None, 2).flaw in (None, "malformed", "syntax_error")
+    assert read_test(text, "f") is None or "f(" in text

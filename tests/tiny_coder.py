@@ -1,0 +1,86 @@
+"""A tiny model that knows the layouts of the recipes with tools and code, and often slips."""
+
+import json
+import random
+
+from tiny import ASKS, END_OF_TURN, save_random_model, teach
+
+from coevo_core.checking.judge import Case
+from coevo_core.checking.programs import Check
+from coevo_core.config.sandbox import SandboxSettings
+from coevo_core.config.schema import Prompts
+from coevo_core.datasets.call_items import with_menu
+from coevo_core.prompting import Prompter
+from coevo_core.recipes import call_prompts, code_prompts, maths_prompts, puzzle_prompts
+from coevo_core.recipes.judge_prompts import judge_prompt
+from coevo_core.recipes.tool_r0_curriculum import draw_brief
+from coevo_core.recipes.variant_prompts import plan_prompt
+from coevo_core.tools import Toolbox, output_block, python_tool
+
+STYLE = "examples"
+PROBLEMS = [
+    {
+        "question": f"Write g(n), the {word} one.",
+        "code": "def g(n):\n    return n + 1",
+        "test_list": ["assert g(1) == 2", "assert g(2) == 3"],
+    }
+    for word in ("next", "later", "following", "higher")
+]
+
+
+def save_coding_model(folder):
+    model = save_random_model(folder, initializer_range=0.02, max_position_embeddings=2048)
+    prompter, dice = Prompter(str(folder), None, Prompts()), random.Random(0)
+    toolbox = Toolbox((python_tool(SandboxSettings()),), 1, 24)
+
+    def digit():
+        return dice.choice("1112")
+
+    def maths():
+        question = dice.choice(ASKS).format(dice.randint(1, 9), dice.randint(1, 9))
+        call = f"{code_prompts.block(f'print({digit()})')}\n"
+        answer = f"\\boxed{{{dice.choice('1122')}}}{END_OF_TURN}"
+        yield maths_prompts.challenger_prompt(STYLE), [f"{question}\n", "1}"]
+        yield maths_prompts.tool_prompt(STYLE, question, toolbox), [call, output_block("1"), answer]
+
+    def calls():
+        request, tool = f"Ring bell {dice.randint(1, 9)}.", {"name": "ring"}
+        made = json.dumps([tool | {"arguments": {"n": int(digit())}}])
+        fills = ["Hm.\n", f"{request}\n", f"{json.dumps([tool])}\n", f"{made}\n"]
+        yield call_prompts.inventor_prompt(STYLE, draw_brief(dice)), fills
+        yield call_prompts.caller_prompt(STYLE, with_menu(request, [tool])), fills[::3]
+        yield (
+            judge_prompt(STYLE, Case("calls", "", request, made)),
+            [f"{dice.choice('29')}</score>"],
+        )
+
+    def code():
+        problem, program = dice.choice(PROBLEMS)["question"], f"def g(n):\n    return n + {digit()}"
+        value, plan = int(digit()) + 1, dice.choice(["", "\nPlan: Add."])
+        asserted = f"assert g(1) == {value}\n```"
+        yield code_prompts.coder_prompt(STYLE, problem + plan), [f"{program}\n```"]
+        yield code_prompts.one_test_prompt(STYLE, problem, False), ["g(1)\n", f"{value}\n"]
+        yield code_prompts.attack_prompt(STYLE, problem, program, 2), [asserted]
+        new = f"Write g(n) for {dice.randint(1, 9)}.\n"
+        yield code_prompts.new_problem_prompt(STYLE, problem), [new, asserted]
+        yield plan_prompt(STYLE, problem), [dice.choice(["Add.</plan>", "Add.\n"])]
+        case = Case(dice.choice(["question", "plan"]), "", problem, "Add.")
+        yield judge_prompt(STYLE, case), [dice.choice(["2</score>", "9</score>", "9\n"])]
+
+    def puzzles():
+        program, kind = f"def f(x):\n    return x + {digit()}", dice.choice(puzzle_prompts.KINDS)
+        shown = [
+            puzzle_prompts.proposal(
+                *dice.choice([(program, "1"), ("def f(x):\n    return x", "'Hello'")])
+            )
+        ]
+        yield puzzle_prompts.program_prompt(STYLE, kind, shown), [f"{program}\n```", "1\n"]
+        yield puzzle_prompts.inputs_prompt(STYLE, program, 2), ["1\n", "2\n", "Add.\n"]
+        text = puzzle_prompts.puzzle(kind, program, [Check("call", "f(1)", "2")], "Add.")
+        answer = {"deduction": int(digit()) + 1, "abduction": digit(), "induction": program}[kind]
+        yield puzzle_prompts.solver_prompt(STYLE, kind, text), [f"{answer}\n```"]
+
+    def lessons():
+        return [*maths(), *calls(), *code(), *puzzles()]
+
+    teach(model, prompter, lessons, 400, folder)
