@@ -58,7 +58,7 @@ class Vote:
 
 @dataclass(frozen=True)
 class Decision:
-    """Whether the solver trains on a question, and why."""
+    """Whether the solver trains on a question, and why. `confidence` is its vote's agreement."""
 
     round: int
     question_id: str
@@ -66,7 +66,7 @@ class Decision:
     reason: str
     text: str
     label: str | None
-    agreement: float | None = None
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ class Pipeline:
         folder = Path(self.settings.model.name)
         model = [Path(os.path.relpath(folder))] if folder.is_dir() else []
         data = _files(self.settings.eval.sources)
-        given = _files([self.settings.given.source]) if self.recipe.keeps_pool else []
+        given = _files([self.recipe.given.source]) if self.recipe.keeps_pool else []
         nodes = [self._node(LOAD_DATA, 0, data), self._node(PIN_MODEL, 0, model)]
         for round in self.rounds:
             stages = stages_of(self.recipe, round)

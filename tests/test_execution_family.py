@@ -113,7 +113,7 @@ def test_tool_r0_keeps_confirmed_distinct_tasks_in_balance():
     }
     decisions = recipe.select(questions, votes)
     assert [d.reason for d in decisions] == ["kept", "duplicate", "unconfirmed"]
-    assert decisions[0].agreement == 0.5
+    assert decisions[0].confidence == 0.5
     topics = [TOPICS[0]] * 400 + TOPICS[1:] * 2
     many = [Question(1, f"{n}", "", "", None, "", "", topic=t) for n, t in enumerate(topics)]
     kept = balanced(many, {q.question_id: 0.5 for q in many}, 64)

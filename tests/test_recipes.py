@@ -29,7 +29,7 @@ CODING = {
     "absolute_zero": ("filter.first=2",),
     "tool_r0": (),
     "cure": CODE,
-    "code_a1": CODE,
+    "code_a1": (*CODE, "reward.tests=1"),
     "sage on code": CODE,
 }
 TINY = {

@@ -17,6 +17,7 @@ from coevo_core.prompting import Blank, Prompt
 from coevo_core.sampling import server_sampler
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.server_sampler import KEY, ServerSampler
+from coevo_core.tools import Toolbox
 from flows.servers import await_health, free_port
 
 SECRET = "sk-very-secret"
@@ -47,11 +48,11 @@ def ask(random_model, monkeypatch):
             self.end_headers()
             self.wfile.write(response[1].encode())
 
-    def ask(*responses, form=Prompt.form, samples=1):
+    def ask(*responses, samples=1, **prompt):
         script.extend(responses)
         sampler = ServerSampler(f"http://127.0.0.1:{server.server_port}/v1", "m", cast.prompter, 1)
         player = make_player(cast, sampler, max_tokens=50, stop=["END"])
-        return player.reply([Prompt("s", "u", form=form)], samples, Decoding(0.7), seed=0)[0][0]
+        return player.reply([Prompt("s", "u", **prompt)], samples, Decoding(0.7), seed=0)[0][0]
 
     ask.seen = []
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -72,6 +73,16 @@ def test_a_form_goes_on_after_each_blank(ask):
     form = (Blank("Q: ", ("?",)), Blank(" A: "))
     assert ask(stream("why? not this"), stream("so"), form=form).text == "Q: why? A: so"
     assert ask.seen[1]["prompt"].endswith("assistant\nQ: why? A: ")
+
+
+def test_a_reply_pauses_for_a_tool_and_drops_the_result_that_the_server_made_up(ask):
+    def loud(text: str) -> str:
+        """Shouts."""
+        return text.upper()
+
+    turns = stream("```loud\nhi\n``", "`\n```output\nmade up"), stream("so")
+    reply = ask(*turns, toolbox=Toolbox((loud,), 2, 9))
+    assert (reply.text, reply.tool_calls) == ("```loud\nhi\n```\n```output\nHI\n```\nso", 1)
 
 
 @pytest.mark.parametrize(

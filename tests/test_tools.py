@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import ScriptedSampler, make_cast, make_player, needs_bwrap
-from scripted import PAIR, likelihood
+from scripted import PAIR, likelihood, paper, scripted_players
 from tiny import END_OF_TURN
 
+from coevo_core.checking.python_text import read_program
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.training import Training
 from coevo_core.errors import InputError, RunError
@@ -126,3 +127,14 @@ def test_a_higher_clip_lets_only_its_own_episode_move_further(random_model):
 
     plain = gains((0, 0))
     assert gains((1, 0)) > plain == gains((0, 1))
+
+
+def test_the_guides_tool_answers_a_call(cast):
+    guide, names = (Path(__file__).parents[1] / "docs/extending.md").read_text(), {}
+    exec(read_program(guide), names)
+    recipe = names["Counting"](paper("agent0").settings)
+    script = {"solver": [call('{"n": 5, "k": 2}', "choose"), DONE]}
+    solver = scripted_players(cast, recipe, script)["solver"]
+    ((reply,),) = solver.reply([prompt := recipe.solver_prompt("?")], 1, Decoding(), 0)
+    assert "Counts the ways" in cast.prompter.render(prompt)
+    assert call("10", "output") in reply.text

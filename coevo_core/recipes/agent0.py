@@ -80,7 +80,7 @@ class Agent0(RZero):
 
     def solver_reward(self, answer: str | None, task: Decision) -> Reward:
         own = self.settings.train_solver
-        doubt = min(max((SURE - (task.agreement or 0)) / (SURE - UNSURE), 0), 1)
+        doubt = min(max((SURE - (task.confidence or 0)) / (SURE - UNSURE), 0), 1)
         return replace(
             super().solver_reward(answer, task),
             weight=1 - (1 - own.least_weight) * doubt,
