@@ -1,11 +1,11 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp 3d5aa850
+    cmd: coevo stage check --round 0 --stamp 8e3c2d9f
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
-    cmd: coevo stage load_data --round 0 --stamp v1-be406ae1
+    cmd: coevo stage load_data --round 0 --stamp v2-be406ae1
     deps: [rounds/checked]
     params: [eval.datasets, eval.validation]
     outs: [rounds/held_out.parquet]
@@ -15,7 +15,7 @@ stages:
     params: [model]
     outs: [rounds/model.json]
   evaluate_0:
-    cmd: coevo stage evaluate --round 0 --stamp v3-58789d98
+    cmd: coevo stage evaluate --round 0 --stamp v4-58789d98
     deps: [rounds/model.json, rounds/held_out.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
@@ -30,22 +30,22 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, challenger, vote, train_challenger]
     outs: [rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet]
   generate_1:
-    cmd: coevo stage generate --round 1 --stamp v4-bfe8776f
+    cmd: coevo stage generate --round 1 --stamp v5-bfe8776f
     deps: [rounds/model.json, rounds/1/challenger]
     params: [recipe, seed, prompts, challenger, generate]
     outs: [rounds/1/questions.parquet]
   solve_1:
-    cmd: coevo stage solve --round 1 --stamp v3-dac29f1c
+    cmd: coevo stage solve --round 1 --stamp v4-dac29f1c
     deps: [rounds/model.json, rounds/1/questions.parquet]
     params: [recipe, seed, prompts, solver, vote]
     outs: [rounds/1/attempts.parquet]
   verify_1:
-    cmd: coevo stage verify --round 1 --stamp v3-560cb287
+    cmd: coevo stage verify --round 1 --stamp v4-d6cbf35d
     deps: [rounds/1/attempts.parquet, rounds/1/questions.parquet]
-    params: [vote]
+    params: [recipe, vote]
     outs: [rounds/1/votes.parquet]
   filter_1:
-    cmd: coevo stage filter --round 1 --stamp v3-ebd8f782
+    cmd: coevo stage filter --round 1 --stamp v4-ebd8f782
     deps: [rounds/1/questions.parquet, rounds/1/votes.parquet, rounds/held_out.parquet]
     params: [recipe, seed, vote, filter]
     outs: [rounds/1/curriculum.parquet]
@@ -55,7 +55,7 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet]
   evaluate_1:
-    cmd: coevo stage evaluate --round 1 --stamp v3-58789d98
+    cmd: coevo stage evaluate --round 1 --stamp v4-58789d98
     deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet]
@@ -74,22 +74,22 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, challenger, vote, train_challenger]
     outs: [rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet]
   generate_2:
-    cmd: coevo stage generate --round 2 --stamp v4-bfe8776f
+    cmd: coevo stage generate --round 2 --stamp v5-bfe8776f
     deps: [rounds/model.json, rounds/2/challenger]
     params: [recipe, seed, prompts, challenger, generate]
     outs: [rounds/2/questions.parquet]
   solve_2:
-    cmd: coevo stage solve --round 2 --stamp v3-dac29f1c
+    cmd: coevo stage solve --round 2 --stamp v4-dac29f1c
     deps: [rounds/model.json, rounds/1/solver, rounds/2/questions.parquet]
     params: [recipe, seed, prompts, solver, vote]
     outs: [rounds/2/attempts.parquet]
   verify_2:
-    cmd: coevo stage verify --round 2 --stamp v3-560cb287
+    cmd: coevo stage verify --round 2 --stamp v4-d6cbf35d
     deps: [rounds/2/attempts.parquet, rounds/2/questions.parquet]
-    params: [vote]
+    params: [recipe, vote]
     outs: [rounds/2/votes.parquet]
   filter_2:
-    cmd: coevo stage filter --round 2 --stamp v3-ebd8f782
+    cmd: coevo stage filter --round 2 --stamp v4-ebd8f782
     deps: [rounds/2/questions.parquet, rounds/2/votes.parquet, rounds/held_out.parquet]
     params: [recipe, seed, vote, filter]
     outs: [rounds/2/curriculum.parquet]
@@ -99,7 +99,7 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet]
   evaluate_2:
-    cmd: coevo stage evaluate --round 2 --stamp v3-58789d98
+    cmd: coevo stage evaluate --round 2 --stamp v4-58789d98
     deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet]

@@ -59,7 +59,7 @@ CODE_A1: Presets = {
         "challenger": {"max_tokens": 40},
         "reward": {"tests": 2},
         "train_challenger": _DUEL,
-        "train_solver": {**_DUEL, "prompts": 3},
+        "train_solver": {**_DUEL, "prompts": 4, "samples": 4},
     },
     "paper": {
         **_HUMAN_EVAL,
