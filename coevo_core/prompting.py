@@ -1,7 +1,7 @@
 """The one prompt builder, for sampling, training and evaluation."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import Any
 
@@ -48,6 +48,12 @@ class Prompt:
     examples: tuple[tuple[str, str], ...] = ()
     form: tuple[Blank, ...] = (Blank(),)
     toolbox: Toolbox | None = None
+
+    @property
+    def outline(self) -> tuple[object, ...]:
+        """All that shapes a reply, as plain data to compare or digest."""
+        limits = self.toolbox and (self.toolbox.turns, self.toolbox.result_tokens)
+        return self.turns(), [*map(astuple, self.form)], limits
 
     def turns(self) -> list[tuple[str, str]]:
         shown = [

@@ -241,6 +241,7 @@ class Protocol:
     grader: int
     metric: str
     grading: str
+    seconds: float | None = None  # that a program may take
 
 
 @dataclass(frozen=True)

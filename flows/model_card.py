@@ -7,6 +7,7 @@ from pprint import pformat
 
 from coevo_core.evaluation.verdicts import in_points
 from coevo_core.prompting import Prompter
+from coevo_core.records import ANSWER
 from flows import summary
 from flows.console import table
 from flows.results import Results
@@ -69,7 +70,7 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
         for row in results.scores
         if row.headline and row.round == solver.round
     ]
-    turns = results.pipeline.recipe.solver_prompt(EXAMPLE).turns()
+    turns = results.pipeline.recipe.exam_prompt(ANSWER, EXAMPLE, with_tools=False).turns()
     messages = [{"role": role, "content": text} for role, text in turns]
     stops = [*settings.solver.stop, *prompter.stop]
     return CARD.format(

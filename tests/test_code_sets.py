@@ -51,7 +51,12 @@ TOOL = {
     "name": "pay",
     "parameters": {"properties": {"sum": {"type": "float"}}, "required": ["sum"]},
 }
-ACCEPTED = {"sum": [5, ""], "to": ["New York", ""], "times": [1, ""], "note": [{"tag": ["a"]}, ""]}
+ACCEPTED = {
+    "sum": [5, ""],
+    "to": ["New York", "Zoe\u0308", ""],
+    "times": [1, ""],
+    "note": [{"tag": ["a"]}, ""],
+}
 REQUEST = {"id": "r1", "question": [[{"role": "user", "content": "Pay."}]], "function": [TOOL]}
 TRUTH = {"id": "r1", "ground_truth": [{"pay": ACCEPTED}]}
 
@@ -143,6 +148,7 @@ def test_tests_that_never_call_the_program_pass_nothing():
     [
         ({"sum": 5}, True),
         ({"sum": 5.0, "to": "new-york", "times": 1, "note": {"tag": "A"}}, True),
+        ({"sum": 5, "to": "Zo\u00eb"}, True),
         ({}, False),
         ({"sum": "5"}, False),
         ({"sum": 5, "times": 1.0}, False),

@@ -13,14 +13,16 @@ from coevo_core.checking.calls import Call, find_calls
 from coevo_core.checking.programs import Check, as_label, checks_in, read_assertions
 from coevo_core.checking.python_text import find_program
 from coevo_core.config.sandbox import SandboxSettings
-from coevo_core.recipes.code_a1 import Duel, Suite
+from coevo_core.datasets.held_out import QuestionSet
+from coevo_core.evaluation.exam import Exam
 from coevo_core.recipes.code_prompts import block
 from coevo_core.recipes.cure import read_test
+from coevo_core.recipes.duels import Duel, Suite
 from coevo_core.recipes.puzzle_prompts import KINDS, proposal
 from coevo_core.recipes.puzzles import Proposal, are_right, as_puzzles
 from coevo_core.recipes.scene import Scene
 from coevo_core.recipes.tool_r0_curriculum import TOPICS, balanced
-from coevo_core.records import CODE, Attempt, Decision, HeldOut, Question, Task, Vote
+from coevo_core.records import ANSWER, CODE, Attempt, Decision, HeldOut, Question, Task, Vote
 from coevo_core.rewards import tool_calls
 from coevo_core.rewards.mistake_book import MistakeBook
 from coevo_core.rewards.tool_calls import Invention
@@ -153,10 +155,10 @@ def test_code_a1s_check_values():
 
 def test_the_mistake_book_counts_failures_and_forgets_what_is_mastered():
     counts, (one, two) = {}, checks_in(TESTS)
-    MistakeBook(counts).update("p", [], [one, two, two])
-    assert (MistakeBook(counts).worst("p", 1), MistakeBook(counts).worst("q", 1)) == ([two], [])
-    MistakeBook(counts).update("p", [one, one, two], [])
-    assert (MistakeBook(counts).worst("p", 8), [*counts.values()]) == ([two], [1])
+    MistakeBook(counts, 1).update("p", [], [one, two, two])
+    assert (MistakeBook(counts, 1).worst("p"), MistakeBook(counts, 1).worst("q")) == ([two], [])
+    MistakeBook(counts, 1).update("p", [one, one, two], [])
+    assert (MistakeBook(counts, 1).worst("p"), [*counts.values()]) == ([two], [1])
 
 
 def test_absolute_zeros_check_values():
@@ -279,7 +281,7 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(rand
     if name == "agent0":
         assert [e.reward.parts["tool_calls"] for e in episodes] == [0.5, 0]
     if name == "code_a1":
-        book = MistakeBook(recipe.notes.counts).worst("given-1", 8)
+        book = MistakeBook(recipe.notes.counts, 8).worst("given-1")
         assert book == [Check("call", "twice(3)", "6"), Check("call", "twice(5)", "10")]
     if name == "code_a1 tester":
         assert episodes[0].reward.parts == {"validity": 0.25, "attack": 0.25, "odd_characters": 0}
@@ -315,3 +317,16 @@ def test_no_reply_breaks_a_reader(text):
     assert all(check.kind == "call" for check in read_assertions(find_program(text) or ""))
     assert Proposal.read("deduction", text, None, 2).flaw in (None, "malformed", "syntax_error")
     assert read_test(text, "f") is None or "f(" in text
+
+
+def test_scores_compare_only_under_the_same_tools_and_time_limit():
+    def protocol(kind, **changes):
+        item = HeldOut(0, "test", "word_problems", "1", "?", "1", kind)
+        return Exam(paper("agent0", **changes), QuestionSet("test", "", "", "", 0), [item]).protocol
+
+    assert protocol(ANSWER) == protocol(ANSWER) != protocol(ANSWER, tools={"turns": 1})
+    assert (
+        protocol(CODE, tools={"turns": 1})
+        == protocol(CODE)
+        != protocol(CODE, sandbox={"seconds": 1.0})
+    )

@@ -188,6 +188,8 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert bool(select("from scores where split = 'no_tools'")) == (recipe == "agent0")
     assert bool(select("from attempts where tool_calls > 0")) == (recipe == "agent0")
     assert ("best_of_n" in page) == (recipe == "cure")
+    if recipe in CODING.keys() - {"agent0"}:
+        assert "checks short answers" in cli("audit", code=2).stderr
     versions = MlflowClient(tracking_uri(), tracking_uri()).search_model_versions()
     assert len(versions) == 2 * len(pipeline.recipe.trained)
 

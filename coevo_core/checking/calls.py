@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from coevo_core.checking.tags import last_tagged
 
@@ -89,7 +90,7 @@ def _fits(value: Any, accepted: Any) -> bool:
 
 
 def _bare(text: str) -> str:
-    return re.sub(r"[ ,./\-_*^]", "", text).lower().replace("'", '"')
+    return re.sub(r"[ ,./\-_*^]", "", normalize("NFC", text)).lower().replace("'", '"')
 
 
 def _is_shallow(value: Any, levels: int) -> bool:

@@ -1,7 +1,7 @@
 """Puts held-out questions to a solver and grades every reply, strictly and leniently."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import cycle, groupby
 from operator import eq
 from statistics import fmean
@@ -34,8 +34,7 @@ class Exam:
     @property
     def protocol(self) -> Protocol:
         settings, prompt = self.recipe.settings, self._prompt(QUESTION)
-        limits = prompt.toolbox and (prompt.toolbox.turns, prompt.toolbox.result_tokens)
-        asked = (prompt.turns(), [*map(astuple, prompt.form)], limits)
+        runs_code = prompt.toolbox or self.items[0].kind == CODE
         return Protocol(
             round=self.recipe.round,
             split=self.set.split,
@@ -43,13 +42,14 @@ class Exam:
             averaged_in=self.set.group,
             by_samples=self.set.by_samples,
             questions=digest([(item.item_id, item.question, item.answer) for item in self.items]),
-            prompt=digest(asked, settings.prompts.model_dump(), settings.solver.stop),
+            prompt=digest(prompt.outline, settings.prompts.model_dump(), settings.solver.stop),
             max_tokens=settings.solver.max_tokens,
             samples=self.set.samples,
             temperature=settings.eval.temperature,
             grader=grader.VERSION,
             metric=settings.eval.metric,
             grading=settings.eval.grading,
+            seconds=settings.sandbox.seconds if runs_code else None,
         )
 
     @property

@@ -7,18 +7,10 @@ challenger  (validity + (f - h + 1) / 2) / 2, less its share of odd characters
 solver      the mean of its pass rates on the new tests and on the book's
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
-from operator import not_
 from statistics import fmean, pstdev
 from string import printable
-from typing import NamedTuple
 
 from coevo_core.batching import in_rows
-from coevo_core.checking import programs
-from coevo_core.checking.programs import Check, completed, passed
-from coevo_core.checking.python_text import find_program, literal
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.schema import Role, Settings
@@ -28,16 +20,13 @@ from coevo_core.prompting import Prompt
 from coevo_core.recipes import execution_presets
 from coevo_core.recipes.base import REPLY
 from coevo_core.recipes.code_prompts import attack_prompt
+from coevo_core.recipes.duels import Duel, Suite, fight
 from coevo_core.recipes.one_policy import OnePolicy
 from coevo_core.recipes.scene import Scene
-from coevo_core.records import CODE, Task
+from coevo_core.records import CODE
 from coevo_core.rewards.mistake_book import MistakeBook
-from coevo_core.sampling.player import Reply
-from coevo_core.sandbox.comparing import agree
-from coevo_core.sandbox.runner import Program, run_programs
 from coevo_core.training.episodes import Episode, Reward, group_relative
 
-LOADS = Check("call", "0", "0")
 UPDATE = Training(
     batches=1, prompts=256, samples=8, prompts_per_update=None, kl=0.001, clip_high=0.28
 )
@@ -54,24 +43,6 @@ class CodeA1Settings(Settings):
     reward: Rewards = setting(Rewards(), "The tests that a program meets.")
     train_challenger: Training = setting(UPDATE, "GRPO; its samples are the suites for a program.")
     train_solver: Training = setting(UPDATE, "GRPO; its samples are the programs for a problem.")
-
-
-@dataclass(frozen=True)
-class Suite:
-    """Its sound `tests`, how many it got wrong, and which of the sound ones the program passes."""
-
-    reply: Reply
-    tests: Sequence[Check]
-    slips: int
-    passes: Sequence[bool] = ()
-
-
-class Duel(NamedTuple):
-    task: Task
-    program: Reply
-    loads: bool
-    book_passes: Sequence[bool]
-    suites: Sequence[Suite]
 
 
 class CodeA1(OnePolicy[CodeA1Settings]):
@@ -134,64 +105,11 @@ class CodeA1(OnePolicy[CodeA1Settings]):
         suites = in_rows(
             scene.reply("challenger", asking, self.settings.train_challenger.samples), each
         )
-        book = MistakeBook(scene.notes.counts)
-        return [self._fight(book, *own) for own in zip(tasks, written, suites, strict=True)]
-
-    def _fight(
-        self,
-        book: MistakeBook,
-        task: Task,
-        coded: Sequence[Reply],
-        tested: Sequence[Sequence[Reply]],
-    ) -> list[Duel]:
-        old, duels = book.worst(task.question_id, self.settings.reward.replayed), []
-        for program, replies in zip(coded, tested, strict=True):
-            source, suites = (
-                completed(task.text, self.read_answer(program)),
-                self._suites(task, replies),
-            )
-            trials = [(source, checks) for checks in ([LOADS], old, *(s.tests for s in suites))]
-            (loads,), book_passes, *passes = map(
-                passed, programs.run_checks(self.settings.sandbox, trials)
-            )
-            suites = [replace(suite, passes=own) for suite, own in zip(suites, passes, strict=True)]
-            duels.append(Duel(task, program, loads, book_passes, suites))
-        loaded = [duel for duel in duels if duel.loads]
-        book.update(
-            task.question_id,
-            (check for duel in loaded for check in compress(old, duel.book_passes)),
-            (
-                check
-                for duel in loaded
-                for s in duel.suites
-                for check in compress(s.tests, map(not_, s.passes))
-            ),
-        )
-        return duels
-
-    def _suites(self, task: Task, replies: Sequence[Reply]) -> list[Suite]:
-        """The reference's values replace the tester's. A call that fails or repeats is dropped."""
-        function, reference = (
-            programs.checks_in(task.label)[0].function,
-            completed(task.text, task.solution),
-        )
-        claims = [programs.read_assertions(find_program(r.text) or "", function) for r in replies]
-        calls = list(dict.fromkeys(check.given for own in claims for check in own))
-        runs = run_programs(
-            self.settings.sandbox, [Program(reference or "", call) for call in calls]
-        )
-        truths = dict(zip(calls, map(programs.plain_text, runs), strict=True))
-        suites = []
-        for reply, own in zip(replies, claims, strict=True):
-            claimed = {check.given: check.expected for check in reversed(own)}
-            tests = [
-                Check("call", call, truth)
-                for call in dict.fromkeys(c.given for c in own)
-                if (truth := truths[call])
-            ]
-            right = sum(agree(literal(claimed[c.given]), literal(c.expected)) for c in tests)
-            suites.append(Suite(reply, tests, slips=len(own) - right))
-        return suites
+        book = MistakeBook(scene.notes.counts, self.settings.reward.replayed)
+        return [
+            fight(self.settings.sandbox, book, *own)
+            for own in zip(tasks, written, suites, strict=True)
+        ]
 
     def _asking(self, problem: str, program: str) -> Prompt:
         return attack_prompt(

@@ -8,15 +8,16 @@ from coevo_core.checking.programs import Check
 
 
 class MistakeBook:
-    def __init__(self, counts: dict[str, float]) -> None:
+    def __init__(self, counts: dict[str, float], replayed: int) -> None:
+        self._replayed = replayed
         self._counts, self._pages = counts, defaultdict(list)
         for name in sorted(counts, key=counts.__getitem__, reverse=True):
             problem, *check = json.loads(name)
             self._pages[problem].append(Check(*check))
 
-    def worst(self, problem: str, most: int) -> list[Check]:
+    def worst(self, problem: str) -> list[Check]:
         """The tests that were failed most often, as of when the book was opened."""
-        return self._pages[problem][:most]
+        return self._pages[problem][: self._replayed]
 
     def update(
         self, problem: str, passed_again: Iterable[Check], newly_failed: Iterable[Check]

@@ -12,13 +12,13 @@ from coevo_core.errors import InputError
 from coevo_core.evaluation.exam import Exam
 from coevo_core.evaluation.verdicts import in_points
 from coevo_core.progress import log
-from coevo_core.records import Audit, HeldOut
+from coevo_core.records import ANSWER, Audit, HeldOut
 from flows import comparison, subject, summary, workspace
 from flows.console import print_rows
 from flows.pipeline import Pipeline
 from flows.results import Results
 from flows.workspace import Params
-from tasks.files import AUDITS, CURRICULUM
+from tasks.files import AUDITS, CURRICULUM, POOL
 from tasks.parquet import write_rows
 
 REPORT = Path("report.html")
@@ -73,6 +73,9 @@ def audit(
         raise InputError("--server needs --model, the name of the model that it serves")
     origin = Path.cwd()
     results = _finished_results()
+    kinds = {results.pipeline.recipe.answers_in, *(task.kind for task in results.read(POOL))}
+    if kinds != {ANSWER}:
+        raise InputError("an audit checks short answers, and this run's labels are code or calls")
     kept = [
         HeldOut(row.round, "audit", "kept", row.question_id, row.text, row.label)
         for row in results.read(CURRICULUM)

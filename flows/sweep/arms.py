@@ -11,12 +11,12 @@ from coevo_core.config import params_file
 from coevo_core.config.validation import Values, leaves, merge
 from coevo_core.errors import InputError, blaming
 from coevo_core.hashing import digest
-from coevo_core.recipes.base import QUESTION, Recipe
+from coevo_core.recipes.base import PROMPTS, QUESTION, Recipe
 from coevo_core.recipes.catalog import find_recipe, preset_values
 from flows import preflight, workspace
 
 SWEPT = ("recipe", "seed", "rounds", "inherited_rounds")
-SHARED = ("model", "prompts", "solver", "eval")  # or the scores would not compare
+SHARED = ("model", "prompts", "solver", "eval", "sandbox")  # or the scores would not compare
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def _read_arm(text: str, preset: str, shared: Sequence[str], sweep: Path) -> Arm
 
 
 def _protocol(recipe: Recipe[Any]) -> dict[str, object]:
-    return {"the solver's prompt": recipe.solver_prompt(QUESTION)} | {
+    prompts = [recipe.exam_prompt(kind, QUESTION).outline for kind in PROMPTS]
+    return {"the solver's prompt": prompts} | {
         key: value
         for key, _, value in leaves(recipe.settings)
         if key.partition(".")[0] in SHARED and key != "eval.seen"
