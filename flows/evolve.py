@@ -59,7 +59,7 @@ def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch) -> None:
             "the Prefect server went away. Finished stages are kept, and the same command goes on."
         ) from None
     finally:
-        _await_recording(started)
+        await_recording(started)
 
 
 def run_rounds(
@@ -171,7 +171,7 @@ def require_server() -> None:
             )
 
 
-def _await_recording(task_runs: list[UUID]) -> None:
+def await_recording(task_runs: list[UUID]) -> None:
     """Logs and task states travel in the background, and a temporary server is about to stop."""
     APILogWorker.drain_all(timeout=RECORDING_SECONDS)
     EventsWorker.drain_all(timeout=RECORDING_SECONDS)

@@ -1,7 +1,7 @@
 """The one vote rule, for the challenger's reward and for the solver's labels."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from coevo_core.checking.grader import same_answer
@@ -15,9 +15,7 @@ class Tally(NamedTuple):
     timeouts: int
 
 
-def tally(
-    answers: Iterable[str | None], same: Callable[[str, str], bool | None] = same_answer
-) -> Tally:
+def tally(answers: Iterable[str | None], as_maths: bool = True) -> Tally:
     """The largest class of equal answers to one question gives its label.
 
     An abstention never wins. Answers are taken commonest first,
@@ -28,8 +26,8 @@ def tally(
     timeouts = 0
     for answer in sorted(counts, key=lambda answer: (-counts[answer], len(answer), answer)):
         home = answer
-        for leader in classes:
-            verdict = same(leader, answer)
+        for leader in classes if as_maths else ():
+            verdict = same_answer(leader, answer)
             timeouts += verdict is None
             if verdict:
                 home = leader

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, groupby
-from operator import eq
 from statistics import fmean
 from typing import Any
 
 from coevo_core.checking import grader
-from coevo_core.checking.grader import same_answer
 from coevo_core.checking.vote import tally
 from coevo_core.datasets.held_out import NO_TOOLS, TEST, QuestionSet, question_sets
 from coevo_core.datasets.sources import sample
@@ -145,8 +143,7 @@ def marks(evals: Sequence[Eval]) -> Iterator[Mark]:
 
 def _mark(rows: list[Eval], grading: str, graded: list[tuple[str | None, bool]]) -> Mark:
     (_, greedy_correct), *sampled = graded
-    same = same_answer if rows[0].kind == ANSWER else eq
-    majority = tally((answer for answer, _ in sampled), same)
+    majority = tally((answer for answer, _ in sampled), as_maths=rows[0].kind == ANSWER)
     chosen = (correct for row, (_, correct) in zip(rows, graded, strict=True) if row.chosen)
     return Mark(
         round=rows[0].round,

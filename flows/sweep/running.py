@@ -15,7 +15,7 @@ from coevo_core.evaluation.scores import Scorecard
 from coevo_core.progress import log
 from flows import scaffold
 from flows.branching import branch
-from flows.evolve import evolve, require_server
+from flows.evolve import await_recording, evolve, require_server
 from flows.launcher import launcher
 from flows.pipeline import Pipeline
 from flows.preparation import prepare
@@ -49,6 +49,7 @@ def run_all(arms: Sequence[Arm], seeds: Sequence[int], budget: int) -> dict[str,
 
     require_server()
     sweep(str(Path.cwd()), budget)
+    await_recording([])
     return runs
 
 
