@@ -45,6 +45,7 @@ def test_a_sweep_spends_its_budget_pools_seeds_and_resumes(playing_model):
     found = client.search_runs([client.get_experiment_by_name("s").experiment_id])
     runs = {run.info.run_name: run for run in found}
     assert len(found) == 3
+    assert not any("mlflow.parentRunId" in run.data.tags for run in found)
     assert runs["ttrl"].data.metrics["tokens"] == rows[0]["tokens"]
     files = client.list_artifacts(runs[f"{BUDGET} tokens"].info.run_id)
     assert [file.path for file in files] == ["gains.csv", "gains.png"]

@@ -15,7 +15,7 @@ from coevo_core.hashing import digest
 from coevo_core.records import Score
 from flows.servers import tracking_uri
 from flows.sweep.running import Run
-from flows.tracking import PARENT, find_experiment, find_run, outage_as_warning
+from flows.tracking import find_experiment, find_run, outage_as_warning
 
 FIGURES = ("score", "change", "change_low", "change_high")
 
@@ -39,21 +39,22 @@ def curve(runs: Sequence[Run]) -> list[Gain]:
 
 
 def mirror_gains(curves: dict[str, list[Gain]], budget: int, files: Sequence[Path]) -> None:
-    """A run for the sweep, with a child for each arm whose steps are tokens."""
+    """A run for the files, and one for each arm. Nested, MLflow would leave them off its charts."""
     with outage_as_warning("coevo sweep"):
         client, key = MlflowClient(tracking_uri(), tracking_uri()), digest(repr(curves), budget)
         experiment = find_experiment(client)
-        parent = find_run(client, experiment, key, f"{budget} tokens").info.run_id
+        whole = find_run(client, experiment, key, f"{budget} tokens").info.run_id
         for file in files:
-            client.log_artifact(parent, str(file))
+            client.log_artifact(whole, str(file))
         for arm, gains in curves.items():
-            child = find_run(client, experiment, digest(key, arm), arm, {PARENT: parent}).info
-            if child.status != "FINISHED":
-                client.log_batch(child.run_id, [one for gain in gains for one in _metrics(gain)])
-                client.set_terminated(child.run_id)
-        client.set_terminated(parent)
+            own = find_run(client, experiment, digest(key, arm), arm, {"budget": str(budget)}).info
+            if own.status != "FINISHED":
+                client.log_batch(own.run_id, [one for gain in gains for one in _metrics(gain)])
+                client.set_terminated(own.run_id)
+        client.set_terminated(whole)
 
 
 def _metrics(gain: Gain) -> list[Metric]:
+    """Their steps are tokens."""
     figures = {"tokens": gain.tokens} | {name: getattr(gain.score, name) for name in FIGURES}
     return [Metric(name, value, now(), gain.tokens) for name, value in figures.items()]
