@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp 8e3c2d9f
+    cmd: coevo stage check --round 0 --stamp 9d0072bc
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -25,7 +25,7 @@ stages:
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/0/metrics.json, rounds/0/curve.csv]
   train_challenger_1:
-    cmd: coevo stage train_challenger --round 1 --stamp v3-23fa68fe
+    cmd: coevo stage train_challenger --round 1 --stamp v4-23fa68fe
     deps: [rounds/model.json]
     params: [recipe, seed, control, tuning, prompts, solver, reward, challenger, vote, train_challenger]
     outs: [rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet]
@@ -50,7 +50,7 @@ stages:
     params: [recipe, seed, vote, filter]
     outs: [rounds/1/curriculum.parquet]
   train_solver_1:
-    cmd: coevo stage train_solver --round 1 --stamp v3-50178211
+    cmd: coevo stage train_solver --round 1 --stamp v4-50178211
     deps: [rounds/model.json, rounds/1/curriculum.parquet]
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet]
@@ -69,7 +69,7 @@ stages:
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/1/metrics.json, rounds/1/curve.csv]
   train_challenger_2:
-    cmd: coevo stage train_challenger --round 2 --stamp v3-23fa68fe
+    cmd: coevo stage train_challenger --round 2 --stamp v4-23fa68fe
     deps: [rounds/model.json, rounds/1/challenger, rounds/1/solver]
     params: [recipe, seed, control, tuning, prompts, solver, reward, challenger, vote, train_challenger]
     outs: [rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet]
@@ -94,7 +94,7 @@ stages:
     params: [recipe, seed, vote, filter]
     outs: [rounds/2/curriculum.parquet]
   train_solver_2:
-    cmd: coevo stage train_solver --round 2 --stamp v3-50178211
+    cmd: coevo stage train_solver --round 2 --stamp v4-50178211
     deps: [rounds/model.json, rounds/1/solver, rounds/2/curriculum.parquet]
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet]

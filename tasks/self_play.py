@@ -55,7 +55,7 @@ _PLAYED = (files.QUESTIONS, files.ATTEMPTS, files.VOTES, files.CURRICULUM, files
 
 TRAIN = Stage(
     name="train",
-    version=3,
+    version=4,
     run=train,
     params=(
         *(*_SHARED, "planner", "judge", "teacher", "embeddings"),

@@ -87,7 +87,7 @@ _SHARED = (
 
 TRAIN_CHALLENGER = Stage(
     name="train_challenger",
-    version=3,
+    version=4,
     run=train_challenger,
     params=(
         *(*_SHARED, "challenger", "vote", "train_challenger"),
@@ -109,7 +109,7 @@ TRAIN_CHALLENGER = Stage(
 
 TRAIN_SOLVER = Stage(
     name="train_solver",
-    version=3,
+    version=4,
     run=train_solver,
     params=(*_SHARED, "train_solver", "refill"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, CURRICULUM, POOL.previous),

@@ -267,7 +267,7 @@ def test_a_constant_reward_is_reported_as_no_learning_signal(random_model, caplo
     assert journal.steps[0].signal == 0
     assert journal.steps[0].truncated > 0.8
     assert 5 < journal.steps[0].entropy < 6.4  # nearly uniform over 600 tokens
-    assert journal.steps[0].grad_norm < 1e-6
+    assert journal.steps[0].grad_norm == 0
 
 
 def test_a_small_gap_over_a_long_reply_raises_the_alarm(caplog):

@@ -124,7 +124,10 @@ class EpisodeTrainer(GRPOTrainer):
         # TRL's loss broadcasts its bounds, so each episode may have its own.
         self.epsilon_high = self._settings.clip_high + batch["extra_clip"][:, None]
         self.epsilon_low = torch.full_like(self.epsilon_high, self._settings.clip_low)
-        return batch
+        if self.state.global_step:
+            return batch
+        # The KL term's first gradient is only rounding, which AdamW would blow up into a step.
+        return batch | {"tool_mask": batch["tool_mask"] * (batch["advantages"] != 0)[:, None]}
 
     def _as_updates(self, episodes: Sequence[Episode]) -> list[list[Pass]]:
         gaps = self.sampler_gaps(episodes[:PROBED_EPISODES])
