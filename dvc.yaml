@@ -1,11 +1,11 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp 9d0072bc
+    cmd: coevo stage check --round 0 --stamp fb170fb4
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
-    cmd: coevo stage load_data --round 0 --stamp v2-be406ae1
+    cmd: coevo stage load_data --round 0 --stamp v3-be406ae1
     deps: [rounds/checked]
     params: [eval.datasets, eval.validation]
     outs: [rounds/held_out.parquet]
@@ -15,13 +15,13 @@ stages:
     params: [model]
     outs: [rounds/model.json]
   evaluate_0:
-    cmd: coevo stage evaluate --round 0 --stamp v4-58789d98
+    cmd: coevo stage evaluate --round 0 --stamp v5-58789d98
     deps: [rounds/model.json, rounds/held_out.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
   track_0:
     cmd: coevo stage track --round 0 --stamp v2-4658094b
-    deps: [rounds/model.json, rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
+    deps: [rounds/model.json, rounds/held_out.parquet, rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/0/metrics.json, rounds/0/curve.csv]
   train_challenger_1:
@@ -55,7 +55,7 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet]
   evaluate_1:
-    cmd: coevo stage evaluate --round 1 --stamp v4-58789d98
+    cmd: coevo stage evaluate --round 1 --stamp v5-58789d98
     deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet]
@@ -99,7 +99,7 @@ stages:
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet]
   evaluate_2:
-    cmd: coevo stage evaluate --round 2 --stamp v4-58789d98
+    cmd: coevo stage evaluate --round 2 --stamp v5-58789d98
     deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet]

@@ -114,6 +114,10 @@ class Prompter:
     def decode(self, tokens: Iterable[int]) -> str:
         return self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
 
+    def clip(self, text: str, most_tokens: int) -> str:
+        tokens = self.encode_text(text)
+        return text if len(tokens) <= most_tokens else self.decode(tokens[:most_tokens])
+
     def defuse(self, text: str) -> str:
         """A question or a tool's result that spells a control token must not open a turn."""
         for token in self._special.values():
@@ -140,6 +144,12 @@ class Prompter:
         _, found, after = rendered.rpartition(_PROBE)
         first = self.encode_text(after.lstrip())[:1] if found else []
         return first[0] if first and first[0] in self._special else None
+
+
+def prompt_tokens(prompt: Prompt, prompter: Prompter) -> int:
+    """With all that the harness writes into the reply."""
+    leads = sum(len(prompter.encode_text(blank.lead)) for blank in prompt.form)
+    return len(prompter.encode(prompt)) + leads
 
 
 @cache

@@ -4,6 +4,34 @@ from dataclasses import dataclass, field
 
 # The kinds of question: what a reply must end in.
 ANSWER, CODE, CALLS = "answer", "code", "calls"
+TEXT, INSTRUCTIONS, RUBRIC = "text", "instructions", "rubric"
+
+
+@dataclass(frozen=True)
+class Document:
+    """A file of the corpus, or the rows of one that share a title. `problem` is what was not read.
+
+    `encoding` is there if it had to be guessed.
+    """
+
+    round: int
+    source: str
+    passages: int = 0
+    duplicates: int = 0
+    held_out: bool = False
+    problem: str | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A part of the document `source`. If that is `held_out`, only an exam may show it."""
+
+    round: int
+    passage_id: str
+    source: str
+    text: str
+    held_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,6 +52,7 @@ class Question:
     parent: str | None = None
     tokens: int = 0
     topic: str | None = None
+    passage_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +128,7 @@ class Count:
 
 @dataclass(frozen=True)
 class Verdict:
-    """One reply of a judge, on a question, plan or `answer`. If unreadable, it has no score."""
+    """One reply of a judge, on some work or its `criterion`. If unreadable, it has no score."""
 
     round: int
     question_id: str
@@ -107,6 +136,7 @@ class Verdict:
     answer: str | None
     reply: str
     score: float | None
+    criterion: str | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +156,7 @@ class Rollout:
     reward: float
     parts: dict[str, float]
     advantage: float
+    passage_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -152,7 +183,8 @@ class Step:
 class Item:
     """A question and its true answer, with the working if its file has that.
 
-    For code, the answer is the JSON of its checks; for calls, that of the accepted ones.
+    For code, calls, instructions and rubrics, the answer is the JSON of what is checked. A text
+    answer has a line for each accepted wording, and may come from a `passage` of a `document`.
     """
 
     id: str
@@ -160,11 +192,13 @@ class Item:
     answer: str
     solution: str = field(default="", compare=False)
     kind: str = ANSWER
+    passage: str | None = None
+    document: str | None = None
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """An item of one of a run's test or validation sets."""
+    """An item of a test or validation set. `trained` says whether its document trains."""
 
     round: int
     split: str
@@ -173,6 +207,9 @@ class HeldOut:
     question: str
     answer: str
     kind: str = ANSWER
+    passage: str | None = None
+    document: str | None = None
+    trained: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -180,6 +217,7 @@ class Eval:
     """One graded reply to a held-out question. The greedy one has no `sample` number.
 
     `chosen` marks the sample that passes most of the solver's own tests, if it writes any.
+    `credit` is partial, by metric. `verdicts` is the JSON of a judge's replies.
     """
 
     round: int
@@ -203,6 +241,10 @@ class Eval:
     error: str | None = None
     tool_calls: int = 0
     chosen: bool = False
+    document: str | None = None
+    credit: dict[str, float] = field(default_factory=dict)
+    lenient_credit: dict[str, float] = field(default_factory=dict)
+    verdicts: str | None = None
 
 
 @dataclass(frozen=True)
@@ -222,6 +264,8 @@ class Mark:
     no_answer: float
     truncated: float
     chosen_correct: bool | None = None
+    document: str | None = None
+    credit: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -242,6 +286,7 @@ class Protocol:
     metric: str
     grading: str
     seconds: float | None = None  # that a program may take
+    judge: str | None = None
 
 
 @dataclass(frozen=True)
@@ -265,6 +310,7 @@ class Score:
     change_high: float | None = None
     verdict: str | None = None
     p_value: float | None = None
+    model_judged: bool = False
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ def parser() -> ArgumentParser:
     _measuring(partial(command, "measuring"))
     _reviewing(partial(command, "reviewing"))
     _reading(partial(command, "reading"))
+    _searching(partial(command, "searching"))
     _diagnosing(partial(command, "diagnosing"))
     _exporting(partial(command, "exporting"))
     _benchmarking(partial(command, "benchmarking"))
@@ -128,6 +129,15 @@ def _measuring(command: Command) -> None:
     )
     eval.add_argument("--limit", type=_count, metavar="N", help="questions per set")
     eval.add_argument("--replies", type=Path, metavar="FILE", help="save every reply as JSONL")
+
+
+def _searching(command: Command) -> None:
+    search = command("search", "search the corpus as the roles do", _passing_settings, _table)
+    asked = search.add_mutually_exclusive_group(required=True)
+    asked.add_argument("query", nargs="?", metavar="QUERY")
+    asked.add_argument(
+        "--questions", metavar="FILE", help="measure recall and speed on questions with passages"
+    )
 
 
 def _reviewing(command: Command) -> None:

@@ -7,13 +7,17 @@ from pprint import pformat
 
 from coevo_core.evaluation.verdicts import in_points
 from coevo_core.prompting import Prompter
-from coevo_core.records import ANSWER
+from coevo_core.recipes.base import PROMPTS
+from coevo_core.records import ANSWER, TEXT
 from flows import summary
 from flows.console import table
 from flows.results import Results
 from flows.subject import Subject
 
-EXAMPLE = "A shop has 7 shelves with 12 jars on each. How many jars are there?"
+EXAMPLES = {
+    ANSWER: "A shop has 7 shelves with 12 jars on each. How many jars are there?",
+    TEXT: "Which river runs through Paris?",
+}
 CARD = """\
 ---
 {header}
@@ -62,7 +66,7 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
     scores = [
         {
             "Data set": f"{row.dataset} ({row.items:,} {row.split} questions)",
-            "Metric": f"{row.grading} {row.metric}",
+            "Metric": f"{'model-judged' if row.model_judged else row.grading} {row.metric}",
             "Score": f"{row.score:.1%}",
             "Change (95% interval)": in_points(row),
             "Verdict": row.verdict or "base model",
@@ -70,7 +74,8 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
         for row in results.scores
         if row.headline and row.round == solver.round
     ]
-    turns = results.pipeline.recipe.exam_prompt(ANSWER, EXAMPLE, with_tools=False).turns()
+    kind = TEXT if results.pipeline.recipe.answers_in == TEXT else ANSWER
+    turns = PROMPTS[kind](settings.prompts.style, EXAMPLES[kind]).turns()
     messages = [{"role": role, "content": text} for role, text in turns]
     stops = [*settings.solver.stop, *prompter.stop]
     return CARD.format(

@@ -11,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
+from coevo_core.datasets.catalog import ALMANAC
 from coevo_core.datasets.sources import files_of
 from coevo_core.errors import InputError, suggest
 from coevo_core.hashing import digest, digest_files
@@ -18,9 +19,10 @@ from coevo_core.recipes.catalog import user_source
 from flows import dvc_metrics
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
+from tasks.corpus import LOAD_CORPUS
 from tasks.evaluate import EVALUATE
-from tasks.files import CHECKED, GIVEN, SCORES
-from tasks.load_data import LOAD_DATA
+from tasks.files import CHECKED, SCORES
+from tasks.load_data import LOAD_DATA, START_POOL
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Job, Stage
 from tasks.watch import WATCH
@@ -79,16 +81,18 @@ class Pipeline:
         self._sources = [path for path in sources if ".." not in path.parts]
         # A path out of the workspace would differ between machines, so its content is stamped.
         self._outside = [path for path in sources if ".." in path.parts]
-        folder = Path(self.settings.model.name)
-        model = [Path(os.path.relpath(folder))] if folder.is_dir() else []
-        data = _files(self.settings.eval.sources)
-        given = _files([self.recipe.given.source]) if self.recipe.keeps_pool else []
-        nodes = [self._node(LOAD_DATA, 0, data), self._node(PIN_MODEL, 0, model)]
+        corpus = self.settings.corpus.path if self.recipe.has_corpus else ALMANAC
+        model = Path(self.settings.model.name)
+        users_files = {
+            LOAD_CORPUS.name: [] if corpus == ALMANAC else [Path(os.path.relpath(corpus))],
+            LOAD_DATA.name: _files(self.settings.eval.sources),
+            PIN_MODEL.name: [Path(os.path.relpath(model))] if model.is_dir() else [],
+            START_POOL.name: _files([self.recipe.given.source]),
+        }
+        nodes = []
         for round in self.rounds:
             stages = stages_of(self.recipe, round)
-            nodes += [
-                self._node(stage, round, given * (GIVEN in stage.outputs)) for stage in stages
-            ]
+            nodes += [self._node(stage, round, users_files.get(stage.name, ())) for stage in stages]
             nodes.append(self._node(self._track(stages), round))
         self.nodes = [self._check(nodes), *nodes]
 
@@ -172,7 +176,7 @@ class Pipeline:
             mirror(results)
 
         keys = tuple(key for key in type(self.settings).model_fields if key not in NOT_RESULTS)
-        files = (*PIN_MODEL.outputs, *(file for stage in stages for file in stage.outputs))
+        files = dict.fromkeys([*PIN_MODEL.outputs, *(f for stage in stages for f in stage.outputs)])
         inputs, outputs = (
             (*files, SCORES.base, SCORES.earlier),
             (dvc_metrics.METRICS, dvc_metrics.CURVE),

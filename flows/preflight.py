@@ -1,11 +1,14 @@
 """Checks the model and the data that the settings name, before anything is saved or loaded."""
 
 import json
+import os
+from pathlib import Path
 from typing import Any
 
 from coevo_core.config.presets import PRESETS
 from coevo_core.config.schema import MODEL_KEYS, Settings
-from coevo_core.datasets.catalog import BENCHMARKS, SUITES
+from coevo_core.corpus.passages import check_corpus
+from coevo_core.datasets.catalog import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.datasets.given import given_items
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
@@ -31,9 +34,9 @@ def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     return prompter
 
 
-def check_if_reachable(recipe: Recipe[Any]) -> None:
+def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
     """A preset's model is known to exist, so one can plan for it on a machine that is offline."""
-    check_data(recipe)
+    check_data(recipe, home)
     try:
         check(recipe)
     except ModelNotFound as error:
@@ -44,8 +47,15 @@ def check_if_reachable(recipe: Recipe[Any]) -> None:
         log.warning(str(error))
 
 
-def check_data(recipe: Recipe[Any]) -> None:
+def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
     """And the sandbox, if they need it. Built-in benchmarks are fetched by the first stage."""
+    if recipe.has_corpus:
+        corpus = recipe.settings.corpus
+        if corpus.path != ALMANAC and (home or Path.cwd()).is_relative_to(
+            os.path.realpath(corpus.path)
+        ):
+            raise InputError(f"corpus.path: {corpus.path} holds the workspace; keep the two apart")
+        check_corpus(corpus)
     if needs_sandbox(recipe):
         with Sandbox(recipe.settings.sandbox):
             pass
@@ -55,9 +65,9 @@ def needs_sandbox(recipe: Recipe[Any]) -> bool:
     """It reads the sets to tell, and so refuses a bad one."""
     settings = recipe.settings.eval
     kinds = {
-        load_items(source, settings.columns.model_dump(), quiet=True)[0].kind
+        load_items(source, settings.names, quiet=True)[0].kind
         for source in settings.sources
-        if source not in (*BENCHMARKS, *SUITES)
+        if source not in (*BENCHMARKS, *SUITES, CLOZE)
     }
     if recipe.keeps_pool and recipe.given.source not in BENCHMARKS:
         kinds |= {item.kind for item in given_items(recipe.given, recipe.needs, quiet=True)}

@@ -12,7 +12,6 @@ from coevo_core.records import Audit
 from flows.pipeline import Pipeline
 from tasks.catalog import STAGES
 from tasks.files import AUDITS, Table
-from tasks.load_data import LOAD_DATA
 from tasks.parquet import schema_of
 
 # Arrow reads the files, so DuckDB needs no access to the disk or the network.
@@ -30,10 +29,7 @@ class Tables:
         """With `last`, the rounds after it are left out."""
         self._database = duckdb.connect(config=SEALED)
         tables = [
-            file
-            for stage in (LOAD_DATA, *STAGES.values())
-            for file in stage.outputs
-            if isinstance(file, Table)
+            file for stage in STAGES.values() for file in stage.outputs if isinstance(file, Table)
         ]
         nodes = [node for node in pipeline.nodes if last is None or node.round <= last]
         written = [path for node in nodes for path in node.outs if path.exists()]

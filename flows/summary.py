@@ -102,7 +102,8 @@ def audits(results: Results) -> list[dict[str, Any]]:
 
 
 def _named(row: Score) -> str:
-    return f"{row.dataset} ({row.items:,}{', seen in training' * (row.split == SEEN)})"
+    notes = ", seen in training" * (row.split == SEEN) + ", model-judged" * row.model_judged
+    return f"{row.dataset} ({row.items:,}{notes})"
 
 
 def _rates(row: Score) -> dict[str, str]:

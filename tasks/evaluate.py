@@ -3,12 +3,23 @@
 from dataclasses import replace
 from functools import partial
 
+from coevo_core.checking.judge import UNREADABLE
 from coevo_core.datasets.held_out import planned_replies
 from coevo_core.evaluation.exam import Exam, exams, marks
 from coevo_core.progress import log
 from coevo_core.records import Eval
-from tasks.files import BASE_MODEL, EVALS, HELD_OUT, MARKS, PROTOCOLS, SCORES, WEIGHTS
-from tasks.on_demand import player_on_demand
+from tasks.files import (
+    BASE_MODEL,
+    EVALS,
+    HELD_OUT,
+    INDEX,
+    MARKS,
+    PASSAGES,
+    PROTOCOLS,
+    SCORES,
+    WEIGHTS,
+)
+from tasks.on_demand import judge_on_demand, player_on_demand
 from tasks.stage import Job, Shard, Stage
 
 
@@ -31,10 +42,12 @@ def evaluate(job: Job) -> None:
         log.warning(warning)
     if timeouts := sum(row.timed_out for row in evals):
         log.warning(f"grading timed out on {timeouts} replies, which count as wrong")
+    if unread := sum(row.error == UNREADABLE for row in evals):
+        log.warning(f"{unread} replies got an unreadable verdict, which counts as not met")
 
 
 def _shards(job: Job) -> list[Shard[Eval]]:
-    papers = exams(job.recipe, job.read(HELD_OUT))
+    papers = exams(job.recipe, job.read(HELD_OUT), judge_on_demand(job.recipe, lambda: job.base))
     solver = player_on_demand(job, [text for exam in papers for text in exam.asked])
 
     def sit(exam: Exam, span: range) -> list[Eval]:
@@ -49,12 +62,14 @@ def _shards(job: Job) -> list[Shard[Eval]]:
 
 EVALUATE = Stage(
     name="evaluate",
-    version=4,
+    version=5,
     run=evaluate,
     params=("recipe", "prompts", "solver", "eval", "sandbox"),
-    inputs=(BASE_MODEL, WEIGHTS["solver"], HELD_OUT, MARKS.base, PROTOCOLS.base),
+    inputs=(BASE_MODEL, WEIGHTS["solver"], HELD_OUT, PASSAGES, INDEX, MARKS.base, PROTOCOLS.base),
     outputs=(EVALS, MARKS, PROTOCOLS, SCORES),
     accelerator=True,
-    samples=lambda recipe: planned_replies(recipe.settings.eval) * (2 if recipe.tools() else 1),
+    samples=lambda recipe: (
+        planned_replies(recipe.settings.eval) * (2 if recipe.tools() or recipe.has_corpus else 1)
+    ),
     shards=_shards,
 )

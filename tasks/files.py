@@ -56,11 +56,15 @@ class RunFile(File):
         return ROUNDS / self.name
 
 
-class WeightsFolder(File):
-    """Named after its role. Round 0 has none: its weights are the base model's."""
+class Trained(File):
+    """Round 0 has none: its weights are the base model's."""
 
     def _rounds(self, round: int) -> list[int]:
         return [number for number in super()._rounds(round) if number]
+
+
+class WeightsFolder(Trained):
+    """Named after its role."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +90,11 @@ ATTEMPTS = _table("attempts", records.Attempt)
 VOTES = _table("votes", records.Vote)
 CURRICULUM = _table("curriculum", records.Decision)
 VERDICTS = _table("verdicts", records.Verdict)
+CHALLENGER_VERDICTS = _table("verdicts", records.Verdict, "challenger")
+MOMENTS = Trained("moments.safetensors")
+DOCUMENTS = RunTable("documents.parquet", view="documents", record=records.Document)
+PASSAGES = RunTable("passages.parquet", view="passages", record=records.Passage)
+INDEX = RunFile("index")
 POOL = _table("pool", records.Task)
 COUNTS = _table("counts", records.Count)
 GIVEN = RunTable("given.parquet", view="given", record=records.Task)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from coevo_core.datasets.given import load_given
 from coevo_core.datasets.held_out import kept_from_training, load_held_out
 from coevo_core.progress import log
-from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, POOL
+from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, PASSAGES, POOL
 from tasks.stage import Job, Stage
 
 
 def load_data(job: Job) -> None:
-    items = load_held_out(job.settings.eval)
+    items = load_held_out(job.settings.eval, job.read(PASSAGES))
     job.write(HELD_OUT, items)
     for (dataset, split), count in Counter((item.dataset, item.split) for item in items).items():
         log.info(f"{dataset}: {count:,} {split} questions")
@@ -31,10 +31,12 @@ def start_pool(job: Job) -> None:
 
 LOAD_DATA = Stage(
     name="load_data",
-    version=2,
+    version=3,
     run=load_data,
-    params=("eval.datasets", "eval.validation", "eval.seen", "eval.columns"),
-    inputs=(CHECKED,),
+    params=tuple(
+        f"eval.{key}" for key in ("datasets", "validation", "seen", "columns", "answers", "context")
+    ),
+    inputs=(CHECKED, PASSAGES),
     outputs=(HELD_OUT,),
 )
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
+from coevo_core.models.source import BaseModel
+from coevo_core.recipes.base import Recipe
 from coevo_core.sampling.player import Player
 from tasks.stage import Job
 
@@ -16,5 +19,17 @@ def player_on_demand(job: Job, asked: Sequence[str] = ()) -> Callable[[], Player
 
         (player,) = load_players(job, asked=asked)[0].values()
         return player
+
+    return load
+
+
+def judge_on_demand(recipe: Recipe[Any], base: Callable[[], BaseModel]) -> Callable[[], Player]:
+    """The one that grades an exam's rubrics."""
+
+    @cache
+    def load() -> Player:
+        from tasks.players import load_frozen
+
+        return load_frozen(recipe, base(), "judge", recipe.settings.eval.judge)
 
     return load

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from coevo_core.config.roles import Teacher
 from coevo_core.config.schema import Model, Prompts
 from coevo_core.models.hardware import choose_device
 from coevo_core.models.loading import load_trainee
@@ -16,7 +17,8 @@ from coevo_core.sampling.cast import Cast, wants_vllm
 from coevo_core.sampling.player import Player
 from coevo_core.sampling.protocol import Sampler
 from coevo_core.training import team
-from tasks.files import WeightsFolder
+from coevo_core.training.influence import Influence, Moments
+from tasks.files import MOMENTS, WEIGHTS, WeightsFolder
 from tasks.stage import Job
 
 
@@ -37,26 +39,45 @@ def load_players(
         weights[trained] = weights[start]
     seed = job.seed if trained else 0
     asked = [*asked, *(task.text for task in job.recipe.notes.given)]
-    return assemble(job.recipe, job.base, weights, job.scratch, asked, trained, seed, borrowing)
+    recipe, judge = job.recipe, job.recipe.frozen_judge
+    is_apart = judge and (judge.model or judge.server)
+    if judge and not is_apart:
+        previous = job.weights(WEIGHTS["solver"].previous)
+        weights["judge"] = previous if judge.frozen_at == "previous" else base_weights(job.base)
+    players, cast = assemble(
+        recipe, job.base, weights, job.scratch, asked, trained, seed, borrowing
+    )
+    if is_apart:
+        players["judge"] = load_frozen(recipe, job.base, "judge", judge)
+    return players, cast
 
 
-def load_teacher(job: Job) -> Player:
+def load_frozen(recipe: Recipe[Any], base: BaseModel, role: str, own: Teacher) -> Player:
     """On its server, or else through transformers, beside whatever the stage has loaded."""
     from coevo_core.sampling.server_sampler import ServerSampler
     from coevo_core.sampling.transformers_sampler import TransformersSampler
 
-    own, compute = job.settings.teacher, job.settings.compute
-    base = pin(Model(name=own.model), job.base.precision) if own.model else job.base
-    style = Prompts(style=job.settings.prompts.style) if own.model else job.settings.prompts
-    prompter, weights = Prompter(base.name, base.hub_revision, style), base_weights(base)
+    prompts, compute = recipe.settings.prompts, recipe.settings.compute
+    if own.model:
+        base, prompts = pin(Model(name=own.model), base.precision), Prompts(style=prompts.style)
+    prompter, weights = Prompter(base.name, base.hub_revision, prompts), base_weights(base)
     sampler: Sampler
     if own.server:
         sampler = ServerSampler(own.server, base.name, prompter, compute.sample_batch)
     else:
-        cast = Cast(base, {"teacher": weights}, prompter, 0, choose_device(compute.device), compute)
+        cast = Cast(base, {role: weights}, prompter, 0, choose_device(compute.device), compute)
         sampler = TransformersSampler(cast)
-    spend = job.recipe.notes.spend
-    return Player("teacher", own, weights.hash, team.shared(sampler), prompter, spend=spend)
+    return Player(role, own, weights.hash, team.shared(sampler), prompter, spend=recipe.notes.spend)
+
+
+def load_influence(job: Job, seed: int) -> Influence:
+    """A copy of the solver that takes gradients. `seed` gives the adapter that it will train."""
+    settings, weights = job.settings, job.weights(WEIGHTS["solver"].previous)
+    model = load_trainee(
+        job.base, weights, settings.tuning, choose_device(settings.compute.device), seed
+    )
+    moments = next(map(Moments.load, job.paths(MOMENTS.previous)), Moments({}, 0))
+    return Influence(model, moments, settings.train_challenger.temperature)
 
 
 def assemble(

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from coevo_core.datasets.held_out import kept_from_training
+from coevo_core.hashing import derive_seed
 from coevo_core.recipes.scene import Scene
 from coevo_core.sampling.player import Player
 from coevo_core.training.episodes import Episode
@@ -19,12 +21,13 @@ def train(job: Job) -> None:
 
     @cache
     def teacher() -> dict[str, Player]:
-        from tasks.players import load_teacher
+        from tasks.players import load_frozen
 
-        return {"teacher": load_teacher(job)} if hasattr(job.settings, "teacher") else {}
+        own = getattr(job.settings, "teacher", None)
+        return {"teacher": load_frozen(recipe, job.base, "teacher", own)} if own else {}
 
     def play(players: Players, batch: int, seed: int) -> list[Episode]:
-        return recipe.play(Scene(recipe, {**players, **teacher()}, seed))
+        return recipe.play(Scene(recipe, {**players, **teacher()}, seed, batch=batch))
 
     if update(job, "solver", play, borrowing=[r for r in recipe.roles if r not in recipe.trained]):
         job.write(files.QUESTIONS, notes.questions)
@@ -43,11 +46,20 @@ def distil(job: Job) -> None:
     update(job, "challenger", play)
 
 
-def train_tester(job: Job) -> None:
-    def play(players: Players, batch: int, seed: int) -> list[Episode]:
-        return job.recipe.attack(Scene(job.recipe, players, seed, trained="challenger"))
+def challenge(job: Job) -> None:
+    @cache
+    def influence() -> Any:
+        from tasks.players import load_influence
 
-    update(job, "challenger", play)
+        seed = derive_seed(job.settings.seed, job.round, PRACTISE.name)
+        return load_influence(job, seed) if job.recipe.reads_gradients else None
+
+    def play(players: Players, batch: int, seed: int) -> list[Episode]:
+        scene = Scene(job.recipe, players, seed, "challenger", batch, influence())
+        return job.recipe.challenge(scene)
+
+    if update(job, "challenger", play):
+        job.write(files.CHALLENGER_VERDICTS, job.recipe.notes.verdicts)
 
 
 _SHARED = ("recipe", "seed", "control", "tuning", "prompts", "challenger", "solver", "reward")
@@ -61,7 +73,10 @@ TRAIN = Stage(
         *(*_SHARED, "planner", "judge", "teacher", "embeddings"),
         *("vote", "filter", "practice", "sandbox", "train_solver"),
     ),
-    inputs=(BASE_MODEL, WEIGHTS["solver"].previous, HELD_OUT, POOL.previous, COUNTS.previous),
+    inputs=(
+        *(BASE_MODEL, WEIGHTS["solver"].previous, HELD_OUT),
+        *(POOL.previous, COUNTS.previous, files.PASSAGES, files.INDEX),
+    ),
     outputs=(WEIGHTS["solver"], ROLLOUTS["solver"], STEPS["solver"], *_PLAYED, POOL, COUNTS),
     accelerator=True,
     samples=lambda recipe: recipe.replies_per_round,
@@ -77,20 +92,25 @@ DISTIL = Stage(
     accelerator=True,
 )
 
-TRAIN_TESTER = replace(
-    DISTIL,
-    name="train_tester",
+CHALLENGE = Stage(
+    name="challenge",
     version=1,
-    run=train_tester,
-    params=(*_SHARED, "sandbox", "train_challenger", "train_solver"),
-    inputs=(BASE_MODEL, *(w.previous for w in WEIGHTS.values()), POOL.previous, COUNTS.previous),
+    run=challenge,
+    params=(*_SHARED, "judge", "vote", "sandbox", "train_challenger", "train_solver"),
+    inputs=(
+        *(BASE_MODEL, *(weights.previous for weights in WEIGHTS.values()), files.MOMENTS.previous),
+        *(POOL.previous, COUNTS.previous, files.PASSAGES, files.INDEX),
+    ),
+    outputs=(*DISTIL.outputs, files.CHALLENGER_VERDICTS),
+    accelerator=True,
     samples=TRAIN.samples,
 )
 
-TRAIN_CODER = replace(
+PRACTISE = replace(
     TRAIN,
-    name="train_coder",
+    name="practise",
     version=1,
-    params=TRAIN_TESTER.params,
+    params=(*CHALLENGE.params, "filter"),
     inputs=(*TRAIN.inputs, WEIGHTS["challenger"]),
+    outputs=(*TRAIN.outputs, files.MOMENTS),
 )

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from coevo_core.config.schema import FORMAT
+from coevo_core.corpus.indexes import BM25, Dense
+from coevo_core.corpus.library import Library
 from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.models.source import BaseModel
@@ -19,7 +21,7 @@ from coevo_core.progress import Progress
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.catalog import user_source
 from coevo_core.records import Count
-from tasks.files import BASE_MODEL, COUNTS, POOL, File, Table, WeightsFolder
+from tasks.files import BASE_MODEL, COUNTS, INDEX, PASSAGES, POOL, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows
 
 R = TypeVar("R")
@@ -80,7 +82,7 @@ class Job:
     def __init__(self, stage: Stage, round: int, recipe: Recipe[Any], part: int = 0) -> None:
         self.stage, self.round = stage, round
         self.settings = recipe.settings.only({*stage.params, "compute"})
-        self.recipe: Any = type(recipe)(self.settings, round, self._notes)
+        self.recipe: Any = type(recipe)(self.settings, round, self._notes, self._library)
         self._work = LOCAL / "work" / f"{stage.name}-{round}"
         self.scratch = self._work / f"scratch-{part}"
 
@@ -136,7 +138,7 @@ class Job:
 
     @property
     def base(self) -> BaseModel:
-        return read_base(*self._inputs(BASE_MODEL))
+        return read_base(*self.paths(BASE_MODEL))
 
     @cached_property
     def checkpoints(self) -> Path:
@@ -173,14 +175,14 @@ class Job:
         return rows
 
     def weights(self, folder: WeightsFolder) -> Weights:
-        paths = self._inputs(folder)
+        paths = self.paths(folder)
         return read_weights(paths[0]) if paths else base_weights(self.base)
 
     def read(self, *tables: Table[R]) -> list[R]:
         return [row for table in tables for row in self.stream(table)]
 
     def stream(self, table: Table[R]) -> Iterator[R]:
-        for path in self._inputs(table):
+        for path in self.paths(table):
             yield from read_rows(path, table.record)
 
     def write(self, table: Table[R], rows: Iterable[R]) -> None:
@@ -199,12 +201,17 @@ class Job:
         counts = self.read(COUNTS.previous) if COUNTS.previous in self.stage.inputs else []
         return Notes(pool, {count.name: count.value for count in counts})
 
+    def _library(self, _: object) -> Library:
+        passages, saved = self.read(PASSAGES), self.paths(INDEX)
+        return Library(passages, (lambda _: Dense.load(*saved)) if saved else BM25)
+
     def output(self, file: File) -> Path:
         assert file in self.stage.outputs, f"{self.stage.name} does not declare {file.name}"
         (self.scratch / "outputs").mkdir(exist_ok=True)
         return self.scratch / "outputs" / file.name
 
-    def _inputs(self, file: File) -> list[Path]:
+    def paths(self, file: File) -> list[Path]:
+        """Of an input."""
         if file in self.stage.absent:
             return []
         assert file in self.stage.inputs, f"{self.stage.name} does not declare {file.name}"

@@ -23,6 +23,7 @@ REMEDIES = {
     "no_boxed_answer": "set prompts.style to examples",
     "copied_from_prompt": "raise generate.temperature",
     "unconfirmed": "lower vote.least",
+    "ungrounded": "train the challenger for longer, or turn filter.grounded off",
     "duplicate": "raise generate.temperature",
     "held_out": "take held-out questions out of challenger.examples",
 }

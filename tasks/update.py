@@ -9,7 +9,7 @@ from coevo_core.sampling.player import Player
 from coevo_core.training import controls, team
 from coevo_core.training.episodes import Episode
 from coevo_core.training.journal import Journal
-from tasks.files import ROLLOUTS, STEPS, WEIGHTS
+from tasks.files import MOMENTS, ROLLOUTS, STEPS, WEIGHTS
 from tasks.stage import Job
 
 Players = Mapping[str, Player]
@@ -25,6 +25,7 @@ def update(
     """`play` gets a batch's number and seed. True in the one process that writes the outputs."""
     from coevo_core.models.loading import save_trainee
     from coevo_core.training import fitting, grpo
+    from coevo_core.training.influence import Moments
     from tasks.players import load_players
 
     recipe, control = job.recipe, job.settings.control
@@ -44,13 +45,15 @@ def update(
 
     journal = Journal(job.round, role, recipe.notes)
     trainer = grpo if isinstance(settings, Training) else fitting
-    trainer.train(cast, settings, play_on_policy, journal, job.checkpoints, job.seed)
+    optimiser = trainer.train(cast, settings, play_on_policy, journal, job.checkpoints, job.seed)
     if team.rank():
         return False
     folder = job.output(WEIGHTS[role])
     save_trainee(cast.trainee, folder)
     kind = job.settings.tuning.method
     write_card(folder, kind, cast.weights[role], role=role, round=job.round, **job.provenance)
+    if MOMENTS in job.stage.outputs:
+        Moments.of(cast.trainee, optimiser).save(job.output(MOMENTS))
     job.write(ROLLOUTS[role], journal.rollouts)
     job.write(STEPS[role], journal.steps)
     return True

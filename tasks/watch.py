@@ -7,6 +7,7 @@ from coevo_core.progress import log
 from tasks.files import (
     ALARMS,
     ATTEMPTS,
+    CHALLENGER_VERDICTS,
     CURRICULUM,
     GIVEN,
     HEALTH,
@@ -37,7 +38,8 @@ def watch(job: Job) -> None:
         steps,
         job.read(MARKS.previous),  # the previous round's solver cast this round's votes
     )
-    health = with_judge(replace(health, tokens=_tokens(job)), job.read(VERDICTS), job.stream(GIVEN))
+    verdicts = job.read(CHALLENGER_VERDICTS, VERDICTS)
+    health = with_judge(replace(health, tokens=_tokens(job)), verdicts, job.stream(GIVEN))
     first, *_ = *job.read(HEALTH.earlier), health
     alarms = raise_alarms(health, first, steps, job.read(SCORES))
     job.write(HEALTH, [health])
@@ -64,6 +66,7 @@ WATCH = Stage(
         VOTES,
         CURRICULUM,
         VERDICTS,
+        CHALLENGER_VERDICTS,
         GIVEN,
         *ALL_STEPS,
         MARKS.previous,

@@ -52,6 +52,15 @@ def coding_model(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def reading_model(tmp_path_factory):
+    from tiny_reader import save_reading_model
+
+    folder = tmp_path_factory.mktemp("reading")
+    save_reading_model(folder)
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Commands change the working folder, the import path and the logger."""

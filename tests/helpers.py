@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from coevo_core.config.schema import Compute, Model, Prompts, Role, Tuning
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Compute, Model, Prompts, Tuning
 from coevo_core.config.validation import validate
 from coevo_core.hashing import digest_files
 from coevo_core.models.loading import load_trainee

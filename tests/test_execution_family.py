@@ -122,6 +122,21 @@ def test_tool_r0_keeps_confirmed_distinct_tasks_in_balance():
     assert (len(kept), {q.topic for q in many if q.question_id in kept}) == (64, set(TOPICS))
 
 
+def test_a_call_and_its_purpose_imply_the_tool_and_ungrounded_tasks_can_be_dropped():
+    def written(request):
+        text = f"<question>{request}</question><calls>{json.dumps(GOLD)}</calls>"
+        return Invention.read(f"{text}<purpose>Books a room.</purpose>")
+
+    tasks = [written("Book 2 nights in Oslo."), written("Book me a room somewhere.")]
+    assert [(task.format, task.validity) for task in tasks] == [(1, 1), (1, approx(0.8))]
+    assert tasks[0].menu[0]["parameters"]["properties"]["nights"]["type"] == "integer"
+    questions = [Question(1, f"{n}", *task.parsed, "", "w") for n, task in enumerate(tasks)]
+    votes = {q.question_id: Vote(1, "", q.claimed_answer, 1, 2, 0, False, 0) for q in questions}
+    for grounded, reason in ((False, "kept"), (True, "ungrounded")):
+        decisions = paper("tool_r0", filter={"grounded": grounded}).select(questions, votes)
+        assert [decision.reason for decision in decisions] == ["kept", reason]
+
+
 def test_cures_check_values():
     assert population_advantages([1, 1, 0.5, 0]) == approx(
         [0.9045, 0.9045, -0.3015, -1.5076], abs=1e-4
@@ -249,7 +264,7 @@ SCRIPTS = {
         {"solver": [block(SOUND), block(SQUARES)], "challenger": ATTACKS * 2},
     ),
     "code_a1 tester": (
-        "attack",
+        "challenge",
         DUEL,
         {"solver": [block(SOUND), block(SQUARES)], "challenger": ATTACKS * 2},
     ),

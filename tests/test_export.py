@@ -15,7 +15,8 @@ from helpers import change, init_arguments, make_cast, run_here
 from tiny import save_random_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from coevo_core.config.schema import Prompts, Role
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Prompts
 from coevo_core.errors import InputError
 from coevo_core.models.export import save_merged
 from coevo_core.prompting import Prompt
@@ -70,7 +71,7 @@ def test_an_exports_chat_template_gives_the_prompts_that_were_trained_on(tmp_pat
     save_random_model(tmp_path / "base", chat=chat)
     cast = make_cast(tmp_path / "base", prompts=Prompts())
     save_merged(cast.base, cast.weights["solver"], cast.prompter, Role(), tmp_path / "out")
-    prompt = Prompt("Be brief.", model_card.EXAMPLE)
+    prompt = Prompt("Be brief.", model_card.EXAMPLES["answer"])
     messages = [{"role": role, "content": text} for role, text in prompt.turns()]
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
     encoded = tokenizer.apply_chat_template(messages, add_generation_prompt=True)

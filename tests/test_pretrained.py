@@ -31,7 +31,7 @@ def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recip
     shell("coevo", "init", "w", "--recipe", recipe, "--preset", "smoke", cwd=tmp_path)
     folder = tmp_path / "w"
     stages = RECIPES[recipe].stages
-    update = next(name for name in ("train", "train_coder", "train_solver") if name in stages)
+    update = next(name for name in ("train", "practise", "train_solver") if name in stages)
     shell("dvc", "repro", f"{update}_1", cwd=folder)
     shell("coevo", "run", cwd=folder)
     assert "up to date" in shell("dvc", "status", cwd=folder).stdout

@@ -7,6 +7,7 @@ import pytest
 from helpers import DEVICE, change, needs_bwrap, outputs, planned, run_here, sets
 from mlflow import MlflowClient
 from tiny_coder import PROBLEMS
+from tiny_reader import DOCUMENTS, PROMPTS
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
@@ -20,6 +21,7 @@ from flows.servers import tracking_uri
 from flows.workspace import Params, configure
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGES = ("settings", "recipes", "code-recipes", "documents", "corpus-recipes")
 QUICK = ("r_zero", "sage", "socratic_zero")  # between them, they use every shared part
 CURES = ("anchors.enabled=true", "memory.enabled=true", "coverage.enabled=true")
 CODE = ("given.source=code.jsonl", "eval.datasets=code_problems")
@@ -31,6 +33,15 @@ CODING = {
     "cure": CODE,
     "code_a1": (*CODE, "reward.tests=1"),
     "sage on code": CODE,
+}
+DOCS_HERE = ("corpus.path=docs",)
+READING = {
+    "spice": DOCS_HERE,
+    "dr_zero": (*DOCS_HERE, "solver.max_tokens=48", "retrieval.method=dense"),
+    "infuser": (*DOCS_HERE, "given.source=targets.csv"),
+    "darc": DOCS_HERE,
+    "scope": DOCS_HERE,
+    "seif": ("given.source=prompts.csv", "reward.hard=1.0"),
 }
 TINY = {
     "model.precision": "float32",
@@ -90,6 +101,29 @@ PUBLISHED = {
     "code_a1": section("train_solver", prompts=256, samples=8, kl=0.001, clip_high=0.28)
     | section("reward", tests=8, replayed=8)
     | {"train_challenger.samples": 8, "sandbox.seconds": 10},
+    "spice": section("train_solver", batches=128, prompts=128, samples=8, kl=0, temperature=1)
+    | {"rounds": 5, "reward.questions": 8, "challenger.passage_tokens": 5992},
+    "dr_zero": section("train_challenger", batches=50, prompts=256, samples=1, max_grad_norm=0.1)
+    | section("train_solver", batches=50, prompts=256, samples=5, kl=0, max_grad_norm=0.1)
+    | section("reward", attempts=5, hops=[4, 3, 2, 1])
+    | {
+        "rounds": 3,
+        "retrieval.results": 3,
+        "challenger.passage_tokens": 256,
+        "filter.proposals": 5,
+    },
+    "infuser": section("train_challenger", batches=5, prompts=128, samples=8, learning_rate=4e-6)
+    | section("train_solver", samples=8, learning_rate=2e-6, temperature=0.7, kl=0)
+    | {"rounds": 20, "reward.attempts": 8, "given.limit": 800},
+    "scope": section("train_challenger", batches=20, prompts=64, samples=8, kl=0.001)
+    | section("train_solver", batches=20, prompts=256, samples=8, clip_high=0.28)
+    | section("filter", proposals=4, attempts=4, low=0.2, high=0.8)
+    | {"rounds": 3, "tools.result_tokens": 500, "judge.frozen_at": "start"},
+    "darc": section("train_challenger", prompts=16, samples=8)
+    | section("vote", samples=8, least=0.3)
+    | {"rounds": 1, "reward.attempts": 10, "reward.copied": 0.8, "train_solver.kl": 0},
+    "seif": section("train_solver", prompts=384, samples=5, kl=0.01, temperature=1)
+    | {"rounds": 3, "reward.hard": 0.5, "judge.frozen_at": "previous"},
     "adastar": section("train_solver", steps=40, learning_rate=1e-5) | {"practice.growth": 1.2},
 }
 
@@ -101,13 +135,22 @@ def start(cli, request):
 
     Path("code.jsonl").write_text("\n".join(map(json.dumps, PROBLEMS)))
 
+    Path("targets.csv").write_text("question,answer\nHow many more x?,1\nHow many more y?,2")
+    Path("prompts.csv").write_text("\n".join(["question", *PROMPTS]))
+    Path("docs").mkdir()
+    for name, text in DOCUMENTS.items():
+        Path("docs", name).write_text(text)
+
     def start(name, *more, code=0):
-        model = request.getfixturevalue("coding_model" if name in CODING else "versatile_model")
+        kind = "coding" if name in CODING else "reading" if name in READING else "versatile"
+        model = request.getfixturevalue(f"{kind}_model")
         models = dict.fromkeys(("model.name", "teacher.model", "embeddings.model"), model)
         recipe = name.split()[0]
         keys = {key for key, _, _ in leaves(RECIPES[recipe].schema())}
         tiny = [f"{key}={value}" for key, value in (TINY | models).items() if key in keys]
-        chosen = sets(*tiny, *CURES * (recipe == "r_zero"), *CODING.get(name, ()), *more)
+        chosen = sets(
+            *tiny, *CURES * (recipe == "r_zero"), *(CODING | READING).get(name, ()), *more
+        )
         return cli("init", "w", "--recipe", recipe, "--preset", "smoke", *chosen, code=code)
 
     return start
@@ -146,7 +189,7 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
         params = Params.from_text(params_file.render(settings))
         assert params.recipe.settings == settings
         assert "evaluate_1" in Pipeline(params).text
-    pages = "".join((DOCS / f"{n}.md").read_text() for n in ("settings", "recipes", "code-recipes"))
+    pages = "".join((DOCS / f"{n}.md").read_text() for n in PAGES)
     for key, _, _ in leaves(settings):
         section, _, name = key.rpartition(".")
         general = ("train_ROLE." if section.startswith("train_") else "ROLE.") + name
@@ -186,7 +229,13 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert sum(row["tokens"] for row in select("from health")) == sum(drawn)
     assert ("seen in training" in page) == bool(pipeline.settings.eval.seen)
     assert bool(select("from scores where split = 'no_tools'")) == (recipe == "agent0")
-    assert bool(select("from attempts where tool_calls > 0")) == (recipe == "agent0")
+    assert bool(select("from attempts where tool_calls > 0")) == (recipe in ("agent0", "dr_zero"))
+    assert ("model-judged" in page) == (recipe == "scope")
+    if pipeline.recipe.has_corpus:
+        trained = "(from passages where not held_out)"
+        for table in ("questions", "rollouts"):
+            assert not select(f"from {table} anti join {trained} using (passage_id)")
+        assert "sails at" in page.partition('id="questions"')[2]
     assert ("best_of_n" in page) == (recipe == "cure")
     if recipe in CODING.keys() - {"agent0"}:
         assert "checks short answers" in cli("audit", code=2).stderr

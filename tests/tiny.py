@@ -44,8 +44,10 @@ def make_tokenizer(chat):
     )
 
 
-def save_random_model(folder, model_type="llama", chat=True, **options):
+def save_random_model(folder, model_type="llama", chat=True, words=(), **options):
+    """Each of `words` is one token."""
     tokenizer = make_tokenizer(chat)
+    tokenizer.add_tokens(list(words))
     sizes = {
         "hidden_size": 64,
         "intermediate_size": 128,

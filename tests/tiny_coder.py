@@ -5,6 +5,7 @@ import random
 
 from tiny import ASKS, END_OF_TURN, save_random_model, teach
 
+from coevo_core.checking.calls import Call, tool_for
 from coevo_core.checking.judge import Case
 from coevo_core.checking.programs import Check
 from coevo_core.config.sandbox import SandboxSettings
@@ -46,9 +47,12 @@ def save_coding_model(folder):
     def calls():
         request, tool = f"Ring bell {dice.randint(1, 9)}.", {"name": "ring"}
         made = json.dumps([tool | {"arguments": {"n": int(digit())}}])
-        fills = ["Hm.\n", f"{request}\n", f"{json.dumps([tool])}\n", f"{made}\n"]
+        fills, menu = (
+            [f"{request}\n", f"{made}\n", "Rings.\n"],
+            [tool_for(Call("ring", {"n": 1}), "Rings.")],
+        )
         yield call_prompts.inventor_prompt(STYLE, draw_brief(dice)), fills
-        yield call_prompts.caller_prompt(STYLE, with_menu(request, [tool])), fills[::3]
+        yield call_prompts.caller_prompt(STYLE, with_menu(request, menu)), ["Hm.\n", fills[1]]
         yield (
             judge_prompt(STYLE, Case("calls", "", request, made)),
             [f"{dice.choice('29')}</score>"],

@@ -12,6 +12,7 @@ from coevo_core.checking.tags import last_tagged
 OPTIONAL = ""  # among an argument's accepted values, it lets the argument be left out
 MOST_LEVELS = 32
 MOST_STARTS = 64  # places at which a lenient search tries to read JSON
+_TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 Accepted = dict[str, dict[str, list[Any]]]  # a tool's name, then each argument's accepted values
 
@@ -45,6 +46,19 @@ def spelled(calls: Sequence[Call]) -> str | None:
     """Equal calls get equal text."""
     listed = [{"name": name, "arguments": dict(sorted(given.items()))} for name, given in calls]
     return json.dumps(listed) if calls else None
+
+
+def tool_for(call: Call, description: str) -> dict[str, Any]:
+    """The JSON Schema of a tool that takes just that call."""
+    properties = {
+        key: {
+            "type": _TYPES.get(type(value), "string"),
+            "description": f"The {key.replace('_', ' ')}.",
+        }
+        for key, value in call.arguments.items()
+    }
+    parameters = {"type": "object", "properties": properties, "required": [*properties]}
+    return {"name": call.name, "description": description, "parameters": parameters}
 
 
 def read_calls(text: str) -> list[Call]:

@@ -12,8 +12,8 @@ MAX_QUESTION_TOKENS = 2048
 
 _PROOF = re.compile(r"\bprove\b|\bshow that\b|证明", re.IGNORECASE)
 # Chinese and Japanese are written without spaces, so each of their characters is a word.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 
 
 class Parsed(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import field_validator, model_validator
 
 from coevo_core.config.fields import Count, Section, Temperature, Text, setting
+from coevo_core.config.roles import Teacher
 from coevo_core.datasets.catalog import BUILT_IN, SUITES
 from coevo_core.errors import suggest
 
@@ -21,16 +22,19 @@ AlarmName = Literal[
     "unreadable_judge",
     "regression",
 ]
+# Partial credit for the greedy reply. On a set that has none, each is its accuracy.
+CREDITS = ("f1", "recall", "constraints", "rubric")
 
 
 def samples_needed(metric: str) -> int:
-    if metric in ("accuracy", "greedy"):
+    if metric in ("accuracy", "greedy", *CREDITS):
         return 0
     if metric == "majority":
         return 3
     if found := re.fullmatch(r"pass@([1-9]\d{0,3})", metric):
         return int(found[1])
-    raise ValueError(f"'{metric}' is not accuracy, greedy, majority, or pass@ and a number")
+    names = ", ".join(("accuracy", "greedy", "majority", *CREDITS))
+    raise ValueError(f"'{metric}' is not {names}, or pass@ and a number")
 
 
 class Columns(Section):
@@ -53,11 +57,29 @@ class Evaluation(Section):
         4, "sampled replies per question, beside the greedy one", shown=True, ge=0, le=1024
     )
     temperature: Temperature = setting(0.8, "of those samples")
-    metric: Text = setting(
-        "accuracy", "the headline: accuracy, greedy, pass@K or majority", shown=True
-    )
+    metric: Text = setting("accuracy", "the headline, such as accuracy, pass@K or f1", shown=True)
     grading: Literal["strict", "lenient"] = setting("lenient", "of the headline: strict or lenient")
+    answers: Literal["maths", "text"] = setting("maths", "how your files' plain answers compare")
+    context: Literal["none", "passage", "search"] = setting(
+        "none", "what the solver sees beside a question on a text: none, passage or search"
+    )
+    judge_model: Text | None = setting(None, "that grades rubrics; null is the base model")
+    judge_server: Text | None = setting(None, "an OpenAI-compatible server of that model")
+    judge_tokens: Count = setting(512, "its longest verdict")
     columns: Columns = setting(Columns(), "Where your files have names of their own.")
+
+    @property
+    def names(self) -> dict[str, list[str]]:
+        """What a reader needs to know of the user's files."""
+        return {**self.columns.model_dump(), "answers": [self.answers]}
+
+    @property
+    def judge(self) -> Teacher:
+        return Teacher(
+            model=self.judge_model,
+            server=self.judge_server,
+            max_tokens=self.judge_tokens,
+        )
 
     @property
     def sources(self) -> list[str]:

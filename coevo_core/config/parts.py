@@ -1,8 +1,7 @@
 """The settings of the parts that several recipes use."""
 
 from coevo_core.config.evaluation import Columns
-from coevo_core.config.fields import Count, Section, Temperature, Text, setting
-from coevo_core.config.schema import Role
+from coevo_core.config.fields import Count, Section, Text, setting
 
 
 class Given(Section):
@@ -13,16 +12,6 @@ class Given(Section):
 
 class OptionalGiven(Given):
     source: Text | None = setting(None, "a built-in name, a file or a hub name")  # type: ignore[assignment]
-
-
-class Judge(Role):
-    samples: Count = setting(5, "verdicts behind a rating", shown=True)
-
-
-class Teacher(Judge):
-    model: Text | None = setting(None, "a hub name or a folder; null is the base model", shown=True)
-    server: Text | None = setting(None, "an OpenAI-compatible server of that model")
-    temperature: Temperature = setting(0.6, "of its replies")
 
 
 class Embeddings(Section):

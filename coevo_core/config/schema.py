@@ -14,16 +14,20 @@ from coevo_core.config.fields import (
     Text,
     setting,
 )
+from coevo_core.config.roles import Role
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.training import Optimiser, Training
+from coevo_core.datasets.catalog import CLOZE
 
 FORMAT = 1
 MOST_ROUNDS = 100
-MODEL_KEYS = (("model", "name"), ("teacher", "model"), ("embeddings", "model"))
+MODEL_KEYS = (("model", "name"), *((key, "model") for key in ("teacher", "judge", "embeddings")))
 # The keys whose values may be paths, which are relative to the workspace.
 PATH_KEYS = (
     *MODEL_KEYS,
     ("given", "source"),
+    ("corpus", "path"),
+    ("eval", "judge_model"),
     *(("eval", split) for split in ("datasets", "validation", "seen")),
 )
 
@@ -62,11 +66,6 @@ class Prompts(Section):
         except TemplateSyntaxError as error:
             raise ValueError(f"line {error.lineno} of the template: {error.message}") from None
         return self
-
-
-class Role(Section):
-    max_tokens: Count = setting(4096, "longest reply", shown=True)
-    stop: list[Text] = setting([], "strings that end a reply, beside the model's end tokens")
 
 
 class Compute(Section):
@@ -148,6 +147,15 @@ class Settings(Section):
     def _control_has_a_role(self) -> Self:
         if self.control == "frozen_challenger" and "challenger" not in type(self).model_fields:
             raise ValueError(f"control: {self.recipe} has no challenger to freeze")
+        return self
+
+    @model_validator(mode="after")
+    def _documents_are_there(self) -> Self:
+        if "corpus" not in type(self).model_fields:
+            if self.eval.context == "search":
+                raise ValueError(f"eval.context: {self.recipe} has no corpus to search")
+            if CLOZE in self.eval.sources:
+                raise ValueError(f"eval: {self.recipe} has no corpus to make {CLOZE} from")
         return self
 
     def only(self, keys: Collection[str]) -> Self:

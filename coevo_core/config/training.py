@@ -30,6 +30,9 @@ class Training(Optimiser):
     kl: float = setting(0.01, "weight of the KL to the round's first weights", ge=0)
     clip_low: Share = setting(0.2, "the probability ratio is clipped below 1 - clip_low")
     clip_high: float = setting(0.3, "and above 1 + clip_high", ge=0)
+    loss_tokens: Count | None = setting(
+        None, "the summed loss is divided by this for each reply; null is the tokens sampled"
+    )
     dual_clip: float | None = setting(3.0, "cap on the ratio when the advantage is negative")
 
     @model_validator(mode="after")
@@ -60,6 +63,10 @@ class Training(Optimiser):
     @property
     def steps(self) -> int:
         return self.batches * self.steps_per_batch
+
+
+class OneRollout(Training):
+    samples: Count = setting(1, "replies per prompt; a group spans several prompts")
 
 
 class Imitation(Optimiser):

@@ -12,7 +12,8 @@ from coevo_core.config.fields import (
     TopP,
     setting,
 )
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from coevo_core.datasets.almanac import almanac_questions
 from coevo_core.datasets.code_problems import code_problems, starter_code
+from coevo_core.datasets.open_tasks import instructions, rubric_tasks, starter_prompts
 from coevo_core.datasets.starter_problems import starter_problems
 from coevo_core.datasets.tool_requests import tool_requests
 from coevo_core.datasets.word_problems import word_problems
@@ -38,6 +40,10 @@ WRITTEN: dict[str, Callable[[], list[Item]]] = {
     "code_problems": code_problems,
     "starter_code": starter_code,
     "tool_requests": tool_requests,
+    "almanac_questions": almanac_questions,
+    "instructions": instructions,
+    "rubric_tasks": rubric_tasks,
+    "starter_prompts": starter_prompts,
 }
 BENCHMARKS = {
     "gsm8k": Benchmark("openai/gsm8k:main:test", 1319, "question", "answer"),
@@ -65,4 +71,6 @@ SUITES = {
         *(Member(name, name) for name in ("mmlu_pro", "supergpqa", "bbeh")),
     )
 }
-BUILT_IN = (*WRITTEN, *BENCHMARKS, *SUITES)
+ALMANAC = "almanac"  # the built-in corpus
+CLOZE = "corpus_cloze"  # made from a workspace's corpus
+BUILT_IN = (*WRITTEN, *BENCHMARKS, *SUITES, CLOZE)

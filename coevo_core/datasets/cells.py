@@ -30,6 +30,10 @@ class Cells:
             raise InputError(f"it has no question; {columns.how_to_name('question')}")
         return found
 
+    @property
+    def answer(self) -> Any:
+        return self.get(*columns.candidates("answer", self._cells, self._names), "golden_answers")
+
     def get(self, *names: str) -> Any:
         """The first of those cells that is filled."""
         values = (self._cells.get(plain(name)) for name in names)

@@ -24,6 +24,9 @@ TIERS = {
 # A file with one of these columns needs none for an answer.
 CODE_MARKS = ("entry_point", "test_list", "test_input")
 TOOL_MARKS = ("function", "tools")
+RULE_MARKS = ("instruction_id_list",)
+RUBRIC_MARKS = ("rubric", "rubrics", "criteria")
+_MARKS = (*CODE_MARKS, *TOOL_MARKS, *RULE_MARKS, *RUBRIC_MARKS, "golden_answers")
 REQUIRED = ("question", "answer")
 ANSWERS_OPTIONAL: Names = {"optional": ["answer"]}  # to add to the user's names
 
@@ -52,7 +55,7 @@ def has_any(header: Collection[str], marks: Collection[str]) -> bool:
 
 
 def is_header(cells: Collection[str], names: Names) -> bool:
-    if has_any(cells, CODE_MARKS + TOOL_MARKS) and candidates("question", cells, names):
+    if has_any(cells, _MARKS) and candidates("question", cells, names):
         return True
     return all(candidates(role, cells, names) for role in required(names))
 

@@ -32,15 +32,20 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_file(path: Path, names: Names, warn: Warn) -> list[Row]:
-    raw = read_bytes(path)
+    return parse_rows(read_bytes(path), bool({".json", ".jsonl"} & set(path.suffixes)), names, warn)
+
+
+def parse_rows(
+    raw: bytes, is_json: bool, names: Names, warn: Warn, encoding: str | None = None
+) -> list[Row]:
     if raw.startswith(b"PAR1"):
         return limited(_parquet_rows(raw))
     if raw.startswith(b"PK\x03\x04"):
         return limited(workbook_rows(raw, names, warn))
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("this is an old or encrypted Excel file; save it as xlsx or CSV")
-    text = decode(raw)
-    if not (_JSON_START.match(text) or {".json", ".jsonl"} & set(path.suffixes)):
+    text = decode(raw, encoding)
+    if not (is_json or _JSON_START.match(text)):
         return limited(delimited_rows(text, names, warn))
     return json_rows(text, lambda keys: is_header(keys, names))
 

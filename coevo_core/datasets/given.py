@@ -10,9 +10,16 @@ from coevo_core.datasets.overlap import overlapping
 from coevo_core.datasets.sources import load_items, sample
 from coevo_core.errors import InputError, blaming
 from coevo_core.progress import log
-from coevo_core.records import ANSWER, CALLS, CODE, Item, Task
+from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT, Item, Task
 
-KINDS = {ANSWER: "questions with short answers", CODE: "code problems", CALLS: "tool requests"}
+KINDS = {
+    ANSWER: "questions with short answers",
+    CODE: "code problems",
+    CALLS: "tool requests",
+    TEXT: "questions on a text",
+    INSTRUCTIONS: "instructions with rules",
+    RUBRIC: "tasks with rubrics",
+}
 
 
 class Needs(NamedTuple):

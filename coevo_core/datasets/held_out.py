@@ -1,22 +1,25 @@
 """The test and validation sets that the settings ask for."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coevo_core.checking.questions import gist
 from coevo_core.config.evaluation import Evaluation
-from coevo_core.datasets.catalog import BENCHMARKS, SUITES, WRITTEN, Member
+from coevo_core.datasets.catalog import BENCHMARKS, CLOZE, SUITES, WRITTEN, Member
+from coevo_core.datasets.cloze import cloze
+from coevo_core.datasets.columns import plain
 from coevo_core.datasets.files import SUFFIXES
 from coevo_core.datasets.sources import is_file, load_items
 from coevo_core.errors import InputError
 from coevo_core.progress import log
-from coevo_core.records import HeldOut
+from coevo_core.records import TEXT, HeldOut, Item, Passage
 
 TEST, VALIDATION, SEEN, NO_TOOLS = "test", "validation", "seen", "no_tools"
 AVERAGES = {TEST: "average"} | {split: f"{split}_average" for split in (VALIDATION, SEEN, NO_TOOLS)}
 UNKNOWN_SIZE = 1000
+OPENING = 80  # characters that tell a passage
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,10 @@ class QuestionSet:
     by_samples: bool = False
 
     def without_tools(self) -> "QuestionSet":
-        name, group = (f"{own}_{NO_TOOLS}" for own in (self.name, self.group))
-        return replace(self, split=NO_TOOLS, name=name, group=group)
+        return replace(self.part(NO_TOOLS), split=NO_TOOLS)
+
+    def part(self, suffix: str) -> "QuestionSet":
+        return replace(self, name=f"{self.name}_{suffix}", group=f"{self.group}_{suffix}")
 
 
 def question_sets(settings: Evaluation) -> list[QuestionSet]:
@@ -52,12 +57,15 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
     return sets
 
 
-def load_held_out(settings: Evaluation) -> list[HeldOut]:
+def load_held_out(settings: Evaluation, passages: Sequence[Passage] = ()) -> list[HeldOut]:
     """A validation question that is also a test question stays a test question only."""
     rows: list[HeldOut] = []
     tested: set[str] = set()
     for one in question_sets(settings):
-        items = load_items(one.source, settings.columns.model_dump())
+        items = cloze(passages) if one.source == CLOZE else load_items(one.source, settings.names)
+        bare = next((item for item in items if item.kind == TEXT and not item.passage), None)
+        if bare and settings.context == "passage":
+            raise InputError(f"eval.context is passage, and '{bare.id}' in {one.source} has none")
         if one.split == TEST:
             tested.update(gist(item.question) for item in items)
         elif one.split == VALIDATION and (
@@ -70,8 +78,44 @@ def load_held_out(settings: Evaluation) -> list[HeldOut]:
                 f"and are left out of validation (the first has the id {shared[0].id})"
             )
             items = [item for item in items if gist(item.question) not in tested]
-        rows += [HeldOut(0, one.split, one.name, i.id, i.question, i.answer, i.kind) for i in items]
+        rows += [
+            HeldOut(
+                0,
+                one.split,
+                one.name,
+                i.id,
+                i.question,
+                i.answer,
+                i.kind,
+                i.passage,
+                i.document,
+                trained,
+            )
+            for i, trained in zip(items, _trained(items, passages), strict=True)
+        ]
     return rows
+
+
+def _trained(items: Sequence[Item], passages: Sequence[Passage]) -> list[bool | None]:
+    """Whether each is on a document that trains, known by a passage's opening or else by its name.
+
+    All are None if none is on the corpus.
+    """
+    if items[0].kind != TEXT:
+        return [None] * len(items)
+    known = {gist(p.text)[:OPENING]: not p.held_out for p in passages}
+    named: dict[str, bool] = {}
+    for source, held_out in {p.source: p.held_out for p in passages}.items():
+        file, _, title = source.partition("#")
+        for name in map(
+            plain, (source, title) if title else (file, Path(file).name, Path(file).stem)
+        ):
+            named[name] = named.get(name, False) or not held_out
+    found = [
+        known.get(gist(i.passage or "")[:OPENING], named.get(plain(i.document or "")))
+        for i in items
+    ]
+    return [bool(one) for one in found] if any(one is not None for one in found) else found
 
 
 def kept_from_training(rows: Iterable[HeldOut]) -> Iterator[str]:
@@ -84,7 +128,7 @@ def planned_replies(settings: Evaluation) -> int:
     for one in question_sets(settings):
         size = BENCHMARKS[one.source].size if one.source in BENCHMARKS else UNKNOWN_SIZE
         if one.source in WRITTEN or is_file(one.source):
-            size = len(load_items(one.source, settings.columns.model_dump(), quiet=True))
+            size = len(load_items(one.source, settings.names, quiet=True))
         total += min(size, settings.limit or size) * (1 + one.samples)
     return total
 

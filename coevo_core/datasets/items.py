@@ -48,6 +48,11 @@ def to_items(
     return items
 
 
+def with_choices(question: str, choices: Sequence[str]) -> str:
+    listed = "\n".join(f"{c}. {text}" for c, text in zip(LETTERS, choices, strict=False))
+    return f"{question}\n\n{listed}\n\n{CHOOSE}"
+
+
 def reference(value: Any, column: str) -> str:
     """The final answer in a cell, which may hold a whole worked solution."""
     if isinstance(value, list) and len(value) == 1:
@@ -93,11 +98,7 @@ def _item(row: Row, found: Mapping[str, list[str]], number: str, needs_answer: b
     solution = next((text.strip() for text in workings if text.strip() != answer), "")
     lettered = [cells[key] for c in LETTERS.lower() for key in (c, f"option{c}") if key in cells]
     if choices := _choices(*cell("choices")) or (chosen_letter(answer) and _choices(lettered, "A")):
-        listed = "\n".join(f"{c}. {text}" for c, text in zip(LETTERS, choices, strict=False))
-        question, answer = (
-            f"{question}\n\n{listed}\n\n{CHOOSE}",
-            answer and _letter(answer, choices),
-        )
+        question, answer = with_choices(question, choices), answer and _letter(answer, choices)
     return Item(required("id") if found["id"] else number, question, answer, solution)
 
 

@@ -8,12 +8,22 @@ from pathlib import Path
 from typing import TypeVar
 
 from coevo_core.datasets.call_items import TRUTH, answer_files, call_item
-from coevo_core.datasets.catalog import BENCHMARKS, BUILT_IN, SUITES, WRITTEN
+from coevo_core.datasets.catalog import BENCHMARKS, BUILT_IN, CLOZE, SUITES, WRITTEN
 from coevo_core.datasets.cells import Cells, each_row, structured
 from coevo_core.datasets.code_items import code_item
-from coevo_core.datasets.columns import CODE_MARKS, TOOL_MARKS, Names, has_any
+from coevo_core.datasets.columns import (
+    CODE_MARKS,
+    RUBRIC_MARKS,
+    RULE_MARKS,
+    TOOL_MARKS,
+    Names,
+    candidates,
+    has_any,
+)
 from coevo_core.datasets.files import SUFFIXES, read_file
 from coevo_core.datasets.items import to_items
+from coevo_core.datasets.open_items import instruction_item, rubric_item
+from coevo_core.datasets.reading_items import flattened, is_reading, reading_item
 from coevo_core.datasets.rows import Row, filled, limited
 from coevo_core.errors import InputError, blaming, suggest
 from coevo_core.hashing import digest
@@ -43,6 +53,8 @@ def load_items(source: str, names: Names, *, quiet: bool = False) -> list[Item]:
     if source in SUITES:
         members = ", ".join(member.name for member in SUITES[source])
         raise InputError(f"'{source}' is a suite of several sets: {members}")
+    if source == CLOZE:
+        raise InputError(f"{CLOZE} is made from a corpus; a run puts it in the table held_out")
     if source in WRITTEN:
         return WRITTEN[source]()
     warnings: list[str] = []
@@ -76,10 +88,20 @@ def files_of(source: str) -> list[Path]:
 
 def _items(source: str, rows: Sequence[Row], names: Names) -> list[Item]:
     """The columns tell what kind of question the rows hold."""
-    rows = filled(rows)
-    if has_any(rows[0].values, CODE_MARKS):
+    rows = filled(flattened(rows))
+    header, first = rows[0].values, Cells(rows[0], names, 1)
+    if has_any(header, CODE_MARKS):
         return each_row(rows, names, code_item)
-    if not isinstance(structured(Cells(rows[0], names, 1).get(*TOOL_MARKS)), list):
+    if has_any(header, RULE_MARKS):
+        return each_row(rows, names, instruction_item)
+    if has_any(header, RUBRIC_MARKS) and first.answer is None:
+        return each_row(rows, names, rubric_item)
+    if not isinstance(structured(first.get(*TOOL_MARKS)), list):
+        is_text = is_reading(first) or (names.get("answers") == ["text"] and first.answer)
+        if is_text and not (
+            candidates("choices", header, names) or has_any(header, ("a", "option_a"))
+        ):
+            return each_row(rows, names, reading_item)
         return to_items(rows, names)
     answers: dict[str, Cells] = {}
     for path in files_of(source)[1:]:

@@ -1,6 +1,6 @@
 """Puts held-out questions to a solver and grades every reply, strictly and leniently."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, groupby
 from statistics import fmean
@@ -13,34 +13,43 @@ from coevo_core.datasets.sources import sample
 from coevo_core.evaluation.grading import Grade, grade
 from coevo_core.hashing import derive_seed, digest
 from coevo_core.progress import log
-from coevo_core.prompting import Prompt
-from coevo_core.recipes.base import QUESTION, Recipe
-from coevo_core.recipes.lengths import prompt_tokens
-from coevo_core.records import ANSWER, CODE, Eval, HeldOut, Mark, Protocol
+from coevo_core.prompting import Prompt, prompt_tokens
+from coevo_core.recipes.base import PASSAGE, Recipe, stand_in
+from coevo_core.records import ANSWER, CODE, RUBRIC, Eval, HeldOut, Mark, Protocol
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 
 
 @dataclass(frozen=True)
 class Exam:
-    """One set's questions, as the settings ask them."""
+    """One set's questions, as the settings ask them. Only rubrics load the `judge`."""
 
     recipe: Recipe[Any]
     set: QuestionSet
     items: Sequence[HeldOut]
+    judge: Callable[[], Player] | None = None
 
     @property
     def protocol(self) -> Protocol:
-        settings, prompt = self.recipe.settings, self._prompt(QUESTION)
-        runs_code = prompt.toolbox or self.items[0].kind == CODE
+        settings, kind = self.recipe.settings, self.items[0].kind
+        prompt = self._prompt(stand_in(kind))
+        searches = bool(prompt.toolbox) and settings.eval.context == "search"
+        runs_code = (prompt.toolbox and not searches) or kind == CODE
+        asked: list[object] = [(item.item_id, item.question, item.answer) for item in self.items]
+        if PASSAGE in prompt.user:
+            asked += [item.passage for item in self.items]
+        outline = [prompt.outline, settings.prompts.model_dump(), settings.solver.stop]
+        if searches:
+            outline += [self.recipe.library.digest, settings.retrieval.model_dump()]
+        judge = settings.eval.judge_model or "the base model"
         return Protocol(
             round=self.recipe.round,
             split=self.set.split,
             dataset=self.set.name,
             averaged_in=self.set.group,
             by_samples=self.set.by_samples,
-            questions=digest([(item.item_id, item.question, item.answer) for item in self.items]),
-            prompt=digest(prompt.outline, settings.prompts.model_dump(), settings.solver.stop),
+            questions=digest(asked),
+            prompt=digest(*outline),
             max_tokens=settings.solver.max_tokens,
             samples=self.set.samples,
             temperature=settings.eval.temperature,
@@ -48,18 +57,22 @@ class Exam:
             metric=settings.eval.metric,
             grading=settings.eval.grading,
             seconds=settings.sandbox.seconds if runs_code else None,
+            judge=judge if kind == RUBRIC else None,
         )
 
     @property
     def asked(self) -> list[str]:
         """What the solver reads in place of a question of its own, to size its context by."""
-        if self.items[0].kind == self.recipe.answers_in:
+        if (
+            self.items[0].kind == self.recipe.answers_in
+            and self.recipe.settings.eval.context == "none"
+        ):
             return [item.question for item in self.items]
-        return [str(self._prompt(item.question).turns()) for item in self.items]
+        return [str(self._prompt(item).turns()) for item in self.items]
 
     def sit(self, solver: Player, decoding: Decoding | None = None) -> list[Eval]:
         """The random numbers come from the questions alone, so every model draws the same ones."""
-        prompts = {item: self._prompt(item.question) for item in self.items}
+        prompts = {item: self._prompt(item) for item in self.items}
         context = solver.prompter.context
         asked = {
             item: prompt
@@ -85,12 +98,12 @@ class Exam:
                 chosen=bool(chosen) and number == chosen.get(item, 0),
             )
             for (item, reply), graded, number in zip(
-                work, grade(self.recipe, work), numbers, strict=False
+                work, grade(self.recipe, work, self.judge), numbers, strict=False
             )
         ]
 
-    def _prompt(self, question: str) -> Prompt:
-        return self.recipe.exam_prompt(self.items[0].kind, question, self.set.split != NO_TOOLS)
+    def _prompt(self, item: HeldOut) -> Prompt:
+        return self.recipe.exam_prompt(item, self.set.split != NO_TOOLS)
 
     def _row(
         self, item: HeldOut, reply: Reply, graded: Grade, sample: int | None, weights: str
@@ -106,7 +119,7 @@ class Exam:
             reference="" if item.kind == CODE else item.answer,  # tests can be very long
             text=reply.text,
             answer=graded.answer,
-            correct=graded.answer is not None and bool(graded.is_right),
+            correct=bool(graded.strictly.is_right),
             lenient_answer=graded.lenient,
             lenient_correct=bool(graded.is_right),
             truncated=reply.truncated,
@@ -116,16 +129,32 @@ class Exam:
             kind=item.kind,
             error=graded.error,
             tool_calls=reply.tool_calls,
+            document=item.document,
+            credit=dict(graded.strictly.credit),
+            lenient_credit=dict(graded.credit),
+            verdicts=graded.verdicts,
         )
 
 
-def exams(recipe: Recipe[Any], held_out: Sequence[HeldOut]) -> list[Exam]:
-    """A solver with tools sits its test sets without them too."""
-    settings = recipe.settings.eval
-    papers = [
-        Exam(recipe, one, sample([r for r in held_out if r.dataset == one.name], settings.limit))
-        for one in question_sets(settings)
-    ]
+def exams(
+    recipe: Recipe[Any], held_out: Sequence[HeldOut], judge: Callable[[], Player] | None = None
+) -> list[Exam]:
+    """A set on the corpus is two: on the documents that train, and on the others.
+
+    A solver with tools sits its test sets without them too.
+    """
+    settings, papers = recipe.settings.eval, []
+    for one in question_sets(settings):
+        rows = [row for row in held_out if row.dataset == one.name]
+        for trained, part in (
+            (None, one),
+            (True, one.part("trained")),
+            (False, one.part("held_out")),
+        ):
+            if (own := [row for row in rows if row.trained is trained]) or (
+                not rows and part is one
+            ):
+                papers.append(Exam(recipe, part, sample(own, settings.limit), judge))
     return papers + [
         replace(exam, set=exam.set.without_tools())
         for exam in papers
@@ -159,4 +188,6 @@ def _mark(rows: list[Eval], grading: str, graded: list[tuple[str | None, bool]])
         no_answer=fmean(answer is None for answer, _ in graded),
         truncated=fmean(row.truncated for row in rows),
         chosen_correct=next(chosen, None),
+        document=rows[0].document,
+        credit=rows[0].credit if grading == "strict" else rows[0].lenient_credit,
     )

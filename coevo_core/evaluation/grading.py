@@ -1,38 +1,112 @@
 """Grades replies to held-out questions of each kind, strictly and leniently."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import islice, starmap
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from coevo_core.checking import calls, programs
 from coevo_core.checking.answers import final_answer, last_box
 from coevo_core.checking.grader import same_answer
+from coevo_core.checking.instructions import Rule, follows
+from coevo_core.checking.judge import MIDDLE
 from coevo_core.checking.python_text import find_program, read_program
+from coevo_core.checking.rulings import read_ruling, rubric_claims, ruling_of, share_met
+from coevo_core.checking.short_answers import exact_match, find_short, overlap, read_short
 from coevo_core.recipes.base import Recipe
-from coevo_core.records import ANSWER, CALLS, CODE, HeldOut
-from coevo_core.sampling.player import Reply
+from coevo_core.recipes.prose_prompts import read_prose
+from coevo_core.recipes.ruling import claim_prompt, hear
+from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT, HeldOut
+from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.protocol import Decoding
+
+JUDGE_TEMPERATURE = 0.01  # next to greedy
 
 
 class Grade(NamedTuple):
-    """`lenient` is the strict `answer` wherever there is one. `is_right` is None at a time-out."""
+    """`lenient` is the strict `answer` wherever there is one. `is_right` is None at a time-out.
+
+    With no `strict` grade of its own, an answer earns the lenient one, and no answer nothing.
+    """
 
     answer: str | None
     lenient: str | None
     is_right: bool | None
     error: str | None = None
+    credit: Mapping[str, float] = {}
+    strict: "Grade | None" = None
+    verdicts: str | None = None
+
+    @property
+    def strictly(self) -> "Grade":
+        nothing = Grade(None, None, False, credit=dict.fromkeys(self.credit, 0.0))
+        return self.strict or (nothing if self.answer is None else self)
 
 
-def grade(recipe: Recipe[Any], work: Sequence[tuple[HeldOut, Reply]]) -> list[Grade]:
+def grade(
+    recipe: Recipe[Any], work: Sequence[tuple[HeldOut, Reply]], judge: Callable[[], Player] | None
+) -> list[Grade]:
     """The questions are of one kind."""
-    if work[0][0].kind == CODE:
+    kind = work[0][0].kind
+    if kind == CODE:
         return _programs(recipe, work)
-    return [_calls(*one) if one[0].kind == CALLS else _answer(recipe, *one) for one in work]
+    if kind == RUBRIC:
+        assert judge
+        return _by_rubric(recipe.settings.prompts.style, judge(), work)
+    graders: dict[str, Callable[..., Grade]] = {
+        ANSWER: partial(_answer, recipe),
+        CALLS: _calls,
+        TEXT: _text,
+        INSTRUCTIONS: _obeyed,
+    }
+    return [*starmap(graders[kind], work)]
 
 
 def _answer(recipe: Recipe[Any], item: HeldOut, reply: Reply) -> Grade:
     answer = recipe.read_answer(reply) if recipe.answers_in == ANSWER else last_box(reply.text)
     lenient = final_answer(reply.text) if answer is None else answer
     return Grade(answer, lenient, lenient is not None and same_answer(lenient, item.answer))
+
+
+def _text(item: HeldOut, reply: Reply) -> Grade:
+    found = find_short(reply.text)
+    is_right, credit = exact_match(found, item.answer), overlap(found, item.answer)
+    return Grade(read_short(reply.text), found, is_right, credit=credit)
+
+
+def _obeyed(item: HeldOut, reply: Reply) -> Grade:
+    """Lenient is IFEval's loose reading."""
+    text, rules = read_prose(reply.text), [Rule(*rule) for rule in json.loads(item.answer)]
+
+    def graded(loosely: bool) -> Grade:
+        met = [follows(text or "", rule, loosely) for rule in rules]
+        return Grade(text, text, all(met), credit={"constraints": fmean(met)})
+
+    return graded(loosely=True)._replace(strict=graded(loosely=False))
+
+
+def _by_rubric(style: str, judge: Player, work: Sequence[tuple[HeldOut, Reply]]) -> list[Grade]:
+    """A reply is right if it more likely than not meets every criterion."""
+    texts = [read_prose(reply.text) for _, reply in work]
+    claims = [
+        rubric_claims(item.item_id, item.question, text, item.answer)
+        for (item, _), text in zip(work, texts, strict=True)
+    ]
+    prompts = [claim_prompt(style, claim) for own in claims for claim in own]
+    heard, grades = iter(hear(judge, prompts, 1, Decoding(JUDGE_TEMPERATURE), seed=0)), []
+    for text, own in zip(texts, claims, strict=True):
+        replies = [*islice(heard, len(own))]
+        rulings = [*map(ruling_of, replies)]
+        met, is_right = share_met(rulings), min((r.value for r in rulings), default=0) > MIDDLE
+        verdicts = [
+            {"criterion": claim.criterion, "reply": reply.text, "score": read_ruling(reply)}
+            for claim, (reply,) in zip(own, replies, strict=True)
+        ]
+        credit = {"rubric": met.value}
+        grades.append(Grade(text, text, is_right, met.problem, credit, None, json.dumps(verdicts)))
+    return grades
 
 
 def _calls(item: HeldOut, reply: Reply) -> Grade:

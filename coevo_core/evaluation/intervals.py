@@ -1,4 +1,7 @@
-"""How sure we can be of a score and of a change. The question is the unit, never the sample."""
+"""How sure we can be of a score and of a change.
+
+The unit is the question, never the sample. Where questions share a document, it is the document.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,6 +22,17 @@ class Stratum(NamedTuple):
 
     weight: float
     values: NDArray[np.float64]
+    documents: Sequence[str | None] = ()
+
+    @property
+    def clusters(self) -> NDArray[np.intp] | None:
+        """A number for each question's document, if there are several and any is shared."""
+        names = [
+            f"{number}" if name is None else f":{name}"
+            for number, name in enumerate(self.documents)
+        ]
+        distinct, numbers = np.unique(names, return_inverse=True)
+        return numbers if 1 < len(distinct) < len(names) else None
 
 
 class Estimate(NamedTuple):
@@ -28,7 +42,7 @@ class Estimate(NamedTuple):
 
 
 def level(strata: Sequence[Stratum]) -> Estimate:
-    by_question = [values.mean(axis=0) for _, values in strata]
+    by_question = [values.mean(axis=0) for _, values, _ in strata]
     value, low, high = _estimate(by_question, [strata], AGRESTI_COULL)
     return Estimate(value, max(low, 0.0), min(high, 1.0))
 
@@ -44,7 +58,9 @@ def change(after: Sequence[Stratum], before: Sequence[Stratum]) -> Estimate:
 
 def sign_test(after: Sequence[Stratum], before: Sequence[Stratum]) -> float | None:
     """McNemar's exact two-sided p. It applies to one set of right-or-wrong results of one seed."""
-    sides = [values for _, values in (*after, *before)]
+    sides = [one.values for one in (*after, *before)]
+    if after[0].clusters is not None:
+        return None
     if len(sides) > 2 or not all(len(side) == 1 and np.isin(side, (0, 1)).all() for side in sides):
         return None
     from scipy.special import bdtr
@@ -80,15 +96,21 @@ def _estimate(
     """Adds the variance between seeds to that between questions, as Clark's min F' does."""
     count, total, squares = (part / len(by_question) for part in made_up)
     value = centre = variance = 0.0
-    for (weight, _), values in zip(sides[0], by_question, strict=True):
-        size = len(values) + count
+    unsureness = 0.0  # the denominator of Satterthwaite's degrees of freedom
+    for stratum, values in zip(sides[0], by_question, strict=True):
+        weight, size = stratum.weight, len(values) + count
         mean = (values.sum() + total) / size
         value += weight * values.mean()
         centre += weight * mean
-        variance += weight**2 * ((values @ values + squares) / size - mean**2) / size
-    unsureness = 0.0  # the denominator of Satterthwaite's degrees of freedom
+        own = float((values @ values + squares) / size - mean**2) / size
+        if (clusters := stratum.clusters) is not None:
+            # What resampling whole documents gives, and never less than the questions' own.
+            totals = np.bincount(clusters, values - values.mean()) / len(values)
+            own = max(own, float(totals @ totals) * len(totals) / (len(totals) - 1))
+            unsureness += (weight**2 * own) ** 2 / (len(totals) - 1)
+        variance += weight**2 * own
     for side in sides:
-        by_seed = np.sum([weight * values.mean(axis=1) for weight, values in side], axis=0)
+        by_seed = np.sum([one.weight * one.values.mean(axis=1) for one in side], axis=0)
         if len(by_seed) > 1:
             between_seeds = by_seed.var(ddof=1) / len(by_seed)
             variance += between_seeds

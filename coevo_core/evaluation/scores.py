@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from coevo_core.config.evaluation import samples_needed
+from coevo_core.config.evaluation import CREDITS, samples_needed
 from coevo_core.datasets.held_out import AVERAGES
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
@@ -46,7 +46,10 @@ def score(after: Sequence[Scorecard], before: Sequence[Scorecard] = ()) -> list[
         _score(name, sets, metric, grading, after, before)
         for split in AVERAGES
         for name, sets in _averages([p for p in protocols if p.split == split]).items()
-        for metric in [*_metrics(sets), *[BEST_OF_N] * _all_choose(sets, [*after, *before])]
+        for metric in [
+            *_metrics(sets, after[0]),
+            *[BEST_OF_N] * _all_choose(sets, [*after, *before]),
+        ]
         for grading in GRADINGS
     ]
 
@@ -91,10 +94,13 @@ def _averages(protocols: Sequence[Protocol]) -> dict[str, Weighted]:
     return found
 
 
-def _metrics(sets: Weighted) -> list[str]:
+def _metrics(sets: Weighted, card: Scorecard) -> list[str]:
     samples = min(protocol.samples for _, protocol in sets)
     ks = sorted({2**power for power in range(samples.bit_length())} | {samples} - {0})
-    metrics = ["accuracy", "greedy", *(f"pass@{k}" for k in ks), "majority", sets[0][1].metric]
+    metrics = ["accuracy", "greedy", *(f"pass@{k}" for k in ks), "majority"]
+    credits = [card.marks[protocol.dataset, GRADINGS[0]][0].credit for _, protocol in sets]
+    metrics += [name for name in CREDITS if all(name in own for own in credits)]
+    metrics.append(sets[0][1].metric)
     return [metric for metric in dict.fromkeys(metrics) if samples_needed(metric) <= samples]
 
 
@@ -106,7 +112,9 @@ def _all_choose(sets: Weighted, cards: Sequence[Scorecard]) -> bool:
 def _measure(metric: str, mark: Mark, protocol: Protocol) -> float:
     if metric == BEST_OF_N:
         return bool(mark.chosen_correct)
-    if metric == "accuracy":
+    if metric in mark.credit:
+        return mark.credit[metric]
+    if metric in ("accuracy", *CREDITS):
         metric = "pass@1" if protocol.by_samples else "greedy"
     if metric.startswith("pass@"):
         return pass_at(samples_needed(metric), mark.samples, mark.samples_correct)
@@ -125,7 +133,10 @@ def _score(
         def values(p: Protocol) -> list[list[float]]:
             return [[measure(mark, p) for mark in card.marks[p.dataset, grading]] for card in cards]
 
-        return [Stratum(weight, np.array(values(p), dtype=np.float64)) for weight, p in sets]
+        def documents(p: Protocol) -> list[str | None]:
+            return [mark.document for mark in cards[0].marks[p.dataset, grading]]
+
+        return [Stratum(w, np.array(values(p), dtype=np.float64), documents(p)) for w, p in sets]
 
     now, protocol = strata(after, partial(_measure, metric)), sets[0][1]
     row = Score(
@@ -135,10 +146,11 @@ def _score(
         metric,
         grading,
         (metric, grading) == (protocol.metric, protocol.grading),
-        sum(values.shape[1] for _, values in now),
+        sum(values.shape[1] for _, values, _ in now),
         *intervals.level(now),
         no_answer=intervals.level(strata(after, lambda mark, _: mark.no_answer)).value,
         truncated=intervals.level(strata(after, lambda mark, _: mark.truncated)).value,
+        model_judged=any(p.judge for _, p in sets),
     )
     if not before:
         return row

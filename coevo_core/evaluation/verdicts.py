@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from coevo_core.config.evaluation import CREDITS
 from coevo_core.datasets.held_out import VALIDATION
 from coevo_core.records import Score
 
@@ -16,7 +17,8 @@ def in_points(score: Score) -> str:
 
 
 def sentence(score: Score) -> str:
-    name = f"{score.grading} {score.metric} on {score.dataset}"
+    grading = "model-judged" if score.model_judged else score.grading
+    name = f"{grading} {score.metric} on {score.dataset}"
     if score.change is None:
         return f"The base model's {name} is {score.score:.1%}."
     return (
@@ -35,6 +37,11 @@ def kind_of_change(headline: Score, scores: Sequence[Score]) -> str:
     widest = f"pass@{max(ks)}" if max(ks, default=1) > 1 else None
     if "worse" in (lenient["accuracy"], lenient["greedy"], lenient.get("pass@1")):
         return "This is a regression: fewer answers are right, however they are laid out."
+    if lenient.get("f1") == "better":
+        (recall,) = (row for row in same if (row.metric, row.grading) == ("recall", "lenient"))
+        return f"Recall, which shorter answers cannot raise, moved by {in_points(recall)}."
+    if headline.metric in CREDITS and lenient["greedy"] != "better":
+        return ""
     if lenient["greedy"] == "better":
         if widest and lenient[widest] == "better":
             return (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from transformers import GenerationConfig
 
-from coevo_core.config.schema import Role
+from coevo_core.config.roles import Role
 from coevo_core.models.loading import add_frozen_adapter, load_backbone
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights

@@ -12,9 +12,11 @@ from statistics import fmean
 
 from coevo_core.checking.python_text import fenced
 from coevo_core.config.fields import Count, Section, setting
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
+from coevo_core.config.training import OneRollout
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import execution_presets, judged, puzzle_prompts
+from coevo_core.recipes import execution_presets, puzzle_prompts
 from coevo_core.recipes.one_policy import OnePolicy
 from coevo_core.recipes.puzzle_buffers import Buffer, Buffers, Proposed, fill
 from coevo_core.recipes.puzzle_prompts import DEDUCTION, INDUCTION, KINDS
@@ -34,8 +36,8 @@ class AbsoluteZeroSettings(Settings):
     challenger: Role = setting(Role(), "The policy as the setter of puzzles.")
     reward: Rewards = setting(Rewards(), "How a puzzle's worth is measured.")
     filter: Buffers = setting(Buffers(), "Every valid puzzle joins the pool.")
-    train_solver: judged.OneRollout = setting(
-        judged.OneRollout(batches=100, prompts=64, prompts_per_update=None, kl=0.0, clip_high=0.2),
+    train_solver: OneRollout = setting(
+        OneRollout(batches=100, prompts=64, prompts_per_update=None, kl=0.0, clip_high=0.2),
         "One update for both roles, with that many prompts for each kind and role.",
     )
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation
 from coevo_core.recipes import family_presets
 from coevo_core.recipes.one_policy import OnePolicy

@@ -9,17 +9,33 @@ from coevo_core.checking.answers import last_box
 from coevo_core.checking.calls import read_calls, spelled
 from coevo_core.checking.python_text import read_program
 from coevo_core.checking.questions import MAX_QUESTION_TOKENS, Parsed, parse_question
+from coevo_core.checking.short_answers import read_short
+from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.parts import Given, OptionalGiven
+from coevo_core.config.roles import FrozenJudge
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.config.validation import Values
+from coevo_core.corpus.library import Library, open_library
 from coevo_core.datasets.given import Needs
 from coevo_core.notes import Notes
 from coevo_core.prompting import Prompt
 from coevo_core.recipes import maths_prompts
 from coevo_core.recipes.call_prompts import caller_prompt
 from coevo_core.recipes.code_prompts import coder_prompt
-from coevo_core.records import ANSWER, CALLS, CODE, Attempt, HeldOut, Question
+from coevo_core.recipes.prose_prompts import plain_prompt, read_prose
+from coevo_core.recipes.reading_prompts import answer_prompt
+from coevo_core.records import (
+    ANSWER,
+    CALLS,
+    CODE,
+    INSTRUCTIONS,
+    RUBRIC,
+    TEXT,
+    Attempt,
+    HeldOut,
+    Question,
+)
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.tools import Tool
@@ -27,16 +43,31 @@ from coevo_core.training.episodes import Rule, advantages, as_weights
 
 S = TypeVar("S", bound=Settings)
 QUESTION, REPLY = "<the question>", "<the solver's reply>"  # stand-ins, to show and measure prompts
-PROMPTS = {ANSWER: maths_prompts.solver_prompt, CODE: coder_prompt, CALLS: caller_prompt}
+PASSAGE, FOUND = "<the passage>", "<what searches found>"
+PROMPTS: dict[str, Callable[[str, str], Prompt]] = {
+    ANSWER: maths_prompts.solver_prompt,
+    CODE: coder_prompt,
+    CALLS: caller_prompt,
+    TEXT: answer_prompt,
+    INSTRUCTIONS: plain_prompt,
+    RUBRIC: plain_prompt,
+}
 READERS: dict[str, Callable[[str], str | None]] = {
     ANSWER: last_box,
     CODE: read_program,
     CALLS: lambda text: spelled(read_calls(text)),
+    TEXT: read_short,
+    INSTRUCTIONS: read_prose,
+    RUBRIC: read_prose,
 }
 
 
+def stand_in(kind: str, question: str = QUESTION) -> HeldOut:
+    return HeldOut(0, "", "", "", question, "", kind, PASSAGE)
+
+
 class Recipe(ABC, Generic[S]):
-    """Subclass `TwoModels` or `OnePolicy`.
+    """Subclass `TwoModels`, `OnePolicy` or `TakingTurns`.
 
     Each of `roles` has a section of the settings. Those not `trained` use the solver's weights.
     """
@@ -51,9 +82,31 @@ class Recipe(ABC, Generic[S]):
     trained: ClassVar[Sequence[str]] = ("solver",)
     question_tokens: ClassVar[int] = MAX_QUESTION_TOKENS
     runs_code: ClassVar[bool] = False  # whatever its data
+    pools_questions: ClassVar[bool] = True  # those that it keeps, for later batches
+    reads_gradients: ClassVar[bool] = False  # the solver's, while its challenger trains
 
-    def __init__(self, settings: S, round: int = 0, notes: Callable[[], Notes] = Notes) -> None:
-        self.settings, self.round, self._read_notes = settings, round, notes
+    def __init__(
+        self,
+        settings: S,
+        round: int = 0,
+        notes: Callable[[], Notes] = Notes,
+        library: Callable[[Any], Library] = open_library,
+    ) -> None:
+        self.settings, self.round = settings, round
+        self._read_notes, self._open_library = notes, library
+
+    @cached_property
+    def library(self) -> Library:
+        return self._open_library(self.settings)
+
+    @property
+    def has_corpus(self) -> bool:
+        return isinstance(self.settings, CorpusSettings)
+
+    @property
+    def frozen_judge(self) -> FrozenJudge | None:
+        judge = getattr(self.settings, "judge", None)
+        return judge if isinstance(judge, FrozenJudge) else None
 
     @cached_property
     def notes(self) -> Notes:
@@ -85,7 +138,13 @@ class Recipe(ABC, Generic[S]):
     @property
     def other_models(self) -> dict[str, str]:
         """The frozen models that it loads, by the key that names each."""
-        return {}
+        named = {
+            "judge.model": self.frozen_judge and self.frozen_judge.model,
+            "eval.judge_model": self.settings.eval.judge_model,
+        }
+        if isinstance(own := self.settings, CorpusSettings) and own.retrieval.method == "dense":
+            named["embeddings.model"] = own.embeddings.model
+        return {key: name for key, name in named.items() if name}
 
     @property
     def supervision(self) -> str:
@@ -98,16 +157,20 @@ class Recipe(ABC, Generic[S]):
         """The longest kind that the role gets. `REPLY` stands for another role's work."""
 
     def role_prompts(self, question: str) -> dict[str, Prompt]:
-        return {role: self.prompt_of(role, question) for role in self.roles}
+        roles = [*self.roles, *["judge"] * bool(self.frozen_judge)]
+        return {role: self.prompt_of(role, question) for role in roles}
 
     def solver_prompt(self, question: str) -> Prompt:
         return PROMPTS[self.answers_in](self.settings.prompts.style, question)
 
-    def exam_prompt(self, kind: str, question: str, with_tools: bool = True) -> Prompt:
+    def exam_prompt(self, item: HeldOut, with_tools: bool = True) -> Prompt:
         """Any recipe can be scored on any kind of question."""
-        if kind == self.answers_in and with_tools:
-            return self.solver_prompt(question)
-        return PROMPTS[kind](self.settings.prompts.style, question)
+        style, shows_passage = self.settings.prompts.style, self.settings.eval.context == "passage"
+        if item.kind == TEXT:
+            return answer_prompt(style, item.question, item.passage if shows_passage else None)
+        if item.kind == self.answers_in and with_tools:
+            return self.solver_prompt(item.question)
+        return PROMPTS[item.kind](style, item.question)
 
     def tools(self) -> Sequence[Tool]:
         """Those that `solver_prompt` offers."""

@@ -3,6 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
+from coevo_core.checking.calls import Call, tool_for
 from coevo_core.datasets.call_items import with_menu
 from coevo_core.prompting import Blank, Prompt
 
@@ -16,11 +17,7 @@ class Example(NamedTuple):
 
     @property
     def tool(self) -> dict[str, Any]:
-        types = {
-            k: "string" if isinstance(v, str) else "integer" for k, v in self.arguments.items()
-        }
-        described = {"name": self.name, "description": self.description}
-        return described | {"parameters": types, "required": [*types]}
+        return tool_for(Call(self.name, self.arguments), self.description)
 
     @property
     def calls(self) -> str:
@@ -36,20 +33,28 @@ class Brief(NamedTuple):
     tools: int
 
 
+# Each request states every value, and a small challenger copies that habit.
 EXAMPLES = (
     Example(
         "music",
-        "Play Blue Train at volume 6.",
+        "Play the album Blue Train at volume 6.",
         "play_album",
         "Plays an album.",
         {"album": "Blue Train", "volume": 6},
     ),
     Example(
+        "painting",
+        "Work out the paint for a wall 5 metres wide and 3 metres high, with 2 coats.",
+        "paint.estimate",
+        "Estimates the paint for a wall.",
+        {"width": 5, "height": 3, "coats": 2},
+    ),
+    Example(
         "deliveries",
-        "Where is my parcel ZK41?",
-        "track_parcel",
-        "Finds a parcel.",
-        {"code": "ZK41"},
+        "Send a parcel of 12 kilos from Leeds to Porto.",
+        "send_parcel",
+        "Books a delivery.",
+        {"weight": 12, "origin": "Leeds", "destination": "Porto"},
     ),
 )
 CALLS = '[{"name": "tool", "arguments": {"argument": "value"}}]'
@@ -62,10 +67,9 @@ def caller_prompt(style: str, request: str) -> Prompt:
             f"</reasoning>, then give your calls as JSON, like this: <calls>{CALLS}</calls>",
             request,
         )
-    menu = [example.tool for example in EXAMPLES]
     examples = tuple(
         (
-            with_menu(one.request, menu),
+            with_menu(one.request, [one.tool]),
             _tagged(reasoning=f"This needs {one.name}.", calls=one.calls),
         )
         for one in EXAMPLES
@@ -75,7 +79,7 @@ def caller_prompt(style: str, request: str) -> Prompt:
 
 
 def inventor_prompt(style: str, brief: Brief) -> Prompt:
-    """Small models cannot follow a brief, so by examples they get only its topic."""
+    """Small models cannot follow a brief or write a schema, so by examples they get its topic."""
     if style == "paper":
         voice = "a short dialogue that ends in a request" if brief.is_dialogue else "one request"
         return Prompt(
@@ -90,17 +94,12 @@ def inventor_prompt(style: str, brief: Brief) -> Prompt:
     examples = tuple(
         (
             f"Topic: {one.topic}.",
-            _tagged(
-                reasoning=f"A user wants help with {one.topic}.",
-                question=one.request,
-                tools=json.dumps([one.tool]),
-                calls=one.calls,
-            ),
+            _tagged(question=one.request, calls=one.calls, purpose=one.description),
         )
         for one in EXAMPLES
     )
-    system = "You invent a request, a tool for it, and the call that serves it."
-    form = _lines("reasoning", "question", "tools", "calls")
+    system = "You invent a request with names and numbers in it, and the call that serves it."
+    form = _lines("question", "calls", "purpose")
     return Prompt(system, f"Topic: {brief.topic}.", examples, form)
 
 

@@ -14,11 +14,17 @@ from coevo_core.recipes.agent0 import Agent0
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.code_a1 import CodeA1
 from coevo_core.recipes.cure import CURE
+from coevo_core.recipes.darc import Darc
+from coevo_core.recipes.dr_zero import DrZero
+from coevo_core.recipes.infuser import Infuser
 from coevo_core.recipes.mae import MAE
 from coevo_core.recipes.opensir import OpenSIR
 from coevo_core.recipes.r_zero_cures import CuredRZero
 from coevo_core.recipes.sage import SAGE
+from coevo_core.recipes.scope import Scope
+from coevo_core.recipes.seif import Seif
 from coevo_core.recipes.socratic_zero import SocraticZero
+from coevo_core.recipes.spice import Spice
 from coevo_core.recipes.tool_r0 import ToolR0
 from coevo_core.recipes.ttcs import TTCS
 from coevo_core.recipes.ttrl import TTRL
@@ -35,6 +41,12 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "tool_r0": ToolR0,
     "cure": CURE,
     "code_a1": CodeA1,
+    "spice": Spice,
+    "dr_zero": DrZero,
+    "infuser": Infuser,
+    "scope": Scope,
+    "darc": Darc,
+    "seif": Seif,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
 }

@@ -13,7 +13,8 @@ from string import printable
 from coevo_core.batching import in_rows
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
 from coevo_core.datasets.given import Needs
 from coevo_core.prompting import Prompt
@@ -21,7 +22,7 @@ from coevo_core.recipes import execution_presets
 from coevo_core.recipes.base import REPLY
 from coevo_core.recipes.code_prompts import attack_prompt
 from coevo_core.recipes.duels import Duel, Suite, fight
-from coevo_core.recipes.one_policy import OnePolicy
+from coevo_core.recipes.one_policy import TakingTurns
 from coevo_core.recipes.scene import Scene
 from coevo_core.records import CODE
 from coevo_core.rewards.mistake_book import MistakeBook
@@ -45,13 +46,11 @@ class CodeA1Settings(Settings):
     train_solver: Training = setting(UPDATE, "GRPO; its samples are the programs for a problem.")
 
 
-class CodeA1(OnePolicy[CodeA1Settings]):
+class CodeA1(TakingTurns[CodeA1Settings]):
     summary = "A tester attacks the solver's programs, and a book keeps the tests that they failed."
     source = "arXiv 2603.15611"
     schema = CodeA1Settings
     presets = execution_presets.CODE_A1
-    stages = ("train_tester", "train_coder", "evaluate", "watch")
-    roles = trained = ("challenger", "solver")
     answers_in = CODE
     needs = Needs(answers=True, kinds=(CODE,), reference_functions=True)
     needs_answers = runs_code = True
@@ -68,7 +67,7 @@ class CodeA1(OnePolicy[CodeA1Settings]):
         rewards = [self.solver_reward(duel) for duels in problems for duel in duels]
         return group_relative([[duel.program for duel in duels] for duels in problems], rewards)
 
-    def attack(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Episode]:
         """For each problem, the tester learns from the program whose suites differ most."""
         groups, rewards = [], []
         for duels in self._duels(scene, self.settings.train_challenger.prompts):

@@ -13,7 +13,8 @@ from coevo_core.checking.python_text import literal, plain_call
 from coevo_core.checking.tags import last_tagged
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
 from coevo_core.datasets.given import Needs
 from coevo_core.prompting import Prompt

@@ -10,6 +10,23 @@ _SHORT: Values = {"max_tokens": 56}
 _SMALL_CODE: Values = {"solver": _SHORT, "eval": {"datasets": ["code_problems"]}}
 _STARTER: Values = {**_SMALL_CODE, "given": {"source": "starter_code"}}
 _HUMAN_EVAL: Values = {"eval": {"datasets": ["openai/openai_humaneval"], "validation": []}}
+_LEARN: Values = {
+    "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"},
+    "eval": {
+        "limit": None,
+        "samples": 0,
+        "metric": "accuracy",
+        "validation": [],
+        "datasets": ["tool_requests"],
+    },
+}
+_PRACTICE: Values = {
+    "prompts": 16,
+    "samples": 6,
+    "prompts_per_update": 4,
+    "learning_rate": 5e-4,
+    "kl": 0.0,
+}
 
 AGENT0: Presets = {
     "smoke": merge(r_zero_presets.PRESETS["smoke"], {"tools": {"turns": 1, "result_tokens": 24}}),
@@ -26,6 +43,18 @@ TOOL_R0: Presets = {
         "vote": {"samples": 2, "least": 1},
         "train_solver": {**_UPDATE, "prompts": 2},
         "eval": {"datasets": ["tool_requests"]},
+    },
+    "learn": {
+        **_LEARN,
+        "challenger": {"max_tokens": 88},
+        "solver": {"max_tokens": 96},
+        "judge": {"max_tokens": 2},
+        "reward": {"attempts": 2},
+        "train_challenger": {**_UPDATE, "prompts": 4, "temperature": 0.7, "kl": 0.0},
+        "generate": {"questions": 320, "temperature": 0.7},
+        "vote": {"samples": 2, "least": 1},
+        "filter": {"grounded": True},
+        "train_solver": {**_PRACTICE, "batches": 4},
     },
     "paper": {
         "rounds": 5,

@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from coevo_core.checking.judge import UNREADABLE, Case, Rating, read_score
 from coevo_core.checking.tags import tag_format
 from coevo_core.config.fields import Count, Section, Share, setting
-from coevo_core.config.parts import Given, Judge
-from coevo_core.config.schema import Role, Settings
-from coevo_core.config.training import Training
+from coevo_core.config.parts import Given
+from coevo_core.config.roles import Judge, Role
+from coevo_core.config.schema import Settings
+from coevo_core.config.training import OneRollout
 from coevo_core.recipes.scene import Scene, Written
 from coevo_core.records import Question
 from coevo_core.training.episodes import Episode, Reward, role_relative
-
-
-class OneRollout(Training):
-    samples: Count = setting(1, "replies per prompt; a role's whole batch is their group")
 
 
 class Rewards(Section):

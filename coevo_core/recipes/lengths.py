@@ -4,16 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from coevo_core.errors import InputError
-from coevo_core.prompting import Prompt, Prompter
-from coevo_core.recipes.base import QUESTION, REPLY, Recipe
+from coevo_core.prompting import Prompt, Prompter, prompt_tokens
+from coevo_core.recipes.base import FOUND, PASSAGE, QUESTION, REPLY, Recipe
 
 RESULT_FENCES = 32  # tokens around a tool's result, generously
-
-
-def prompt_tokens(prompt: Prompt, prompter: Prompter) -> int:
-    """With all that the harness writes into the reply."""
-    leads = sum(len(prompter.encode_text(blank.lead)) for blank in prompt.form)
-    return len(prompter.encode(prompt)) + leads
 
 
 def longest_sequence(
@@ -40,6 +34,8 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
         reply = getattr(settings, role).max_tokens
         if prompter.context and needed + reply > prompter.context:
             keys = " or ".join(f"{name}.max_tokens" for name in reversed(recipe.roles))
+            if recipe.has_corpus:
+                keys += ", challenger.passage_tokens or tools.result_tokens"
             raise InputError(
                 f"the {role}'s prompt (up to {needed} tokens) and {role}.max_tokens ({reply}) "
                 f"exceed the model's context of {prompter.context} tokens; lower {keys}"
@@ -49,6 +45,10 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
 def _filled(recipe: Recipe[Any], prompt: Prompt, prompter: Prompter, question: int) -> int:
     text = prompter.render(prompt)
     work = recipe.settings.solver.max_tokens if REPLY in text else 0
+    if PASSAGE in text:
+        work += recipe.settings.challenger.passage_tokens
+    if FOUND in text:
+        work += recipe.settings.tools.turns * recipe.settings.tools.result_tokens
     if prompt.toolbox:
         work += prompt.toolbox.turns * (prompt.toolbox.result_tokens + RESULT_FENCES)
     return prompt_tokens(prompt, prompter) + text.count(QUESTION) * question + work

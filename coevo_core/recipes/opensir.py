@@ -16,7 +16,8 @@ from coevo_core.batching import in_rows
 from coevo_core.checking.tags import last_tagged
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
 from coevo_core.config.parts import Embeddings, OptionalGiven
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
 from coevo_core.prompting import Prompt
 from coevo_core.recipes import family_presets
@@ -78,7 +79,7 @@ class OpenSIR(OnePolicy[OpenSIRSettings]):
 
     @property
     def other_models(self) -> dict[str, str]:
-        return {"embeddings.model": self.settings.embeddings.model}
+        return super().other_models | {"embeddings.model": self.settings.embeddings.model}
 
     @property
     def replies_per_round(self) -> int:

@@ -80,7 +80,8 @@ class CuredRZero(RZero):
     @property
     def other_models(self) -> dict[str, str]:
         embeds = self.settings.memory.enabled or self.settings.coverage.enabled
-        return {"embeddings.model": self.settings.embeddings.model} if embeds else {}
+        own = {"embeddings.model": self.settings.embeddings.model} if embeds else {}
+        return super().other_models | own
 
     def prompt_of(self, role: str, question: str) -> Prompt:
         if role == "challenger" and self.settings.anchors.enabled:

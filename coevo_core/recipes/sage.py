@@ -17,7 +17,7 @@ from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.tags import last_tagged, tag_format
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
-from coevo_core.config.schema import Role
+from coevo_core.config.roles import Role
 from coevo_core.datasets.given import Needs
 from coevo_core.prompting import Prompt
 from coevo_core.recipes import family_presets, judged

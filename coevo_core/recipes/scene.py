@@ -1,21 +1,28 @@
 """One batch of play. It seeds every draw, and notes what happens for the tables."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import cycle, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from coevo_core.batching import deal
 from coevo_core.checking.judge import Case, Rating, rating_of, read_verdict
+from coevo_core.checking.questions import Parsed
+from coevo_core.checking.rulings import Claim, Ruling, read_ruling, ruling_of
 from coevo_core.checking.vote import vote
-from coevo_core.config.parts import Judge, Teacher
+from coevo_core.config.roles import Judge, Teacher
 from coevo_core.datasets.overlap import overlapping
 from coevo_core.prompting import Prompt
 from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.judge_prompts import judge_prompt
-from coevo_core.records import Attempt, Decision, Question, Task, Verdict, Vote
+from coevo_core.recipes.ruling import claim_prompt, hear
+from coevo_core.records import Attempt, Decision, Passage, Question, Task, Verdict, Vote
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
+
+if TYPE_CHECKING:
+    from coevo_core.training.influence import Influence
 
 
 class Written(NamedTuple):
@@ -33,9 +40,15 @@ class Scene:
     """Roles sample at the temperature of the one that is `trained`."""
 
     def __init__(
-        self, recipe: Recipe[Any], players: Mapping[str, Player], seed: int, trained: str = "solver"
+        self,
+        recipe: Recipe[Any],
+        players: Mapping[str, Player],
+        seed: int,
+        trained: str = "solver",
+        batch: int = 0,
+        influence: "Influence | None" = None,
     ) -> None:
-        self._trained = trained
+        self._trained, self.batch, self.influence = trained, batch, influence
         self.recipe, self.players, self.dice = recipe, players, random.Random(seed)
         self.notes, self.round = recipe.notes, recipe.round
 
@@ -44,30 +57,43 @@ class Scene:
         return deal(self.notes.pool, 1, count, self._seed())[0]
 
     def reply(self, role: str, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
-        player, decoding = self.players[role], self.recipe.training(self._trained).decoding
-        if isinstance(player.settings, Teacher):
-            decoding = Decoding(player.settings.temperature)
-        return player.reply(prompts, samples, decoding, self._seed())
+        return self.players[role].reply(prompts, samples, self._decoding(role), self._seed())
+
+    def passages(self, count: int) -> list[Passage]:
+        """From the documents that train, each cut to what the challenger reads."""
+        trained, most = self.recipe.library.trained, self.recipe.settings.challenger.passage_tokens
+        drawn = self.dice.sample(trained, min(count, len(trained)))
+        clip = self.players["challenger"].prompter.clip
+        return [replace(one, text=clip(one.text, most)) for one in islice(cycle(drawn), count)]
 
     def ask(
         self,
         role: str,
-        requests: Sequence[tuple[Prompt, Task | None]],
+        requests: Sequence[tuple[Prompt, Task | Passage | None]],
         samples: int = 1,
         needs_answer: bool = False,
+        parse: Callable[[Prompt, Reply], Parsed] | None = None,
     ) -> list[Written]:
-        """New questions, in the order of the requests. Each comes with the task that it shows."""
+        """New questions, in the order of the requests. Each comes with what it shows."""
         groups = self.reply(role, [prompt for prompt, _ in requests], samples)
         first = len(self.notes.questions)
         written: list[Written] = []
         for (prompt, parent), group in zip(requests, groups, strict=True):
             shown = [text for _, text in prompt.turns()]
             for reply in group:
-                question = self.recipe.read_question(
-                    self.players[role], reply, first + len(written), shown, needs_answer
+                own = self.players[role], reply, first + len(written)
+                question = (
+                    self.recipe.as_question(*own, parse(prompt, reply))
+                    if parse
+                    else self.recipe.read_question(*own, shown, needs_answer)
                 )
-                made_from = parent.question_id if parent else None
-                written.append(Written(reply, replace(question, source=role, parent=made_from)))
+                if self._trained == "challenger":  # its practice must not take the round's ids
+                    question = replace(question, question_id=question.question_id.replace("q", "c"))
+                if isinstance(parent, Passage):
+                    question = replace(question, passage_id=parent.passage_id)
+                elif parent:
+                    question = replace(question, parent=parent.question_id)
+                written.append(Written(reply, replace(question, source=role)))
         noted = self.note([question for _, question in written])
         return [Written(reply, q) for (reply, _), q in zip(written, noted, strict=True)]
 
@@ -89,7 +115,7 @@ class Scene:
         return solved
 
     def note_success(self, question: Question, replies: Sequence[Reply], success: float) -> None:
-        """Of attempts that were checked by running them. It stands in for an agreement."""
+        """Of attempts that were checked and not voted on. It stands in for an agreement."""
         answers = [attempt.answer for attempt in self._attempts(question, replies)]
         id_, label, counts = (
             question.question_id,
@@ -113,15 +139,43 @@ class Scene:
             ]
         return [rating_of(replies) for replies in groups]
 
+    def hear(self, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
+        return hear(self.players["judge"], prompts, samples, self._decoding("judge"), self._seed())
+
+    def rule(self, groups: Sequence[Sequence[Claim]]) -> list[list[Ruling]]:
+        """The judge's rulings, all drawn in one batch."""
+        claims, settings = [claim for group in groups for claim in group], self.recipe.settings
+        prompts = [claim_prompt(settings.prompts.style, claim) for claim in claims]
+        heard = self.hear(prompts, settings.judge.samples)
+        self.notes.verdicts += [
+            Verdict(self.round, c.question_id, c.subject, None, r.text, read_ruling(r), c.criterion)
+            for c, replies in zip(claims, heard, strict=True)
+            for r in replies
+        ]
+        rulings = map(ruling_of, heard)
+        return [[*islice(rulings, len(group))] for group in groups]
+
+    def gate(
+        self, questions: Sequence[Question], claims: Callable[[Question], list[Claim]], least: float
+    ) -> list[Question]:
+        """Those that fail a claim get its subject as their problem."""
+        made = [[] if question.problem else claims(question) for question in questions]
+        gated = []
+        for question, own, rulings in zip(questions, made, self.rule(made), strict=True):
+            pairs = zip(own, rulings, strict=True)
+            failed = (r.problem or f"failed_{c.subject}" for c, r in pairs if r.value <= least)
+            gated.append(replace(question, problem=next(failed, question.problem)))
+        return gated
+
     def decide(
         self, question: Question, problem: str | None, label: str | None = None, **more: Any
     ) -> None:
-        """With no `problem` of either kind, it joins the pool as a task with `more` fields."""
+        """With no `problem` of either kind it is kept, and joins any pool with `more` fields."""
         problem, id_, text = question.problem or problem, question.question_id, question.text
         self.notes.decisions.append(
             Decision(self.round, id_, not problem, problem or "kept", text, label)
         )
-        if not problem:
+        if not problem and self.recipe.pools_questions:
             self.notes.pool.append(Task(self.round, id_, text, label, joined=self.round, **more))
 
     def _attempts(self, question: Question, replies: Sequence[Reply]) -> list[Attempt]:
@@ -129,6 +183,11 @@ class Scene:
         attempts = [self.recipe.read_attempt(solver, question, *one) for one in enumerate(replies)]
         self.notes.attempts += attempts
         return attempts
+
+    def _decoding(self, role: str) -> Decoding:
+        if isinstance(own := self.players[role].settings, Teacher):
+            return Decoding(own.temperature)
+        return self.recipe.training(self._trained).decoding
 
     def _seed(self) -> int:
         return self.dice.getrandbits(31)

@@ -12,8 +12,9 @@ from coevo_core.batching import in_rows
 from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
-from coevo_core.config.parts import Given, Teacher
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.parts import Given
+from coevo_core.config.roles import Role, Teacher
+from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.errors import InputError
 from coevo_core.prompting import Prompt
@@ -79,7 +80,8 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
 
     @property
     def other_models(self) -> dict[str, str]:
-        return {"teacher.model": name} if (name := self.settings.teacher.model) else {}
+        name = self.settings.teacher.model
+        return super().other_models | ({"teacher.model": name} if name else {})
 
     @property
     def replies_per_round(self) -> int:

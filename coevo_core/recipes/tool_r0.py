@@ -16,8 +16,9 @@ from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.tags import last_tagged
 from coevo_core.config import two_models
 from coevo_core.config.fields import Count, Section, Share, Temperature, setting
-from coevo_core.config.parts import Judge
+from coevo_core.config.roles import Judge
 from coevo_core.config.training import Training
+from coevo_core.datasets.call_items import MENU
 from coevo_core.hashing import derive_seed
 from coevo_core.prompting import Prompt
 from coevo_core.recipes import execution_presets
@@ -52,6 +53,7 @@ class Voting(Section):
 
 class Quota(Section):
     questions: Count = setting(2000, "most that train the solver", shown=True)
+    grounded: bool = setting(False, "drop a task unless its request states its calls' values")
 
 
 class ToolR0Settings(two_models.TwoModelSettings):
@@ -144,10 +146,12 @@ class ToolR0(TwoModels[ToolR0Settings]):
 
     def select(self, questions: Sequence[Question], votes: Mapping[str, Vote]) -> list[Decision]:
         confirmed = [q for q in questions if not q.problem and votes[q.question_id].label]
+        reasons = {q.question_id: "ungrounded" for q in confirmed if self._is_ungrounded(q)}
+        confirmed = [q for q in confirmed if q.question_id not in reasons]
         distinct = {(q.text, q.claimed_answer): q for q in reversed(confirmed)}.values()
         success = {id_: result.agreement for id_, result in votes.items()}
         kept = balanced([*reversed(distinct)], success, self.settings.filter.questions)
-        reasons = {q.question_id: "duplicate" for q in confirmed}
+        reasons |= {q.question_id: "duplicate" for q in confirmed}
         reasons |= {q.question_id: "past_quota" for q in distinct} | dict.fromkeys(kept, "kept")
         return [
             Decision(
@@ -161,6 +165,11 @@ class ToolR0(TwoModels[ToolR0Settings]):
             )
             for id_, q in ((q.question_id, q) for q in questions)
         ]
+
+    def _is_ungrounded(self, question: Question) -> bool:
+        request, calls = question.text.partition(MENU)[0], _calls(question.claimed_answer)
+        sound = all(call.arguments and tool_calls.is_grounded(call, request) for call in calls)
+        return self.settings.filter.grounded and not sound
 
     def solver_episodes(
         self, solver: Player, tasks: Sequence[Decision], seed: int

@@ -15,7 +15,7 @@ from coevo_core.checking.questions import gist
 from coevo_core.checking.vote import void_reason
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import Given
-from coevo_core.config.schema import Role
+from coevo_core.config.roles import Role
 from coevo_core.config.training import Training
 from coevo_core.config.two_models import Generate, TwoModelSettings
 from coevo_core.hashing import derive_seed

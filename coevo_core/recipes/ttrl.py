@@ -2,7 +2,8 @@
 
 from coevo_core.config.fields import GroupSize, Section, setting
 from coevo_core.config.parts import Given
-from coevo_core.config.schema import Role, Settings
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
 from coevo_core.recipes import family_presets
 from coevo_core.recipes.one_policy import OnePolicy

@@ -7,7 +7,7 @@ from contextlib import suppress
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from coevo_core.checking.calls import Call, as_calls, read_calls, read_json, spelled
+from coevo_core.checking.calls import Call, as_calls, read_calls, read_json, spelled, tool_for
 from coevo_core.checking.questions import Parsed, gist
 from coevo_core.checking.tags import last_tagged
 from coevo_core.datasets.call_items import with_menu
@@ -28,11 +28,16 @@ class Invention(NamedTuple):
 
     @classmethod
     def read(cls, text: str, shown: Sequence[str] = ()) -> "Invention":
-        parts = [
-            last_tagged(text, tag) or "" for tag in ("reasoning", "question", "tools", "calls")
-        ]
-        _, request, tools, calls = parts
-        menu = read_json(tools)
+        """With a `purpose` it needs no reasoning, and its calls imply its tools."""
+        request, calls, purpose = (
+            last_tagged(text, tag) or "" for tag in ("question", "calls", "purpose")
+        )
+        parts, made = [request, calls], as_calls(read_json(calls))
+        if purpose:
+            menu = [tool_for(call, purpose) for call in made]
+        else:
+            parts += [last_tagged(text, tag) or "" for tag in ("reasoning", "tools")]
+            menu = read_json(parts[-1])
         is_menu = isinstance(menu, list) and all(isinstance(t, dict) and "name" in t for t in menu)
         faults = {
             "missing_part": not all(parts),
@@ -40,7 +45,7 @@ class Invention(NamedTuple):
             "copied_from_prompt": any(gist(request) in gist(one) for one in shown),
         }
         fault = next((name for name, found in faults.items() if found), None)
-        return cls(request, menu if is_menu else [], as_calls(read_json(calls)), fault)
+        return cls(request, menu if is_menu else [], made, fault)
 
     @property
     def parsed(self) -> Parsed:
@@ -58,9 +63,16 @@ class Invention(NamedTuple):
         name, arguments = self.calls[0]
         tool = next((tool for tool in self.menu if tool["name"] == name), None)
         is_complete = tool is not None and all(key in arguments for key in _required(tool))
-        values = [v for v in arguments.values() if not isinstance(v, bool | None)]
-        is_grounded = all(_words(value) in _words(self.request) for value in values)
-        return 0.4 * (tool is not None) + 0.4 * is_complete + 0.2 * is_grounded
+        return (
+            0.4 * (tool is not None)
+            + 0.4 * is_complete
+            + 0.2 * is_grounded(self.calls[0], self.request)
+        )
+
+
+def is_grounded(call: Call, request: str) -> bool:
+    values = [v for v in call.arguments.values() if not isinstance(v, bool | None)]
+    return all(_words(value) in _words(request) for value in values)
 
 
 def in_band(success: float, low: float, high: float, width: float) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import NamedTuple
 
-from coevo_core.config.schema import Role
+from coevo_core.config.roles import Role
 from coevo_core.hashing import derive_seed
 from coevo_core.progress import Progress
 from coevo_core.prompting import Blank, Prompt, Prompter

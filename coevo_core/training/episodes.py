@@ -25,6 +25,7 @@ class Reward:
     problem: str | None = None
     weight: float = 1.0
     extra_clip: float = 0.0
+    passage_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,21 @@ def population_advantages(rewards: Sequence[float]) -> list[float]:
         return [0.0] * len(rewards)
     mean, spread = fmean(rewards), pstdev(rewards)
     return [(reward - mean) / spread for reward in rewards]
+
+
+def centred(rewards: Sequence[float]) -> list[float]:
+    """Dr. GRPO's rule: the distance from the group's mean, and no more."""
+    mean = rewards[0] if min(rewards) == max(rewards) else fmean(rewards)
+    return [reward - mean for reward in rewards]
+
+
+def damped(groups: Sequence[Sequence[float]]) -> Rule:
+    """DuGRPO's rule for a batch. It adds the mean deviation of the groups that have any.
+
+    So a group whose rewards differ only by noise gets small advantages.
+    """
+    usual = fmean([stdev(group) for group in groups if min(group) < max(group)] or [0])
+    return lambda rewards: [one / (stdev(rewards) + usual + EPSILON) for one in centred(rewards)]
 
 
 def as_weights(rewards: Sequence[float]) -> list[float]:

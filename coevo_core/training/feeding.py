@@ -52,11 +52,13 @@ def take_over(trainer: Any) -> None:
     trainer.remove_callback(PrinterCallback)
 
 
-def run(trainer: Any, journal: Journal, checkpoints: Path) -> None:
+def run(trainer: Any, journal: Journal, checkpoints: Path) -> Any:
+    """Returns the optimiser."""
     with trainer.accelerator.main_process_first():  # which removes what is damaged
         last = journal.restore(checkpoints)
     trainer.add_callback(_Recorder(journal, trainer.args.max_steps))
     trainer.train(resume_from_checkpoint=last and str(last))
+    return trainer.optimizer
 
 
 class _Recorder(TrainerCallback):

@@ -45,9 +45,11 @@ logging.getLogger(GRPOTrainer.__module__).addFilter(
 
 def train(
     cast: Cast, settings: Training, play: Play, journal: Journal, checkpoints: Path, seed: int
-) -> None:
+) -> Any:
     """Trains `cast.trainee` in place, from the last complete checkpoint if there is one."""
-    run(EpisodeTrainer(cast, settings, play, journal, checkpoints, seed), journal, checkpoints)
+    return run(
+        EpisodeTrainer(cast, settings, play, journal, checkpoints, seed), journal, checkpoints
+    )
 
 
 def grpo_config(cast: Cast, settings: Training, checkpoints: Path, seed: int) -> GRPOConfig:
@@ -134,6 +136,8 @@ class EpisodeTrainer(GRPOTrainer):
         self._journal.add_batch(episodes, gaps)
         sampler_is_exact = all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
         sampled = sum(sum(episode.reply.sampled) for episode in episodes)
+        if constant := self._settings.loss_tokens:
+            sampled = constant * len(episodes)
         total = {"num_items_in_batch": torch.tensor(sampled, device=self.accelerator.device)}
         return [
             [one | total for one in self._own_passes(update, sampler_is_exact)]

@@ -120,6 +120,7 @@ class Journal:
             reward=episode.reward.value,
             parts=episode.reward.parts,
             advantage=episode.advantage,
+            passage_id=episode.reward.passage_id,
         )
 
 

@@ -20,6 +20,7 @@ from coevo_core.recipes.r_zero import RZero
 from flows import preflight, subject, summary, workspace
 from flows.console import print_rows
 from flows.forecast import estimate_seconds
+from tasks.on_demand import judge_on_demand
 
 NO_EARLY_STOP: Values = {"patience": None, "alarms": []}
 
@@ -46,9 +47,12 @@ def eval(
         own["limit"] = limit
     values = subject.settings_here(preset, assignments, origin)
     recipe = workspace.configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
-    held_out = load_held_out(recipe.settings.eval)
+    held_out = load_held_out(
+        recipe.settings.eval, recipe.library.passages if recipe.has_corpus else ()
+    )
     found = subject.find_subject(model, recipe, origin)
-    papers = exams(type(recipe)(recipe.settings, found.round), held_out)
+    recipe.round = found.round
+    papers = exams(recipe, held_out, judge_on_demand(recipe, lambda: found.base))
     log.info(
         f"{recipe.settings.prompts.style} prompts, and replies of up to "
         f"{recipe.settings.solver.max_tokens:,} tokens; --preset or --set changes that"

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.questions import gist
+from coevo_core.checking.short_answers import same_label
 from coevo_core.datasets.held_out import QuestionSet
 from coevo_core.datasets.sources import load_items, sample
 from coevo_core.errors import InputError
 from coevo_core.evaluation.exam import Exam
 from coevo_core.evaluation.verdicts import in_points
 from coevo_core.progress import log
-from coevo_core.records import ANSWER, Audit, HeldOut
+from coevo_core.records import ANSWER, TEXT, Audit, HeldOut
 from flows import comparison, subject, summary, workspace
 from flows.console import print_rows
 from flows.pipeline import Pipeline
@@ -74,8 +75,9 @@ def audit(
     origin = Path.cwd()
     results = _finished_results()
     kinds = {results.pipeline.recipe.answers_in, *(task.kind for task in results.read(POOL))}
-    if kinds != {ANSWER}:
-        raise InputError("an audit checks short answers, and this run's labels are code or calls")
+    if not kinds <= {ANSWER, TEXT}:
+        raise InputError("an audit checks short answers, and this run has other labels")
+    same = same_label if TEXT in kinds else same_answer
     kept = [
         HeldOut(row.round, "audit", "kept", row.question_id, row.text, row.label)
         for row in results.read(CURRICULUM)
@@ -104,7 +106,7 @@ def audit(
             i.question,
             i.answer,
             answer,
-            bool(answer and same_answer(answer, i.answer)),
+            bool(answer and same(answer, i.answer)),
         )
         for i, answer in answers.items()
     ]

@@ -45,7 +45,7 @@ def _init_afresh(folder: Path, recipe: str, preset: str | None, assignments: lis
     preset = preset or ("demo" if "demo" in find_recipe(recipe).presets else "smoke")
     values = preset_values(recipe, preset)
     typed = workspace.parse_assignments(values, assignments, Path(), Path())
-    preflight.check_if_reachable(workspace.configure(merge(values, typed)))
+    preflight.check_if_reachable(workspace.configure(merge(values, typed)), folder.resolve())
     # A model's folder is saved as it is seen from the workspace.
     changes = workspace.parse_assignments(values, assignments, Path(), folder)
     settings = workspace.configure(merge(values, changes)).settings

@@ -37,13 +37,23 @@ STEPS = """
 # Every reason of every round gets its turn, so that rare ones are seen too.
 QUESTIONS = """
     select * from (
-        select round, question_id, kept, reason, curriculum.text, votes.label, agreement
+        select round, question_id, kept, reason, curriculum.text, votes.label, agreement,
+            passages.source, passages.text as passage
         from curriculum left join votes using (round, question_id)
+            left join (select question_id, passage_id from questions) using (question_id)
+            left join (select passage_id, source, text from passages) passages using (passage_id)
         order by row_number() over (partition by round, reason order by md5(question_id)),
             question_id
         limit ?
     ) order by round, not kept, question_id
 """
+CORPUS = """
+    select count(*) filter (passages > 0) as documents, count(*) filter (held_out) as "held out",
+        sum(passages) as passages, sum(duplicates) as "duplicates dropped",
+        count(problem) as "not read, or not in full"
+    from documents having count(*) > 0
+"""
+UNREAD = "select source, problem from documents where problem is not null order by all limit ?"
 ATTEMPTS = """
     select question_id, text, answer, truncated from attempts
     where question_id in (select unnest(?)) and sample < ? order by question_id, sample
@@ -90,6 +100,8 @@ def render(results: Results, comparisons: Sequence[Comparison]) -> str:
             for round in range(results.last + 1)
             for agreement, outcomes in vote_outcomes(results.read(MARKS, round)).items()
         ],
+        corpus=tables.rows(CORPUS),
+        unread=tables.rows(UNREAD, MOST_QUESTIONS),
         audits=summary.audits(results),
         questions=_questions(results),
         protocols=results.read(PROTOCOLS, 0),

@@ -11,7 +11,7 @@ from coevo_core.config import params_file
 from coevo_core.config.validation import Values, leaves, merge
 from coevo_core.errors import InputError, blaming
 from coevo_core.hashing import digest
-from coevo_core.recipes.base import PROMPTS, QUESTION, Recipe
+from coevo_core.recipes.base import PROMPTS, Recipe, stand_in
 from coevo_core.recipes.catalog import find_recipe, preset_values
 from flows import preflight, workspace
 
@@ -78,7 +78,7 @@ def _read_arm(text: str, preset: str, shared: Sequence[str], sweep: Path) -> Arm
 
 
 def _protocol(recipe: Recipe[Any]) -> dict[str, object]:
-    prompts = [recipe.exam_prompt(kind, QUESTION).outline for kind in PROMPTS]
+    prompts = [recipe.exam_prompt(stand_in(kind)).outline for kind in PROMPTS]
     return {"the solver's prompt": prompts} | {
         key: value
         for key, _, value in leaves(recipe.settings)

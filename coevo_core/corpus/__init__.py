@@ -1,0 +1,1 @@
+"""A folder of documents as passages, and search over them."""

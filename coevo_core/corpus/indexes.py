@@ -1,0 +1,76 @@
+"""Two ways to score every passage against a query. Neither downloads anything to answer one."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coevo_core.checking.questions import UNSPACED
+
+Scores = NDArray[np.float32]
+_TERM = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
+
+
+class Index(Protocol):
+    def scores(self, query: str) -> Scores:
+        """Minus infinity for a passage that has nothing to do with it."""
+
+
+class BM25:
+    """English words are stemmed, and its stop words left out. Any other word matches as it is."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        import bm25s
+        from Stemmer import Stemmer
+
+        logging.getLogger("bm25s").setLevel(logging.WARNING)
+        self._size, self._stemmer, self._index = len(texts), Stemmer("english"), bm25s.BM25()
+        self._index.index(self._terms(texts, as_ids=True), show_progress=False)
+
+    def scores(self, query: str) -> Scores:
+        (terms,) = self._terms([query], as_ids=False)
+        found = self._index.get_scores(terms) if terms else np.zeros(self._size, np.float32)
+        return np.where(found > 0, found, -np.inf)
+
+    def _terms(self, texts: Sequence[str], as_ids: bool) -> Any:
+        from bm25s import tokenize
+
+        options = {"token_pattern": _TERM, "stopwords": "en", "stemmer": self._stemmer}
+        return tokenize(list(texts), return_ids=as_ids, show_progress=False, **options)
+
+
+class Dense:
+    """Cosines under a sentence-transformers model, which is saved with the vectors."""
+
+    def __init__(self, encoder: Any, vectors: Scores) -> None:
+        self._encoder, self._vectors = encoder, vectors
+
+    @classmethod
+    def embed(cls, texts: Sequence[str], model: str, device: str) -> Self:
+        from sentence_transformers import SentenceTransformer
+
+        from coevo_core.models.hardware import choose_device
+
+        encoder = SentenceTransformer(model, device=choose_device(device))
+        return cls(encoder, encoder.encode_document(list(texts), **_UNIT))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """A few short queries are quick on a CPU, and leave the GPU to the roles."""
+        from sentence_transformers import SentenceTransformer
+
+        encoder = SentenceTransformer(str(folder / "encoder"), device="cpu", local_files_only=True)
+        return cls(encoder, np.load(folder / "vectors.npy", mmap_mode="r"))
+
+    def save(self, folder: Path) -> None:
+        self._encoder.save(str(folder / "encoder"), create_model_card=False)
+        np.save(folder / "vectors.npy", self._vectors)
+
+    def scores(self, query: str) -> Scores:
+        return self._vectors @ self._encoder.encode_query(query, **_UNIT)
+
+
+_UNIT = {"normalize_embeddings": True, "show_progress_bar": False}

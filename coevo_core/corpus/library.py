@@ -1,0 +1,56 @@
+"""The passages as a recipe uses them: to draw from, and to search."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
+
+from coevo_core.config.corpus import CorpusSettings
+from coevo_core.corpus.indexes import BM25, Dense, Index
+from coevo_core.corpus.passages import read_corpus
+from coevo_core.hashing import digest
+from coevo_core.records import Passage
+
+LONGEST_QUERY = 1000  # characters
+
+
+class Library:
+    """The index is made at the first search, from the passages' texts."""
+
+    def __init__(
+        self, passages: Sequence[Passage], index: Callable[[Sequence[str]], Index] = BM25
+    ) -> None:
+        self.passages, self._make_index, self._lock = passages, index, Lock()
+        self.trained = [passage for passage in passages if not passage.held_out]
+        self._held_out = np.flatnonzero([passage.held_out for passage in passages])
+
+    def search(self, query: str, count: int, held_out: bool = False) -> list[Passage]:
+        """The best first, and of equals the earliest. Only an exam may search `held_out` ones."""
+        with self._lock:  # tools run in threads, and neither a stemmer nor a tokenizer may
+            scores = self._index.scores(query[:LONGEST_QUERY])
+        if not held_out:
+            scores[self._held_out] = -np.inf
+        found = np.flatnonzero(scores > -np.inf)
+        if len(found) > count:
+            found = found[scores[found] >= np.partition(scores[found], -count)[-count]]
+        best = found[np.argsort(-scores[found], kind="stable")[:count]]
+        return [self.passages[number] for number in best]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([passage.passage_id for passage in self.passages])
+
+    @cached_property
+    def _index(self) -> Index:
+        return self._make_index([passage.text for passage in self.passages])
+
+
+def open_library(settings: CorpusSettings) -> Library:
+    """Straight from the documents, for work outside a run."""
+
+    def embed(texts: Sequence[str]) -> Index:
+        return Dense.embed(texts, settings.embeddings.model, settings.compute.device)
+
+    _, passages = read_corpus(settings.corpus)
+    return Library(passages, embed if settings.retrieval.method == "dense" else BM25)

@@ -1,0 +1,121 @@
+"""From a folder to its passages, with a record of every file in it."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from unicodedata import normalize
+
+from coevo_core.checking.questions import gist
+from coevo_core.config.corpus import Corpus
+from coevo_core.corpus.formats import Content, read_contents
+from coevo_core.datasets.almanac import ARTICLES
+from coevo_core.datasets.catalog import ALMANAC
+from coevo_core.errors import InputError
+from coevo_core.hashing import derive_seed, digest
+from coevo_core.records import Document, Passage
+
+MAX_PASSAGES = 2_000_000
+FRAGMENT = 0.1  # of a full passage; anything shorter joins its neighbour
+SHOWN_FAULTS = 5
+_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\ufeff\ud800-\udfff]")
+_LIGATURES = {code: normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+
+
+def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
+    """Of passages that are equal but for spacing and case, the first stays."""
+    documents, passages = [], dict[str, Passage]()
+    for source, content in _contents(settings):
+        texts = [p for text in content.texts for p in split(text, settings.passage_characters)]
+        before = len(passages)
+        for text in texts:
+            id_ = digest(gist(text))
+            passages.setdefault(id_, Passage(0, id_, source, text))
+        if len(passages) > MAX_PASSAGES:
+            raise InputError(f"corpus.path: it has over {MAX_PASSAGES:,} passages, the limit")
+        new, problem = len(passages) - before, content.problem or (None if texts else "no text")
+        documents.append(
+            Document(0, source, new, len(texts) - new, False, problem, content.encoding)
+        )
+    if not passages:
+        raise InputError(
+            "\n".join([f"corpus.path: {settings.path} has no text", *faults(documents)])
+        )
+    held = _held_out([one.source for one in documents if one.passages], settings.held_out)
+    return (
+        [replace(one, held_out=one.source in held) for one in documents],
+        [replace(one, held_out=one.source in held) for one in passages.values()],
+    )
+
+
+def check_corpus(settings: Corpus) -> None:
+    """Reads only as far as the first text."""
+    if not any(split(text, 10**6) for _, own in _contents(settings) for text in own.texts):
+        read_corpus(settings)
+
+
+def split(text: str, most: int) -> list[str]:
+    """At the largest boundary that fits: a heading, a paragraph, a sentence or a word."""
+    from semantic_text_splitter import MarkdownSplitter
+
+    text = normalize("NFC", _UNPRINTABLE.sub("", text).translate(_LIGATURES))
+    text = re.sub(r"\r\n?|[\v\f]", "\n", text).strip()
+    if len(text) <= most:
+        return [text] if re.search(r"\w", text) else []
+    small, passages = int(most * FRAGMENT), list[str]()
+    for chunk in MarkdownSplitter(most - small - 2).chunks(text):
+        is_fragment = passages and len(passages[-1]) <= small
+        passages.append(f"{passages.pop()}\n\n{chunk}" if is_fragment else chunk)
+    if len(passages[-1]) <= small and len(tail := "\n\n".join(passages[-2:])) <= most:
+        passages[-2:] = [tail]
+    return [passage for passage in passages if re.search(r"\w", passage)]
+
+
+def faults(documents: list[Document]) -> list[str]:
+    lines = [f"  {one.source}: {one.problem}" for one in documents if one.problem]
+    more = len(lines) - SHOWN_FAULTS
+    return lines[:SHOWN_FAULTS] + [f"  and {more:,} more"] * (more > 0)
+
+
+def _held_out(sources: list[str], share: float) -> set[str]:
+    """By a hash of its name, so that a new document moves no other. One at least, and never all."""
+    ranked = sorted(sources, key=derive_seed)
+    count = sum(derive_seed(source) < share * 2**31 for source in sources)
+    return set(ranked[: min(max(count, share > 0), len(ranked) - 1)])
+
+
+def _contents(settings: Corpus) -> Iterator[tuple[str, Content]]:
+    if settings.path == ALMANAC:
+        yield from ((title, Content([*texts])) for title, texts in ARTICLES.items())
+        return
+    if not os.path.exists(settings.path):  # noqa: PTH110 (Path's own raises on a long name)
+        raise InputError(f"corpus.path: there is no folder or file '{settings.path}'")
+    root = Path(settings.path)
+    for path, problem in _files(root) if root.is_dir() else [(root, None)]:
+        name = path.relative_to(root).as_posix() if root.is_dir() else root.name
+        try:
+            contents = [] if problem else read_contents(path, settings.text_column)
+        except InputError as error:
+            contents, problem = [], str(error)
+        for content in contents or [Content([], problem=problem)]:
+            source = f"{name}#{content.part}" if content.part else name
+            yield normalize("NFC", source.encode(errors="replace").decode()), content
+
+
+def _files(folder: Path) -> Iterator[tuple[Path, str | None]]:
+    """Each with the reason not to open it, if there is one."""
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        yield folder, f"cannot be read: {error.strerror}"
+        return
+    for path in paths:
+        if path.name.startswith((".", "~$")):
+            yield path, "it is hidden"
+        elif not path.is_dir():
+            yield path, None if path.is_file() else "it is a broken link, or no regular file"
+        elif path.is_symlink():
+            yield path, "links to folders are not followed"
+        else:
+            yield from _files(path)

@@ -1,0 +1,199 @@
+"""DARC (arXiv 2601.13761): a challenger aims at a difficulty, and the solver learns from itself.
+
+A question's label is the solver's vote with the passage. Its success s is without the passage.
+
+challenger  1 - |s - aim|; -0.1 if s is 0; -1 if it is malformed, copied or unrelated; and less
+            where a passage's harder question is not clearly harder than its easier one
+solver      0.95 match + 0.05 format, from the easy questions to the hard
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from coevo_core.batching import in_rows
+from coevo_core.checking.questions import gist
+from coevo_core.checking.rulings import Claim
+from coevo_core.checking.short_answers import same_label
+from coevo_core.config.corpus import CorpusSettings
+from coevo_core.config.fields import GroupSize, Section, Share, setting
+from coevo_core.config.roles import FrozenJudge
+from coevo_core.config.training import Training
+from coevo_core.prompting import Prompt
+from coevo_core.recipes import corpus_presets
+from coevo_core.recipes.base import PASSAGE
+from coevo_core.recipes.from_documents import FromDocuments, paid
+from coevo_core.recipes.one_policy import TakingTurns
+from coevo_core.recipes.reading_prompts import answer_prompt, setter_prompt
+from coevo_core.recipes.ruling import claim_prompt
+from coevo_core.recipes.scene import Scene
+from coevo_core.records import Passage, Question
+from coevo_core.training.episodes import Episode, Reward, Rule, centred, group_relative
+
+AIMS = {"easy": 0.8, "of middling difficulty": 0.5, "hard": 0.2}  # in the solver's success
+UNSOLVED, REFUSED, MARGIN = -0.1, -1.0, 0.2
+RELATED = "The question is about the subject of the passage."
+UPDATE = Training(
+    batches=100, prompts=16, samples=8, prompts_per_update=None, kl=0.0, clip_high=0.2
+)
+
+
+class Rewards(Section):
+    attempts: GroupSize = setting(10, "solver replies behind a question's success", shown=True)
+    copied: Share = setting(0.8, "most of a question's runs of 6 letters in its passage")
+    gate: Share = setting(0.5, "least ruling that a question is on its passage")
+
+
+class Voting(Section):
+    samples: GroupSize = setting(8, "solver replies with the passage", shown=True)
+    least: Share = setting(0.3, "agreement below which a label trains nothing")
+
+
+class DarcSettings(CorpusSettings):
+    judge: FrozenJudge = setting(FrozenJudge(samples=1, max_tokens=512), "Is it on its passage?")
+    reward: Rewards = setting(Rewards(), "What the challenger is paid for.")
+    vote: Voting = setting(Voting(), "The labels.")
+    train_challenger: Training = setting(UPDATE, "GRPO; each prompt is a passage, at three aims.")
+    train_solver: Training = setting(UPDATE.model_copy(update={"prompts": 128}), "Dr. GRPO.")
+
+
+def aim_reward(success: float, aim: float) -> float:
+    return 1 - abs(success - aim) if success else UNSOLVED
+
+
+def in_order(rewards: Sequence[Reward]) -> list[Reward]:
+    """Of one passage's questions, from the easy one to the hard."""
+    fines = [0.0] * len(rewards)
+    for place, (easy, hard) in enumerate(pairwise(rewards)):
+        if min(easy.value, hard.value) >= 0:
+            fine = max(0, hard.parts["success"] + MARGIN - easy.parts["success"]) / 2
+            fines[place : place + 2] = fines[place] + fine, fine
+    return [
+        replace(r, value=max(r.value - fine, 0)) if fine else r
+        for r, fine in zip(rewards, fines, strict=True)
+    ]
+
+
+def copied_share(question: str, passage: str) -> float:
+    ours, theirs = gist(question), gist(passage)
+    runs = {ours[start : start + 6] for start in range(max(len(ours) - 5, 1))}
+    return sum(run in theirs for run in runs) / len(runs)
+
+
+class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
+    summary = "Questions aim at a difficulty; the solver with the passage teaches itself without."
+    source = "arXiv 2601.13761"
+    schema = DarcSettings
+    presets = corpus_presets.DARC
+
+    def prompt_of(self, role: str, question: str) -> Prompt:
+        style = self.settings.prompts.style
+        return {
+            "challenger": setter_prompt(style, PASSAGE, max(AIMS, key=len)),
+            "solver": answer_prompt(style, question, PASSAGE),
+            "judge": claim_prompt(style, _claim("", question, PASSAGE)),
+        }[role]
+
+    def rule(self, role: str) -> Rule:
+        return centred
+
+    def challenge(self, scene: Scene) -> list[Episode]:
+        train, own, style = (
+            self.settings.train_challenger,
+            self.settings.reward,
+            self.settings.prompts.style,
+        )
+        passages = scene.passages(train.prompts)
+        requests = [(setter_prompt(style, p.text, aim), p) for p in passages for aim in AIMS]
+        written = scene.ask("challenger", requests, train.samples)
+        questions = self._gated(scene, [question for _, question in written], passages)
+        tried = self.attempt(
+            scene, [q for q, _ in self._labelled(scene, questions, passages)], own.attempts
+        )
+        aims = [aim for _ in passages for aim in AIMS.values() for _ in range(train.samples)]
+        rewards = []
+        for question, aim in zip(questions, aims, strict=True):
+            one = tried.get(question.question_id)
+            success = one.success if one else 0.0
+            value = REFUSED if question.problem else aim_reward(success, aim)
+            rewards.append(paid(one.question if one else question, value, success=success, aim=aim))
+        size = len(AIMS) * train.samples
+        for first in range(0, len(rewards), size):
+            for sample in range(first, first + train.samples):
+                trio = slice(sample, first + size, train.samples)
+                rewards[trio] = in_order(rewards[trio])
+        return group_relative(in_rows([reply for reply, _ in written], train.samples), rewards)
+
+    def play(self, scene: Scene) -> list[Episode]:
+        train, style = self.settings.train_solver, self.settings.prompts.style
+        aim = [*AIMS][scene.batch * len(AIMS) // train.batches]
+
+        def find(count: int) -> list[Question]:
+            passages = scene.passages(count)
+            written = scene.ask(
+                "challenger", [(setter_prompt(style, p.text, aim), p) for p in passages]
+            )
+            votes = self._labelled(scene, [question for _, question in written], passages)
+            sure = {
+                q.question_id: q for q, agreement in votes if agreement >= self.settings.vote.least
+            }
+            for _, question in written:
+                kept = sure.get(question.question_id)
+                scene.decide(
+                    question, None if kept else "below_band", (kept or question).claimed_answer
+                )
+            return [*sure.values()]
+
+        tried = self.attempt(scene, self.gather(scene, find), train.samples).values()
+        rewards = []
+        for question, replies, right in tried:
+            for reply, match in zip(replies, right, strict=True):
+                format = float(self.read_answer(reply) is not None)
+                rewards.append(
+                    paid(question, 0.95 * match + 0.05 * format, match=match, format=format)
+                )
+        return group_relative([one.replies for one in tried], rewards, rule=centred)
+
+    def _gated(
+        self, scene: Scene, questions: list[Question], passages: list[Passage]
+    ) -> list[Question]:
+        own, texts = self.settings.reward, {p.passage_id: p.text for p in passages}
+
+        def source(question: Question) -> str:
+            return texts[question.passage_id or ""]
+
+        fresh = [
+            replace(q, problem="copied_from_passage")
+            if not q.problem and copied_share(q.text, source(q)) > own.copied
+            else q
+            for q in questions
+        ]
+        return scene.gate(fresh, lambda q: [_claim(q.question_id, q.text, source(q))], own.gate)
+
+    def _labelled(
+        self, scene: Scene, questions: list[Question], passages: list[Passage]
+    ) -> list[tuple[Question, float]]:
+        """Those that get a label, each with its vote's agreement."""
+        usable, texts = (
+            [q for q in questions if not q.problem],
+            {p.passage_id: p.text for p in passages},
+        )
+        prompts = [
+            answer_prompt(self.settings.prompts.style, q.text, texts[q.passage_id or ""])
+            for q in usable
+        ]
+        labelled = []
+        for question, replies in zip(
+            usable, scene.reply("solver", prompts, self.settings.vote.samples), strict=True
+        ):
+            answers = sorted(" ".join(a.split()) for a in map(self.read_answer, replies) if a)
+            if votes := {label: sum(same_label(a, label) for a in answers) for label in answers}:
+                label = max(votes, key=votes.__getitem__)
+                labelled.append(
+                    (replace(question, claimed_answer=label), votes[label] / len(replies))
+                )
+        return labelled
+
+
+def _claim(question_id: str, question: str, passage: str) -> Claim:
+    return Claim("relevance", question_id, RELATED, {"Passage": passage, "Question": question})

@@ -1,0 +1,117 @@
+"""INFUSER (arXiv 2606.09052): a challenger is paid for questions whose gradient helps on a target.
+
+challenger  the cosine between AdamW's step on the question and the gradient on the target set
+solver      1 for the challenger's answer
+
+The challenger trains by DuGRPO, and the solver by Dr. GRPO. The target set never trains the solver.
+"""
+
+from coevo_core.batching import in_rows
+from coevo_core.config.corpus import CorpusSettings
+from coevo_core.config.fields import Count, GroupSize, Section, setting
+from coevo_core.config.parts import Given
+from coevo_core.config.training import Training
+from coevo_core.datasets.given import Needs
+from coevo_core.datasets.items import CHOOSE
+from coevo_core.prompting import Prompt
+from coevo_core.recipes import corpus_presets
+from coevo_core.recipes.base import PASSAGE
+from coevo_core.recipes.from_documents import FromDocuments, Tried, paid
+from coevo_core.recipes.one_policy import TakingTurns
+from coevo_core.recipes.reading_prompts import setter_prompt
+from coevo_core.recipes.scene import Scene, Written
+from coevo_core.records import ANSWER, TEXT, Question
+from coevo_core.training.episodes import Episode, Rule, centred, damped, group_relative
+
+UPDATE = Training(
+    batches=5,
+    prompts=128,
+    samples=8,
+    prompts_per_update=None,
+    kl=0.0,
+    clip_high=0.2,
+    temperature=0.7,
+)
+
+
+class Rewards(Section):
+    attempts: GroupSize = setting(8, "solver replies behind a question's gradient", shown=True)
+    targets: Count = setting(800, "given questions behind each batch's wanted gradient", shown=True)
+
+
+class InfuserSettings(CorpusSettings):
+    given: Given = setting(Given(source="almanac_questions", limit=800), "The labelled target set.")
+    reward: Rewards = setting(Rewards(), "How influence is measured.")
+    train_challenger: Training = setting(
+        UPDATE.model_copy(update={"learning_rate": 4e-6}), "DuGRPO; its prompts are passages."
+    )
+    train_solver: Training = setting(
+        UPDATE.model_copy(update={"learning_rate": 2e-6, "prompts": 1024}), "Dr. GRPO."
+    )
+
+
+class Infuser(FromDocuments[InfuserSettings], TakingTurns[InfuserSettings]):
+    summary = "Questions from your documents earn by how their gradient helps on a labelled set."
+    source = "arXiv 2606.09052"
+    schema = InfuserSettings
+    presets = corpus_presets.INFUSER
+    needs = Needs(answers=True, kinds=(ANSWER, TEXT))
+    needs_answers = reads_gradients = True
+    supervision = "a labelled target set steers the challenger"
+
+    def prompt_of(self, role: str, question: str) -> Prompt:
+        return self.solver_prompt(question) if role == "solver" else self._asking(PASSAGE)
+
+    def rule(self, role: str) -> Rule:
+        return centred
+
+    def flaw(self, question: Question) -> str | None:
+        return None if question.text.endswith(CHOOSE) else "too_few_choices"
+
+    def challenge(self, scene: Scene) -> list[Episode]:
+        train, influence = self.settings.train_challenger, scene.influence
+        assert influence
+        wanted = influence.gradient(self.paid_if_right(self._targets(scene)))
+        written = self._write(scene, train.prompts, train.samples)
+        tried = self.attempt(scene, [q for _, q in written], self.settings.reward.attempts)
+        rewards = []
+        for _, question in written:
+            if one := tried.get(question.question_id):
+                score = influence.score(influence.gradient(self.paid_if_right([one])), wanted)
+                rewards.append(
+                    paid(
+                        question,
+                        score,
+                        None if wanted else "no_target_gradient",
+                        success=one.success,
+                    )
+                )
+            else:
+                rewards.append(paid(question, 0.0))
+        rule = damped(in_rows([reward.value for reward in rewards], train.samples))
+        return group_relative(in_rows([r for r, _ in written], train.samples), rewards, rule=rule)
+
+    def play(self, scene: Scene) -> list[Episode]:
+        def find(count: int) -> list[Question]:
+            questions = [question for _, question in self._write(scene, count, 1)]
+            for question in questions:
+                scene.decide(question, None, question.claimed_answer)
+            return [question for question in questions if not question.problem]
+
+        tried = self.attempt(scene, self.gather(scene, find), self.settings.train_solver.samples)
+        return self.paid_if_right([*tried.values()])
+
+    def _targets(self, scene: Scene) -> list[Tried]:
+        own = self.settings.reward
+        questions = [
+            Question(self.round, task.question_id, task.text, task.label, None, "", "", "given")
+            for task in scene.draw(min(own.targets, len(scene.notes.pool)))
+        ]
+        return [*self.attempt(scene, questions, own.attempts).values()]
+
+    def _write(self, scene: Scene, count: int, each: int) -> list[Written]:
+        requests = [(self._asking(passage.text), passage) for passage in scene.passages(count)]
+        return scene.ask("challenger", requests, each, needs_answer=True)
+
+    def _asking(self, passage: str) -> Prompt:
+        return setter_prompt(self.settings.prompts.style, passage, choices="always")

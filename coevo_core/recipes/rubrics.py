@@ -1,0 +1,48 @@
+"""Tasks with no one answer: the judge writes a rubric for each, and grades replies by it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from coevo_core.batching import in_rows
+from coevo_core.checking.rulings import Ruling, read_list, rubric_claims, share_met
+from coevo_core.recipes.prose_prompts import rubric_prompt
+from coevo_core.recipes.scene import Scene
+from coevo_core.records import Question, Verdict
+from coevo_core.sampling.player import Reply
+
+FEWEST_CRITERIA, MOST_CRITERIA = 3, 5
+
+
+def with_rubrics(scene: Scene, sources: Mapping[Question, str]) -> dict[Question, Question]:
+    """Each task again, with the JSON of its rubric as its answer."""
+    style, ready = scene.recipe.settings.prompts.style, {}
+    prompts = [rubric_prompt(style, task.text, text.strip()) for task, text in sources.items()]
+    for task, (reply,) in zip(sources, scene.hear(prompts), strict=True):
+        criteria = read_list(reply.text, "criteria")[:MOST_CRITERIA]
+        problem = "no_rubric" if len(criteria) < FEWEST_CRITERIA else None
+        scene.notes.verdicts.append(
+            Verdict(
+                scene.round, task.question_id, "rubric", None, reply.text, None if problem else 1.0
+            )
+        )
+        rubric = json.dumps(criteria, ensure_ascii=False)
+        ready[task] = replace(task, problem=problem, claimed_answer=rubric)
+    return ready
+
+
+def graded_replies(
+    scene: Scene, tasks: Sequence[Question], tries: int
+) -> Sequence[Sequence[tuple[Reply, Ruling]]]:
+    """The solver's, each with the share of its task's rubric that it meets."""
+    recipe = scene.recipe
+    groups = scene.reply("solver", [recipe.solver_prompt(task.text) for task in tasks], tries)
+    claims = [
+        rubric_claims(
+            task.question_id, task.text, recipe.read_answer(reply), task.claimed_answer or ""
+        )
+        for task, group in zip(tasks, groups, strict=True)
+        for reply in group
+    ]
+    replies = (reply for group in groups for reply in group)
+    return in_rows([*zip(replies, map(share_met, scene.rule(claims)), strict=True)], tries)

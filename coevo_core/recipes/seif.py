@@ -1,0 +1,151 @@
+"""SEIF (arXiv 2605.07465): a challenger adds constraints to prompts, and the solver obeys them.
+
+With s the share of the constraints that a reply meets:
+
+challenger  1 - s, or 0 if its list is malformed, holds a conflict, or gets no reply
+solver      s, or 0 in the wrong layout
+
+A rule checks each constraint that has one. The previous round's solver judges the others.
+"""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+from coevo_core.batching import in_rows
+from coevo_core.checking.instructions import follows, rule_in
+from coevo_core.checking.questions import Parsed
+from coevo_core.checking.rulings import Claim, Ruling, read_list, share_met
+from coevo_core.checking.tags import tag_format
+from coevo_core.config.fields import Section, Share, setting
+from coevo_core.config.parts import Given
+from coevo_core.config.roles import FrozenJudge, Role
+from coevo_core.config.schema import Settings
+from coevo_core.config.training import Training
+from coevo_core.prompting import Prompt
+from coevo_core.recipes import corpus_presets
+from coevo_core.recipes.base import REPLY
+from coevo_core.recipes.from_documents import paid
+from coevo_core.recipes.one_policy import TakingTurns
+from coevo_core.recipes.prose_prompts import constraint_prompt, writer_prompt
+from coevo_core.recipes.ruling import claim_prompt
+from coevo_core.recipes.scene import Scene, Written
+from coevo_core.records import INSTRUCTIONS, Question
+from coevo_core.sampling.player import Reply
+from coevo_core.training.episodes import Episode, group_relative
+
+COUNTS = {"soft": 5, "hard": 3}
+CONSISTENT = "One reply could obey every line of the instruction. Being hard is no conflict."
+UPDATE = Training(batches=13, prompts=384, samples=5, prompts_per_update=None, clip_high=0.2)
+
+
+class Rewards(Section):
+    hard: Share = setting(0.5, "chance of being asked for constraints that a rule can check")
+    gate: Share = setting(0.5, "least ruling that an instruction has no conflict")
+
+
+class SeifSettings(Settings):
+    given: Given = setting(Given(source="starter_prompts"), "Plain prompts, with no answers.")
+    challenger: Role = setting(Role(), "The role that adds constraints.")
+    judge: FrozenJudge = setting(
+        FrozenJudge(samples=1, max_tokens=1024, frozen_at="previous"), "Conflicts and constraints."
+    )
+    reward: Rewards = setting(Rewards(), "What the challenger is asked for.")
+    train_challenger: Training = setting(UPDATE, "GRPO against the frozen solver.")
+    train_solver: Training = setting(UPDATE, "GRPO on the instructions.")
+
+
+class Seif(TakingTurns[SeifSettings]):
+    summary = "A challenger piles constraints on plain prompts; the solver learns to meet them all."
+    source = "arXiv 2605.07465"
+    schema = SeifSettings
+    presets = corpus_presets.SEIF
+    answers_in = INSTRUCTIONS
+
+    def prompt_of(self, role: str, question: str) -> Prompt:
+        style = self.settings.prompts.style
+        return {
+            "challenger": constraint_prompt(style, question, "hard", COUNTS["hard"]),
+            "solver": self.solver_prompt(question),
+            "judge": claim_prompt(style, Claim("", "", question, {"Reply": REPLY})),
+        }[role]
+
+    def solver_prompt(self, question: str) -> Prompt:
+        return writer_prompt(self.settings.prompts.style, question)
+
+    def challenge(self, scene: Scene) -> list[Episode]:
+        train = self.settings.train_challenger
+        written = self._instruct(scene, train.prompts, train.samples)
+        usable = [question for _, question in written if not question.problem]
+        graded = dict(zip(usable, self._follow(scene, usable, 1), strict=True))
+        rewards = []
+        for _, question in written:
+            ((reply, met),) = graded.get(question, [(Reply(()), Ruling(0.0))])
+            if self.read_answer(reply):
+                rewards.append(paid(question, 1 - met.value, met.problem, met=met.value))
+            else:
+                rewards.append(paid(question, 0.0, "no_reply"))
+        return group_relative(in_rows([reply for reply, _ in written], train.samples), rewards)
+
+    def play(self, scene: Scene) -> list[Episode]:
+        def find(count: int) -> list[Question]:
+            questions = [question for _, question in self._instruct(scene, count, 1)]
+            for question in questions:
+                scene.decide(question, None, question.claimed_answer)
+            return [question for question in questions if not question.problem]
+
+        tasks, rewards = self.gather(scene, find), []
+        graded = self._follow(scene, tasks, self.settings.train_solver.samples)
+        for task, group in zip(tasks, graded, strict=True):
+            for reply, met in group:
+                tags = ("reasoning", "answer") if self.settings.prompts.style == "paper" else ()
+                format = float(all(tag_format(reply.text, tag) == 1 for tag in tags))
+                rewards.append(
+                    paid(task, met.value * format, met.problem, met=met.value, format=format)
+                )
+        return group_relative([[reply for reply, _ in group] for group in graded], rewards)
+
+    def _instruct(self, scene: Scene, count: int, each: int) -> list[Written]:
+        """Those with a conflict get that as their problem."""
+        tasks, style, written = scene.draw(count), self.settings.prompts.style, []
+        hard = sum(scene.dice.random() < self.settings.reward.hard for _ in tasks)
+        for kind, own in (("hard", tasks[:hard]), ("soft", tasks[hard:])):
+            requests = [(constraint_prompt(style, t.text, kind, COUNTS[kind]), t) for t in own]
+            written += scene.ask("challenger", requests, each, parse=partial(_read, COUNTS[kind]))
+        gated = scene.gate([q for _, q in written], _consistency, self.settings.reward.gate)
+        return [Written(reply, q) for (reply, _), q in zip(written, gated, strict=True)]
+
+    def _follow(
+        self, scene: Scene, tasks: Sequence[Question], tries: int
+    ) -> list[list[tuple[Reply, Ruling]]]:
+        groups = scene.reply("solver", [self.solver_prompt(task.text) for task in tasks], tries)
+        checked, claims = [], []
+        for task, group in zip(tasks, groups, strict=True):
+            rules = {line: rule_in(line) for line in json.loads(task.claimed_answer or "")}
+            for answer in map(self.read_answer, group):
+                checked.append(
+                    [Ruling(float(follows(answer or "", r))) for r in rules.values() if r]
+                )
+                judged = [line for line, rule in rules.items() if answer and not rule]
+                claims.append(
+                    [
+                        Claim("constraint", task.question_id, line, {"Reply": answer or ""})
+                        for line in judged
+                    ]
+                )
+        shares = in_rows(
+            [share_met(a + b) for a, b in zip(checked, scene.rule(claims), strict=True)], tries
+        )
+        for task, group, own in zip(tasks, groups, shares, strict=True):
+            scene.note_success(task, group, share_met(own).value)
+        return [[*zip(*pair, strict=True)] for pair in zip(groups, shares, strict=True)]
+
+
+def _read(count: int, prompt: Prompt, reply: Reply) -> Parsed:
+    lines = read_list(reply.text, "constraints")
+    problem = None if len(lines) == count else "truncated" if reply.truncated else "wrong_count"
+    return Parsed("\n".join([prompt.user, *lines]), json.dumps(lines, ensure_ascii=False), problem)
+
+
+def _consistency(question: Question) -> list[Claim]:
+    return [Claim("consistency", question.question_id, CONSISTENT, {"Instruction": question.text})]

@@ -1,0 +1,84 @@
+"""INFUSER's influence: how well a step on one question would point along a wanted gradient."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from coevo_core.models.loading import LanguageModel
+from coevo_core.training.episodes import Episode
+
+BETA, EPSILON = 0.999, 1e-8
+Gradient = Mapping[str, Tensor]  # by the name of each weight that trains
+_STEPS = "steps"
+
+
+class Moments(NamedTuple):
+    """AdamW's second moments after that many steps. A weight with none has 0."""
+
+    squares: Gradient
+    steps: int
+
+    @classmethod
+    def of(cls, model: LanguageModel, optimiser: Any) -> "Moments":
+        states = {name: optimiser.state.get(weights) for name, weights in model.named_parameters()}
+        squares = {name: state["exp_avg_sq"] for name, state in states.items() if state}
+        return cls(squares, max(int(state["step"]) for state in states.values() if state))
+
+    @classmethod
+    def load(cls, path: Path) -> "Moments":
+        squares = load_file(path)
+        return cls(squares, int(squares.pop(_STEPS)))
+
+    def save(self, path: Path) -> None:
+        save_file({**self.squares, _STEPS: torch.tensor(self.steps)}, path)
+
+
+class Influence:
+    """It changes neither the model nor the moments."""
+
+    def __init__(self, model: LanguageModel, moments: Moments, temperature: float) -> None:
+        self._model, self._moments, self._temperature = model.eval(), moments, temperature
+
+    def gradient(self, episodes: Sequence[Episode]) -> Gradient:
+        """Of the policy loss, as a mean over the sampled tokens. Empty if none has an advantage."""
+        tokens = sum(sum(episode.reply.sampled) for episode in episodes)
+        self._model.zero_grad()
+        with torch.enable_grad():
+            for episode in episodes:
+                if episode.advantage:
+                    (-episode.advantage * self._likelihood(episode) / tokens).backward()
+        return {n: w.grad for n, w in self._model.named_parameters() if w.grad is not None}
+
+    def score(self, gradient: Gradient, wanted: Gradient) -> float:
+        return alignment(gradient, wanted, self._moments)
+
+    def _likelihood(self, episode: Episode) -> Tensor:
+        reply, device = episode.reply, self._model.device
+        ids = torch.tensor([reply.prompt + reply.tokens], device=device)
+        logits = self._model(ids[:, :-1], logits_to_keep=len(reply.tokens), use_cache=False).logits
+        scaled = logits[0].float() / self._temperature
+        surprise = torch.nn.functional.cross_entropy(
+            scaled, ids[0, len(reply.prompt) :], reduction="none"
+        )
+        return -surprise[torch.tensor(reply.sampled, device=device)].sum()
+
+
+def alignment(gradient: Gradient, wanted: Gradient, moments: Moments) -> float:
+    """The cosine between `wanted` and the step that AdamW, with no momentum, would make."""
+    if not (gradient and wanted):
+        return 0.0
+    dot = own = other = 0.0
+    for name, slope in gradient.items():
+        before = moments.squares[name].to(slope.device) if name in moments.squares else 0.0
+        square = (BETA * before + (1 - BETA) * slope**2) / (1 - BETA ** (moments.steps + 1))
+        step, aim = (slope / (square.sqrt() + EPSILON)).flatten(), wanted[name].flatten()
+        dot, own, other = (
+            dot + float(step @ aim),
+            own + float(step @ step),
+            other + float(aim @ aim),
+        )
+    return dot / (own * other) ** 0.5 if own and other else 0.0

@@ -1,0 +1,267 @@
+"""Short answers, multiple choice, instructions and rubrics: their files, graders and intervals."""
+
+import json
+from pathlib import Path
+
+import nltk
+import numpy as np
+import pytest
+from helpers import SHARED, ScriptedSampler, make_cast, make_player, needs_shared, r_zero
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from coevo_core.checking.instructions import follows, rule_in
+from coevo_core.checking.rulings import read_list, read_ruling
+from coevo_core.checking.short_answers import exact_match, find_short, overlap, same_label
+from coevo_core.datasets.held_out import load_held_out
+from coevo_core.datasets.sources import load_items
+from coevo_core.errors import InputError
+from coevo_core.evaluation import intervals
+from coevo_core.evaluation.exam import exams, marks
+from coevo_core.evaluation.scores import Scorecard, score
+from coevo_core.evaluation.verdicts import kind_of_change, sentence
+from coevo_core.recipes.prose_prompts import CHECKABLE, read_prose
+from coevo_core.records import TEXT, Item
+from coevo_core.rewards.turns import read_turns
+from coevo_core.sampling.player import Reply
+
+RIVER = {"title": "Rivers", "context": "The Rhine ends at Rotterdam."}
+ASKED = {"id": "1", "question": "Where does it end?"}
+LAYOUTS = {
+    "nested": {
+        "data": [
+            {
+                "title": "Rivers",
+                "paragraphs": [
+                    {
+                        "context": RIVER["context"],
+                        "qas": [
+                            ASKED | {"answers": [{"text": "Rotterdam"}, {"text": "at Rotterdam"}]}
+                        ],
+                    }
+                ],
+            }
+        ]
+    },
+    "by passage": [RIVER | {"questions": [ASKED | {"answer": ["Rotterdam", "at Rotterdam"]}]}],
+    "flat": RIVER | ASKED | {"answers": {"text": ["Rotterdam", "Rotterdam", "at Rotterdam"]}},
+}
+
+
+@pytest.fixture
+def sit(random_model):
+    cast = make_cast(random_model, prompts=None)
+    cast.prompter.context = None
+
+    def sit(rows, replies, verdicts=(), **settings):
+        Path("set.json").write_text(json.dumps(rows))
+        recipe = r_zero(eval={"datasets": ["set.json"], "validation": [], "samples": 0, **settings})
+        solver, judge = (
+            make_player(cast, ScriptedSampler(cast.prompter, own)) for own in (replies, verdicts)
+        )
+        (exam,) = exams(recipe, load_held_out(recipe.settings.eval), lambda: judge)
+        sit.evals = exam.sit(solver)
+        sit.read = cast.prompter.decode(solver.sampler.requests[0].prompt)
+        return Scorecard("a", [exam.protocol], marks(sit.evals))
+
+    return sit
+
+
+def figures(card):
+    return {(row.grading, row.metric): row.score for row in score([card])}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_squad_reads_the_same_in_each_of_its_layouts(layout):
+    Path("set.json").write_text(json.dumps(LAYOUTS[layout]))
+    assert load_items("set.json", {}) == [
+        Item(
+            "1", ASKED["question"], "Rotterdam\nat Rotterdam", "", TEXT, RIVER["context"], "Rivers"
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answer", "accepted", "exact", "f1", "recall"),
+    [
+        ("The  Denver Broncos!", "denver broncos", True, 1, 1),
+        ("Broncos", "Denver Broncos", False, 2 / 3, 0.5),
+        ("it was the Denver Broncos", "Denver Broncos\nBroncos", False, 2 / 3, 1),
+        ("no no no", "no", False, 0.5, 1),
+        ("theatre", "atre", False, 0, 0),
+        (None, "Denver", False, 0, 0),
+    ],
+)
+def test_exact_match_and_f1(answer, accepted, exact, f1, recall):
+    assert exact_match(answer, accepted) == exact
+    assert overlap(answer, accepted) == approx({"f1": f1, "recall": recall})
+
+
+@needs_shared
+def test_they_agree_with_squads_own_script_as_lm_eval_ships_it():
+    from lm_eval.tasks.qasper.metrics import f1_abstractive, normalize_answer
+
+    items = load_items(str(SHARED / "qa/squad_dev.json"), {})
+    assert (len(items), len({item.document for item in items})) == (10570, 48)
+    for item in items[::3]:
+        place = item.passage.find(item.answer)
+        for answer in (item.answer.upper(), item.passage[max(place - 7, 0) : place + 20]):
+            is_exact = normalize_answer(answer) == normalize_answer(item.answer)
+            f1 = f1_abstractive([answer], [item.answer])
+            assert exact_match(answer, item.answer) == is_exact
+            assert overlap(answer, item.answer)["f1"] == approx(f1)
+
+
+def test_a_label_is_compared_as_words_or_as_maths():
+    assert (
+        same_label("the Nile.", "Nile")
+        and same_label("0.5", "\\frac{1}{2}")
+        and same_label("A", "A")
+    )
+    assert not any(map(same_label, ("12", "3", "the", None), ("1/2", "-3", "A", "Nile")))
+
+
+def test_short_answers_are_scored_strictly_and_leniently_with_or_without_their_passage(sit):
+    rows = [RIVER | {"question": f"Where {n}?", "answer": "at Rotterdam"} for n in range(2)]
+    replies = ["\\boxed{\\text{Rotterdam}}", "Hm.\nThe answer is: at Rotterdam."]
+    found = figures(closed := sit(rows, replies))
+    assert "Rhine" not in sit.read
+    assert (found["strict", "accuracy"], found["lenient", "accuracy"]) == (0, 0.5)
+    assert (found["strict", "f1"], found["lenient", "f1"]) == approx((1 / 3, 5 / 6))
+    opened = sit(rows, replies, context="passage")
+    assert "Rhine" in sit.read
+    with pytest.raises(InputError, match="different protocols"):
+        score([opened], [closed])
+    with pytest.raises(InputError, match=r"'1' in set\.json has none"):
+        sit([{"question": "Where?", "answer": "Bern"}], [], context="passage", answers="text")
+
+
+def test_a_gain_in_f1_comes_with_the_recall_that_shortening_cannot_raise(sit):
+    rows = [{"question": f"Where {n}?", "answer": "Bern"} for n in range(20)]
+    long, short = (
+        sit(rows, [text] * 20, answers="text", metric="f1") for text in ("It is in Bern", "in Bern")
+    )
+    scores = score([short], [long])
+    (top,) = (row for row in scores if row.headline)
+    assert (top.metric, top.change, top.verdict) == ("f1", approx(2 / 3 - 0.4), "better")
+    assert "Recall, which shorter answers cannot raise, moved by +0.0" in kind_of_change(
+        top, scores
+    )
+
+
+def test_multiple_choice_stays_a_choice_of_letters_among_text_answers(sit):
+    rows = [
+        {"question": f"Where {n}?", "choices": ["Bern", "Linz"], "answer": "Bern"} for n in "12"
+    ]
+    found = figures(sit(rows, ["\\boxed{A}", "\\boxed{B}"], answers="text", metric="f1"))
+    assert found["strict", "accuracy"] == found["strict", "f1"] == 0.5
+
+
+def test_intervals_agree_with_resampling_whole_documents():
+    dice = np.random.default_rng(0)
+    gains = dice.normal(0.05, 0.1, (40, 1)) + dice.normal(0, 0.1, (40, 25))
+    names = [f"d{n}" for n in range(40) for _ in range(25)]
+    after, before = (intervals.Stratum(1, v.reshape(1, -1), names) for v in (gains, 0 * gains))
+    found = intervals.change([after], [before])
+    drawn = gains.mean(axis=1)[dice.integers(40, size=(20_000, 40))].mean(axis=1)
+    assert (found.low, found.high) == approx(np.quantile(drawn, [0.025, 0.975]), abs=0.003)
+    naive = intervals.change([after._replace(documents=())], [before])
+    assert found.high - found.low > 3 * (naive.high - naive.low)
+
+
+@pytest.mark.parametrize(
+    ("constraint", "meets", "fails"),
+    [
+        ("Use no commas.", "One two", "One, two"),
+        ("Use fewer than 3 words.", "One two", "One two three"),
+        ("use at least 3 words", "One two three", "One two"),
+        ('Include the word "owl".', "An Owl flew", "A bat flew"),
+        ("Do not use the word owl.", "A bowl", "An owl"),
+        ("Write in lowercase.", "the house is by the river", "The house is by the river"),
+        ("Write in capitals.", "THE HOUSE IS BY THE RIVER", "The house is by the river"),
+        ("Give exactly 2 bullet points.", "- a\n- b", "- a"),
+        ('End with "Bye now".', "So. Bye now", "Bye now. So"),
+        ("Wrap it in double quotes.", '"Hello"', "Hello"),
+    ],
+)
+def test_a_constraint_that_a_rule_can_check(constraint, meets, fails):
+    assert [follows(text, rule_in(constraint)) for text in (meets, fails, "")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_only_whole_known_wordings_are_rules():
+    assert all(map(rule_in, CHECKABLE.split(" / ")))
+    unknown = ("Be brief.", "Use no commas, unless you must.", 'Include the word "(a+)+$".')
+    assert not any(map(rule_in, unknown))
+
+
+def test_instructions_are_scored_by_prompt_and_by_constraint(sit):
+    rules = {"instruction_id_list": ["punctuation:no_comma", "keywords:existence"]}
+    rows = [
+        {"prompt": "Write.", "kwargs": [{}, {"keywords": ["owl"], "letter": None}], **rules}
+    ] * 3
+    found = figures(sit(rows, ["An owl", "Sure, here:\nAn owl", "A bat"]))
+    assert (found["strict", "accuracy"], found["lenient", "accuracy"]) == approx((1 / 3, 2 / 3))
+    assert (found["strict", "constraints"], found["lenient", "constraints"]) == approx(
+        (4 / 6, 5 / 6)
+    )
+    for names, arguments, cause in (
+        (["punctuation:no_coma"], [{}], "Did you mean 'punctuation:no_comma'"),
+        (["keywords:existence"], [{"keywords": ["("]}], "does not take"),
+        (["keywords:existence"], [], "lists of one length"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            sit([{"prompt": "Write.", "instruction_id_list": names, "kwargs": arguments}], [])
+
+
+@needs_shared
+def test_ifeval_reads_whole_or_says_which_data_it_lacks():
+    source = str(SHARED / "instructions/ifeval.parquet")
+    try:
+        nltk.data.find("tokenizers/punkt_tab")
+    except LookupError:
+        with pytest.raises(InputError, match="downloader punkt_tab"):
+            load_items(source, {})
+    else:
+        assert sum(len(json.loads(item.answer)) for item in load_items(source, {})) == 834
+
+
+def test_rubric_scores_are_marked_as_model_judged_and_keep_every_verdict(sit):
+    rows = [{"prompt": f"Explain {n}.", "rubric": "- It is clear.\n- It is short."} for n in "123"]
+    yes, no = "<verdict>Yes</verdict>", "<verdict>no</verdict>"
+    card = sit(rows, ["A.", "B.", " "], [yes, yes, no, "Perhaps."], metric="rubric")
+    assert [row.credit["rubric"] for row in sit.evals] == [1, 0, 0]
+    assert [row.error for row in sit.evals] == [None, "unreadable_verdict", None]
+    assert json.loads(sit.evals[1].verdicts) == [
+        {"criterion": "It is clear.", "reply": no, "score": 0},
+        {"criterion": "It is short.", "reply": "Perhaps.", "score": None},
+    ]
+    (top,) = (row for row in score([card]) if row.headline)
+    assert sentence(top) == "The base model's model-judged rubric on set is 33.3%."
+
+
+def test_a_small_judge_is_read_from_its_odds():
+    assert read_ruling(
+        Reply((), odds=(("yes", 0.3), (" Yes", 0.3), ("no", 0.2), ("I", 0.2)))
+    ) == approx(0.75)
+    assert (
+        read_ruling(Reply((), text="<verdict>yes</verdict>", odds=(("yes", 0.3), ("I", 0.7))))
+        is None
+    )
+
+
+PIECES = ["```search\n", "```output\n", "```\n", "\\boxed{", "}", "\n", "- ", "a", " ", "9" * 99]
+PIECES += [f"<{end}{tag}>" for tag in ("reasoning", "answer", "verdict") for end in ("", "/")]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join), st.integers(0, 2))
+def test_no_reply_breaks_a_reader(text, calls):
+    turns = read_turns(text, calls)
+    assert 0 <= turns.reasoned <= 1 and 0 <= turns.searches <= calls and turns.slips >= 0
+    assert 0 <= overlap(find_short(text), "a 9")["f1"] <= 1
+    assert (read_prose(text) or "") in text and all(read_list(text, "answer"))
+    assert read_ruling(Reply((), text=text)) is None
