@@ -30,6 +30,16 @@ _PRACTICE: Values = {
 
 AGENT0: Presets = {
     "smoke": merge(r_zero_presets.PRESETS["smoke"], {"tools": {"turns": 1, "result_tokens": 24}}),
+    "learn": merge(
+        merge(r_zero_presets.PRESETS["learn"], _LEARN),
+        {
+            "solver": {"max_tokens": 64},
+            "tools": {"turns": 1, "result_tokens": 24},
+            "train_solver": {**_PRACTICE, "temperature": 1.0},
+            "filter": {"low": 0.5},
+            "eval": {"datasets": ["word_problems"]},
+        },
+    ),
     "paper": {"model": {"name": "Qwen/Qwen3-8B-Base"}},
 }
 TOOL_R0: Presets = {
