@@ -9,7 +9,7 @@ solver      0.95 match + 0.05 format, from the easy questions to the hard
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 from coevo_core.batching import in_rows
 from coevo_core.checking.questions import gist
@@ -26,8 +26,8 @@ from coevo_core.recipes.from_documents import FromDocuments, paid
 from coevo_core.recipes.one_policy import TakingTurns
 from coevo_core.recipes.reading_prompts import answer_prompt, setter_prompt
 from coevo_core.recipes.ruling import claim_prompt
-from coevo_core.recipes.scene import Scene
-from coevo_core.records import Passage, Question
+from coevo_core.recipes.scene import Scene, Written
+from coevo_core.records import Question
 from coevo_core.training.episodes import Episode, Reward, Rule, centred, group_relative
 
 AIMS = {"easy": 0.8, "of middling difficulty": 0.5, "hard": 0.2}  # in the solver's success
@@ -98,21 +98,15 @@ class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
         return centred
 
     def challenge(self, scene: Scene) -> list[Episode]:
-        train, own, style = (
-            self.settings.train_challenger,
-            self.settings.reward,
-            self.settings.prompts.style,
+        train, own = self.settings.train_challenger, self.settings.reward
+        written = self._write(scene, train.prompts, [*AIMS], train.samples)
+        fresh = [self._unless_copied(question, scene.source(question)) for _, question in written]
+        gated = scene.gate(
+            fresh, lambda q: [_claim(q.question_id, q.text, scene.source(q))], own.gate
         )
-        passages = scene.passages(train.prompts)
-        requests = [(setter_prompt(style, p.text, aim), p) for p in passages for aim in AIMS]
-        written = scene.ask("challenger", requests, train.samples)
-        questions = self._gated(scene, [question for _, question in written], passages)
-        tried = self.attempt(
-            scene, [q for q, _ in self._labelled(scene, questions, passages)], own.attempts
-        )
-        aims = [aim for _ in passages for aim in AIMS.values() for _ in range(train.samples)]
-        rewards = []
-        for question, aim in zip(questions, aims, strict=True):
+        tried = self.attempt(scene, [*self._votes(scene, gated)], own.attempts)
+        rewards, aims = [], cycle(aim for aim in AIMS.values() for _ in range(train.samples))
+        for question, aim in zip(gated, aims, strict=False):
             one = tried.get(question.question_id)
             success = one.success if one else 0.0
             value = REFUSED if question.problem else aim_reward(success, aim)
@@ -125,74 +119,48 @@ class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
         return group_relative(in_rows([reply for reply, _ in written], train.samples), rewards)
 
     def play(self, scene: Scene) -> list[Episode]:
-        train, style = self.settings.train_solver, self.settings.prompts.style
+        train, least = self.settings.train_solver, self.settings.vote.least
         aim = [*AIMS][scene.batch * len(AIMS) // train.batches]
 
         def find(count: int) -> list[Question]:
-            passages = scene.passages(count)
-            written = scene.ask(
-                "challenger", [(setter_prompt(style, p.text, aim), p) for p in passages]
-            )
-            votes = self._labelled(scene, [question for _, question in written], passages)
+            questions = [question for _, question in self._write(scene, count, [aim], 1)]
             sure = {
-                q.question_id: q for q, agreement in votes if agreement >= self.settings.vote.least
+                q.question_id: q for q, n in self._votes(scene, questions).items() if n >= least
             }
-            for _, question in written:
+            for question in questions:
                 kept = sure.get(question.question_id)
                 scene.decide(
-                    question, None if kept else "below_band", (kept or question).claimed_answer
+                    question, None if kept else "below_band", kept.claimed_answer if kept else None
                 )
             return [*sure.values()]
 
-        tried = self.attempt(scene, self.gather(scene, find), train.samples).values()
-        rewards = []
+        tried, rewards = self.attempt(scene, self.gather(scene, find), train.samples).values(), []
         for question, replies, right in tried:
             for reply, match in zip(replies, right, strict=True):
-                format = float(self.read_answer(reply) is not None)
-                rewards.append(
-                    paid(question, 0.95 * match + 0.05 * format, match=match, format=format)
-                )
+                parts = {"match": float(match), "format": float(bool(self.read_answer(reply)))}
+                rewards.append(paid(question, 0.95 * match + 0.05 * parts["format"], None, **parts))
         return group_relative([one.replies for one in tried], rewards, rule=centred)
 
-    def _gated(
-        self, scene: Scene, questions: list[Question], passages: list[Passage]
-    ) -> list[Question]:
-        own, texts = self.settings.reward, {p.passage_id: p.text for p in passages}
+    def _write(self, scene: Scene, count: int, aims: list[str], each: int) -> list[Written]:
+        style, passages = self.settings.prompts.style, scene.passages(count)
+        requests = [(setter_prompt(style, p.text, aim), p) for p in passages for aim in aims]
+        return scene.ask("challenger", requests, each)
 
-        def source(question: Question) -> str:
-            return texts[question.passage_id or ""]
+    def _unless_copied(self, question: Question, passage: str) -> Question:
+        is_copy = copied_share(question.text, passage) > self.settings.reward.copied
+        return replace(question, problem=question.problem or ("copied" if is_copy else None))
 
-        fresh = [
-            replace(q, problem="copied_from_passage")
-            if not q.problem and copied_share(q.text, source(q)) > own.copied
-            else q
-            for q in questions
-        ]
-        return scene.gate(fresh, lambda q: [_claim(q.question_id, q.text, source(q))], own.gate)
-
-    def _labelled(
-        self, scene: Scene, questions: list[Question], passages: list[Passage]
-    ) -> list[tuple[Question, float]]:
-        """Those that get a label, each with its vote's agreement."""
-        usable, texts = (
-            [q for q in questions if not q.problem],
-            {p.passage_id: p.text for p in passages},
-        )
-        prompts = [
-            answer_prompt(self.settings.prompts.style, q.text, texts[q.passage_id or ""])
-            for q in usable
-        ]
-        labelled = []
-        for question, replies in zip(
-            usable, scene.reply("solver", prompts, self.settings.vote.samples), strict=True
-        ):
+    def _votes(self, scene: Scene, questions: list[Question]) -> dict[Question, float]:
+        """Those that get a label, each with that as its answer, and their agreement."""
+        usable, size = [q for q in questions if not q.problem], self.settings.vote.samples
+        style, agreements = self.settings.prompts.style, {}
+        prompts = [answer_prompt(style, q.text, scene.source(q)) for q in usable]
+        for question, replies in zip(usable, scene.reply("solver", prompts, size), strict=True):
             answers = sorted(" ".join(a.split()) for a in map(self.read_answer, replies) if a)
             if votes := {label: sum(same_label(a, label) for a in answers) for label in answers}:
                 label = max(votes, key=votes.__getitem__)
-                labelled.append(
-                    (replace(question, claimed_answer=label), votes[label] / len(replies))
-                )
-        return labelled
+                agreements[replace(question, claimed_answer=label)] = votes[label] / size
+        return agreements
 
 
 def _claim(question_id: str, question: str, passage: str) -> Claim:

@@ -1,7 +1,7 @@
 """Tasks with no one answer: the judge writes a rubric for each, and grades replies by it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from coevo_core.batching import in_rows
@@ -14,21 +14,22 @@ from coevo_core.sampling.player import Reply
 FEWEST_CRITERIA, MOST_CRITERIA = 3, 5
 
 
-def with_rubrics(scene: Scene, sources: Mapping[Question, str]) -> dict[Question, Question]:
-    """Each task again, with the JSON of its rubric as its answer."""
+def with_rubrics(scene: Scene, tasks: Sequence[Question], found: Sequence[str]) -> list[Question]:
+    """A sound task gets the JSON of its rubric as its answer, from its passage and `found`."""
     style, ready = scene.recipe.settings.prompts.style, {}
-    prompts = [rubric_prompt(style, task.text, text.strip()) for task, text in sources.items()]
-    for task, (reply,) in zip(sources, scene.hear(prompts), strict=True):
+    prompts = {
+        task: rubric_prompt(style, task.text, f"{scene.source(task)}\n\n{more}".strip())
+        for task, more in zip(tasks, found, strict=True)
+        if not task.problem
+    }
+    for task, (reply,) in zip(prompts, scene.hear([*prompts.values()]), strict=True):
         criteria = read_list(reply.text, "criteria")[:MOST_CRITERIA]
-        problem = "no_rubric" if len(criteria) < FEWEST_CRITERIA else None
-        scene.notes.verdicts.append(
-            Verdict(
-                scene.round, task.question_id, "rubric", None, reply.text, None if problem else 1.0
-            )
-        )
+        problem, score = ("no_rubric", None) if len(criteria) < FEWEST_CRITERIA else (None, 1.0)
+        verdict = Verdict(scene.round, task.question_id, "rubric", None, reply.text, score)
+        scene.notes.verdicts.append(verdict)
         rubric = json.dumps(criteria, ensure_ascii=False)
         ready[task] = replace(task, problem=problem, claimed_answer=rubric)
-    return ready
+    return [ready.get(task, task) for task in tasks]
 
 
 def graded_replies(

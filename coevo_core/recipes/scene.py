@@ -51,6 +51,7 @@ class Scene:
         self._trained, self.batch, self.influence = trained, batch, influence
         self.recipe, self.players, self.dice = recipe, players, random.Random(seed)
         self.notes, self.round = recipe.notes, recipe.round
+        self._shown: dict[str, Passage] = {}
 
     def draw(self, count: int) -> list[Task]:
         """From the pool. None comes twice while another has not come."""
@@ -64,7 +65,13 @@ class Scene:
         trained, most = self.recipe.library.trained, self.recipe.settings.challenger.passage_tokens
         drawn = self.dice.sample(trained, min(count, len(trained)))
         clip = self.players["challenger"].prompter.clip
-        return [replace(one, text=clip(one.text, most)) for one in islice(cycle(drawn), count)]
+        shown = {one.passage_id: replace(one, text=clip(one.text, most)) for one in drawn}
+        self._shown |= shown
+        return [*islice(cycle(shown.values()), count)]
+
+    def source(self, question: Question) -> str:
+        """Its passage, as its writer read it."""
+        return self._shown[question.passage_id or ""].text
 
     def ask(
         self,

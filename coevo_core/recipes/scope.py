@@ -74,9 +74,8 @@ class Proposal(NamedTuple):
 
 def task_format(reply: Reply, is_task: bool, searches: int) -> float:
     turns = read_turns(reply.text, reply.tool_calls)
-    return fmean(
-        [turns.reasoned, min(max((turns.searches - turns.slips) / searches, 0), 1), is_task]
-    )
+    searched = min(max((turns.searches - turns.slips) / searches, 0), 1)
+    return fmean([turns.reasoned, searched, is_task])
 
 
 def gates(task: Question, passage: str) -> list[Claim]:
@@ -129,14 +128,9 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
                 before = len(kept)
                 for _, question, _ in group:
                     mean = means.get(question.question_id, Ruling(0.0)).value
-                    reason = (
-                        "below_band"
-                        if mean < band.low
-                        else "above_band"
-                        if mean > band.high
-                        else None
-                    )
-                    reason = question.problem or reason or ("not_first" if kept[before:] else None)
+                    faults = {"below_band": mean < band.low, "above_band": mean > band.high}
+                    faults["not_first"] = len(kept) > before
+                    reason = question.problem or next(filter(faults.get, faults), None)
                     scene.decide(question, reason, question.claimed_answer)
                     kept += [] if reason else [question]
             return kept
@@ -151,10 +145,8 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
         return group_relative([[reply for reply, _ in group] for group in graded], rewards)
 
     def solver_reward(self, task: Question, reply: Reply, met: Ruling, tokens: int) -> Reward:
-        turns, short = (
-            read_turns(reply.text, reply.tool_calls),
-            brevity(tokens, self.settings.reward.free_tokens),
-        )
+        turns = read_turns(reply.text, reply.tool_calls)
+        short = brevity(tokens, self.settings.reward.free_tokens)
         searched = turns.searches / max(turns.turns - 1, 1)
         format = fmean([turns.reasoned, searched, tag_format(reply.text, "answer") == 1])
         value = met.value * short + format / 2 + 0.1 * min(turns.searches, 3) / 3
@@ -164,31 +156,18 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
         """Each is gated, and gets its rubric if it passes."""
         style, passages = self.settings.prompts.style, scene.passages(count)
         searches = scene.dice.choices([*SEARCH_ODDS], [*SEARCH_ODDS.values()], k=count)
-        requests = [
-            (
-                task_prompt(style, passage.text, scene.dice.choice(KINDS), wanted, self.toolbox()),
-                passage,
-            )
+        prompts = (
+            task_prompt(style, passage.text, scene.dice.choice(KINDS), wanted, self.toolbox())
             for passage, wanted in zip(passages, searches, strict=True)
-        ]
-        written = scene.ask("challenger", requests, each)
-        texts = {passage.passage_id: passage.text for passage in passages}
-        gated = scene.gate(
-            [question for _, question in written],
-            lambda task: gates(task, texts[task.passage_id or ""]),
-            self.settings.reward.gate,
         )
-        sources = {
-            q: f"{texts[q.passage_id or '']}\n\n{read_turns(reply.text, reply.tool_calls).found}"
-            for (reply, _), q in zip(written, gated, strict=True)
-            if not q.problem
-        }
-        ready = with_rubrics(scene, sources)
+        written = scene.ask("challenger", [*zip(prompts, passages, strict=True)], each)
+        tasks, least = [task for _, task in written], self.settings.reward.gate
+        gated = scene.gate(tasks, lambda task: gates(task, scene.source(task)), least)
+        found = [read_turns(reply.text, reply.tool_calls).found for reply, _ in written]
+        ready = with_rubrics(scene, gated, found)
         return [
-            Proposal(
-                reply, ready.get(q, q), task_format(reply, not raw.problem, searches[n // each])
-            )
-            for n, ((reply, raw), q) in enumerate(zip(written, gated, strict=True))
+            Proposal(reply, ready[n], task_format(reply, not task.problem, searches[n // each]))
+            for n, (reply, task) in enumerate(written)
         ]
 
     def _mean_scores(
