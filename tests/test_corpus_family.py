@@ -199,7 +199,7 @@ SCRIPTS = {
     "scope challenge": (
         SCOPE,
         {
-            "challenger": [SET[0], SET[0], SET[1], SET[1]],
+            "challenger": [SET[0], SET[0], SET[1], SET[1].replace("largest planet", "tides")],
             "judge": [YES, YES, YES, NO, listed("criteria", *"abcd"), YES, YES, NO, YES],
             "solver": [prose("Jupiter.")],
         },

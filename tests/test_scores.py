@@ -7,8 +7,7 @@ import pytest
 from helpers import ScriptedSampler, make_cast, make_player, r_zero
 
 from coevo_core.errors import InputError
-from coevo_core.evaluation import exam as examining
-from coevo_core.evaluation import intervals
+from coevo_core.evaluation import grading, intervals
 from coevo_core.evaluation.exam import exams, marks
 from coevo_core.evaluation.intervals import Stratum
 from coevo_core.evaluation.scores import Scorecard, headline, pass_at, score
@@ -74,7 +73,7 @@ def test_pass_at_k_needs_k_samples():
 
 def test_time_outs_stay_in_the_denominator(sit, monkeypatch):
     monkeypatch.setattr(
-        examining, "same_answer", lambda answer, _: {"14": True, "3": False}.get(answer)
+        grading, "same_answer", lambda answer, _: {"14": True, "3": False}.get(answer)
     )
     card = sit([[RIGHT]] * 6 + [[WRONG]] * 2 + [[OTHER]] * 2)
     assert by_metric(score([card]))["accuracy"].score == 0.6

@@ -46,7 +46,9 @@ class Grade(NamedTuple):
 
 
 def grade(
-    recipe: Recipe[Any], work: Sequence[tuple[HeldOut, Reply]], judge: Callable[[], Player] | None
+    recipe: Recipe[Any],
+    work: Sequence[tuple[HeldOut, Reply]],
+    judge: Callable[[], Player] | None = None,
 ) -> list[Grade]:
     """The questions are of one kind."""
     kind = work[0][0].kind

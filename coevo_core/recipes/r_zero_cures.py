@@ -71,7 +71,7 @@ class CuredRZero(RZero):
 
     @property
     def keeps_pool(self) -> bool:
-        return self.settings.anchors.enabled or bool(self.other_models)
+        return self.settings.anchors.enabled or self._embeds
 
     @property
     def needs_answers(self) -> bool:
@@ -79,9 +79,12 @@ class CuredRZero(RZero):
 
     @property
     def other_models(self) -> dict[str, str]:
-        embeds = self.settings.memory.enabled or self.settings.coverage.enabled
-        own = {"embeddings.model": self.settings.embeddings.model} if embeds else {}
+        own = {"embeddings.model": self.settings.embeddings.model} if self._embeds else {}
         return super().other_models | own
+
+    @property
+    def _embeds(self) -> bool:
+        return self.settings.memory.enabled or self.settings.coverage.enabled
 
     def prompt_of(self, role: str, question: str) -> Prompt:
         if role == "challenger" and self.settings.anchors.enabled:
@@ -108,7 +111,7 @@ class CuredRZero(RZero):
 
     def challenger_reward(self, question: Question, vote: Vote | None, share: float) -> Reward:
         reward, own = super().challenger_reward(question, vote, share), self.settings
-        if not self.other_models:
+        if not self._embeds:
             return reward
         if reward.problem:
             return replace(reward, value=-1.0) if own.coverage.enabled else reward
