@@ -190,21 +190,21 @@ def test_an_interrupted_sampling_stage_keeps_its_whole_shards(
 def test_a_machines_limit_is_named(cli, play, random_model, monkeypatch, fail, message):
     cli(*init_arguments("w", random_model))
     play(until="evaluate_0")
-    failing = replace(catalog.STAGES["evaluate"], run=lambda job: fail())
-    monkeypatch.setitem(catalog.STAGES, "evaluate", failing)
+    failing = replace(catalog.EVALUATE, run=lambda job: fail())
+    monkeypatch.setattr(catalog, "EVALUATE", failing)
     assert message in cli("stage", "evaluate", "--round", 0, code=1).stderr
 
 
 def test_settings_edited_in_mid_stage_do_not_get_its_outputs(cli, play, playing_model, monkeypatch):
     cli(*init_arguments("w", playing_model))
     play(until="evaluate_0")
-    evaluate = catalog.STAGES["evaluate"]
+    evaluate = catalog.EVALUATE
 
     def edit_meanwhile(job):
         evaluate.run(job)
         PARAMS.write_text(Params.read(["eval.limit=2"]).text)
 
-    monkeypatch.setitem(catalog.STAGES, "evaluate", replace(evaluate, run=edit_meanwhile))
+    monkeypatch.setattr(catalog, "EVALUATE", replace(evaluate, run=edit_meanwhile))
     assert "'eval' in params.yaml changed" in cli("stage", "evaluate", "--round", 0, code=1).stderr
     assert not Path("rounds/0/evals.parquet").exists()
 

@@ -40,10 +40,8 @@ def test_each_process_gets_a_gpu_of_its_own(monkeypatch):
         ranks.devices(Compute(processes=3))
 
 
-@pytest.mark.parametrize(
-    ("role", "method"),
-    [("solver", "lora"), pytest.param("challenger", "full", marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("role", "method"), [("solver", "lora"), ("challenger", "full")])
 def test_two_processes_make_the_update_that_one_makes(cli, select, playing_model, role, method):
     own = [f"train_{role}.{setting}" for setting in UNEVEN]
     cli(
