@@ -50,15 +50,24 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
 def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
     """And the sandbox, if they need it. Built-in benchmarks are fetched by the first stage."""
     if recipe.has_corpus:
-        corpus = recipe.settings.corpus
-        if corpus.path != ALMANAC and (home or Path.cwd()).is_relative_to(
-            os.path.realpath(corpus.path)
-        ):
-            raise InputError(f"corpus.path: {corpus.path} holds the workspace; keep the two apart")
-        check_corpus(corpus)
+        if (path := recipe.settings.corpus.path) != ALMANAC:
+            _check_trackable(path, home or Path.cwd())
+        check_corpus(recipe.settings.corpus)
     if needs_sandbox(recipe):
         with Sandbox(recipe.settings.sandbox):
             pass
+
+
+def _check_trackable(folder: str, workspace: Path) -> None:
+    """DVC hashes every file in it, and fails or hangs at one that it cannot open."""
+    if workspace.is_relative_to(os.path.realpath(folder)):
+        raise InputError(f"corpus.path: {folder} holds the workspace; keep the two apart")
+    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    if shut := sorted(str(one) for one in files if not (os.access(one, os.R_OK) and one.is_file())):
+        raise InputError(
+            f"corpus.path: DVC cannot track {', '.join(shut[:5])}. Move or mend each broken link, "
+            f"pipe or file that you may not read; there are {len(shut):,}."
+        )
 
 
 def needs_sandbox(recipe: Recipe[Any]) -> bool:

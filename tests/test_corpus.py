@@ -83,6 +83,7 @@ SAVED = {
     "wide.txt": lambda: TEXT.encode("utf-16"),
     "unmarked.txt": lambda: TEXT.encode("utf-16-le"),
     "decomposed.txt": lambda: TEXT.replace("é", "e\u0301"),
+    "terminal.txt": lambda: f"\x1b[32m{TEXT}\x1b[0m ".replace(" ", "\xa0"),
     "a.txt.gz": lambda: gzip.compress(TEXT.encode()),
     "a.md": lambda: f"---\ntitle: Cafés\n---\n{TEXT}",
     "a.html": lambda: (
@@ -103,6 +104,11 @@ SAVED = {
 def test_a_document_reads_the_same_however_it_was_saved(name):
     (document,), (passage,) = read({name: SAVED[name]()})
     assert (passage.text, passage.source.partition("#")[0], document.problem) == (TEXT, name, None)
+
+
+def test_markdown_that_opens_with_a_rule_keeps_its_text():
+    text = "---\n" + "A line of a poem\n" * 40 + TEXT
+    assert [passage.text for passage in read({"a.md": text})[1]] == [text]
 
 
 @pytest.mark.parametrize(
@@ -253,6 +259,8 @@ def test_bad_corpora_are_refused_before_a_workspace_is_made(cli):
     Path("docs/scan.pdf").write_bytes(pdf(None))
     assert "scan.pdf: it has no text layer" in refusal("docs")
     assert "holds the workspace" in refusal("docs", "docs/w")
+    Path("docs/moved.txt").symlink_to("nowhere")
+    assert "DVC cannot track docs/moved.txt" in refusal("docs")
     assert "no corpus to search" in cli("init", "w", *sets("eval.context=search"), code=2).stderr
     assert not Path("w").exists()
     with pytest.raises(InputError, match="no sentence"):

@@ -212,6 +212,7 @@ def test_instructions_are_scored_by_prompt_and_by_constraint(sit):
     for names, arguments, cause in (
         (["punctuation:no_coma"], [{}], "Did you mean 'punctuation:no_comma'"),
         (["keywords:existence"], [{"keywords": ["("]}], "does not take"),
+        (["keywords:existence"], [{"keywords": None}], "needs keywords"),
         (["keywords:existence"], [], "lists of one length"),
     ):
         with pytest.raises(InputError, match=cause):

@@ -86,6 +86,9 @@ def check_rule(rule: Rule) -> Rule:
     known = _ifeval().instructions_registry.INSTRUCTION_DICT
     if rule.checker not in known:
         raise InputError(f"unknown instruction '{rule.checker}'. {suggest(rule.checker, known)}")
+    needed = known[rule.checker](rule.checker).get_instruction_args_keys()
+    if missing := sorted(set(needed) - set(rule.arguments)):  # it would draw them at random
+        raise InputError(f"'{rule.checker}' needs {', '.join(missing)} in its 'kwargs'")
     try:
         follows("A trial.", rule)
     except LookupError:

@@ -66,7 +66,7 @@ def _by_format(raw: bytes, suffix: str, text_columns: Sequence[str]) -> list[Con
     if suffix in HTML:
         text = _html(text)
     elif suffix in MARKDOWN:
-        text = re.sub(r"\A---\n(?:[\w -]+.*\n)+?---\n", "", text)  # front matter
+        text = re.sub(r"\A---\n(?:[\w -].*\n)+?---\n", "", text)  # front matter
     else:
         text = _WRAPPED.sub(" ", text)
     return [Content([text], encoding=encoding)]
@@ -140,7 +140,7 @@ def _table(
         titles = columns.candidates("title", cells, {"title": TITLES})
         text, has_text = cells[found[0]] if found else None, has_text or bool(found)
         if isinstance(text, str) and text.strip():
-            documents[str((titles and cells[titles[0]]) or row.place)].append(text)
+            documents[str((titles and cells[titles[0]]) or row.place).strip()].append(text)
         elif not cells or any(cells.values()):
             faults.append(f"{row.place} has no text")
     if not has_text:

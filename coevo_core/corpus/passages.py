@@ -19,8 +19,9 @@ from coevo_core.records import Document, Passage
 MAX_PASSAGES = 2_000_000
 FRAGMENT = 0.1  # of a full passage; anything shorter joins its neighbour
 SHOWN_FAULTS = 5
-_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\ufeff\ud800-\udfff]")
-_LIGATURES = {code: normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\ufeff\ud800-\udfff]")
+# The no-break space, and ligatures.
+_PLAINER = {code: normalize("NFKC", chr(code)) for code in (0xA0, *range(0xFB00, 0xFB07))}
 
 
 def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
@@ -59,8 +60,8 @@ def split(text: str, most: int) -> list[str]:
     """At the largest boundary that fits: a heading, a paragraph, a sentence or a word."""
     from semantic_text_splitter import MarkdownSplitter
 
-    text = normalize("NFC", _UNPRINTABLE.sub("", text).translate(_LIGATURES))
-    text = re.sub(r"\r\n?|[\v\f]", "\n", text).strip()
+    text = normalize("NFC", _UNPRINTABLE.sub("", text).translate(_PLAINER))
+    text = "\n".join(line.rstrip() for line in text.splitlines()).strip()
     if len(text) <= most:
         return [text] if re.search(r"\w", text) else []
     small, passages = int(most * FRAGMENT), list[str]()
