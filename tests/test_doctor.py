@@ -59,7 +59,7 @@ def test_a_rehearsal_tells_a_current_sampler_from_a_stale_one(doctor, monkeypatc
     logged = []
     monkeypatch.setattr(Trainer, "log", lambda _, logs, *rest: logged.append(logs))
     figures = rehearse(recipe, base, "solver")
-    assert figures["gap"] < 1e-4 < figures["stale_gap"]
+    assert figures["gap"] < 1e-5 < figures["stale_gap"]
     assert logged[0]["kl"] < 1e-6  # a false reference for the filler can overflow the gradient
 
     sample, first = TransformersSampler.sample, []

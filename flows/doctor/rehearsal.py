@@ -48,8 +48,8 @@ def rehearse(recipe: Recipe[Any], base: BaseModel, role: str) -> dict[str, float
 
     started = time.monotonic()
     episodes = play(size, settings.samples)
-    sampled = time.monotonic()
-    longest = [replace(one, reply=_lengthened(one.reply, player)) for one in episodes]
+    sampled, dice = time.monotonic(), random.Random(0)
+    longest = [replace(one, reply=_lengthened(one.reply, player, dice)) for one in episodes]
     settings = settings.model_copy(update=shape)
     trainer = EpisodeTrainer(cast, settings, lambda _: longest, Journal(1, role), Path("steps"), 0)
     trainer.train()
@@ -61,7 +61,7 @@ def rehearse(recipe: Recipe[Any], base: BaseModel, role: str) -> dict[str, float
     }
 
 
-def _lengthened(reply: Reply, player: Player) -> Reply:
+def _lengthened(reply: Reply, player: Player, dice: random.Random) -> Reply:
     """Filled to the role's limit with tokens that no other reply shares.
 
     All its log-probabilities are false, so that the trainer notices and takes its own.
@@ -69,7 +69,7 @@ def _lengthened(reply: Reply, player: Player) -> Reply:
     missing = player.settings.max_tokens - sum(reply.sampled)
     return replace(
         reply,
-        tokens=(*reply.tokens, *random.choices(reply.prompt, k=missing)),
+        tokens=(*reply.tokens, *dice.choices(reply.prompt, k=missing)),
         sampled=reply.sampled + (True,) * missing,
         logprobs=(0.0,) * (len(reply.tokens) + missing),
     )
