@@ -15,5 +15,5 @@ def deal(items: Sequence[T], hands: int, size: int, seed: int) -> list[list[T]]:
     return [deck[hand * size : (hand + 1) * size] for hand in range(hands)]
 
 
-def in_rows(items: Sequence[T], rows: int) -> Sequence[Sequence[T]]:
-    return [items[start : start + rows] for start in range(0, len(items), rows)]
+def in_groups(items: Sequence[T], size: int) -> Sequence[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -31,8 +31,10 @@ def parser() -> ArgumentParser:
     _sweeping(partial(command, "sweeping"))
     _staging(partial(command, "staging"))
     _serving(partial(command, "serving"))
+    _probing(partial(command, "probing"))
     _measuring(partial(command, "measuring"))
     _reviewing(partial(command, "reviewing"))
+    _auditing(partial(command, "auditing"))
     _reading(partial(command, "reading"))
     _searching(partial(command, "searching"))
     _diagnosing(partial(command, "diagnosing"))
@@ -104,7 +106,7 @@ def _serving(command: Command) -> None:
     )
 
 
-def _measuring(command: Command) -> None:
+def _probing(command: Command) -> None:
     shared = (_preset, _passing_settings, _table)
     probe = command("probe", "measure whether a model can teach itself, before a run", *shared)
     probe.add_argument("--model", help="a hub name or a folder (default: model.name)")
@@ -119,7 +121,10 @@ def _measuring(command: Command) -> None:
         "--stopping", action="store_true", help="also show what each solve.stopping would save"
     )
 
-    eval = command("eval", "score a model on questions with answers", *shared, _columns, _server)
+
+def _measuring(command: Command) -> None:
+    shared = (_preset, _passing_settings, _table, _columns, _server)
+    eval = command("eval", "score a model on questions with answers", *shared)
     eval.add_argument("--model", required=True, help=MODEL)
     eval.add_argument(
         "--data",
@@ -159,6 +164,8 @@ def _reviewing(command: Command) -> None:
     compare.add_argument("--round", default="latest", help="latest (the default), best or a number")
     compare.add_argument("--all-metrics", action="store_true", help="not only the headline")
 
+
+def _auditing(command: Command) -> None:
     audit = command(
         "audit",
         "check the labels of kept questions, or print a sheet to fill in",
@@ -205,7 +212,7 @@ def _benchmarking(command: Command) -> None:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help="vote, grpo_step, grpo_step_long, round or repetition (default: all)",
+        help="vote, grpo_step, grpo_step_long, round, repetition or sandbox (default: all)",
     )
     bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="default: 3")
     bench.add_argument(

@@ -12,8 +12,8 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
 from flows import preflight, scaffold, staleness, workspace
 from flows.pipeline import Pipeline
-from flows.results import LOCK, Results
-from flows.workspace import Params
+from flows.results import Results
+from flows.workspace import DVC_LOCK, Params
 
 FIXED = ("model", "tuning")
 
@@ -40,7 +40,7 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
             raise InputError("these settings need tables that the inherited rounds do not have")
         preflight.check_if_reachable(recipe)
         nodes = [node for node in old.nodes if node.round <= last]
-        for path in {LOCK, *(path for node in nodes for path in (*node.deps, *node.outs))}:
+        for path in {DVC_LOCK, *(path for node in nodes for path in (*node.deps, *node.outs))}:
             if path.exists() and ".." not in path.parts:
                 _copy(path, folder / path)
     os.chdir(folder)

@@ -14,11 +14,11 @@ from prefect import flow, serve
 from prefect.artifacts import create_table_artifact
 from prefect.types.entrypoint import EntrypointType
 
+from coevo_core.children import python_child
 from coevo_core.config.schema import Control
 from coevo_core.errors import InputError
 from coevo_core.records import Score
 from flows import summary, workspace
-from flows.children import python_child
 from flows.evolve import Relay, run_rounds
 from flows.launcher import launcher
 from flows.preparation import prepare

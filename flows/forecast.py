@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from coevo_core.play.recipe import Recipe
 from coevo_core.progress import clock, log
-from coevo_core.recipes.base import Recipe
 from flows.pipeline import Node
 from tasks.catalog import stages_of
 

@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from flows.children import python_child, shell_status
+from coevo_core.children import python_child, shell_status
 from flows.cli import main
 from flows.environment import prepare_process
 from flows.pipeline import Node

@@ -6,8 +6,8 @@ from pathlib import Path
 from pprint import pformat
 
 from coevo_core.evaluation.verdicts import in_points
+from coevo_core.play.recipe import PROMPTS
 from coevo_core.prompting import Prompter
-from coevo_core.recipes.base import PROMPTS
 from coevo_core.records import ANSWER, TEXT
 from flows import summary
 from flows.console import table

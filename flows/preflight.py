@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from coevo_core.config.presets import PRESETS
 from coevo_core.config.schema import MODEL_KEYS, Settings
 from coevo_core.corpus.passages import check_corpus
 from coevo_core.datasets.catalog import ALMANAC, BENCHMARKS, CLOZE, SUITES
@@ -14,10 +13,11 @@ from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel, ModelNotFound, find_config
 from coevo_core.models.weights import CARD, base_weights
+from coevo_core.play.lengths import check_prompts
+from coevo_core.play.recipe import QUESTION, Recipe
+from coevo_core.presets.sizes import SIZES
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
-from coevo_core.recipes.base import QUESTION, Recipe
-from coevo_core.recipes.lengths import check_prompts
 from coevo_core.records import CODE
 from coevo_core.sandbox.runner import Sandbox
 from tasks.files import WEIGHTS
@@ -40,7 +40,7 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
     try:
         check(recipe)
     except ModelNotFound as error:
-        presets = (*PRESETS.values(), *recipe.presets.values(), recipe.schema().model_dump())
+        presets = (*SIZES.values(), *recipe.presets.values(), recipe.schema().model_dump())
         known = {one.get(section, {}).get(key) for one in presets for section, key in MODEL_KEYS}
         if not {recipe.settings.model.name, *recipe.other_models.values()} <= known:
             raise

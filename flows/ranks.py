@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from coevo_core.children import python_child
 from coevo_core.config.schema import Compute
 from coevo_core.errors import InputError
 from coevo_core.models.hardware import choose_device, visible_gpus
 from coevo_core.training.team import member_environment
-from flows.children import python_child
 from flows.pipeline import Node
 from flows.tail import Tail
 from flows.workspace import environment_under_lock

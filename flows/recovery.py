@@ -12,11 +12,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from coevo_core.progress import log
-from flows.workspace import write_if_changed
+from flows.workspace import DVC_LOCK, write_if_changed
 from tasks.files import ROUNDS
 from tasks.stage import LOCAL
 
-DVC_LOCK = Path("dvc.lock")
 BACKUP = LOCAL / "dvc.lock"
 DVC_WRITERS = Path(".dvc/tmp/rwlock")
 POLL_SECONDS = 0.2

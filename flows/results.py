@@ -15,12 +15,11 @@ from coevo_core.evaluation.selection import best_round, stop_reason
 from coevo_core.records import Alarm, Score
 from flows.pipeline import Pipeline
 from flows.query import Tables
-from flows.workspace import PARAMS
+from flows.workspace import DVC_LOCK, PARAMS, Params, enter
 from tasks.files import ALARMS, MARKS, PROTOCOLS, SCORES, Table
 from tasks.parquet import read_rows
 
 R = TypeVar("R")
-LOCK = Path("dvc.lock")
 
 
 class Results:
@@ -74,6 +73,14 @@ class Results:
         return round
 
 
+def finished_here() -> Results:
+    """Enters the workspace, which must have scored its base model."""
+    enter()
+    results = Results(Pipeline(Params.read()))
+    results.round_called("base")
+    return results
+
+
 def stopped_before(pipeline: Pipeline, round: int) -> str | None:
     """Why that round should not start."""
     if pipeline.settings.early_stop == EarlyStop():
@@ -85,9 +92,11 @@ def stopped_before(pipeline: Pipeline, round: int) -> str | None:
 def last_finished(pipeline: Pipeline) -> int:
     """From dvc.lock alone: DVC itself would refuse to answer while a run holds its lock."""
     try:
-        recorded: Any = YAML(typ="safe").load(LOCK)["stages"] if LOCK.exists() else {}
+        recorded: Any = YAML(typ="safe").load(DVC_LOCK)["stages"] if DVC_LOCK.exists() else {}
     except (YAMLError, KeyError, TypeError):
-        raise InputError(f"{LOCK} is unreadable; resolve its conflicts, or restore it") from None
+        raise InputError(
+            f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
+        ) from None
     made: dict[str, str] = {}
     for node in pipeline.nodes:
         if node.is_bookkeeping:

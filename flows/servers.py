@@ -14,8 +14,8 @@ from urllib.parse import quote
 import httpx
 from filelock import FileLock, Timeout
 
+from coevo_core.children import python_child
 from coevo_core.errors import InputError, RunError
-from flows.children import python_child
 from flows.workspace import find_root, is_held
 from tasks.stage import LOCAL
 

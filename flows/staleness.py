@@ -14,9 +14,8 @@ from dvc.stage.cache import RunCacheNotFoundError
 
 from coevo_core.errors import InputError, RunError
 from flows.pipeline import Node
-from flows.recovery import DVC_LOCK
 from flows.scaffold import avoid_locked_site_cache
-from flows.workspace import BUSY
+from flows.workspace import BUSY, DVC_LOCK
 from tasks.stage import LOCAL
 
 

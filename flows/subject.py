@@ -13,8 +13,8 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel, pin
 from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights
+from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompter
-from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from coevo_core.sampling.player import Player
 from flows import workspace

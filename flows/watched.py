@@ -11,8 +11,8 @@ from typing import Any
 
 import psutil
 
+from coevo_core.children import python_child
 from coevo_core.errors import RunError
-from flows.children import python_child
 
 OUTCOME = Path("outcome.json")
 SERVICES = ("PREFECT_API_URL", "MLFLOW_TRACKING_URI")  # a trial leaves no trace in the user's

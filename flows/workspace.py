@@ -15,15 +15,15 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from coevo_core.config import params_file
-from coevo_core.config.schema import PATH_KEYS
+from coevo_core.config.schema import FORMAT, PATH_KEYS
 from coevo_core.config.validation import Values, merge, validate
 from coevo_core.datasets.catalog import BUILT_IN
 from coevo_core.errors import InputError, blaming
-from coevo_core.recipes.base import Recipe
+from coevo_core.play.recipe import Recipe
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, find_recipe
 from tasks.stage import LOCAL
 
-PARAMS = Path("params.yaml")
+PARAMS, DVC_LOCK = Path("params.yaml"), Path("dvc.lock")
 SWEEP = Path(".coevo-sweep")  # marks a folder of workspaces
 # Set for the stages that `coevo run` starts, which work under its lock.
 LOCK_HELD = "COEVO_LOCK_HELD"
@@ -161,4 +161,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 
 def _recipe_named_in(values: Values) -> type[Recipe[Any]]:
+    # First, because a newer format may have recipes and keys that would only confuse the message.
+    if isinstance(found := values.get("format"), int) and found > FORMAT:
+        raise InputError(f"this coevo reads format {FORMAT}, not {found}; upgrade coevo")
     return find_recipe(str(values.get("recipe", DEFAULT_RECIPE)))

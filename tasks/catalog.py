@@ -5,7 +5,7 @@ from typing import Any
 
 from coevo_core.config.schema import Settings
 from coevo_core.errors import InputError, suggest
-from coevo_core.recipes.base import Recipe
+from coevo_core.play.recipe import Recipe
 from tasks import files
 from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
 from tasks.curriculum import FILTER, GENERATE, SOLVE, VERIFY

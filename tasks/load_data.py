@@ -19,14 +19,14 @@ def load_data(job: Job) -> None:
 
 def start_pool(job: Job) -> None:
     """Only `watch` reads `given`, so a recipe that needs no answers cannot see them."""
-    needs_answers, held_out = job.recipe.needs_answers, kept_from_training(job.stream(HELD_OUT))
-    tasks = load_given(job.recipe.given, job.recipe.needs, held_out)
+    needs, held_out = job.recipe.needs, kept_from_training(job.stream(HELD_OUT))
+    tasks = load_given(job.recipe.given, needs, held_out)
     job.write(GIVEN, tasks)
     job.write(
-        POOL, tasks if needs_answers else [replace(t, label=None, solution=None) for t in tasks]
+        POOL, tasks if needs.answers else [replace(t, label=None, solution=None) for t in tasks]
     )
     job.write(COUNTS, [])
-    log.info(f"{len(tasks):,} given questions, {'with' if needs_answers else 'without'} answers")
+    log.info(f"{len(tasks):,} given questions, {'with' if needs.answers else 'without'} answers")
 
 
 LOAD_DATA = Stage(

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from coevo_core.models.source import BaseModel
-from coevo_core.recipes.base import Recipe
+from coevo_core.play.recipe import Recipe
 from coevo_core.sampling.player import Player
 from tasks.stage import Job
 

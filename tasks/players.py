@@ -10,9 +10,9 @@ from coevo_core.models.hardware import choose_device
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.source import BaseModel, pin
 from coevo_core.models.weights import Weights, base_weights
+from coevo_core.play.lengths import longest_sequence
+from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompter
-from coevo_core.recipes.base import Recipe
-from coevo_core.recipes.lengths import longest_sequence
 from coevo_core.sampling.cast import Cast, wants_vllm
 from coevo_core.sampling.player import Player
 from coevo_core.sampling.protocol import Sampler

@@ -6,7 +6,7 @@ from typing import Any
 
 from coevo_core.datasets.held_out import kept_from_training
 from coevo_core.hashing import derive_seed
-from coevo_core.recipes.scene import Scene
+from coevo_core.play.scene import Scene
 from coevo_core.sampling.player import Player
 from coevo_core.training.episodes import Episode
 from tasks import files

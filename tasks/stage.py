@@ -16,9 +16,9 @@ from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
-from coevo_core.notes import Notes
+from coevo_core.play.notes import Notes
+from coevo_core.play.recipe import Recipe
 from coevo_core.progress import Progress
-from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.catalog import user_source
 from coevo_core.records import Count
 from tasks.files import BASE_MODEL, COUNTS, INDEX, PASSAGES, POOL, File, Table, WeightsFolder

@@ -7,7 +7,7 @@ from helpers import ScriptedSampler
 
 from coevo_core.config.training import Training
 from coevo_core.config.validation import merge
-from coevo_core.notes import Notes
+from coevo_core.play.notes import Notes
 from coevo_core.recipes.catalog import preset_values
 from coevo_core.sampling.player import Player
 from coevo_core.training import fitting, grpo

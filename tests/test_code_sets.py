@@ -21,7 +21,7 @@ from coevo_core.checking.programs import checks_in
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.evaluation.grading import grade
-from coevo_core.recipes.code_prompts import block
+from coevo_core.prompts.coding import block
 from coevo_core.sampling.player import Reply
 
 STUB = 'from math import floor\n\n\ndef half(n):\n    """Half of n, rounded down."""\n'

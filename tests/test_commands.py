@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from helpers import init_arguments, shell
 
-from coevo_core.config.presets import PRESETS
+from coevo_core.presets.sizes import SIZES
 from coevo_core.recipes.r_zero import RZero
 from coevo_core.records import Vote
 from flows.workspace import PARAMS, only_writer
@@ -32,7 +32,7 @@ def workspace(cli, random_model, tmp_path):
     return Path.cwd()
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", SIZES)
 def test_every_preset_can_be_planned_offline(tmp_path, preset):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     shell("coevo", "init", "w", "--preset", preset, cwd=tmp_path, env=offline)

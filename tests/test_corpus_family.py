@@ -10,9 +10,9 @@ from scripted import PAIR, assert_first_gain_on_last, paper, scripted_players
 
 from coevo_core.checking.rulings import Ruling
 from coevo_core.errors import InputError
+from coevo_core.play.scene import Scene
+from coevo_core.prompts.reading import searching
 from coevo_core.recipes import darc, dr_zero, scope, spice
-from coevo_core.recipes.reading_prompts import searching
-from coevo_core.recipes.scene import Scene
 from coevo_core.records import Question, Task
 from coevo_core.sampling.player import Reply
 from coevo_core.training.episodes import Episode, Reward, centred, damped

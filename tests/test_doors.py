@@ -14,7 +14,7 @@ import pytest
 from helpers import BIN, gone, init_arguments, outputs, planned, query, sets, shell, wait_until
 from mlflow import MlflowClient
 
-from flows.children import python_child
+from coevo_core.children import python_child
 from flows.pipeline import Pipeline
 from flows.servers import await_health, free_port
 from flows.tracking import safe_name

@@ -15,12 +15,12 @@ from coevo_core.checking.python_text import find_program
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.datasets.held_out import QuestionSet
 from coevo_core.evaluation.exam import Exam
-from coevo_core.recipes.code_prompts import block
+from coevo_core.play.scene import Scene
+from coevo_core.prompts.coding import block
+from coevo_core.prompts.puzzling import KINDS, proposal
 from coevo_core.recipes.cure import read_test
 from coevo_core.recipes.duels import Duel, Suite
-from coevo_core.recipes.puzzle_prompts import KINDS, proposal
 from coevo_core.recipes.puzzles import Proposal, are_right, as_puzzles
-from coevo_core.recipes.scene import Scene
 from coevo_core.recipes.tool_r0_curriculum import TOPICS, balanced
 from coevo_core.records import ANSWER, CODE, Attempt, Decision, HeldOut, Question, Task, Vote
 from coevo_core.rewards import tool_calls

@@ -15,9 +15,9 @@ from coevo_core.checking.tags import box_format, tag_format
 from coevo_core.checking.vote import vote
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.evaluation.health import measure_health, with_judge
+from coevo_core.play.scene import Scene
 from coevo_core.recipes.adastar import moved_back
 from coevo_core.recipes.r_zero_cures import zone
-from coevo_core.recipes.scene import Scene
 from coevo_core.records import Decision, Question, Task, Verdict, Vote
 from coevo_core.rewards.copying import originality
 from coevo_core.rewards.variety import memory_penalty, novelty, rarity

@@ -10,8 +10,8 @@ from coevo_core.datasets.overlap import overlapping
 from coevo_core.datasets.sources import sample
 from coevo_core.datasets.word_problems import NAMES, word_problems
 from coevo_core.errors import InputError
+from coevo_core.prompts.maths import EXAMPLES
 from coevo_core.recipes.catalog import preset_values
-from coevo_core.recipes.maths_prompts import EXAMPLES
 
 TEST, VALIDATION = word_problems("test"), word_problems("validation")
 FERRY = TEST[0].question

@@ -14,7 +14,7 @@ import psutil
 import pytest
 from helpers import BIN, gone, init_arguments, outputs, planned, run_here, wait_until
 
-from flows.recovery import DVC_LOCK
+from flows.workspace import DVC_LOCK
 
 RESUMABLE = ("train_challenger.batches=3", "train_solver.batches=3", "compute.shard_size=24")
 # With the seconds that a long stage takes there. Under DVC, each has its imports to do.

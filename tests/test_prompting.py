@@ -5,9 +5,9 @@ from transformers import GenerationConfig
 
 from coevo_core.config.schema import Prompts
 from coevo_core.errors import InputError
+from coevo_core.play.lengths import check_prompts
 from coevo_core.prompting import Prompt, Prompter
-from coevo_core.recipes.lengths import check_prompts
-from coevo_core.recipes.maths_prompts import challenger_prompt
+from coevo_core.prompts.maths import challenger_prompt
 from coevo_core.sampling.protocol import Decoding
 
 PROMPT = Prompt("Be brief.", "2 + 2?", examples=(("1 + 1?", "2"),))

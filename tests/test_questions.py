@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coevo_core.checking.questions import parse_question
-from coevo_core.recipes.maths_prompts import EXAMPLES, challenger_prompt
+from coevo_core.prompts.maths import EXAMPLES, challenger_prompt
 
 
 def parse(reply, truncated=False, style="paper"):

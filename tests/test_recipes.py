@@ -219,7 +219,7 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert not select("select question_id from questions group by all having count(*) > 1")
     assert not select("from pool a anti join (from pool where round = 2) b using (question_id)")
     answers = select("select count(label) n from pool where joined = 0")
-    assert bool(answers[0]["n"]) == pipeline.recipe.needs_answers
+    assert bool(answers[0]["n"]) == pipeline.recipe.needs.answers
 
     page = Path(cli("report").stdout.strip()).read_text()
     (judged,) = select("select count(*) n, count(score) readable from verdicts")

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coevo_core.config import params_file
-from coevo_core.config.presets import PRESETS
 from coevo_core.config.validation import leaves
 from coevo_core.errors import InputError
+from coevo_core.presets.sizes import SIZES
 from coevo_core.recipes.catalog import preset_values
 from coevo_core.recipes.r_zero import RZeroSettings
 from flows.pipeline import Pipeline
@@ -25,7 +25,7 @@ def rendered(preset):
     return params_file.render(configure(preset_values("r_zero", preset)).settings)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", SIZES)
 def test_a_preset_is_written_short_and_commented_and_reads_back(preset):
     text = rendered(preset)
     assert settings_of(text) == configure(preset_values("r_zero", preset)).settings

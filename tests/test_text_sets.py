@@ -21,7 +21,7 @@ from coevo_core.evaluation import intervals
 from coevo_core.evaluation.exam import exams, marks
 from coevo_core.evaluation.scores import Scorecard, score
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
-from coevo_core.recipes.prose_prompts import CHECKABLE, read_prose
+from coevo_core.prompts.prose import CHECKABLE, read_prose
 from coevo_core.records import TEXT, Item
 from coevo_core.rewards.turns import read_turns
 from coevo_core.sampling.player import Reply

@@ -13,7 +13,7 @@ from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.training import Training
 from coevo_core.errors import InputError, RunError
 from coevo_core.prompting import Prompt
-from coevo_core.recipes.code_prompts import block
+from coevo_core.prompts.coding import block
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.tools import Toolbox, ToolError, python_tool
 from coevo_core.training import grpo

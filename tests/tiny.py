@@ -10,9 +10,9 @@ from coevo_core.checking.judge import Case
 from coevo_core.config.schema import Prompts
 from coevo_core.datasets.word_problems import word_problems
 from coevo_core.prompting import Prompter
-from coevo_core.recipes.judge_prompts import judge_prompt
-from coevo_core.recipes.maths_prompts import challenger_prompt, solver_prompt
-from coevo_core.recipes.variant_prompts import explained_variant_prompt, plan_prompt, variant_prompt
+from coevo_core.prompts.judging import judge_prompt
+from coevo_core.prompts.maths import challenger_prompt, solver_prompt
+from coevo_core.prompts.variants import explained_variant_prompt, plan_prompt, variant_prompt
 
 END_OF_TEXT, START_OF_TURN, END_OF_TURN = "<|text_end|>", "<|turn|>", "<|turn_end|>"
 CHAT_TEMPLATE = (

@@ -12,10 +12,10 @@ from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.schema import Prompts
 from coevo_core.datasets.call_items import with_menu
 from coevo_core.prompting import Prompter
-from coevo_core.recipes import call_prompts, code_prompts, maths_prompts, puzzle_prompts
-from coevo_core.recipes.judge_prompts import judge_prompt
+from coevo_core.prompts import calling, coding, puzzling
+from coevo_core.prompts.judging import judge_prompt
+from coevo_core.prompts.variants import plan_prompt
 from coevo_core.recipes.tool_r0_curriculum import draw_brief
-from coevo_core.recipes.variant_prompts import plan_prompt
 from coevo_core.tools import Toolbox, output_block, python_tool
 
 STYLE = "examples"
@@ -39,10 +39,10 @@ def save_coding_model(folder):
 
     def maths():
         question = dice.choice(ASKS).format(dice.randint(1, 9), dice.randint(1, 9))
-        call = f"{code_prompts.block(f'print({digit()})')}\n"
+        call = f"{coding.block(f'print({digit()})')}\n"
         answer = f"\\boxed{{{dice.choice('1122')}}}{END_OF_TURN}"
-        yield maths_prompts.challenger_prompt(STYLE), [f"{question}\n", "1}"]
-        yield maths_prompts.tool_prompt(STYLE, question, toolbox), [call, output_block("1"), answer]
+        yield maths.challenger_prompt(STYLE), [f"{question}\n", "1}"]
+        yield maths.tool_prompt(STYLE, question, toolbox), [call, output_block("1"), answer]
 
     def calls():
         request, tool = f"Ring bell {dice.randint(1, 9)}.", {"name": "ring"}
@@ -51,8 +51,8 @@ def save_coding_model(folder):
             [f"{request}\n", f"{made}\n", "Rings.\n"],
             [tool_for(Call("ring", {"n": 1}), "Rings.")],
         )
-        yield call_prompts.inventor_prompt(STYLE, draw_brief(dice)), fills
-        yield call_prompts.caller_prompt(STYLE, with_menu(request, menu)), ["Hm.\n", fills[1]]
+        yield calling.inventor_prompt(STYLE, draw_brief(dice)), fills
+        yield calling.caller_prompt(STYLE, with_menu(request, menu)), ["Hm.\n", fills[1]]
         yield (
             judge_prompt(STYLE, Case("calls", "", request, made)),
             [f"{dice.choice('29')}</score>"],
@@ -62,27 +62,27 @@ def save_coding_model(folder):
         problem, program = dice.choice(PROBLEMS)["question"], f"def g(n):\n    return n + {digit()}"
         value, plan = int(digit()) + 1, dice.choice(["", "\nPlan: Add."])
         asserted = f"assert g(1) == {value}\n```"
-        yield code_prompts.coder_prompt(STYLE, problem + plan), [f"{program}\n```"]
-        yield code_prompts.one_test_prompt(STYLE, problem, False), ["g(1)\n", f"{value}\n"]
-        yield code_prompts.attack_prompt(STYLE, problem, program, 2), [asserted]
+        yield coding.coder_prompt(STYLE, problem + plan), [f"{program}\n```"]
+        yield coding.one_test_prompt(STYLE, problem, False), ["g(1)\n", f"{value}\n"]
+        yield coding.attack_prompt(STYLE, problem, program, 2), [asserted]
         new = f"Write g(n) for {dice.randint(1, 9)}.\n"
-        yield code_prompts.new_problem_prompt(STYLE, problem), [new, asserted]
+        yield coding.new_problem_prompt(STYLE, problem), [new, asserted]
         yield plan_prompt(STYLE, problem), [dice.choice(["Add.</plan>", "Add.\n"])]
         case = Case(dice.choice(["question", "plan"]), "", problem, "Add.")
         yield judge_prompt(STYLE, case), [dice.choice(["2</score>", "9</score>", "9\n"])]
 
     def puzzles():
-        program, kind = f"def f(x):\n    return x + {digit()}", dice.choice(puzzle_prompts.KINDS)
+        program, kind = f"def f(x):\n    return x + {digit()}", dice.choice(puzzling.KINDS)
         shown = [
-            puzzle_prompts.proposal(
+            puzzling.proposal(
                 *dice.choice([(program, "1"), ("def f(x):\n    return x", "'Hello'")])
             )
         ]
-        yield puzzle_prompts.program_prompt(STYLE, kind, shown), [f"{program}\n```", "1\n"]
-        yield puzzle_prompts.inputs_prompt(STYLE, program, 2), ["1\n", "2\n", "Add.\n"]
-        text = puzzle_prompts.puzzle(kind, program, [Check("call", "f(1)", "2")], "Add.")
+        yield puzzling.program_prompt(STYLE, kind, shown), [f"{program}\n```", "1\n"]
+        yield puzzling.inputs_prompt(STYLE, program, 2), ["1\n", "2\n", "Add.\n"]
+        text = puzzling.puzzle(kind, program, [Check("call", "f(1)", "2")], "Add.")
         answer = {"deduction": int(digit()) + 1, "abduction": digit(), "induction": program}[kind]
-        yield puzzle_prompts.solver_prompt(STYLE, kind, text), [f"{answer}\n```"]
+        yield puzzling.solver_prompt(STYLE, kind, text), [f"{answer}\n```"]
 
     def lessons():
         return [*maths(), *calls(), *code(), *puzzles()]

@@ -7,10 +7,10 @@ from tiny import END_OF_TURN, save_random_model, teach
 from coevo_core.checking.rulings import Claim
 from coevo_core.config.schema import Prompts
 from coevo_core.datasets.items import with_choices
+from coevo_core.play.ruling import claim_prompt
 from coevo_core.prompting import Prompter
-from coevo_core.recipes import prose_prompts, reading_prompts
+from coevo_core.prompts import prose, reading
 from coevo_core.recipes.catalog import preset_values
-from coevo_core.recipes.ruling import claim_prompt
 from coevo_core.tools import output_block
 from flows.workspace import configure
 
@@ -31,36 +31,36 @@ def save_reading_model(folder):
         looked = ["```search\nboat\n```\n", output_block(other)]
         tagged = f"<question>\n{question}</question>"
         aim = dice.choice(["easy", "of middling difficulty", "hard"])
-        yield reading_prompts.setter_prompt(STYLE, passage, aim), [question, f"{answer}}}"]
+        yield reading.setter_prompt(STYLE, passage, aim), [question, f"{answer}}}"]
         choices = [question, "1}\n", "2\n", "3\n", "4\n"]
-        yield reading_prompts.setter_prompt(STYLE, passage, choices="always"), choices
+        yield reading.setter_prompt(STYLE, passage, choices="always"), choices
         shown = dice.choice([None, passage])
-        yield reading_prompts.answer_prompt(STYLE, question.strip(), shown), [f"{answer}}}"]
+        yield reading.answer_prompt(STYLE, question.strip(), shown), [f"{answer}}}"]
         lettered = with_choices(question.strip(), dice.sample("1234", 4))
-        yield reading_prompts.answer_prompt(STYLE, lettered), [f"{dice.choice('ABCD')}}}"]
+        yield reading.answer_prompt(STYLE, lettered), [f"{dice.choice('ABCD')}}}"]
         boxed = f"\\boxed{{{answer}}}{END_OF_TURN}"
         yield (
-            reading_prompts.answer_prompt(STYLE, question.strip(), toolbox=toolbox),
+            reading.answer_prompt(STYLE, question.strip(), toolbox=toolbox),
             [*looked, boxed],
         )
         yield (
-            reading_prompts.chain_prompt(STYLE, passage, dice.randint(1, 2), toolbox),
+            reading.chain_prompt(STYLE, passage, dice.randint(1, 2), toolbox),
             [f"{tagged}\n{boxed}"],
         )
-        yield prose_prompts.task_prompt(STYLE, passage, "plan", 1, toolbox), [tagged + END_OF_TURN]
+        yield prose.task_prompt(STYLE, passage, "plan", 1, toolbox), [tagged + END_OF_TURN]
         written = dice.choice(["A boat.", "A boat, a boat.", "A town."])
         yield (
-            prose_prompts.writer_prompt(STYLE, question.strip(), toolbox),
+            prose.writer_prompt(STYLE, question.strip(), toolbox),
             [f"<answer>{written}</answer>{END_OF_TURN}"],
         )
         yield (
-            prose_prompts.rubric_prompt(STYLE, question.strip(), passage),
+            prose.rubric_prompt(STYLE, question.strip(), passage),
             [" a\n", " b\n", " c\n"],
         )
         rules = [" Use no commas.\n", f" Be {dice.choice('xyz')}.\n", " Sing.\n"]
-        yield prose_prompts.constraint_prompt(STYLE, dice.choice(PROMPTS), "hard", 3), rules
+        yield prose.constraint_prompt(STYLE, dice.choice(PROMPTS), "hard", 3), rules
         instruction = dice.choice(PROMPTS) + "\n" + "".join(rule[1:] for rule in rules).strip()
-        yield prose_prompts.writer_prompt(STYLE, instruction), [written + END_OF_TURN]
+        yield prose.writer_prompt(STYLE, instruction), [written + END_OF_TURN]
         claim = Claim(
             "", "", dice.choice(["a", "Sing.", question]), {dice.choice(["Reply", "Task"]): written}
         )

@@ -103,7 +103,7 @@ class Compute(Section):
 class Settings(Section):
     """A recipe extends this with its own sections, whose defaults are its paper's."""
 
-    format: int = setting(FORMAT, "version of the workspace's files; leave as is", shown=True)
+    format: int = setting(FORMAT, "version of the workspace's files; leave as is", shown=True, ge=1)
     recipe: Text = setting("r_zero", "see `coevo recipes`", shown=True)
     rounds: int = setting(
         3, "raise it to continue a finished run", shown=True, ge=0, le=MOST_ROUNDS
@@ -122,13 +122,6 @@ class Settings(Section):
     early_stop: EarlyStop = setting(EarlyStop(), "Ends a run before its last round.")
     sandbox: SandboxSettings = setting(SandboxSettings(), "Where model-written code runs.")
     compute: Compute = setting(Compute(), "How the work is done. A change here reruns nothing.")
-
-    @field_validator("format")
-    @classmethod
-    def _format_is_readable(cls, found: int) -> int:
-        if found != FORMAT:
-            raise ValueError(f"this coevo reads format {FORMAT}, not {found}; upgrade coevo")
-        return found
 
     @field_validator("control", mode="before")
     @classmethod

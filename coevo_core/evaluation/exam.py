@@ -12,9 +12,9 @@ from coevo_core.datasets.held_out import NO_TOOLS, TEST, QuestionSet, question_s
 from coevo_core.datasets.sources import sample
 from coevo_core.evaluation.grading import Grade, grade
 from coevo_core.hashing import derive_seed, digest
+from coevo_core.play.recipe import PASSAGE, Recipe, stand_in
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt, prompt_tokens
-from coevo_core.recipes.base import PASSAGE, Recipe, stand_in
 from coevo_core.records import ANSWER, CODE, RUBRIC, Eval, HeldOut, Mark, Protocol
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding

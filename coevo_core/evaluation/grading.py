@@ -15,9 +15,9 @@ from coevo_core.checking.judge import MIDDLE
 from coevo_core.checking.python_text import find_program, read_program
 from coevo_core.checking.rulings import read_ruling, rubric_claims, ruling_of, share_met
 from coevo_core.checking.short_answers import exact_match, find_short, overlap, read_short
-from coevo_core.recipes.base import Recipe
-from coevo_core.recipes.prose_prompts import read_prose
-from coevo_core.recipes.ruling import claim_prompt, hear
+from coevo_core.play.recipe import Recipe
+from coevo_core.play.ruling import claim_prompt, hear
+from coevo_core.prompts.prose import read_prose
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT, HeldOut
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding

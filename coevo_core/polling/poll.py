@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from coevo_core.hashing import derive_seed
-from coevo_core.recipes.two_models import TwoModels
+from coevo_core.play.two_models import TwoModels
 from coevo_core.records import Attempt, Question
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding

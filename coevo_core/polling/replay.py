@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from coevo_core.checking.vote import tally
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.intervals import Estimate
+from coevo_core.play.two_models import TwoModels
 from coevo_core.polling.poll import Poll
 from coevo_core.polling.stopping import stop_when_clear
-from coevo_core.recipes.two_models import TwoModels
 from coevo_core.records import Eval, Question
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import GREEDY, Decoding

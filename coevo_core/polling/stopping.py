@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from coevo_core.play.two_models import TwoModels
 from coevo_core.polling import rules
 from coevo_core.polling.dsc import poll_by_difficulty
 from coevo_core.polling.poll import Poll
-from coevo_core.recipes.two_models import TwoModels
 from coevo_core.records import Attempt, Question, Vote
 from coevo_core.sampling.player import Player
 

@@ -15,12 +15,13 @@ from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import OneRollout
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.scene import Scene
+from coevo_core.presets.execution import ABSOLUTE_ZERO_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import execution_presets, puzzle_prompts
-from coevo_core.recipes.one_policy import OnePolicy
+from coevo_core.prompts import puzzling
+from coevo_core.prompts.puzzling import DEDUCTION, INDUCTION, KINDS
 from coevo_core.recipes.puzzle_buffers import Buffer, Buffers, Proposed, fill
-from coevo_core.recipes.puzzle_prompts import DEDUCTION, INDUCTION, KINDS
-from coevo_core.recipes.scene import Scene
 from coevo_core.records import CODE
 from coevo_core.sampling.player import Reply
 from coevo_core.training.episodes import Episode, Reward, group_relative
@@ -46,7 +47,7 @@ class AbsoluteZero(OnePolicy[AbsoluteZeroSettings]):
     summary = "One policy sets and solves puzzles about programs; running them gives the truth."
     source = "arXiv 2505.03335"
     schema = AbsoluteZeroSettings
-    presets = execution_presets.ABSOLUTE_ZERO
+    presets = ABSOLUTE_ZERO_PRESETS
     roles = ("challenger", "solver")
     answers_in = CODE
     question_tokens = 1024
@@ -59,13 +60,11 @@ class AbsoluteZero(OnePolicy[AbsoluteZeroSettings]):
     def prompt_of(self, role: str, question: str) -> Prompt:
         style = self.settings.prompts.style
         if role == "solver":
-            return puzzle_prompts.solver_prompt(style, INDUCTION, question)
-        return puzzle_prompts.program_prompt(
-            style, DEDUCTION, [question] * self.settings.filter.examples
-        )
+            return puzzling.solver_prompt(style, INDUCTION, question)
+        return puzzling.program_prompt(style, DEDUCTION, [question] * self.settings.filter.examples)
 
     def read_answer(self, reply: Reply) -> str | None:
-        return next(reversed(fenced(reply.text, *puzzle_prompts.ANSWER_LABELS.values())), None)
+        return next(reversed(fenced(reply.text, *puzzling.ANSWER_LABELS.values())), None)
 
     def play(self, scene: Scene) -> list[Episode]:
         size = self.settings.train_solver.episodes_per_batch

@@ -11,9 +11,10 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation
-from coevo_core.recipes import family_presets
-from coevo_core.recipes.one_policy import OnePolicy
-from coevo_core.recipes.scene import Scene
+from coevo_core.datasets.given import Needs
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.scene import Scene
+from coevo_core.presets.questions import ADASTAR_PRESETS
 from coevo_core.records import Task
 from coevo_core.rewards.matching import match_reward
 from coevo_core.sampling.player import Reply
@@ -41,11 +42,8 @@ class AdaSTaR(OnePolicy[AdaSTaRSettings]):
     summary = "A labelled baseline: SFT on its own correct solutions, with adaptive sampling."
     source = "github.com/reiss-koh/AdaSTaR"
     schema = AdaSTaRSettings
-    presets = family_presets.ADASTAR
-
-    @property
-    def needs_answers(self) -> bool:
-        return True
+    presets = ADASTAR_PRESETS
+    needs = Needs(answers=True)
 
     @property
     def replies_per_round(self) -> int:

@@ -16,8 +16,9 @@ from coevo_core.config.parts import ToolUse
 from coevo_core.config.training import Training
 from coevo_core.config.validation import Values
 from coevo_core.hashing import derive_seed
+from coevo_core.presets.execution import AGENT0_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import execution_presets, maths_prompts
+from coevo_core.prompts import maths
 from coevo_core.recipes.r_zero import Band, Rewards, RZero, RZeroSettings
 from coevo_core.records import Decision
 from coevo_core.sampling.player import Player, Reply
@@ -51,7 +52,7 @@ class Agent0(RZero):
     evidence = "has only run"
     schema = Agent0Settings
     settings: Agent0Settings
-    presets: ClassVar[Mapping[str, Values]] = execution_presets.AGENT0
+    presets: ClassVar[Mapping[str, Values]] = AGENT0_PRESETS
     runs_code = True
 
     def tools(self) -> Sequence[Tool]:
@@ -60,7 +61,7 @@ class Agent0(RZero):
     def solver_prompt(self, question: str) -> Prompt:
         own = self.settings.tools
         toolbox = Toolbox(tuple(self.tools()), own.turns, own.result_tokens)
-        return maths_prompts.tool_prompt(self.settings.prompts.style, question, toolbox)
+        return maths.tool_prompt(self.settings.prompts.style, question, toolbox)
 
     def challenger_rewards(
         self, challenger: Player, solver: Player, replies: Sequence[Reply], seed: int

@@ -5,13 +5,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from coevo_core.config.presets import PRESETS
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, suggest
+from coevo_core.play.recipe import Recipe
+from coevo_core.presets.sizes import SIZES
 from coevo_core.recipes.absolute_zero import AbsoluteZero
 from coevo_core.recipes.adastar import AdaSTaR
 from coevo_core.recipes.agent0 import Agent0
-from coevo_core.recipes.base import Recipe
 from coevo_core.recipes.code_a1 import CodeA1
 from coevo_core.recipes.cure import CURE
 from coevo_core.recipes.darc import Darc
@@ -73,7 +73,7 @@ def preset_values(recipe: str, preset: str) -> Values:
     own = find_recipe(recipe).presets
     if preset not in own:
         raise InputError(f"{recipe} has no preset '{preset}'. {suggest(preset, own)}")
-    return merge(PRESETS.get(preset, {}), {**own[preset], "recipe": recipe})
+    return merge(SIZES.get(preset, {}), {**own[preset], "recipe": recipe})
 
 
 def user_source(recipe: type[Recipe[Any]]) -> list[Path]:

@@ -10,20 +10,20 @@ solver      the mean of its pass rates on the new tests and on the book's
 from statistics import fmean, pstdev
 from string import printable
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
 from coevo_core.datasets.given import Needs
+from coevo_core.play.one_policy import TakingTurns
+from coevo_core.play.recipe import REPLY
+from coevo_core.play.scene import Scene
+from coevo_core.presets.execution import CODE_A1_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import execution_presets
-from coevo_core.recipes.base import REPLY
-from coevo_core.recipes.code_prompts import attack_prompt
+from coevo_core.prompts.coding import attack_prompt
 from coevo_core.recipes.duels import Duel, Suite, fight
-from coevo_core.recipes.one_policy import TakingTurns
-from coevo_core.recipes.scene import Scene
 from coevo_core.records import CODE
 from coevo_core.rewards.mistake_book import MistakeBook
 from coevo_core.training.episodes import Episode, Reward, group_relative
@@ -50,10 +50,10 @@ class CodeA1(TakingTurns[CodeA1Settings]):
     summary = "A tester attacks the solver's programs, and a book keeps the tests that they failed."
     source = "arXiv 2603.15611"
     schema = CodeA1Settings
-    presets = execution_presets.CODE_A1
+    presets = CODE_A1_PRESETS
     answers_in = CODE
     needs = Needs(answers=True, kinds=(CODE,), reference_functions=True)
-    needs_answers = runs_code = True
+    runs_code = True
 
     @property
     def replies_per_round(self) -> int:
@@ -98,10 +98,10 @@ class CodeA1(TakingTurns[CodeA1Settings]):
 
     def _duels(self, scene: Scene, count: int) -> list[list[Duel]]:
         tasks, each = scene.draw(count), self.settings.train_solver.samples
-        written = scene.reply("solver", [self.solver_prompt(task.text) for task in tasks], each)
+        written = scene.pose(tasks, each)
         pairs = zip(tasks, written, strict=True)
         asking = [self._asking(t.text, self.read_answer(r) or "") for t, own in pairs for r in own]
-        suites = in_rows(
+        suites = in_groups(
             scene.reply("challenger", asking, self.settings.train_challenger.samples), each
         )
         book = MistakeBook(scene.notes.counts, self.settings.reward.replayed)

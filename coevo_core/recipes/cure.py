@@ -17,11 +17,11 @@ from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
 from coevo_core.datasets.given import Needs
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.scene import Scene
+from coevo_core.presets.execution import CURE_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import execution_presets
-from coevo_core.recipes.code_prompts import one_test_prompt
-from coevo_core.recipes.one_policy import OnePolicy
-from coevo_core.recipes.scene import Scene
+from coevo_core.prompts.coding import one_test_prompt
 from coevo_core.records import CODE, HeldOut, Task
 from coevo_core.rewards.matching import passing_reward
 from coevo_core.sampling.player import Player, Reply
@@ -58,11 +58,11 @@ class CURE(OnePolicy[CURESettings]):
     summary = "One policy writes programs and tests; a test pays if only right programs pass it."
     source = "arXiv 2506.03136"
     schema = CURESettings
-    presets = execution_presets.CURE
+    presets = CURE_PRESETS
     roles = ("solver", "tester")
     answers_in = CODE
     needs = Needs(answers=True, kinds=(CODE,))
-    needs_answers = runs_code = True
+    runs_code = True
 
     @property
     def replies_per_round(self) -> int:
@@ -77,7 +77,7 @@ class CURE(OnePolicy[CURESettings]):
     def play(self, scene: Scene) -> list[Episode]:
         train, own = self.settings.train_solver, self.settings.reward
         tasks = scene.draw(train.prompts)
-        programs = scene.reply("solver", [self.solver_prompt(t.text) for t in tasks], train.samples)
+        programs = scene.pose(tasks, train.samples)
         asking = [self._asking(task.text, _function(task.label)) for task in tasks]
         tests = scene.reply("tester", asking, train.samples)
         solver_rewards, tester_rewards = list[Reward](), list[Reward]()

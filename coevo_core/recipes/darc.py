@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle, pairwise
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.questions import gist
 from coevo_core.checking.rulings import Claim
 from coevo_core.checking.short_answers import same_label
@@ -19,15 +19,16 @@ from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import GroupSize, Section, Share, setting
 from coevo_core.config.roles import FrozenJudge
 from coevo_core.config.training import Training
+from coevo_core.play.from_documents import FromDocuments
+from coevo_core.play.one_policy import TakingTurns
+from coevo_core.play.recipe import PASSAGE
+from coevo_core.play.ruling import claim_prompt
+from coevo_core.play.scene import Scene, Written
+from coevo_core.presets.documents import DARC_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import corpus_presets
-from coevo_core.recipes.base import PASSAGE
-from coevo_core.recipes.from_documents import FromDocuments, paid
-from coevo_core.recipes.one_policy import TakingTurns
-from coevo_core.recipes.reading_prompts import answer_prompt, setter_prompt
-from coevo_core.recipes.ruling import claim_prompt
-from coevo_core.recipes.scene import Scene, Written
+from coevo_core.prompts.reading import answer_prompt, setter_prompt
 from coevo_core.records import Question
+from coevo_core.rewards.matching import paid
 from coevo_core.training.episodes import Episode, Reward, Rule, centred, group_relative
 
 AIMS = {"easy": 0.8, "of middling difficulty": 0.5, "hard": 0.2}  # in the solver's success
@@ -84,7 +85,7 @@ class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
     summary = "Questions aim at a difficulty; the solver with the passage teaches itself without."
     source = "arXiv 2601.13761"
     schema = DarcSettings
-    presets = corpus_presets.DARC
+    presets = DARC_PRESETS
 
     def prompt_of(self, role: str, question: str) -> Prompt:
         style = self.settings.prompts.style
@@ -116,7 +117,7 @@ class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
             for sample in range(first, first + train.samples):
                 trio = slice(sample, first + size, train.samples)
                 rewards[trio] = in_order(rewards[trio])
-        return group_relative(in_rows([reply for reply, _ in written], train.samples), rewards)
+        return group_relative(in_groups([reply for reply, _ in written], train.samples), rewards)
 
     def play(self, scene: Scene) -> list[Episode]:
         train, least = self.settings.train_solver, self.settings.vote.least

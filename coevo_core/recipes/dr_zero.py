@@ -12,20 +12,21 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.short_answers import bare_words, exact_match, occurs_in
 from coevo_core.config.corpus import CorpusSettings, Reader
 from coevo_core.config.fields import Count, GroupSize, Section, setting
 from coevo_core.config.parts import ToolUse
 from coevo_core.config.training import OneRollout, Training
+from coevo_core.play.from_documents import FromDocuments
+from coevo_core.play.one_policy import TakingTurns
+from coevo_core.play.recipe import PASSAGE
+from coevo_core.play.scene import Scene
+from coevo_core.presets.documents import DR_ZERO_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import corpus_presets
-from coevo_core.recipes.base import PASSAGE
-from coevo_core.recipes.from_documents import FromDocuments, paid
-from coevo_core.recipes.one_policy import TakingTurns
-from coevo_core.recipes.reading_prompts import answer_prompt, chain_prompt
-from coevo_core.recipes.scene import Scene
+from coevo_core.prompts.reading import answer_prompt, chain_prompt
 from coevo_core.records import Question
+from coevo_core.rewards.matching import paid
 from coevo_core.rewards.turns import read_turns
 from coevo_core.sampling.player import Reply
 from coevo_core.training.episodes import EPSILON, Episode, advantages, group_relative
@@ -90,7 +91,7 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
     summary = "Both roles search your documents: one to build questions, one to answer them."
     source = "arXiv 2601.07055"
     schema = DrZeroSettings
-    presets = corpus_presets.DR_ZERO
+    presets = DR_ZERO_PRESETS
 
     def prompt_of(self, role: str, question: str) -> Prompt:
         return self.solver_prompt(question) if role == "solver" else self._asking(PASSAGE, 1)
@@ -126,7 +127,7 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
 
         def find(count: int) -> list[Question]:
             kept = []
-            for group in in_rows(self._propose(scene, count, each), each):
+            for group in in_groups(self._propose(scene, count, each), each):
                 best = max(group, key=lambda one: one.format).question
                 kept += [] if best.problem else [best]
                 for _, question, _, _ in group:
@@ -144,7 +145,7 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
             *zip(passages, scene.dice.choices(range(1, len(odds) + 1), odds, k=count), strict=True)
         ]
         requests = [(self._asking(passage.text, hops), passage) for passage, hops in briefs]
-        written = in_rows(scene.ask("challenger", requests, each, needs_answer=True), each)
+        written = in_groups(scene.ask("challenger", requests, each, needs_answer=True), each)
         return [
             Proposal(reply, question, hops, format_score(reply, question, passage.text, hops))
             for (passage, hops), group in zip(briefs, written, strict=True)

@@ -6,21 +6,22 @@ solver      1 for the challenger's answer
 The challenger trains by DuGRPO, and the solver by Dr. GRPO. The target set never trains the solver.
 """
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import Count, GroupSize, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.training import Training
 from coevo_core.datasets.given import Needs
 from coevo_core.datasets.items import CHOOSE
+from coevo_core.play.from_documents import FromDocuments, Tried
+from coevo_core.play.one_policy import TakingTurns
+from coevo_core.play.recipe import PASSAGE
+from coevo_core.play.scene import Scene, Written
+from coevo_core.presets.documents import INFUSER_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import corpus_presets
-from coevo_core.recipes.base import PASSAGE
-from coevo_core.recipes.from_documents import FromDocuments, Tried, paid
-from coevo_core.recipes.one_policy import TakingTurns
-from coevo_core.recipes.reading_prompts import setter_prompt
-from coevo_core.recipes.scene import Scene, Written
+from coevo_core.prompts.reading import setter_prompt
 from coevo_core.records import ANSWER, TEXT, Question
+from coevo_core.rewards.matching import paid
 from coevo_core.training.episodes import Episode, Rule, centred, damped, group_relative
 
 UPDATE = Training(
@@ -54,9 +55,9 @@ class Infuser(FromDocuments[InfuserSettings], TakingTurns[InfuserSettings]):
     summary = "Questions from your documents earn by how their gradient helps on a labelled set."
     source = "arXiv 2606.09052"
     schema = InfuserSettings
-    presets = corpus_presets.INFUSER
+    presets = INFUSER_PRESETS
     needs = Needs(answers=True, kinds=(ANSWER, TEXT))
-    needs_answers = reads_gradients = True
+    reads_gradients = True
     supervision = "a labelled target set steers the challenger"
 
     def prompt_of(self, role: str, question: str) -> Prompt:
@@ -78,27 +79,16 @@ class Infuser(FromDocuments[InfuserSettings], TakingTurns[InfuserSettings]):
         for _, question in written:
             if one := tried.get(question.question_id):
                 score = influence.score(influence.gradient(self.paid_if_right([one])), wanted)
-                rewards.append(
-                    paid(
-                        question,
-                        score,
-                        None if wanted else "no_target_gradient",
-                        success=one.success,
-                    )
-                )
+                problem = None if wanted else "no_target_gradient"
+                rewards.append(paid(question, score, problem, success=one.success))
             else:
                 rewards.append(paid(question, 0.0))
-        rule = damped(in_rows([reward.value for reward in rewards], train.samples))
-        return group_relative(in_rows([r for r, _ in written], train.samples), rewards, rule=rule)
+        rule = damped(in_groups([reward.value for reward in rewards], train.samples))
+        return group_relative(in_groups([r for r, _ in written], train.samples), rewards, rule=rule)
 
     def play(self, scene: Scene) -> list[Episode]:
-        def find(count: int) -> list[Question]:
-            questions = [question for _, question in self._write(scene, count, 1)]
-            for question in questions:
-                scene.decide(question, None, question.claimed_answer)
-            return [question for question in questions if not question.problem]
-
-        tried = self.attempt(scene, self.gather(scene, find), self.settings.train_solver.samples)
+        tasks = self.gather(scene, lambda count: scene.keep(self._write(scene, count, 1)))
+        tried = self.attempt(scene, tasks, self.settings.train_solver.samples)
         return self.paid_if_right([*tried.values()])
 
     def _targets(self, scene: Scene) -> list[Tried]:

@@ -9,18 +9,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.tags import box_format, tag_format
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
+from coevo_core.play import judged
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.recipe import REPLY
+from coevo_core.play.scene import Scene
+from coevo_core.presets.questions import MAE_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import family_presets, judged
-from coevo_core.recipes.base import REPLY
-from coevo_core.recipes.judge_prompts import judge_prompt
-from coevo_core.recipes.one_policy import OnePolicy
-from coevo_core.recipes.scene import Scene
-from coevo_core.recipes.variant_prompts import variant_prompt
+from coevo_core.prompts.judging import judge_prompt
+from coevo_core.prompts.variants import variant_prompt
 from coevo_core.training.episodes import Episode, Reward, role_relative
 
 TASK = (
@@ -42,7 +43,7 @@ class MAE(OnePolicy[MAESettings]):
     summary = "One policy proposes, solves and judges; each role has advantages of its own."
     source = "arXiv 2510.23595"
     schema = MAESettings
-    presets = family_presets.MAE
+    presets = MAE_PRESETS
     roles = ("challenger", "solver", "judge")
 
     @property
@@ -65,7 +66,7 @@ class MAE(OnePolicy[MAESettings]):
         proposals = self._propose(scene)
         train = self.settings.train_solver
         tasks = [task for task in scene.draw(train.prompts) for _ in range(train.samples)]
-        replies = [r for (r,) in scene.reply("solver", [self.solver_prompt(t.text) for t in tasks])]
+        replies = [r for (r,) in scene.pose(tasks)]
         cases = [
             Case("answer", t.question_id, t.text, r.text)
             for t, r in zip(tasks, replies, strict=True)
@@ -102,7 +103,7 @@ class MAE(OnePolicy[MAESettings]):
             for id_ in solved
             for r in solved[id_].replies
         ]
-        answers = dict(zip(solved, in_rows(scene.rate(cases), own.attempts), strict=True))
+        answers = dict(zip(solved, in_groups(scene.rate(cases), own.attempts), strict=True))
         rewards = []
         for reply, question in written:
             rating = quality.get(id_ := question.question_id)

@@ -12,18 +12,18 @@ from statistics import fmean, pvariance
 
 import numpy as np
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.tags import last_tagged
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
 from coevo_core.config.parts import Embeddings, OptionalGiven
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.scene import Scene, Solved, Written
+from coevo_core.presets.questions import OPENSIR_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import family_presets
-from coevo_core.recipes.one_policy import OnePolicy
-from coevo_core.recipes.scene import Scene, Solved, Written
-from coevo_core.recipes.variant_prompts import explained_variant_prompt
+from coevo_core.prompts.variants import explained_variant_prompt
 from coevo_core.records import Question, Task
 from coevo_core.rewards.embeddings import embedder
 from coevo_core.rewards.matching import match_reward
@@ -74,7 +74,7 @@ class OpenSIR(OnePolicy[OpenSIRSettings]):
     summary = "One policy writes and solves questions, and is paid for novel ones of middling ease."
     source = "github.com/EdinburghNLP/OpenSIR"
     schema = OpenSIRSettings
-    presets = family_presets.OPENSIR
+    presets = OPENSIR_PRESETS
     roles = ("challenger", "solver")
 
     @property
@@ -99,7 +99,9 @@ class OpenSIR(OnePolicy[OpenSIRSettings]):
             _admit(scene, question, solved, lambda agreement: True)
 
         share, challenger = self.settings.filter, scene.players["challenger"]
-        groups = in_rows([*zip(written, rewards, strict=True)], self.settings.train_solver.samples)
+        groups = in_groups(
+            [*zip(written, rewards, strict=True)], self.settings.train_solver.samples
+        )
         varied = nlargest(
             _part(share.groups, groups), groups, lambda g: pvariance([_merit(r) for _, r in g])
         )

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.programs import Check, as_label, checks_in
 from coevo_core.config.fields import Count, GroupSize, Section, setting
+from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import puzzle_prompts, puzzles
-from coevo_core.recipes.puzzle_prompts import ABDUCTION, DEDUCTION, INDUCTION
-from coevo_core.recipes.scene import Scene
+from coevo_core.prompts import puzzling
+from coevo_core.prompts.puzzling import ABDUCTION, DEDUCTION, INDUCTION
+from coevo_core.recipes import puzzles
 from coevo_core.records import Question, Task
 from coevo_core.sampling.player import Reply
 
@@ -80,13 +81,13 @@ class Buffer:
         self, tasks: Sequence[Task], tries: int
     ) -> Sequence[Sequence[tuple[Reply, bool | None]]]:
         """For each task, the solver's replies and whether they are right."""
-        prompts = [puzzle_prompts.solver_prompt(self._style, self.kind, t.text) for t in tasks]
+        prompts = [puzzling.solver_prompt(self._style, self.kind, t.text) for t in tasks]
         groups = self.scene.reply("solver", prompts, tries)
         work = [(task, reply) for task, group in zip(tasks, groups, strict=True) for reply in group]
         verdicts = puzzles.are_right(
             self.scene.recipe.settings.sandbox, [(t, r.text) for t, r in work]
         )
-        return in_rows([(reply, v) for (_, reply), v in zip(work, verdicts, strict=True)], tries)
+        return in_groups([(reply, v) for (_, reply), v in zip(work, verdicts, strict=True)], tries)
 
     @property
     def _style(self) -> str:
@@ -97,15 +98,14 @@ class Buffer:
         if self.kind == INDUCTION:
             programs = [task.solution or "" for task in self.draw(self.size, DEDUCTION, ABDUCTION)]
             return [
-                (p, puzzle_prompts.inputs_prompt(self._style, p, self.settings.inputs))
-                for p in programs
+                (p, puzzling.inputs_prompt(self._style, p, self.settings.inputs)) for p in programs
             ]
         tasks = self.tasks()
         count = min(len(tasks), self.settings.examples)
         shown = (
             [*map(_as_proposal, self.scene.dice.sample(tasks, count))] for _ in range(self.size)
         )
-        return [(None, puzzle_prompts.program_prompt(self._style, self.kind, own)) for own in shown]
+        return [(None, puzzling.program_prompt(self._style, self.kind, own)) for own in shown]
 
 
 def fill(buffers: Sequence[Buffer]) -> None:
@@ -113,7 +113,7 @@ def fill(buffers: Sequence[Buffer]) -> None:
     for buffer in buffers:
         kind, round = buffer.kind, buffer.scene.round
         if kind != INDUCTION:
-            text, label = puzzle_prompts.puzzle(kind, IDENTITY, [ITS_CHECK]), as_label([ITS_CHECK])
+            text, label = puzzling.puzzle(kind, IDENTITY, [ITS_CHECK]), as_label([ITS_CHECK])
             buffer.scene.notes.pool.append(
                 Task(round, f"first-{kind}", text, label, IDENTITY, round, kind=kind)
             )
@@ -123,5 +123,5 @@ def fill(buffers: Sequence[Buffer]) -> None:
 
 
 def _as_proposal(task: Task) -> str:
-    given = puzzle_prompts.arguments(checks_in(task.label)[0])
-    return puzzle_prompts.proposal(task.solution or "", given)
+    given = puzzling.arguments(checks_in(task.label)[0])
+    return puzzling.proposal(task.solution or "", given)

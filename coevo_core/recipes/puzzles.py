@@ -9,7 +9,7 @@ from coevo_core.checking.programs import Check, as_label, checks_in
 from coevo_core.checking.python_text import fenced, literal, parsed, plain_call, read_program
 from coevo_core.checking.questions import Parsed
 from coevo_core.config.sandbox import SandboxSettings
-from coevo_core.recipes.puzzle_prompts import ABDUCTION, ANSWER_LABELS, DEDUCTION, INDUCTION, puzzle
+from coevo_core.prompts.puzzling import ABDUCTION, ANSWER_LABELS, DEDUCTION, INDUCTION, puzzle
 from coevo_core.records import Task
 from coevo_core.sandbox.comparing import agree
 from coevo_core.sandbox.runner import Program, Run, run_programs

@@ -20,10 +20,10 @@ from coevo_core.checking.vote import void_reason
 from coevo_core.config.fields import Section, Share, setting
 from coevo_core.config.two_models import Challenger, Solve, TwoModelSettings
 from coevo_core.config.validation import Values
+from coevo_core.play.two_models import TwoModels
+from coevo_core.presets.r_zero import R_ZERO_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import maths_prompts
-from coevo_core.recipes.r_zero_presets import PRESETS
-from coevo_core.recipes.two_models import TwoModels
+from coevo_core.prompts import maths
 from coevo_core.records import Decision, Question, Vote
 from coevo_core.rewards.matching import match_reward
 from coevo_core.sampling.player import Player, Reply
@@ -68,11 +68,11 @@ class RZero(TwoModels[RZeroSettings]):
     source = "arXiv 2508.05004"
     evidence = "raised pass@1 on a CPU with two seeds, which pooled are inconclusive"
     schema: type[RZeroSettings] = RZeroSettings
-    presets: ClassVar[Mapping[str, Values]] = PRESETS
+    presets: ClassVar[Mapping[str, Values]] = R_ZERO_PRESETS
 
     def challenger_prompt(self) -> Prompt:
         own = self.settings.challenger
-        return maths_prompts.challenger_prompt(self.settings.prompts.style, own.topic, own.examples)
+        return maths.challenger_prompt(self.settings.prompts.style, own.topic, own.examples)
 
     def challenger_episodes(self, challenger: Player, solver: Player, seed: int) -> list[Episode]:
         train = self.settings.train_challenger

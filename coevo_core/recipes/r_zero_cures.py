@@ -15,8 +15,9 @@ from pydantic import model_validator
 
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import Embeddings, Given
+from coevo_core.datasets.given import Needs
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import maths_prompts
+from coevo_core.prompts import maths
 from coevo_core.recipes.r_zero import RZero, RZeroSettings
 from coevo_core.records import Decision, Question, Task, Vote
 from coevo_core.rewards.embeddings import Embedder, Vectors, embedder
@@ -74,8 +75,8 @@ class CuredRZero(RZero):
         return self.settings.anchors.enabled or self._embeds
 
     @property
-    def needs_answers(self) -> bool:
-        return self.settings.anchors.enabled
+    def needs(self) -> Needs:
+        return Needs(answers=self.settings.anchors.enabled)
 
     @property
     def other_models(self) -> dict[str, str]:
@@ -170,7 +171,7 @@ class CuredRZero(RZero):
 
     def _anchored(self, anchors: Sequence[str]) -> Prompt:
         own, style = self.settings.challenger, self.settings.prompts.style
-        return maths_prompts.challenger_prompt(style, own.topic, [*own.examples, *anchors])
+        return maths.challenger_prompt(style, own.topic, [*own.examples, *anchors])
 
     def _visits(self) -> list[float]:
         return [self.notes.counts.get(f"topic {n}", 1.0) for n in range(len(self._centres))]

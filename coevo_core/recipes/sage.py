@@ -19,14 +19,15 @@ from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.datasets.given import Needs
+from coevo_core.play import judged
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.recipe import REPLY
+from coevo_core.play.scene import Scene
+from coevo_core.presets.questions import SAGE_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import family_presets, judged
-from coevo_core.recipes.base import REPLY
-from coevo_core.recipes.judge_prompts import judge_prompt
-from coevo_core.recipes.one_policy import OnePolicy
+from coevo_core.prompts.judging import judge_prompt
+from coevo_core.prompts.variants import plan_prompt
 from coevo_core.recipes.sage_subjects import Code, Maths
-from coevo_core.recipes.scene import Scene
-from coevo_core.recipes.variant_prompts import plan_prompt
 from coevo_core.records import ANSWER, CODE, Question, Task
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.training.episodes import Episode, Reward, role_relative
@@ -49,16 +50,9 @@ class SAGE(OnePolicy[SAGESettings]):
     )
     source = "arXiv 2603.15255"
     schema = SAGESettings
-    presets = family_presets.SAGE
+    presets = SAGE_PRESETS
     roles = ("challenger", "planner", "solver", "judge")
-
-    @property
-    def needs_answers(self) -> bool:
-        return True
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(answers=True, kinds=(ANSWER, CODE))
+    needs = Needs(answers=True, kinds=(ANSWER, CODE))
 
     @property
     def answers_in(self) -> str:

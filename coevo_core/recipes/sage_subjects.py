@@ -9,11 +9,11 @@ from coevo_core.checking import programs
 from coevo_core.checking.python_text import read_program
 from coevo_core.checking.questions import CLOSE, Parsed, parse_question
 from coevo_core.checking.tags import box_format
+from coevo_core.play.recipe import Recipe
+from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
-from coevo_core.recipes.base import Recipe
-from coevo_core.recipes.code_prompts import new_problem_prompt
-from coevo_core.recipes.scene import Scene
-from coevo_core.recipes.variant_prompts import variant_prompt
+from coevo_core.prompts.coding import new_problem_prompt
+from coevo_core.prompts.variants import variant_prompt
 from coevo_core.records import Question, Task
 from coevo_core.rewards.matching import match_reward, passing_reward
 from coevo_core.sampling.player import Reply
@@ -78,9 +78,7 @@ class Code(Maths):
     def successes(
         self, scene: Scene, questions: Sequence[Question], tries: int
     ) -> dict[str, float]:
-        groups = scene.reply(
-            "solver", [self.recipe.solver_prompt(q.text) for q in questions], tries
-        )
+        groups = scene.pose(questions, tries)
         found = {}
         for question, replies in zip(questions, groups, strict=True):
             task = Task(scene.round, question.question_id, question.text, question.claimed_answer)

@@ -10,7 +10,7 @@ import math
 from statistics import fmean
 from typing import NamedTuple
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.rulings import Claim, Ruling, share_met
 from coevo_core.checking.tags import tag_format
 from coevo_core.config.corpus import CorpusSettings
@@ -18,15 +18,16 @@ from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import ToolUse
 from coevo_core.config.roles import FrozenJudge
 from coevo_core.config.training import Training
+from coevo_core.play.from_documents import FromDocuments
+from coevo_core.play.one_policy import TakingTurns
+from coevo_core.play.recipe import FOUND, PASSAGE, REPLY
+from coevo_core.play.rubrics import graded_replies, with_rubrics
+from coevo_core.play.scene import Scene
+from coevo_core.presets.documents import SCOPE_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import corpus_presets
-from coevo_core.recipes.base import FOUND, PASSAGE, REPLY
-from coevo_core.recipes.from_documents import FromDocuments, paid
-from coevo_core.recipes.one_policy import TakingTurns
-from coevo_core.recipes.prose_prompts import rubric_prompt, task_prompt, writer_prompt
-from coevo_core.recipes.rubrics import graded_replies, with_rubrics
-from coevo_core.recipes.scene import Scene
+from coevo_core.prompts.prose import rubric_prompt, task_prompt, writer_prompt
 from coevo_core.records import RUBRIC, Question
+from coevo_core.rewards.matching import paid
 from coevo_core.rewards.turns import read_turns
 from coevo_core.sampling.player import Reply
 from coevo_core.training.episodes import Episode, Reward, group_relative
@@ -93,7 +94,7 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
     summary = "Open-ended tasks on your documents, graded by rubrics that a frozen judge writes."
     source = "arXiv 2605.31433"
     schema = ScopeSettings
-    presets = corpus_presets.SCOPE
+    presets = SCOPE_PRESETS
     answers_in = RUBRIC
 
     def prompt_of(self, role: str, question: str) -> Prompt:
@@ -116,7 +117,7 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
             mean = means.get(question.question_id, Ruling(0.0))
             value = format / 2 + 1 - 2 * abs(mean.value - 0.5)
             rewards.append(paid(question, value, mean.problem, format=format, score=mean.value))
-        return group_relative(in_rows([one.reply for one in proposals], train.samples), rewards)
+        return group_relative(in_groups([one.reply for one in proposals], train.samples), rewards)
 
     def play(self, scene: Scene) -> list[Episode]:
         band = self.settings.filter
@@ -124,7 +125,7 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
         def find(count: int) -> list[Question]:
             proposals, kept = self._propose(scene, count, band.proposals), list[Question]()
             means = self._mean_scores(scene, proposals, band.attempts)
-            for group in in_rows(proposals, band.proposals):
+            for group in in_groups(proposals, band.proposals):
                 before = len(kept)
                 for _, question, _ in group:
                     mean = means.get(question.question_id, Ruling(0.0)).value

@@ -12,7 +12,7 @@ import json
 from collections.abc import Sequence
 from functools import partial
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.instructions import follows, rule_in
 from coevo_core.checking.questions import Parsed
 from coevo_core.checking.rulings import Claim, Ruling, read_list, share_met
@@ -22,15 +22,15 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import FrozenJudge, Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
+from coevo_core.play.one_policy import TakingTurns
+from coevo_core.play.recipe import REPLY
+from coevo_core.play.ruling import claim_prompt
+from coevo_core.play.scene import Scene, Written
+from coevo_core.presets.documents import SEIF_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import corpus_presets
-from coevo_core.recipes.base import REPLY
-from coevo_core.recipes.from_documents import paid
-from coevo_core.recipes.one_policy import TakingTurns
-from coevo_core.recipes.prose_prompts import constraint_prompt, writer_prompt
-from coevo_core.recipes.ruling import claim_prompt
-from coevo_core.recipes.scene import Scene, Written
+from coevo_core.prompts.prose import constraint_prompt, writer_prompt
 from coevo_core.records import INSTRUCTIONS, Question
+from coevo_core.rewards.matching import paid
 from coevo_core.sampling.player import Reply
 from coevo_core.training.episodes import Episode, group_relative
 
@@ -59,7 +59,7 @@ class Seif(TakingTurns[SeifSettings]):
     summary = "A challenger piles constraints on plain prompts; the solver learns to meet them all."
     source = "arXiv 2605.07465"
     schema = SeifSettings
-    presets = corpus_presets.SEIF
+    presets = SEIF_PRESETS
     answers_in = INSTRUCTIONS
 
     def prompt_of(self, role: str, question: str) -> Prompt:
@@ -85,17 +85,11 @@ class Seif(TakingTurns[SeifSettings]):
                 rewards.append(paid(question, 1 - met.value, met.problem, met=met.value))
             else:
                 rewards.append(paid(question, 0.0, "no_reply"))
-        return group_relative(in_rows([reply for reply, _ in written], train.samples), rewards)
+        return group_relative(in_groups([reply for reply, _ in written], train.samples), rewards)
 
     def play(self, scene: Scene) -> list[Episode]:
-        def find(count: int) -> list[Question]:
-            questions = [question for _, question in self._instruct(scene, count, 1)]
-            for question in questions:
-                scene.decide(question, None, question.claimed_answer)
-            return [question for question in questions if not question.problem]
-
-        tasks, rewards = self.gather(scene, find), []
-        graded = self._follow(scene, tasks, self.settings.train_solver.samples)
+        tasks = self.gather(scene, lambda count: scene.keep(self._instruct(scene, count, 1)))
+        graded, rewards = self._follow(scene, tasks, self.settings.train_solver.samples), []
         for task, group in zip(tasks, graded, strict=True):
             for reply, met in group:
                 tags = ("reasoning", "answer") if self.settings.prompts.style == "paper" else ()
@@ -118,7 +112,7 @@ class Seif(TakingTurns[SeifSettings]):
     def _follow(
         self, scene: Scene, tasks: Sequence[Question], tries: int
     ) -> list[list[tuple[Reply, Ruling]]]:
-        groups = scene.reply("solver", [self.solver_prompt(task.text) for task in tasks], tries)
+        groups = scene.pose(tasks, tries)
         checked, claims = [], []
         for task, group in zip(tasks, groups, strict=True):
             rules = {line: rule_in(line) for line in json.loads(task.claimed_answer or "")}
@@ -133,7 +127,7 @@ class Seif(TakingTurns[SeifSettings]):
                         for line in judged
                     ]
                 )
-        shares = in_rows(
+        shares = in_groups(
             [share_met(a + b) for a, b in zip(checked, scene.rule(claims), strict=True)], tries
         )
         for task, group, own in zip(tasks, groups, shares, strict=True):

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
@@ -16,13 +16,14 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role, Teacher
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Preference
+from coevo_core.datasets.given import Needs
 from coevo_core.errors import InputError
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.recipe import REPLY
+from coevo_core.play.scene import Scene
+from coevo_core.presets.questions import SOCRATIC_ZERO_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import family_presets
-from coevo_core.recipes.base import REPLY
-from coevo_core.recipes.one_policy import OnePolicy
-from coevo_core.recipes.scene import Scene
-from coevo_core.recipes.variant_prompts import variant_prompt
+from coevo_core.prompts.variants import variant_prompt
 from coevo_core.records import Task
 from coevo_core.rewards.matching import match_reward
 from coevo_core.sampling.player import Player, Reply
@@ -66,17 +67,11 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
     summary = "A frozen teacher grades and writes; the solver learns by DPO, a challenger by SFT."
     source = "arXiv 2509.24726"
     schema = SocraticZeroSettings
-    presets = family_presets.SOCRATIC_ZERO
+    presets = SOCRATIC_ZERO_PRESETS
+    needs = Needs(answers=True)
     stages = ("train", "distil", "evaluate", "watch")
     roles = trained = ("challenger", "solver")
-
-    @property
-    def needs_answers(self) -> bool:
-        return True
-
-    @property
-    def supervision(self) -> str:
-        return "distilled from a teacher"
+    supervision = "distilled from a teacher"
 
     @property
     def other_models(self) -> dict[str, str]:
@@ -103,7 +98,7 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
         tasks = [task for task in pool if task.joined == self.round - 1]
         tasks += scene.dice.sample(older, math.ceil(own.replay * len(older)))
         tasks = tasks or scene.draw(1)
-        groups = scene.reply("solver", [self.solver_prompt(t.text) for t in tasks], own.attempts)
+        groups = scene.pose(tasks, own.attempts)
         rewards, requests = list[Reward](), list[tuple[str, Task]]()
         grades = map(list, self._grade(scene, tasks, groups))
         for task, group, graded in zip(tasks, groups, grades, strict=True):
@@ -151,7 +146,7 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
             grades = [_graded(task, rating) for (task, _), rating in ratings]
         else:
             grades = [match_reward(self.read_answer(r), t.label, t.question_id) for t, r in pairs]
-        return in_rows(grades, own.attempts)
+        return in_groups(grades, own.attempts)
 
     def _extend(self, scene: Scene, requests: list[tuple[str, Task]]) -> None:
         """A new question stays if two solutions of the teacher's agree."""
@@ -160,7 +155,7 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
             "teacher", [(self._asking(text), t) for text, t in requests], own.variants
         )
         usable = [question for _, question in written if not question.problem]
-        solutions = scene.reply("teacher", [self.solver_prompt(q.text) for q in usable], 2)
+        solutions = scene.pose(usable, 2, "teacher")
         vetted = {
             question: first
             for question, (first, second) in zip(usable, solutions, strict=True)

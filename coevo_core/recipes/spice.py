@@ -8,17 +8,18 @@ Both train by Dr. GRPO, in one update.
 
 import math
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import GroupSize, Section, setting
 from coevo_core.config.training import Training
+from coevo_core.play.from_documents import FromDocuments
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.recipe import PASSAGE
+from coevo_core.play.scene import Scene
+from coevo_core.presets.documents import SPICE_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import corpus_presets
-from coevo_core.recipes.base import PASSAGE
-from coevo_core.recipes.from_documents import FromDocuments, paid
-from coevo_core.recipes.one_policy import OnePolicy
-from coevo_core.recipes.reading_prompts import setter_prompt
-from coevo_core.recipes.scene import Scene
+from coevo_core.prompts.reading import setter_prompt
+from coevo_core.rewards.matching import paid
 from coevo_core.training.episodes import Episode, Rule, centred, group_relative
 
 MALFORMED = -0.1
@@ -52,7 +53,7 @@ class Spice(FromDocuments[SpiceSettings], OnePolicy[SpiceSettings]):
     summary = "One policy writes questions from your documents, and answers them from memory."
     source = "arXiv 2510.24684"
     schema = SpiceSettings
-    presets = corpus_presets.SPICE
+    presets = SPICE_PRESETS
     roles = ("challenger", "solver")
 
     @property
@@ -72,7 +73,7 @@ class Spice(FromDocuments[SpiceSettings], OnePolicy[SpiceSettings]):
         written = scene.ask("challenger", requests, each, needs_answer=True)
         tried = self.attempt(scene, [question for _, question in written], train.samples)
         rewards, practised = [], []
-        for group in in_rows([question for _, question in written], each):
+        for group in in_groups([question for _, question in written], each):
             usable = [question for question in group if not question.problem]
             chosen = scene.dice.choice(usable) if usable else None
             practised += [tried[chosen.question_id]] if chosen else []
@@ -86,7 +87,7 @@ class Spice(FromDocuments[SpiceSettings], OnePolicy[SpiceSettings]):
                     if one
                     else paid(question, MALFORMED)
                 )
-        replies = in_rows([reply for reply, _ in written], each)
+        replies = in_groups([reply for reply, _ in written], each)
         return group_relative(replies, rewards, "challenger", centred) + self.paid_if_right(
             practised, "solver"
         )

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.calls import Call, as_calls, read_calls, read_json
 from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.tags import last_tagged
@@ -20,12 +20,12 @@ from coevo_core.config.roles import Judge
 from coevo_core.config.training import Training
 from coevo_core.datasets.call_items import MENU
 from coevo_core.hashing import derive_seed
+from coevo_core.play.scene import Scene
+from coevo_core.play.two_models import TwoModels
+from coevo_core.presets.execution import TOOL_R0_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import execution_presets
-from coevo_core.recipes.call_prompts import Brief, inventor_prompt
-from coevo_core.recipes.scene import Scene
+from coevo_core.prompts.calling import Brief, inventor_prompt
 from coevo_core.recipes.tool_r0_curriculum import balanced, draw_brief
-from coevo_core.recipes.two_models import TwoModels
 from coevo_core.records import CALLS, Attempt, Decision, Question, Vote
 from coevo_core.rewards import tool_calls
 from coevo_core.rewards.tool_calls import Invention, is_exact
@@ -72,7 +72,7 @@ class ToolR0(TwoModels[ToolR0Settings]):
     summary = "A challenger invents requests and tools; the solver learns to make the right calls."
     source = "arXiv 2602.21320"
     schema = ToolR0Settings
-    presets = execution_presets.TOOL_R0
+    presets = TOOL_R0_PRESETS
     answers_in = CALLS
 
     def challenger_prompt(self) -> Prompt:
@@ -114,7 +114,7 @@ class ToolR0(TwoModels[ToolR0Settings]):
         for (n, task), replies, rating in zip(usable.items(), tries, ratings, strict=True):
             success = fmean(is_exact(read_calls(r.text)[:1], task.calls[:1]) for r in replies)
             rewards[n] = self.challenger_reward(task, success, rating)
-        return group_relative(in_rows([reply for reply, _, _ in written], train.samples), rewards)
+        return group_relative(in_groups([reply for reply, _, _ in written], train.samples), rewards)
 
     def challenger_reward(self, task: Invention, success: float, rating: Rating) -> Reward:
         own = self.settings.reward

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from coevo_core.recipes.call_prompts import Brief
+from coevo_core.prompts.calling import Brief
 from coevo_core.records import Question
 
 _TOPICS = (

@@ -19,11 +19,11 @@ from coevo_core.config.roles import Role
 from coevo_core.config.training import Training
 from coevo_core.config.two_models import Generate, TwoModelSettings
 from coevo_core.hashing import derive_seed
+from coevo_core.play.recipe import QUESTION
+from coevo_core.play.two_models import TwoModels
+from coevo_core.presets.questions import TTCS_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import family_presets
-from coevo_core.recipes.base import QUESTION
-from coevo_core.recipes.two_models import TwoModels
-from coevo_core.recipes.variant_prompts import variant_prompt
+from coevo_core.prompts.variants import variant_prompt
 from coevo_core.records import Decision, Question, Task, Vote
 from coevo_core.rewards.copying import originality
 from coevo_core.rewards.matching import majority_rewards
@@ -71,7 +71,7 @@ class TTCS(TwoModels[TTCSSettings]):
     )
     source = "arXiv 2601.22628"
     schema = TTCSSettings
-    presets = family_presets.TTCS
+    presets = TTCS_PRESETS
     stages = ("train_challenger", "generate", "filter", "train_solver", "evaluate", "watch")
     question_tokens = 512
 

@@ -5,9 +5,9 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
-from coevo_core.recipes import family_presets
-from coevo_core.recipes.one_policy import OnePolicy
-from coevo_core.recipes.scene import Scene
+from coevo_core.play.one_policy import OnePolicy
+from coevo_core.play.scene import Scene
+from coevo_core.presets.questions import TTRL_PRESETS
 from coevo_core.rewards.matching import majority_rewards
 from coevo_core.training.episodes import Episode, group_relative
 
@@ -32,7 +32,7 @@ class TTRL(OnePolicy[TTRLSettings]):
     summary = "A baseline with no challenger: vote training on given questions."
     source = "arXiv 2504.16084"
     schema = TTRLSettings
-    presets = family_presets.TTRL
+    presets = TTRL_PRESETS
     question_tokens = 512
 
     @property
@@ -42,7 +42,7 @@ class TTRL(OnePolicy[TTRLSettings]):
     def play(self, scene: Scene) -> list[Episode]:
         train = self.settings.train_solver
         tasks = scene.draw(train.prompts)
-        groups = scene.reply("solver", [self.solver_prompt(t.text) for t in tasks], self._votes)
+        groups = scene.pose(tasks, self._votes)
         rewards = [
             reward
             for task, group in zip(tasks, groups, strict=True)

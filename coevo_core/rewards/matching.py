@@ -1,4 +1,4 @@
-"""Pays a solver for matching a label, which may be its own majority, or for passing tests."""
+"""Rewards that name their question: for matching its label, passing its tests, or anything else."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -6,8 +6,17 @@ from statistics import fmean
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.programs import first_fault, passed
 from coevo_core.checking.vote import tally
+from coevo_core.records import Question
 from coevo_core.sandbox.runner import Run
 from coevo_core.training.episodes import Reward
+
+
+def paid(question: Question, value: float, problem: str | None = None, **parts: float) -> Reward:
+    """For writing that question, or for answering it."""
+    label, problem = question.claimed_answer, question.problem or problem
+    return Reward(
+        value, parts, question.question_id, label, problem, passage_id=question.passage_id
+    )
 
 
 def match_reward(answer: str | None, label: str | None, question_id: str) -> Reward:

@@ -17,7 +17,7 @@ from torch import Tensor
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 from trl.trainer.utils import pad
 
-from coevo_core.batching import deal, in_rows
+from coevo_core.batching import deal, in_groups
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.models.loading import LanguageModel, load_backbone
 from coevo_core.sampling.cast import Cast
@@ -122,7 +122,7 @@ class ImitationTrainer(_Fed, SFTTrainer):
         total = sum(sum(episode.reply.sampled) for episode in examples)
         ordered = sorted(examples, key=lambda episode: episode.advantage)
         for weight, alike in groupby(ordered, key=lambda episode: episode.advantage):
-            for replies in in_rows([e.reply for e in alike], self._cast.compute.train_batch):
+            for replies in in_groups([e.reply for e in alike], self._cast.compute.train_batch):
                 batch = _collate(replies)
                 trained = batch.pop("completion_mask")
                 labels = batch["input_ids"].masked_fill(trained == 0, IGNORED)
@@ -146,7 +146,7 @@ class PreferenceTrainer(_Fed, DPOTrainer):
         return pairs(episodes, self._seed) or [(episodes[0], episodes[0])]
 
     def _passes(self, examples: Sequence[Pair]) -> Iterator[dict[str, Any]]:
-        for some in in_rows(examples, max(self._cast.compute.train_batch // 2, 1)):
+        for some in in_groups(examples, max(self._cast.compute.train_batch // 2, 1)):
             replies = [pair[side].reply for side in (0, 1) for pair in some]
             has_contrast = some[0][0] is not some[0][1]
             yield {**_collate(replies), "share": has_contrast * len(some) / len(examples)}

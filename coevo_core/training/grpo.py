@@ -20,7 +20,7 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.models.utils import disable_gradient_checkpointing
 from trl.trainer.utils import pad, use_adapter
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.config.training import Training
 from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.loading import LanguageModel, backbone_source
@@ -147,7 +147,7 @@ class EpisodeTrainer(GRPOTrainer):
         ]
 
     def _own_passes(self, update: Sequence[Episode], sampler_is_exact: bool) -> list[Pass]:
-        split = in_trees if is_plain_transformer(self.model) else in_rows
+        split = in_trees if is_plain_transformer(self.model) else in_groups
         shares = team.shares(with_gradient(update, self.beta))
         parts = [split(share, self._rows_per_pass) if share else [] for share in shares]
         passes = []

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from coevo_core.errors import RunError
 from coevo_core.hashing import digest_files
-from coevo_core.notes import Notes
+from coevo_core.play.notes import Notes
 from coevo_core.progress import log
 from coevo_core.records import Rollout, Step
 from coevo_core.training.episodes import Episode

@@ -1,26 +1,13 @@
 """The commands that look back at finished rounds."""
 
-import re
 from dataclasses import asdict
 from pathlib import Path
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.questions import gist
-from coevo_core.checking.short_answers import same_label
-from coevo_core.datasets.held_out import QuestionSet
-from coevo_core.datasets.sources import load_items, sample
-from coevo_core.errors import InputError
-from coevo_core.evaluation.exam import Exam
 from coevo_core.evaluation.verdicts import in_points
 from coevo_core.progress import log
-from coevo_core.records import ANSWER, TEXT, Audit, HeldOut
-from flows import comparison, subject, summary, workspace
+from flows import comparison, workspace
 from flows.console import print_rows
-from flows.pipeline import Pipeline
-from flows.results import Results
-from flows.workspace import Params
-from tasks.files import AUDITS, CURRICULUM, POOL
-from tasks.parquet import write_rows
+from flows.results import finished_here
 
 REPORT = Path("report.html")
 
@@ -54,101 +41,9 @@ def report(against: list[Path]) -> None:
     from flows.tracking import mirror
 
     others = [comparison.load_run(folder, "latest", folder.resolve().name) for folder in against]
-    results = _finished_results()
+    results = finished_here()
     own = comparison.load_run(Path(), "latest", Path.cwd().name)
     page = render(results, comparison.compare([own, *others]) if others else [])
     workspace.write_if_changed(REPORT, page)
     mirror(results, REPORT)
     print(REPORT.resolve())
-
-
-def audit(
-    model: str | None,
-    server: str | None,
-    labels: Path | None,
-    questions: int,
-    assignments: list[str],
-    format: str,
-) -> None:
-    if server and not model:
-        raise InputError("--server needs --model, the name of the model that it serves")
-    origin = Path.cwd()
-    results = _finished_results()
-    kinds = {results.pipeline.recipe.answers_in, *(task.kind for task in results.read(POOL))}
-    if not kinds <= {ANSWER, TEXT}:
-        raise InputError("an audit checks short answers, and this run has other labels")
-    same = same_label if TEXT in kinds else same_answer
-    kept = [
-        HeldOut(row.round, "audit", "kept", row.question_id, row.text, row.label)
-        for row in results.read(CURRICULUM)
-        if row.kept and row.label
-    ]
-    if not kept:
-        raise InputError("no finished round has kept questions to audit")
-    by_round = ([item for item in kept if item.round == n] for n in range(results.last + 1))
-    chosen = [item for items in by_round for item in sample(items, questions)]
-    if labels:
-        auditor, answers = labels.name, _imported_answers(origin / labels, kept)
-    elif model:
-        auditor, answers = model, _models_answers(model, server, chosen, assignments, origin)
-    else:
-        # Without the vote's label, which would sway whoever fills it in.
-        print_rows(
-            [{"id": i.item_id, "question": i.question, "answer": ""} for i in chosen], format
-        )
-        log.info("Fill in the answers (`none` if there is none), then: coevo audit --labels FILE")
-        return
-    audits = [
-        Audit(
-            i.round,
-            i.item_id,
-            auditor,
-            i.question,
-            i.answer,
-            answer,
-            bool(answer and same(answer, i.answer)),
-        )
-        for i, answer in answers.items()
-    ]
-    AUDITS.mkdir(exist_ok=True)
-    name = re.sub(r"[^\w-]+", "_", auditor).strip("_")[-100:]
-    write_rows(AUDITS / f"{name}.parquet", Audit, audits, {})
-    print_rows(summary.audits(Results(results.pipeline)), format)
-
-
-def _finished_results() -> Results:
-    workspace.enter()
-    results = Results(Pipeline(Params.read()))
-    results.round_called("base")
-    return results
-
-
-def _imported_answers(file: Path, kept: list[HeldOut]) -> dict[HeldOut, str | None]:
-    by_id = {item.item_id: item for item in kept}
-    answers: dict[HeldOut, str | None] = {}
-    for label in load_items(str(file), {}):
-        item = by_id.get(label.id)
-        # A sheet's cell may start with the apostrophe that keeps it from being a formula.
-        if not item or gist(item.question).lstrip("'") != gist(label.question).lstrip("'"):
-            raise InputError(
-                f"{file}: the question with the id '{label.id}' is not one that this run kept; "
-                "`coevo audit --format csv` writes a sheet to fill in"
-            )
-        answers[item] = None if label.answer.casefold() == "none" else label.answer
-    return answers
-
-
-def _models_answers(
-    model: str, server: str | None, items: list[HeldOut], assignments: list[str], origin: Path
-) -> dict[HeldOut, str | None]:
-    recipe = workspace.configure(subject.settings_here(None, assignments, origin))
-    found = subject.find_subject(model, recipe, origin)
-    exam = Exam(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
-    with subject.players(recipe, found.base, {"solver": found.weights}, [], server) as players:
-        evals = exam.sit(players["solver"])
-    if cut := sum(row.truncated for row in evals):
-        log.warning(f"{cut} of the auditor's replies ran out of tokens; raise solver.max_tokens")
-    return {
-        item: None if row.truncated else row.lenient_answer
-        for item, row in zip(items, evals, strict=True)
-    }

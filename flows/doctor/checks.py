@@ -16,7 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from coevo_core.errors import InputError
 from coevo_core.models.hardware import choose_device, choose_precision
-from coevo_core.recipes.base import Recipe
+from coevo_core.play.recipe import Recipe
 from coevo_core.sampling.cast import wants_vllm
 from coevo_core.sandbox.runner import Sandbox
 from flows import preflight, ranks

@@ -13,7 +13,7 @@ from typing import Any
 from coevo_core.datasets.word_problems import word_problems
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
-from coevo_core.recipes.base import Recipe
+from coevo_core.play.recipe import Recipe
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.training.episodes import Episode, Reward, group_relative

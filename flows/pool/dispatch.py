@@ -15,8 +15,8 @@ from prefect.client.schemas.objects import State, WorkerStatus
 from prefect.deployments import run_deployment
 from prefect.states import Cancelled, Crashed
 
+from coevo_core.children import shell_status
 from coevo_core.errors import RunError
-from flows.children import shell_status
 from flows.console import WARNING
 from flows.pipeline import Node
 from flows.pool.piece import POLL_SECONDS, deploy, piece_name

@@ -12,8 +12,8 @@ from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
+from coevo_core.children import python_child
 from coevo_core.errors import InputError, RunError
-from flows.children import python_child
 from flows.pool.ticket import Ticket
 from flows.workspace import environment_under_lock, is_held
 

@@ -6,10 +6,10 @@ import time
 from contextlib import ExitStack
 from typing import NoReturn
 
+from coevo_core.children import python_child
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.hardware import visible_gpus
 from coevo_core.progress import log
-from flows.children import python_child
 
 DEFAULTS = {"PREFECT_WORKER_QUERY_SECONDS": "2", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO"}
 

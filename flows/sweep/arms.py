@@ -11,7 +11,7 @@ from coevo_core.config import params_file
 from coevo_core.config.validation import Values, leaves, merge
 from coevo_core.errors import InputError, blaming
 from coevo_core.hashing import digest
-from coevo_core.recipes.base import PROMPTS, Recipe, stand_in
+from coevo_core.play.recipe import PROMPTS, Recipe, stand_in
 from coevo_core.recipes.catalog import find_recipe, preset_values
 from flows import preflight, workspace
 

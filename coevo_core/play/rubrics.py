@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from coevo_core.batching import in_rows
+from coevo_core.batching import in_groups
 from coevo_core.checking.rulings import Ruling, read_list, rubric_claims, share_met
-from coevo_core.recipes.prose_prompts import rubric_prompt
-from coevo_core.recipes.scene import Scene
+from coevo_core.play.scene import Scene
+from coevo_core.prompts.prose import rubric_prompt
 from coevo_core.records import Question, Verdict
 from coevo_core.sampling.player import Reply
 
@@ -37,7 +37,7 @@ def graded_replies(
 ) -> Sequence[Sequence[tuple[Reply, Ruling]]]:
     """The solver's, each with the share of its task's rubric that it meets."""
     recipe = scene.recipe
-    groups = scene.reply("solver", [recipe.solver_prompt(task.text) for task in tasks], tries)
+    groups = scene.pose(tasks, tries)
     claims = [
         rubric_claims(
             task.question_id, task.text, recipe.read_answer(reply), task.claimed_answer or ""
@@ -46,4 +46,4 @@ def graded_replies(
         for reply in group
     ]
     replies = (reply for group in groups for reply in group)
-    return in_rows([*zip(replies, map(share_met, scene.rule(claims)), strict=True)], tries)
+    return in_groups([*zip(replies, map(share_met, scene.rule(claims)), strict=True)], tries)

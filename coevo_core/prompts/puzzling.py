@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from coevo_core.checking.programs import Check
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipes.code_prompts import block
+from coevo_core.prompts.coding import block
 from coevo_core.tools import FENCE
 
 DEDUCTION, ABDUCTION, INDUCTION = KINDS = "deduction", "abduction", "induction"

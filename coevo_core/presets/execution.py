@@ -1,9 +1,8 @@
 """The presets of the recipes with tools and code. Each schema's defaults are its paper's."""
 
 from coevo_core.config.validation import Values, merge
-from coevo_core.recipes import r_zero_presets
-
-Presets = dict[str, Values]
+from coevo_core.presets.r_zero import R_ZERO_PRESETS
+from coevo_core.presets.sizes import Presets
 
 _UPDATE: Values = {"batches": 1, "prompts_per_update": None, "learning_rate": 1e-4}
 _SHORT: Values = {"max_tokens": 56}
@@ -28,10 +27,10 @@ _PRACTICE: Values = {
     "kl": 0.0,
 }
 
-AGENT0: Presets = {
-    "smoke": merge(r_zero_presets.PRESETS["smoke"], {"tools": {"turns": 1, "result_tokens": 24}}),
+AGENT0_PRESETS: Presets = {
+    "smoke": merge(R_ZERO_PRESETS["smoke"], {"tools": {"turns": 1, "result_tokens": 24}}),
     "learn": merge(
-        merge(r_zero_presets.PRESETS["learn"], _LEARN),
+        merge(R_ZERO_PRESETS["learn"], _LEARN),
         {
             "solver": {"max_tokens": 64},
             "tools": {"turns": 1, "result_tokens": 24},
@@ -42,7 +41,7 @@ AGENT0: Presets = {
     ),
     "paper": {"model": {"name": "Qwen/Qwen3-8B-Base"}},
 }
-TOOL_R0: Presets = {
+TOOL_R0_PRESETS: Presets = {
     "smoke": {
         "challenger": {"max_tokens": 128},
         "solver": {"max_tokens": 56},
@@ -72,7 +71,7 @@ TOOL_R0: Presets = {
         "eval": {"datasets": ["tool_requests"], "validation": []},
     },
 }
-ABSOLUTE_ZERO: Presets = {
+ABSOLUTE_ZERO_PRESETS: Presets = {
     "smoke": {
         **_SMALL_CODE,
         "challenger": _SHORT,
@@ -82,7 +81,7 @@ ABSOLUTE_ZERO: Presets = {
     },
     "paper": {**_HUMAN_EVAL, "rounds": 5, "model": {"name": "Qwen/Qwen2.5-Coder-7B"}},
 }
-CURE: Presets = {
+CURE_PRESETS: Presets = {
     "smoke": {
         **_STARTER,
         "tester": {"max_tokens": 32},
@@ -92,7 +91,7 @@ CURE: Presets = {
     "paper": {**_HUMAN_EVAL, "rounds": 1, "model": {"name": "Qwen/Qwen2.5-7B-Instruct"}},
 }
 _DUEL: Values = {**_UPDATE, "prompts": 2, "samples": 3, "temperature": 0.7}
-CODE_A1: Presets = {
+CODE_A1_PRESETS: Presets = {
     "smoke": {
         **_STARTER,
         "challenger": {"max_tokens": 40},

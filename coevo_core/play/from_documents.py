@@ -11,15 +11,16 @@ from coevo_core.checking.rulings import read_list
 from coevo_core.checking.short_answers import read_short, same_label
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.datasets.items import LETTERS, with_choices
+from coevo_core.play.recipe import Recipe
+from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
-from coevo_core.recipes.base import Recipe
-from coevo_core.recipes.prose_prompts import writer_prompt
-from coevo_core.recipes.reading_prompts import answer_prompt
-from coevo_core.recipes.scene import Scene
+from coevo_core.prompts.prose import writer_prompt
+from coevo_core.prompts.reading import answer_prompt
 from coevo_core.records import RUBRIC, TEXT, HeldOut, Question
+from coevo_core.rewards.matching import paid
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.tools import Toolbox
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.training.episodes import Episode, group_relative
 
 S = TypeVar("S", bound=CorpusSettings)
 FEWEST_CHOICES, MOST_CHOICES = 4, 8
@@ -85,7 +86,7 @@ class FromDocuments(Recipe[S]):
     ) -> dict[str, Tried]:
         """Those that are well formed, by their id."""
         usable, tried = [question for question in questions if not question.problem], {}
-        groups = scene.reply("solver", [self.solver_prompt(q.text) for q in usable], samples)
+        groups = scene.pose(usable, samples)
         for question, replies in zip(usable, groups, strict=True):
             right = [self.is_right(reply, question.claimed_answer or "") for reply in replies]
             scene.note_success(question, replies, fmean(right))
@@ -95,14 +96,6 @@ class FromDocuments(Recipe[S]):
     def paid_if_right(self, tried: Sequence[Tried], role: str = "") -> list[Episode]:
         rewards = [paid(one.question, float(right)) for one in tried for right in one.right]
         return group_relative([one.replies for one in tried], rewards, role, self.rule("solver"))
-
-
-def paid(question: Question, value: float, problem: str | None = None, **parts: float) -> Reward:
-    """For writing that question, or for answering it."""
-    label, problem = question.claimed_answer, question.problem or problem
-    return Reward(
-        value, parts, question.question_id, label, problem, passage_id=question.passage_id
-    )
 
 
 def _with_answer(text: str, rest: str) -> Parsed:

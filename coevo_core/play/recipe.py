@@ -18,13 +18,13 @@ from coevo_core.config.training import Imitation, Preference
 from coevo_core.config.validation import Values
 from coevo_core.corpus.library import Library, open_library
 from coevo_core.datasets.given import Needs
-from coevo_core.notes import Notes
+from coevo_core.play.notes import Notes
 from coevo_core.prompting import Prompt
-from coevo_core.recipes import maths_prompts
-from coevo_core.recipes.call_prompts import caller_prompt
-from coevo_core.recipes.code_prompts import coder_prompt
-from coevo_core.recipes.prose_prompts import plain_prompt, read_prose
-from coevo_core.recipes.reading_prompts import answer_prompt
+from coevo_core.prompts import maths
+from coevo_core.prompts.calling import caller_prompt
+from coevo_core.prompts.coding import coder_prompt
+from coevo_core.prompts.prose import plain_prompt, read_prose
+from coevo_core.prompts.reading import answer_prompt
 from coevo_core.records import (
     ANSWER,
     CALLS,
@@ -45,7 +45,7 @@ S = TypeVar("S", bound=Settings)
 QUESTION, REPLY = "<the question>", "<the solver's reply>"  # stand-ins, to show and measure prompts
 PASSAGE, FOUND = "<the passage>", "<what searches found>"
 PROMPTS: dict[str, Callable[[str, str], Prompt]] = {
-    ANSWER: maths_prompts.solver_prompt,
+    ANSWER: maths.solver_prompt,
     CODE: coder_prompt,
     CALLS: caller_prompt,
     TEXT: answer_prompt,
@@ -118,17 +118,12 @@ class Recipe(ABC, Generic[S]):
         return "given" in type(self.settings).model_fields
 
     @property
-    def needs_answers(self) -> bool:
-        """Otherwise the given questions reach it without theirs."""
-        return False
-
-    @property
     def given(self) -> Given:
         return getattr(self.settings, "given", OptionalGiven())
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.needs_answers)
+        return Needs()
 
     @property
     def answers_in(self) -> str:
@@ -149,7 +144,7 @@ class Recipe(ABC, Generic[S]):
     @property
     def supervision(self) -> str:
         return (
-            "trained on labelled questions" if self.needs_answers else "no labelled training data"
+            "trained on labelled questions" if self.needs.answers else "no labelled training data"
         )
 
     @abstractmethod

@@ -13,10 +13,10 @@ from coevo_core.checking.rulings import Claim, Ruling, read_ruling, ruling_of
 from coevo_core.checking.vote import vote
 from coevo_core.config.roles import Judge, Teacher
 from coevo_core.datasets.overlap import overlapping
+from coevo_core.play.recipe import Recipe
+from coevo_core.play.ruling import claim_prompt, hear
 from coevo_core.prompting import Prompt
-from coevo_core.recipes.base import Recipe
-from coevo_core.recipes.judge_prompts import judge_prompt
-from coevo_core.recipes.ruling import claim_prompt, hear
+from coevo_core.prompts.judging import judge_prompt
 from coevo_core.records import Attempt, Decision, Passage, Question, Task, Verdict, Vote
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
@@ -59,6 +59,12 @@ class Scene:
 
     def reply(self, role: str, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
         return self.players[role].reply(prompts, samples, self._decoding(role), self._seed())
+
+    def pose(
+        self, questions: Sequence[Question | Task], samples: int = 1, role: str = "solver"
+    ) -> list[list[Reply]]:
+        """Replies to each, in the solver's prompt. Nothing is noted."""
+        return self.reply(role, [self.recipe.solver_prompt(q.text) for q in questions], samples)
 
     def passages(self, count: int) -> list[Passage]:
         """From the documents that train, each cut to what the challenger reads."""
@@ -114,7 +120,7 @@ class Scene:
     def solve(self, questions: Sequence[Question], samples: int) -> dict[str, Solved]:
         """The solver's attempts at those that are well formed, by their id."""
         usable, solved = [question for question in questions if not question.problem], {}
-        groups = self.reply("solver", [self.recipe.solver_prompt(q.text) for q in usable], samples)
+        groups = self.pose(usable, samples)
         for question, replies in zip(usable, groups, strict=True):
             attempts = self._attempts(question, replies)
             self.notes.votes.append(result := vote(attempts))
@@ -184,6 +190,12 @@ class Scene:
         )
         if not problem and self.recipe.pools_questions:
             self.notes.pool.append(Task(self.round, id_, text, label, joined=self.round, **more))
+
+    def keep(self, written: Sequence[Written]) -> list[Question]:
+        """All that have no problem, each with its writer's answer as its label."""
+        for _, question in written:
+            self.decide(question, None, question.claimed_answer)
+        return [question for _, question in written if not question.problem]
 
     def _attempts(self, question: Question, replies: Sequence[Reply]) -> list[Attempt]:
         solver = self.players["solver"]

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from coevo_core.errors import InputError
+from coevo_core.play.recipe import FOUND, PASSAGE, QUESTION, REPLY, Recipe
 from coevo_core.prompting import Prompt, Prompter, prompt_tokens
-from coevo_core.recipes.base import FOUND, PASSAGE, QUESTION, REPLY, Recipe
 
 RESULT_FENCES = 32  # tokens around a tool's result, generously
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.checking.tags import last_tagged
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipes.reading_prompts import EXAMPLES, Example, searching
+from coevo_core.prompts.reading import EXAMPLES, Example, searching
 from coevo_core.tools import FENCE, Toolbox
 
 _IN_TURNS = "Begin each turn with your reasoning, between <reasoning> and </reasoning>."

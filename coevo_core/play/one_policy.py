@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeVar
 
 from coevo_core.errors import InputError
+from coevo_core.play.recipe import Recipe, S
+from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
-from coevo_core.recipes.base import Recipe, S
-from coevo_core.recipes.scene import Scene
 from coevo_core.training.episodes import Episode
 
 T = TypeVar("T")

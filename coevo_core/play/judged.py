@@ -9,7 +9,7 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import Judge, Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import OneRollout
-from coevo_core.recipes.scene import Scene, Written
+from coevo_core.play.scene import Scene, Written
 from coevo_core.records import Question
 from coevo_core.training.episodes import Episode, Reward, role_relative
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipes.code_prompts import block
+from coevo_core.prompts.coding import block
 from coevo_core.tools import Toolbox, output_block
 
 # A topic, a question, its working and its answer. Small models imitate what they cannot be told,

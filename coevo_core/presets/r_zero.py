@@ -1,6 +1,7 @@
 """R-Zero's settings for each size of machine. The schema's defaults are the paper's."""
 
 from coevo_core.config.validation import Values, merge
+from coevo_core.presets.sizes import Presets
 
 # LoRA moves far less per step than full tuning does, so it needs a higher learning rate.
 _SMALL_UPDATE: Values = {
@@ -35,7 +36,7 @@ _EASY_QUESTIONS: Values = {
     ],
 }
 
-PRESETS: dict[str, Values] = {
+R_ZERO_PRESETS: Presets = {
     "smoke": merge(
         _SMALL,
         {

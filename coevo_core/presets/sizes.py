@@ -2,6 +2,8 @@
 
 from coevo_core.config.validation import Values
 
+Presets = dict[str, Values]
+
 _SMALL: Values = {
     "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"},
     "tuning": {"method": "lora"},
@@ -11,7 +13,7 @@ _SMALL: Values = {
 _LARGE: Values = {"model": {"name": "Qwen/Qwen3-4B-Base"}}
 _HELD_OUT_MATH: Values = {"validation": ["math_validation"], "samples": 8}
 
-PRESETS: dict[str, Values] = {
+SIZES: Presets = {
     "smoke": {
         **_SMALL,
         "rounds": 1,

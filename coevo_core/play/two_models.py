@@ -7,8 +7,8 @@ from typing import ClassVar, TypeVar
 from coevo_core.checking.vote import vote
 from coevo_core.config.two_models import Solve, TwoModelSettings
 from coevo_core.hashing import derive_seed
+from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompt
-from coevo_core.recipes.base import Recipe
 from coevo_core.records import Attempt, Decision, Question, Task, Vote
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding

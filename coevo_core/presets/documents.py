@@ -1,8 +1,7 @@
 """The presets of the recipes with a corpus or a frozen judge. The defaults are the papers'."""
 
 from coevo_core.config.validation import Values
-
-Presets = dict[str, Values]
+from coevo_core.presets.sizes import Presets
 
 _UPDATE: Values = {
     "batches": 1,
@@ -25,7 +24,7 @@ _SEARCHING: Values = {
 }
 _OWN_TEXTS: Values = {"validation": [], "answers": "text"}
 
-SPICE: Presets = {
+SPICE_PRESETS: Presets = {
     "smoke": {
         **_READING,
         "reward": {"questions": 4},
@@ -37,7 +36,7 @@ SPICE: Presets = {
         "challenger": {"passage_tokens": 5992},
     },
 }
-DR_ZERO: Presets = {
+DR_ZERO_PRESETS: Presets = {
     "smoke": {
         **_SEARCHING,
         "challenger": {"max_tokens": 72, "passage_tokens": 128},
@@ -72,7 +71,7 @@ DR_ZERO: Presets = {
         "eval": {**_OWN_TEXTS, "datasets": ["corpus_cloze"], "context": "search"},
     },
 }
-INFUSER: Presets = {
+INFUSER_PRESETS: Presets = {
     "smoke": {
         **_READING,
         "challenger": {"max_tokens": 56, "passage_tokens": 128},
@@ -82,7 +81,7 @@ INFUSER: Presets = {
     },
     "paper": {"rounds": 20, "model": {"name": "Qwen/Qwen3-8B-Base"}},
 }
-DARC: Presets = {
+DARC_PRESETS: Presets = {
     "smoke": {
         **_READING,
         "judge": _JUDGE,
@@ -93,7 +92,7 @@ DARC: Presets = {
     },
     "paper": {"rounds": 1},
 }
-SCOPE: Presets = {
+SCOPE_PRESETS: Presets = {
     "smoke": {
         **_SEARCHING,
         "challenger": {"max_tokens": 72, "passage_tokens": 128},
@@ -122,7 +121,7 @@ SCOPE: Presets = {
         },
     },
 }
-SEIF: Presets = {
+SEIF_PRESETS: Presets = {
     "smoke": {
         "challenger": {"max_tokens": 56},
         "solver": {"max_tokens": 40},

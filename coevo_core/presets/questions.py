@@ -1,8 +1,7 @@
 """The presets of R-Zero's relatives. Each schema's defaults are its paper's."""
 
 from coevo_core.config.validation import Values
-
-Presets = dict[str, Values]
+from coevo_core.presets.sizes import Presets
 
 _STARTER: Values = {"source": "starter_problems", "limit": 24}
 _SHORT: Values = {"max_tokens": 56}
@@ -22,7 +21,7 @@ _TEST_TIME: Values = {
     "eval": {"datasets": ["gsm8k"], "seen": ["math500"]},
 }
 
-TTCS: Presets = {
+TTCS_PRESETS: Presets = {
     "smoke": {
         **_SMOKE,
         **_SEEN,
@@ -35,7 +34,7 @@ TTCS: Presets = {
     },
     "paper": {**_TEST_TIME, "rounds": 15},
 }
-TTRL: Presets = {
+TTRL_PRESETS: Presets = {
     "smoke": {
         **_SMOKE,
         **_SEEN,
@@ -44,11 +43,11 @@ TTRL: Presets = {
     },
     "paper": {**_TEST_TIME, "rounds": 10},
 }
-ADASTAR: Presets = {
+ADASTAR_PRESETS: Presets = {
     "smoke": {**_SMOKE, "train_solver": {**_FIT, "steps": 2, "examples": 3}},
     "paper": {"rounds": 20},
 }
-OPENSIR: Presets = {
+OPENSIR_PRESETS: Presets = {
     "smoke": {
         "challenger": {"max_tokens": 72},
         "solver": _SHORT,
@@ -62,12 +61,12 @@ OPENSIR: Presets = {
         "embeddings": {"model": "Linq-AI-Research/Linq-Embed-Mistral"},
     },
 }
-MAE: Presets = {"smoke": _JUDGED, "paper": {"model": {"name": "Qwen/Qwen2.5-3B-Instruct"}}}
-SAGE: Presets = {
+MAE_PRESETS: Presets = {"smoke": _JUDGED, "paper": {"model": {"name": "Qwen/Qwen2.5-3B-Instruct"}}}
+SAGE_PRESETS: Presets = {
     "smoke": {**_JUDGED, "planner": {"max_tokens": 24}},
     "paper": {"rounds": 2, "model": {"name": "Qwen/Qwen2.5-7B"}},
 }
-SOCRATIC_ZERO: Presets = {
+SOCRATIC_ZERO_PRESETS: Presets = {
     "smoke": {
         **_SMOKE,
         "given": {**_STARTER, "limit": 4},

@@ -1,0 +1,1 @@
+"""Named settings. A recipe's own are laid over those of the same name in `sizes`."""

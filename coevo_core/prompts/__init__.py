@@ -1,0 +1,1 @@
+"""What each role reads, by subject. All come in two styles: `paper` and `examples`."""
