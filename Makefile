@@ -8,7 +8,7 @@ INSTALLED := .venv/installed-$(EXTRAS)
 # The tests mostly wait on imports, so two single-threaded processes are quickest.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo lint test test-all
+.PHONY: install demo lint test test-all fuzz reference
 
 install: $(INSTALLED)
 
@@ -34,3 +34,9 @@ test: lint
 
 test-all: lint
 	$(PYTEST) -m 'not gpu'
+
+fuzz: install
+	$(PYTEST) -m hypothesis --hypothesis-profile fuzz
+
+reference: install
+	$(BIN)/python tests/reference.py > docs/reference.md

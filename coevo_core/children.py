@@ -20,12 +20,12 @@ GRACE_SECONDS = 10
 def python_child(
     module: str, arguments: Sequence[str], grace: float = GRACE_SECONDS, **options: Any
 ) -> Iterator[subprocess.Popen[str]]:
-    """Runs `python -m module`, with its two output streams merged. `grace` is its time to stop."""
+    """Runs `python -m module`, by default with its outputs merged. `grace` is its time to stop."""
     python = [sys.executable, "-P", "-m"]
     guard = subprocess.Popen(
         [*python, __name__, str(grace), *python, module, *arguments],
         stdin=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=options.pop("stderr", subprocess.STDOUT),
         start_new_session=True,
         text=True,
         errors="replace",

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+ERROR, WARNING = "error: ", "warning: "  # how their lines start
+
 
 class InputError(Exception):
     """The user can fix this by changing a setting, a file or an argument."""

@@ -60,7 +60,8 @@ def _running(command: Command) -> None:
 
     command("run", "run what is stale, through Prefect", _saved_settings, _table)
 
-    query = command("query", "read the tables of all rounds with DuckDB", _table)
+    query = command("query", "read the tables of all rounds with DuckDB")
+    _table(query, "parquet")
     query.add_argument("sql", metavar="SQL", help="one SELECT; `show tables` lists the tables")
 
     command("recipes", "list the methods", _table)
@@ -227,8 +228,8 @@ def _benchmarking(command: Command) -> None:
     )
 
 
-def _table(command: ArgumentParser) -> None:
-    command.add_argument("--format", choices=("table", "json", "csv"), default="table")
+def _table(command: ArgumentParser, *more: str) -> None:
+    command.add_argument("--format", choices=("table", "json", "csv", *more), default="table")
 
 
 def _settings(fate: str, command: ArgumentParser) -> None:

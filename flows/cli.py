@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from coevo_core.errors import InputError, RunError
+from coevo_core.errors import ERROR, InputError, RunError
 from flows.arguments import parser
-from flows.console import ERROR, log_to_stderr
+from flows.console import log_to_stderr
 from flows.environment import prepare_process
 
 EXIT_INTERRUPTED = 130

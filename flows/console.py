@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-ERROR, WARNING = "error: ", "warning: "
+from coevo_core.errors import WARNING
+
 MAX_CELL_WIDTH = 70
 
 Row = Mapping[str, Any]

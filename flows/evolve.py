@@ -25,11 +25,10 @@ from prefect.logging.handlers import APILogWorker
 from prefect.runtime import task_run
 
 from coevo_core.children import shell_status
-from coevo_core.errors import InputError, RunError
+from coevo_core.errors import ERROR, WARNING, InputError, RunError
 from coevo_core.progress import clock, log
 from flows import staleness
 from flows.abandoned import close_abandoned_run
-from flows.console import ERROR, WARNING
 from flows.failures import less_memory
 from flows.forecast import Forecast
 from flows.launcher import Launch

@@ -5,19 +5,21 @@ import textwrap
 from pathlib import Path
 from pprint import pformat
 
+from coevo_core.datasets.catalog import WRITTEN
 from coevo_core.evaluation.verdicts import in_points
-from coevo_core.play.recipe import PROMPTS
 from coevo_core.prompting import Prompter
-from coevo_core.records import ANSWER, TEXT
+from coevo_core.records import HeldOut
+from coevo_core.tools import PAUSE
 from flows import summary
 from flows.console import table
 from flows.results import Results
 from flows.subject import Subject
+from tasks.files import HELD_OUT
 
-EXAMPLES = {
-    ANSWER: "A shop has 7 shelves with 12 jars on each. How many jars are there?",
-    TEXT: "Which river runs through Paris?",
-}
+WITH_TOOLS = """
+The example ends at a call of a tool. Run that, append its result in a fenced block labelled
+`output`, and generate on. It was scored with up to {turns} calls, and read {tokens} tokens
+of each result."""
 CARD = """\
 ---
 {header}
@@ -36,7 +38,7 @@ Changes are in points, against the base model. {one_seed}
 
 ## Use
 
-It was trained and scored with these messages.
+It was scored with messages like these.{tools}
 
 ```python
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -74,16 +76,23 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
         for row in results.scores
         if row.headline and row.round == solver.round
     ]
-    kind = TEXT if results.pipeline.recipe.answers_in == TEXT else ANSWER
-    turns = PROMPTS[kind](settings.prompts.style, EXAMPLES[kind]).turns()
-    messages = [{"role": role, "content": text} for role, text in turns]
-    stops = [*settings.solver.stop, *prompter.stop]
+    prompt = results.pipeline.recipe.exam_prompt(_example(results.read(HELD_OUT, 0)[0].kind))
+    messages = [{"role": role, "content": text} for role, text in prompt.turns()]
+    box = prompt.toolbox
+    stops = [*settings.solver.stop, *prompter.stop, *[PAUSE] * bool(box)]
     return CARD.format(
         header="\n".join(f"{key}: {json.dumps(value)}" for key, value in header.items()),
         title=f"{name.rpartition('/')[2]}, round {solver.round}",
         origin=textwrap.fill(f"{origin} Its coevo hash is `{solver.weights.hash}`.", 100),
         scores=table(scores, list(scores[0]), "github"),
+        tools=WITH_TOOLS.format(turns=box.turns, tokens=box.result_tokens) if box else "",
         one_seed=summary.ONE_SEED,
         messages=pformat(messages, width=88, sort_dicts=False).replace("\n", "\n" + " " * 11),
         stops=f", stop_strings={stops!r}, tokenizer=tokenizer" if stops else "",
     )
+
+
+def _example(kind: str) -> HeldOut:
+    """One of ours, because the user's test questions may be private."""
+    item = next(items[0] for make in WRITTEN.values() if (items := make())[0].kind == kind)
+    return HeldOut(0, "", "", item.id, item.question, item.answer, kind, item.passage)

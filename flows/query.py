@@ -1,11 +1,15 @@
 """Read-only SQL over the tables of all rounds."""
 
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from coevo_core.errors import InputError
 from coevo_core.records import Audit
@@ -14,6 +18,8 @@ from tasks.catalog import STAGES
 from tasks.files import AUDITS, Table
 from tasks.parquet import schema_of
 
+_TABLES = [file for stage in STAGES.values() for file in stage.outputs if isinstance(file, Table)]
+VIEWS: dict[str, type[Any]] = {table.view: table.record for table in _TABLES} | {"audits": Audit}
 # Arrow reads the files, so DuckDB needs no access to the disk or the network.
 SEALED: dict[str, Any] = {
     "enable_external_access": False,
@@ -28,32 +34,39 @@ class Tables:
     def __init__(self, pipeline: Pipeline, last: int | None = None) -> None:
         """With `last`, the rounds after it are left out."""
         self._database = duckdb.connect(config=SEALED)
-        tables = [
-            file for stage in STAGES.values() for file in stage.outputs if isinstance(file, Table)
-        ]
         nodes = [node for node in pipeline.nodes if last is None or node.round <= last]
-        written = [path for node in nodes for path in node.outs if path.exists()]
-        for view, record in {table.view: table.record for table in tables}.items():
-            names = {table.name for table in tables if table.view == view}
-            files = [str(Path.cwd() / path) for path in written if path.name in names]
-            self._database.register(view, ds.dataset(files, schema_of(record), format="parquet"))
-        audits = sorted(map(str, AUDITS.resolve().glob("*.parquet")))
-        self._database.register("audits", ds.dataset(audits, schema_of(Audit), format="parquet"))
+        views = {table.name: table.view for table in _TABLES}
+        files = {
+            path: views.get(path.name) for node in nodes for path in node.outs if path.exists()
+        }
+        files |= dict.fromkeys(sorted(AUDITS.glob("*.parquet")), "audits")
+        for view, record in VIEWS.items():
+            own = [str(Path.cwd() / path) for path in files if files[path] == view]
+            self._database.register(view, ds.dataset(own, schema_of(record), format="parquet"))
 
     def select(self, sql: str, *values: object) -> tuple[list[str], list[dict[str, Any]]]:
         """The columns and the rows."""
+        with self._result(sql, values) as (columns, result):
+            return columns, [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+
+    def rows(self, sql: str, *values: object) -> list[dict[str, Any]]:
+        return self.select(sql, *values)[1]
+
+    def parquet(self, sql: str) -> bytes:
+        with self._result(sql, ()) as (columns, result):
+            pq.write_table(result.to_arrow_table().rename_columns(columns), file := io.BytesIO())
+            return file.getvalue()
+
+    @contextmanager
+    def _result(self, sql: str, values: Sequence[object]) -> Iterator[tuple[list[str], Any]]:
         try:
             statements = self._database.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise InputError("a query is one SELECT statement; the tables are read-only")
             result = self._database.execute(sql, values)
-            columns = _distinct([column[0] for column in result.description])
-            return columns, [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+            yield _distinct([column[0] for column in result.description]), result
         except (duckdb.Error, pa.ArrowException) as error:
             raise InputError(str(error)) from None
-
-    def rows(self, sql: str, *values: object) -> list[dict[str, Any]]:
-        return self.select(sql, *values)[1]
 
 
 def _distinct(names: list[str]) -> list[str]:

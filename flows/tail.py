@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from flows.console import ERROR
+from coevo_core.errors import ERROR
 
 FAILURE = (ERROR.encode(), b"Traceback", b"[rank")
 

@@ -13,6 +13,9 @@ for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
 prepare_process()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile(
+    "fuzz", derandomize=False, deadline=None, max_examples=3000, database=None
+)
 settings.load_profile("seeded")
 
 

@@ -20,7 +20,6 @@ from coevo_core.config.schema import Prompts
 from coevo_core.errors import InputError
 from coevo_core.models.export import save_merged
 from coevo_core.prompting import Prompt
-from flows import model_card
 from flows.cli import main
 from flows.pipeline import Pipeline
 from flows.results import Results
@@ -71,7 +70,7 @@ def test_an_exports_chat_template_gives_the_prompts_that_were_trained_on(tmp_pat
     save_random_model(tmp_path / "base", chat=chat)
     cast = make_cast(tmp_path / "base", prompts=Prompts())
     save_merged(cast.base, cast.weights["solver"], cast.prompter, Role(), tmp_path / "out")
-    prompt = Prompt("Be brief.", model_card.EXAMPLES["answer"])
+    prompt = Prompt("Be brief.", "What is 7 times 12?")
     messages = [{"role": role, "content": text} for role, text in prompt.turns()]
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
     encoded = tokenizer.apply_chat_template(messages, add_generation_prompt=True)

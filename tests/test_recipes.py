@@ -175,6 +175,15 @@ def count_training_tokens(monkeypatch):
     return drawn
 
 
+def audit_with_passages(cli, model):
+    sheet = json.loads(cli("audit", "--format", "json").stdout)
+    assert all("sails at" in row["passage"] for row in sheet)
+    Path("sheet.json").write_text(json.dumps([row | {"answer": "at no time"} for row in sheet]))
+    cli("audit", "--labels", "sheet.json")
+    audits = json.loads(cli("audit", "--model", model, "--format", "json").stdout)
+    assert {row["auditor"] for row in audits if row["agreed"]} == {model}
+
+
 @pytest.mark.parametrize("recipe", PUBLISHED)
 def test_the_paper_preset_holds_the_published_settings(recipe):
     settings = configure(preset_values(recipe, "paper")).settings
@@ -239,6 +248,13 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert ("best_of_n" in page) == (recipe == "cure")
     if recipe in CODING.keys() - {"agent0"}:
         assert "checks short answers" in cli("audit", code=2).stderr
+    if recipe in ("spice", "dr_zero"):
+        audit_with_passages(cli, pipeline.settings.model.name)
+    if recipe in ("agent0", "dr_zero", "tool_r0", "cure"):
+        cli("export", "../model")
+        card = Path("../model/README.md").read_text()
+        assert ("ends at a call of a tool" in card) == (recipe in ("agent0", "dr_zero"))
+        assert ("boxed" in card) == (recipe in ("agent0", "dr_zero"))
     versions = MlflowClient(tracking_uri(), tracking_uri()).search_model_versions()
     assert len(versions) == 2 * len(pipeline.recipe.trained)
 

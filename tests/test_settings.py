@@ -86,7 +86,10 @@ def test_a_partly_written_section_keeps_its_own_defaults():
         ("control: random", "'random_reward'"),
         ("prompts: {format: template}", "set both"),
         ("prompts: {format: template, template: '{% for'}", "line 1 of the template"),
-        ("format: 2", "reads format 1, not 2"),
+        (
+            "{format: 2, recipe: newer, novelty: 1}",
+            "^this coevo reads format 1, not 2; upgrade coevo$",
+        ),
         ("seed: 1\nseed: 2", 'line 2: found duplicate key "seed"'),
         ("seed: 1\n\trounds: 2", "line 2"),
         ("", "key: value"),

@@ -15,8 +15,15 @@ from coevo_core.records import ANSWER, TEXT, Audit, HeldOut
 from flows import subject, summary, workspace
 from flows.console import print_rows
 from flows.results import Results, finished_here
-from tasks.files import AUDITS, CURRICULUM, POOL
+from tasks.files import AUDITS, POOL
 from tasks.parquet import write_rows
+
+KEPT = """
+    select c.round, question_id as item_id, c.text as question, label as answer, p.text as passage
+    from curriculum c left join questions using (question_id)
+        left join passages p using (passage_id)
+    where kept and label != '' order by c.round, question_id
+"""
 
 
 def audit(
@@ -34,11 +41,10 @@ def audit(
     kinds = {results.pipeline.recipe.answers_in, *(task.kind for task in results.read(POOL))}
     if not kinds <= {ANSWER, TEXT}:
         raise InputError("an audit checks short answers, and this run has other labels")
-    same = same_label if TEXT in kinds else same_answer
+    kind, same = (TEXT, same_label) if TEXT in kinds else (ANSWER, same_answer)
     kept = [
-        HeldOut(row.round, "audit", "kept", row.question_id, row.text, row.label)
-        for row in results.read(CURRICULUM)
-        if row.kept and row.label
+        HeldOut(split="audit", dataset="kept", kind=kind, **row)
+        for row in results.tables.rows(KEPT)
     ]
     if not kept:
         raise InputError("no finished round has kept questions to audit")
@@ -50,9 +56,7 @@ def audit(
         auditor, answers = model, _models_answers(model, server, chosen, assignments, origin)
     else:
         # Without the vote's label, which would sway whoever fills it in.
-        print_rows(
-            [{"id": i.item_id, "question": i.question, "answer": ""} for i in chosen], format
-        )
+        print_rows([*map(_to_fill_in, chosen)], format)
         log.info("Fill in the answers (`none` if there is none), then: coevo audit --labels FILE")
         return
     audits = [
@@ -73,10 +77,15 @@ def audit(
     print_rows(summary.audits(Results(results.pipeline)), format)
 
 
+def _to_fill_in(item: HeldOut) -> dict[str, str]:
+    passage = {"passage": item.passage} if item.passage else {}
+    return {"id": item.item_id, **passage, "question": item.question, "answer": ""}
+
+
 def _imported_answers(file: Path, kept: list[HeldOut]) -> dict[HeldOut, str | None]:
     by_id = {item.item_id: item for item in kept}
     answers: dict[HeldOut, str | None] = {}
-    for label in load_items(str(file), {}):
+    for label in load_items(str(file), {"answers": ["text"] * (kept[0].kind == TEXT)}):
         item = by_id.get(label.id)
         # A sheet's cell may start with the apostrophe that keeps it from being a formula.
         if not item or gist(item.question).lstrip("'") != gist(label.question).lstrip("'"):
@@ -91,10 +100,13 @@ def _imported_answers(file: Path, kept: list[HeldOut]) -> dict[HeldOut, str | No
 def _models_answers(
     model: str, server: str | None, items: list[HeldOut], assignments: list[str], origin: Path
 ) -> dict[HeldOut, str | None]:
-    recipe = workspace.configure(subject.settings_here(None, assignments, origin))
+    reading = ["eval.context=passage"] * bool(items[0].passage)
+    recipe = workspace.configure(subject.settings_here(None, [*reading, *assignments], origin))
     found = subject.find_subject(model, recipe, origin)
     exam = Exam(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
-    with subject.players(recipe, found.base, {"solver": found.weights}, [], server) as players:
+    with subject.players(
+        recipe, found.base, {"solver": found.weights}, exam.asked, server
+    ) as players:
         evals = exam.sit(players["solver"])
     if cut := sum(row.truncated for row in evals):
         log.warning(f"{cut} of the auditor's replies ran out of tokens; raise solver.max_tokens")

@@ -121,8 +121,14 @@ def query(sql: str, format: str) -> None:
     from flows.query import Tables
 
     workspace.enter()
-    columns, rows = Tables(Pipeline(Params.read())).select(sql)
-    print_rows(rows, format, columns)
+    tables = Tables(Pipeline(Params.read()))
+    if format != "parquet":
+        columns, rows = tables.select(sql)
+        print_rows(rows, format, columns)
+    elif sys.stdout.isatty():
+        raise InputError("Parquet is not for a terminal; add > FILE")
+    else:
+        sys.stdout.buffer.write(tables.parquet(sql))
 
 
 def recipes(format: str) -> None:

@@ -16,8 +16,7 @@ from prefect.deployments import run_deployment
 from prefect.states import Cancelled, Crashed
 
 from coevo_core.children import shell_status
-from coevo_core.errors import RunError
-from flows.console import WARNING
+from coevo_core.errors import WARNING, RunError
 from flows.pipeline import Node
 from flows.pool.piece import POLL_SECONDS, deploy, piece_name
 from flows.pool.ticket import Ticket
