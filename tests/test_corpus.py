@@ -187,6 +187,15 @@ def test_duplicates_go_and_whole_documents_are_held_out():
     assert not all(one.held_out for one in read({}, held_out=0.9999)[1])
 
 
+@pytest.mark.parametrize(
+    "mark", ["Kew's", '"Kew"', "[Kew]", "*Kew*", "`Kew`", "<Kew>", "Kew -- or"]
+)
+def test_no_mark_within_a_sentence_is_a_boundary(mark):
+    sentence = f"The ferry sails from {mark} old pier at nine."
+    passages = split(" ".join([sentence] * 9), 120)
+    assert all(one.startswith("The ferry") and one.endswith("nine.") for one in passages)
+
+
 def test_passages_end_where_sentences_do_and_a_heading_stays_with_its_text():
     passages = split(
         "# Ferries\n\n" + "The ferry sails at noon. " * 30 + "\n\n# Fares\n\nIt is free.", 200

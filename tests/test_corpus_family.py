@@ -296,6 +296,14 @@ def test_infuser_prefers_the_question_whose_gradient_agrees_with_the_targets(ran
     assert_first_gain_on_last(cast, scene.recipe.training("challenger"), episodes[::-1])
 
 
+def test_dr_zero_can_drop_an_answer_that_is_not_in_the_passage(random_model):
+    script = {"challenger": [asking(), asking(answer="yes")], "solver": boxed("yes", "no")}
+    changes = {**BOTH, "filter": {"proposals": 1, "grounded": True}}
+    _, scene = staged(random_model, "dr_zero", changes, script)
+    scene.recipe.play(scene)
+    assert [decision.reason for decision in scene.notes.decisions] == ["ungrounded", "kept"]
+
+
 def test_searches_in_training_never_find_a_held_out_document():
     recipe = paper("dr_zero")
     hidden = next(passage for passage in recipe.library.passages if passage.held_out)

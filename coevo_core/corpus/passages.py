@@ -20,6 +20,7 @@ MAX_PASSAGES = 2_000_000
 FRAGMENT = 0.1  # of a full passage; anything shorter joins its neighbour
 SHOWN_FAULTS = 5
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\ufeff\ud800-\udfff]")
+_BLANK_LINES = re.compile(r"\n{3,}")
 # The no-break space, and ligatures.
 _PLAINER = {code: normalize("NFKC", chr(code)) for code in (0xA0, *range(0xFB00, 0xFB07))}
 
@@ -58,14 +59,17 @@ def check_corpus(settings: Corpus) -> None:
 
 def split(text: str, most: int) -> list[str]:
     """At the largest boundary that fits: a heading, a paragraph, a sentence or a word."""
-    from semantic_text_splitter import MarkdownSplitter
+    from semantic_text_splitter import TextSplitter
 
     text = normalize("NFC", _UNPRINTABLE.sub("", text).translate(_PLAINER))
     text = "\n".join(line.rstrip() for line in text.splitlines()).strip()
     if len(text) <= most:
         return [text] if re.search(r"\w", text) else []
     small, passages = int(most * FRAGMENT), list[str]()
-    for chunk in MarkdownSplitter(most - small - 2).chunks(text):
+    # Breaks rank by their newlines. MarkdownSplitter would cut a sentence at a quote or bracket.
+    ranked = re.sub(r"\n\n(?=#{1,6} )", r"\n\n\n", _BLANK_LINES.sub("\n\n", text))
+    for piece in TextSplitter(most - small - 2).chunks(ranked):
+        chunk = _BLANK_LINES.sub("\n\n", piece)
         is_fragment = passages and len(passages[-1]) <= small
         passages.append(f"{passages.pop()}\n\n{chunk}" if is_fragment else chunk)
     if len(passages[-1]) <= small and len(tail := "\n\n".join(passages[-2:])) <= most:

@@ -49,12 +49,12 @@ DR_ZERO_PRESETS: Presets = {
     "learn": {
         **_SEARCHING,
         "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"},
-        "corpus": {"passage_characters": 400, "held_out": 0.33},
+        "corpus": {"passage_characters": 400},
         "challenger": {"max_tokens": 64, "passage_tokens": 112},
         "solver": {"max_tokens": 48},
         "tools": {"turns": 1, "result_tokens": 112},
         "reward": {"attempts": 3, "hops": [1]},
-        "filter": {"proposals": 3},
+        "filter": {"proposals": 2, "grounded": True},
         "train_challenger": {**_UPDATE, "prompts": 8},
         "train_solver": {
             **_UPDATE,
@@ -63,6 +63,7 @@ DR_ZERO_PRESETS: Presets = {
             "samples": 4,
             "prompts_per_update": 8,
             "learning_rate": 5e-4,
+            "temperature": 0.6,
         },
         "eval": {**_SEARCHING["eval"], "limit": 200, "samples": 0, "validation": []},
     },

@@ -44,6 +44,7 @@ class Rewards(Section):
 
 class Choice(Section):
     proposals: Count = setting(5, "for a passage, of which the best formed is kept", shown=True)
+    grounded: bool = setting(False, "drop a question unless its answer is in what its writer read")
 
 
 class DrZeroSettings(CorpusSettings):
@@ -66,16 +67,19 @@ class Proposal(NamedTuple):
     format: float
 
 
+def is_grounded(reply: Reply, answer: str, passage: str) -> bool:
+    found = read_turns(reply.text, reply.tool_calls).found
+    return bare_words(answer) in (["yes"], ["no"]) or occurs_in(answer, f"{passage} {found}")
+
+
 def format_score(reply: Reply, question: Question, passage: str, hops: int) -> float:
     if question.problem:
         return 0.0
     turns, answer = read_turns(reply.text, reply.tool_calls), question.claimed_answer or ""
     searched = turns.searches and not turns.slips
     tool = 1.0 if hops == 1 else min((1 + turns.searches) / hops, 1) if searched else 0.0
-    words = bare_words(answer)
-    is_grounded = words in (["yes"], ["no"]) or occurs_in(answer, f"{passage} {turns.found}")
     brevity = 1.0 if len(answer.split()) <= 5 else 0.5 if len(answer.split()) <= 10 else 0.0
-    return fmean([1, turns.reasoned, tool, brevity * is_grounded])
+    return fmean([1, turns.reasoned, tool, brevity * is_grounded(reply, answer, passage)])
 
 
 def difficulty(right: int, tries: int) -> float:
@@ -128,16 +132,20 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
         def find(count: int) -> list[Question]:
             kept = []
             for group in in_groups(self._propose(scene, count, each), each):
-                best = max(group, key=lambda one: one.format).question
-                kept += [] if best.problem else [best]
-                for _, question, _, _ in group:
-                    scene.decide(
-                        question, None if question is best else "not_best", question.claimed_answer
-                    )
+                best = max(group, key=lambda one: one.format)
+                for one in group:
+                    reason = self._shortfall(scene, one) if one is best else "not_best"
+                    scene.decide(one.question, reason, one.question.claimed_answer)
+                    kept += [] if reason or one.question.problem else [one.question]
             return kept
 
         tried = self.attempt(scene, self.gather(scene, find), self.settings.train_solver.samples)
         return self.paid_if_right([*tried.values()])
+
+    def _shortfall(self, scene: Scene, best: Proposal) -> str | None:
+        answer, passage = best.question.claimed_answer or "", scene.source(best.question)
+        fails = self.settings.filter.grounded and not is_grounded(best.reply, answer, passage)
+        return "ungrounded" if fails else None
 
     def _propose(self, scene: Scene, count: int, each: int) -> list[Proposal]:
         odds, passages = self.settings.reward.hops, scene.passages(count)
