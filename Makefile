@@ -36,6 +36,7 @@ test-all: lint
 	$(PYTEST) -m 'not gpu'
 
 fuzz: install
+	$(BIN)/python tests/fuzz.py
 	$(PYTEST) -m hypothesis --hypothesis-profile fuzz
 
 reference: install

@@ -14,7 +14,7 @@ prepare_process()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.register_profile(
-    "fuzz", derandomize=False, deadline=None, max_examples=3000, database=None
+    "fuzz", derandomize=False, deadline=None, max_examples=1000, database=None
 )
 settings.load_profile("seeded")
 

@@ -1,0 +1,118 @@
+"""Feeds every parser broken text, and the loops that models fall into: fuzz.py [SECONDS] [SEED]."""
+
+import faulthandler
+import random
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from coevo_core.checking import answers, calls, judge, programs, python_text, rulings, tags
+from coevo_core.checking.instructions import rule_in
+from coevo_core.checking.questions import parse_question
+from coevo_core.checking.short_answers import find_short
+from coevo_core.corpus.passages import split
+from coevo_core.datasets.sources import load_items
+from coevo_core.errors import InputError
+from coevo_core.prompts.prose import read_prose
+from coevo_core.recipes.cure import read_test
+from coevo_core.recipes.puzzles import Proposal
+from coevo_core.rewards.tool_calls import Invention
+from coevo_core.rewards.turns import read_turns
+from coevo_core.tools import Toolbox
+from flows.workspace import Params
+
+LONGEST, SLOW_SECONDS, HANG_SECONDS = 40_000, 1, 60  # characters: a reply of 10,000 tokens
+TAGS = ("question", "calls", "tools", "score", "answer", "reasoning", "input", "output", "wrong")
+PIECES = (
+    *(f"<{slash}{tag}>" for tag in TAGS for slash in ("", "/")),
+    *("```", "```\n", "```python\n", "```search\n", "```output\n", "```input\n", "\\boxed{", "\\("),
+    *("\\text{", "\\frac", "The answer is ", "assert f(", ") == ", "def f(x):", '{"name": "a"'),
+    *(', "arguments": {', '"question"', '"answer"', "question,answer\n", "rounds: ", "eval:\n  "),
+    *(
+        "&a ",
+        "*a",
+        "!!",
+        "<<: ",
+        "1e999",
+        "NaN",
+        "1,000",
+        "\r\n",
+        "\ud800",
+        "\0",
+        "٣",
+        "語",
+        "word",
+    ),
+    *"{}[]()$\\\"',.:;=-#*`/^_%!?<>09 \t\n",
+)
+
+
+def search(query: str) -> str:
+    """Finds nothing."""
+    return ""
+
+
+def as_file(name):
+    def read(text):
+        Path(folder, name).write_bytes(text.encode(errors="surrogatepass"))
+        load_items(str(Path(folder, name)), {}, quiet=True)
+
+    return read
+
+
+PARSERS = {
+    "maths answer": answers.final_answer,
+    "short answer": find_short,
+    "prose": read_prose,
+    "question": lambda text: parse_question(text, False, ["shown"]),
+    "tags": lambda text: (tags.tag_format(text, "answer"), tags.box_format(text)),
+    "score": judge.read_score,
+    "list": lambda text: rulings.read_list(f"<wrong>{text}</wrong>", "wrong"),
+    "constraint": rule_in,
+    "calls": lambda text: (calls.read_calls(f"<calls>{text}</calls>"), calls.find_calls(text)),
+    "invention": lambda text: Invention.read(text, []).parsed,
+    "program": python_text.find_program,
+    "assertions": programs.read_assertions,
+    "test": lambda text: read_test(f"<input>f({text})</input><output>{text}</output>", "f"),
+    "puzzle": lambda text: Proposal.read("deduction", text, None, 2).flaw,
+    "turns": lambda text: read_turns(text, 1),
+    "tool call": lambda text: Toolbox((search,), 1, 8).results([text]),
+    "passages": lambda text: split(text, 400),
+    "settings": lambda text: Params.from_text(text.encode(errors="replace").decode()),
+    **{name: as_file(name) for name in ("a.csv", "a.jsonl", "a.json")},
+}
+
+
+def some_text(dice):
+    def run(most):
+        return "".join(dice.choices(PIECES, k=dice.randint(1, most)))
+
+    loop = run(3)
+    return run(12) + loop * (LONGEST // len(loop)) * (dice.random() < 0.1) + run(12)
+
+
+def fuzz(seconds=120, seed=0):
+    dice, deadline, faults, count = random.Random(seed), time.monotonic() + seconds, {}, 0
+    while time.monotonic() < deadline:
+        text, count = some_text(dice), count + 1
+        for name in PARSERS.keys() - faults.keys():
+            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+            started = time.process_time()
+            try:
+                with suppress(InputError):
+                    PARSERS[name](text)
+                if (took := time.process_time() - started) > SLOW_SECONDS:
+                    raise TimeoutError(f"{took:.1f} s")
+            except Exception as error:
+                faults[name] = f"{name}: {error!r:.200} on {text[:200]!r} ... {text[-60:]!r}"
+    print(
+        *faults.values(), f"{count:,} texts, {len(PARSERS)} parsers, {len(faults)} faults", sep="\n"
+    )
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        sys.exit(fuzz(*map(int, sys.argv[1:])))
