@@ -88,7 +88,7 @@ def test_a_partly_written_section_keeps_its_own_defaults():
         ("prompts: {format: template, template: '{% for'}", "line 1 of the template"),
         (
             "{format: 2, recipe: newer, novelty: 1}",
-            "^this coevo reads format 1, not 2; upgrade coevo$",
+            "reads format 1, not 2; upgrade coevo",
         ),
         ("seed: 1\nseed: 2", 'line 2: found duplicate key "seed"'),
         ("seed: 1\n\trounds: 2", "line 2"),

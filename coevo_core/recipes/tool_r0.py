@@ -71,6 +71,7 @@ class ToolR0Settings(two_models.TwoModelSettings):
 class ToolR0(TwoModels[ToolR0Settings]):
     summary = "A challenger invents requests and tools; the solver learns to make the right calls."
     source = "arXiv 2602.21320"
+    evidence = "learned to write calls on a CPU, with one seed"
     schema = ToolR0Settings
     presets = TOOL_R0_PRESETS
     answers_in = CALLS
