@@ -49,7 +49,7 @@ class Agent0Settings(RZeroSettings):
 class Agent0(RZero):
     summary = "R-Zero with a Python tool: the challenger is paid for questions that need it."
     source = "arXiv 2511.16043"
-    evidence = "has only run"
+    evidence = "showed no gain in one small run on a CPU"
     schema = Agent0Settings
     settings: Agent0Settings
     presets: ClassVar[Mapping[str, Values]] = AGENT0_PRESETS
