@@ -6,7 +6,8 @@ EXTRAS ?= dev
 TESTED := $(if $(findstring vllm,$(EXTRAS)),,--constraint constraints.txt)
 INSTALLED := .venv/installed-$(EXTRAS)
 # The tests mostly wait on imports, so two single-threaded processes are quickest.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+# In the files' own order, no long one is left for last.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo lint test test-all fuzz reference
 

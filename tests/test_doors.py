@@ -326,6 +326,7 @@ def test_a_prefect_server_that_goes_away_loses_no_finished_stage(copy, cli):
     assert planned(cli) == in_round(2, ROUND[1:])
 
 
+@pytest.mark.slow
 def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
     folder, prefect, mlflow = copy("prefect"), free_port(), free_port()
     arguments = [BIN / "coevo", "ui", "--prefect-port", str(prefect), "--mlflow-port", str(mlflow)]

@@ -66,8 +66,9 @@ def test_the_api_raises_a_commands_error_and_keeps_its_types(playing_model):
         workspace.table('votes" limit 1 --')
 
 
+@pytest.mark.parametrize("goes_on", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("archive", STORED, ids=lambda path: path.name)
-def test_a_stored_workspace_opens_whole_and_goes_on(archive, cli, select, monkeypatch):
+def test_a_stored_workspace_opens_whole_and_goes_on(archive, goes_on, cli, select, monkeypatch):
     """Never remake an archive: a change that fails here needs a migration."""
     with tarfile.open(archive) as stored:
         stored.extractall(filter="data")
@@ -76,8 +77,10 @@ def test_a_stored_workspace_opens_whole_and_goes_on(archive, cli, select, monkey
     subprocess.run(["git", "init", "--quiet"], check=True)
     for view, rows in expected.items():
         assert select(f"select {', '.join(rows[0])} from {view}") == rows
-    assert "Verdict" in Path(cli("report").stdout.strip()).read_text()
     cli("export", "../exported")
+    if not goes_on:
+        return
+    assert "Verdict" in Path(cli("report").stdout.strip()).read_text()
     change("rounds=2")
     run_here()
     assert select("select distinct weights from evals where round = 1") == [

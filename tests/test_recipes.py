@@ -22,7 +22,7 @@ from flows.workspace import Params, configure
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = ("settings", "recipes", "code-recipes", "documents", "corpus-recipes")
-QUICK = ("sage", "socratic_zero")  # with the other files' R-Zero, they use most shared parts
+QUICK = ("sage",)  # with the other files' R-Zero, it uses most shared parts
 CURES = ("anchors.enabled=true", "memory.enabled=true", "coverage.enabled=true")
 CODE = ("given.source=code.jsonl", "eval.datasets=code_problems")
 # These run with the model that knows their layouts.
