@@ -37,7 +37,7 @@ def save_coding_model(folder):
     def digit():
         return dice.choice("1112")
 
-    def maths():
+    def sums():
         question = dice.choice(ASKS).format(dice.randint(1, 9), dice.randint(1, 9))
         call = f"{coding.block(f'print({digit()})')}\n"
         answer = f"\\boxed{{{dice.choice('1122')}}}{END_OF_TURN}"
@@ -85,6 +85,6 @@ def save_coding_model(folder):
         yield puzzling.solver_prompt(STYLE, kind, text), [f"{answer}\n```"]
 
     def lessons():
-        return [*maths(), *calls(), *code(), *puzzles()]
+        return [*sums(), *calls(), *code(), *puzzles()]
 
     teach(model, prompter, lessons, 400, folder)
