@@ -12,7 +12,7 @@ from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.schema import Prompts
 from coevo_core.datasets.call_items import with_menu
 from coevo_core.prompting import Prompter
-from coevo_core.prompts import calling, coding, puzzling
+from coevo_core.prompts import calling, coding, maths, puzzling
 from coevo_core.prompts.judging import judge_prompt
 from coevo_core.prompts.variants import plan_prompt
 from coevo_core.recipes.tool_r0_curriculum import draw_brief
