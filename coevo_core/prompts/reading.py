@@ -39,6 +39,24 @@ EXAMPLES = (
         "metal added to copper to make bronze",
     ),
 )
+# A small challenger asks only the kinds of question that it has seen.
+_MORE_KINDS = (
+    (
+        "In 1928 Alexander Fleming noticed that a mould had killed the bacteria in a dish.",
+        "Who noticed in 1928 that a mould had killed bacteria?",
+        "Alexander Fleming",
+    ),
+    (
+        "The human heart has four chambers, and its valves keep blood from flowing backwards.",
+        "How many chambers does the human heart have?",
+        "four",
+    ),
+    (
+        "Many farms of Oklahoma were given up after years of drought, and their owners went west.",
+        "What made the owners of Oklahoma's farms give them up?",
+        "years of drought",
+    ),
+)
 _BOX = Blank("\\boxed{", ("}", "\n"))
 _ALONE = (
     "It must stand alone, for whoever answers it has not seen the passage: name its subject, and "
@@ -117,9 +135,8 @@ def chain_prompt(style: str, passage: str, hops: int, toolbox: Toolbox) -> Promp
         return f"Passage: {text}\n\nSearches: {count - 1}"
 
     def ending(question: str, answer: str) -> str:
-        return (
-            f"<reasoning>Now I ask.</reasoning>\n{OPEN}\n{question}\n{CLOSE}\n\\boxed{{{answer}}}"
-        )
+        picked = f"<reasoning>Answer: {answer}</reasoning>"
+        return f"{picked}\n{OPEN}\n{question}\n{CLOSE}\n\\boxed{{{answer}}}"
 
     if style == "paper":
         return Prompt(
@@ -136,9 +153,10 @@ def chain_prompt(style: str, passage: str, hops: int, toolbox: Toolbox) -> Promp
         "Vienna", "Vienna is the capital of Austria."
     )
     chained = ending("Which country's capital lies on the Danube?", "Austria")
+    single = (*((one.passage, one.question, one.answer) for one in others), *_MORE_KINDS)
     examples = (
         (request(river.passage, 2), looked_up + chained),
-        *((request(one.passage, 1), ending(one.question, one.answer)) for one in others),
+        *((request(text, 1), ending(*asked)) for text, *asked in single),
     )
     system = "You write a question on a passage, and its short answer."
     return Prompt(system, request(passage, hops), examples, toolbox=toolbox)

@@ -13,7 +13,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.short_answers import bare_words, exact_match, occurs_in
+from coevo_core.checking.short_answers import bare_words, exact_match, occurs_in, overlap
 from coevo_core.config.corpus import CorpusSettings, Reader
 from coevo_core.config.fields import Count, GroupSize, Section, setting
 from coevo_core.config.parts import ToolUse
@@ -40,6 +40,7 @@ class Rewards(Section):
     hops: list[Annotated[int, Field(ge=1)]] = setting(
         [4, 3, 2, 1], "the odds of a question of one hop, of two, and so on", min_length=1
     )
+    partial: bool = setting(False, "pay the solver its answer's F1, and not only an exact match")
 
 
 class Choice(Section):
@@ -50,7 +51,7 @@ class Choice(Section):
 class DrZeroSettings(CorpusSettings):
     challenger: Reader = setting(Reader(passage_tokens=256), "The role that builds questions.")
     tools: ToolUse = setting(ToolUse(turns=4), "The searches within one reply.")
-    reward: Rewards = setting(Rewards(), "What the challenger is asked and paid for.")
+    reward: Rewards = setting(Rewards(), "What the roles are asked and paid for.")
     filter: Choice = setting(Choice(), "The solver's questions.")
     train_challenger: OneRollout = setting(
         OneRollout.model_validate(UPDATE), "HRPO against the frozen solver."
@@ -67,11 +68,6 @@ class Proposal(NamedTuple):
     format: float
 
 
-def is_grounded(reply: Reply, answer: str, passage: str) -> bool:
-    found = read_turns(reply.text, reply.tool_calls).found
-    return bare_words(answer) in (["yes"], ["no"]) or occurs_in(answer, f"{passage} {found}")
-
-
 def format_score(reply: Reply, question: Question, passage: str, hops: int) -> float:
     if question.problem:
         return 0.0
@@ -79,7 +75,9 @@ def format_score(reply: Reply, question: Question, passage: str, hops: int) -> f
     searched = turns.searches and not turns.slips
     tool = 1.0 if hops == 1 else min((1 + turns.searches) / hops, 1) if searched else 0.0
     brevity = 1.0 if len(answer.split()) <= 5 else 0.5 if len(answer.split()) <= 10 else 0.0
-    return fmean([1, turns.reasoned, tool, brevity * is_grounded(reply, answer, passage)])
+    was_read = occurs_in(answer, f"{passage} {turns.found}")
+    is_allowed = was_read or bare_words(answer) in (["yes"], ["no"])
+    return fmean([1, turns.reasoned, tool, brevity * is_allowed])
 
 
 def difficulty(right: int, tries: int) -> float:
@@ -140,12 +138,20 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
             return kept
 
         tried = self.attempt(scene, self.gather(scene, find), self.settings.train_solver.samples)
-        return self.paid_if_right([*tried.values()])
+        if not self.settings.reward.partial:
+            return self.paid_if_right([*tried.values()])
+        rewards = [
+            paid(question, overlap(self.read_answer(reply), question.claimed_answer or "")["f1"])
+            for question, replies, _ in tried.values()
+            for reply in replies
+        ]
+        return group_relative([one.replies for one in tried.values()], rewards)
 
     def _shortfall(self, scene: Scene, best: Proposal) -> str | None:
-        answer, passage = best.question.claimed_answer or "", scene.source(best.question)
-        fails = self.settings.filter.grounded and not is_grounded(best.reply, answer, passage)
-        return "ungrounded" if fails else None
+        found = read_turns(best.reply.text, best.reply.tool_calls).found
+        read = f"{scene.source(best.question)} {found}"
+        is_grounded = occurs_in(best.question.claimed_answer or "", read)
+        return "ungrounded" if self.settings.filter.grounded and not is_grounded else None
 
     def _propose(self, scene: Scene, count: int, each: int) -> list[Proposal]:
         odds, passages = self.settings.reward.hops, scene.passages(count)
