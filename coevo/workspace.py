@@ -15,7 +15,7 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Self
 
 from coevo_core.children import python_child
-from coevo_core.errors import ERROR, InputError, RunError
+from coevo_core.errors import ChildError, InputError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -90,15 +90,14 @@ def _typed_inside(value: object) -> object:
 
 def _call(arguments: Sequence[str], folder: Path | None = None) -> bytes:
     """Passes on its progress, raises its error, and returns its result."""
-    failure: list[str] = []
+    failure = ChildError()
     with TemporaryFile() as result:
         with python_child("flows", arguments, stdout=result, stderr=PIPE, cwd=folder) as child:
             for line in child.stderr or ():
-                (failure.append if failure or line.startswith(ERROR) else sys.stderr.write)(line)
+                if not failure.takes(line):
+                    sys.stderr.write(line)
             status = child.wait()
         if status:
-            cause = "".join(failure).removeprefix(ERROR).strip()
-            error = InputError if status == InputError.exit_code else RunError
-            raise error(cause or f"coevo {arguments[0]} ended with status {status}")
+            raise failure.as_error(status)
         result.seek(0)
         return result.read()

@@ -19,6 +19,23 @@ class RunError(Exception):
     exit_code = 1
 
 
+class ChildError:
+    """What a child process of ours says, from its error on."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def takes(self, line: str) -> bool:
+        if self._lines or line.startswith(ERROR):
+            self._lines.append(line.rstrip().removeprefix(ERROR))
+        return bool(self._lines)
+
+    def as_error(self, status: int, name: str = "", remedy: str = "") -> Exception:
+        cause = "\n".join(self._lines).strip() or f"its process ended with status {status}"
+        kind = InputError if status == InputError.exit_code else RunError
+        return kind(f"{name}: " * bool(name) + cause + remedy)
+
+
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
     """Puts the name of a file or a setting before the message."""

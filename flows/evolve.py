@@ -25,7 +25,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.runtime import task_run
 
 from coevo_core.children import shell_status
-from coevo_core.errors import ERROR, WARNING, InputError, RunError
+from coevo_core.errors import WARNING, ChildError, InputError, RunError
 from coevo_core.progress import clock, log
 from flows import staleness
 from flows.abandoned import close_abandoned_run
@@ -119,23 +119,19 @@ class Relay:
 
     def __init__(self) -> None:
         self._logger = get_run_logger()
-        self._failure: list[str] = []
+        self._failure = ChildError()
 
     def __call__(self, line: str) -> None:
         line = line.rstrip()
-        if self._failure or line.startswith(ERROR):
-            self._failure.append(line.removeprefix(ERROR))
-        elif line:
+        if not self._failure.takes(line) and line:
             log.info(f"    {line}")
             (self._logger.warning if line.startswith(WARNING) else self._logger.info)(line)
 
     def check(self, status: int, name: str, trains: bool = False) -> None:
         if status:
-            cause = "\n".join(self._failure).strip() or f"its process ended with status {status}"
-            if status == shell_status(-signal.SIGKILL):
-                cause += f". It was killed, perhaps for lack of memory. {less_memory(trains)}"
-            error = InputError if status == InputError.exit_code else RunError
-            raise error(f"{name}: {cause}")
+            was_killed = status == shell_status(-signal.SIGKILL)
+            remedy = f". It was killed, perhaps for lack of memory. {less_memory(trains)}"
+            raise self._failure.as_error(status, name, remedy * was_killed)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from coevo_core.errors import InputError
 from coevo_core.play.scene import Scene
 from coevo_core.prompts.reading import searching
 from coevo_core.recipes import darc, dr_zero, scope, spice
-from coevo_core.records import Question, Task
+from coevo_core.records import Passage, Question, Task
 from coevo_core.sampling.player import Reply
 from coevo_core.training.episodes import Episode, Reward, centred, damped
 from coevo_core.training.influence import Influence, Moments, alignment
@@ -296,12 +296,17 @@ def test_infuser_prefers_the_question_whose_gradient_agrees_with_the_targets(ran
     assert_first_gain_on_last(cast, scene.recipe.training("challenger"), episodes[::-1])
 
 
-def test_dr_zero_can_drop_an_answer_that_is_not_in_the_passage(random_model):
-    script = {"challenger": [asking(), asking(answer="yes")], "solver": boxed("yes", "no")}
-    changes = {**BOTH, "filter": {"proposals": 1, "grounded": True}}
+@pytest.mark.parametrize("partial", [False, True])
+def test_dr_zero_can_drop_an_unread_answer_and_pay_for_part_of_one(random_model, partial):
+    asked = [asking(), asking(answer="yes"), asking(answer="Blue Danube")]
+    script = {"challenger": asked, "solver": boxed("Danube", "Rhine")}
+    changes = {**BOTH, "filter": {"proposals": 1, "grounded": True}, "reward": {"partial": partial}}
     _, scene = staged(random_model, "dr_zero", changes, script)
-    scene.recipe.play(scene)
-    assert [decision.reason for decision in scene.notes.decisions] == ["ungrounded", "kept"]
+    scene.recipe.library.trained = [Passage(0, "p", "rivers", "The Blue Danube is a waltz.")]
+    episodes = scene.recipe.play(scene)
+    reasons = [decision.reason for decision in scene.notes.decisions]
+    assert reasons == ["ungrounded", "ungrounded", "kept"]
+    assert [episode.reward.value for episode in episodes] == approx([2 / 3 * partial, 0])
 
 
 def test_searches_in_training_never_find_a_held_out_document():

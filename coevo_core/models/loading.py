@@ -19,6 +19,8 @@ TRAINED_ADAPTER = "default"  # the name that TRL expects
 
 def load_backbone(base: BaseModel, weights: Weights, device: str, dtype: str) -> LanguageModel:
     """The fully tuned model, or else the base model without any adapter."""
+    # On an H100, cuDNN's attention builds a graph for each shape, and ours seldom repeat one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     source, revision = backbone_source(base, weights)
     try:
         model = AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=dtype)

@@ -58,6 +58,7 @@ def grpo_config(cast: Cast, settings: Training, checkpoints: Path, seed: int) ->
     config = GRPOConfig(
         **shared_arguments(cast, settings, checkpoints, seed),
         disable_dropout=True,
+        pad_to_multiple_of=None,  # TRL would pad for cuDNN's attention, which is off
         max_steps=settings.steps,
         num_generations=settings.samples,
         generation_batch_size=settings.episodes_per_batch * team.size(),
@@ -194,7 +195,7 @@ class EpisodeTrainer(GRPOTrainer):
     def _collate(self, episodes: Sequence[Episode]) -> Pass:
         def padded(rows: Sequence[Sequence[float]], side: str, value: int = 0) -> Tensor:
             tensors = [torch.tensor(row) for row in rows]
-            return pad(tensors, value, side, self.pad_to_multiple_of).to(self.accelerator.device)
+            return pad(tensors, value, side).to(self.accelerator.device)
 
         replies = [episode.reply for episode in episodes]
         filler = self.processing_class.pad_token_id
