@@ -15,6 +15,7 @@ from coevo_core.prompts.reading import searching
 from coevo_core.recipes import darc, dr_zero, scope, spice
 from coevo_core.records import Passage, Question, Task
 from coevo_core.sampling.player import Reply
+from coevo_core.training.controls import solver_episodes
 from coevo_core.training.episodes import Episode, Reward, centred, damped
 from coevo_core.training.influence import Influence, Moments, alignment
 
@@ -61,6 +62,12 @@ def test_dr_zeros_check_values():
     # The same text, with a result that the model wrote itself.
     assert dr_zero.format_score(Reply((), text=text), TASK, "", hops=3) == 0.5
     assert paper("dr_zero").flaw(replace(TASK, text="Is Jupiter big?")) == "answer_in_question"
+
+
+@pytest.mark.parametrize(("words", "brevity"), [(5, 1), (6, 0.5), (10, 0.5), (11, 0)])
+def test_dr_zero_pays_less_for_a_long_answer(words, brevity):
+    task = replace(TASK, claimed_answer=(answer := " ".join(["word"] * words)))
+    assert dr_zero.format_score(Reply((), text=asking()), task, answer, 1) == (3 + brevity) / 4
 
 
 def test_infusers_check_values():
@@ -274,6 +281,35 @@ def shuffled_label(model):
     )
     assert f"{question.claimed_answer}. Jupiter" in question.text
     return question.claimed_answer
+
+
+def test_the_right_choice_takes_every_place(random_model):
+    asked = [asking(f"Which world is the biggest of these {n}?", wrong=WRONG) for n in range(24)]
+    _, scene = staged(random_model, "infuser", BOTH, {"challenger": asked})
+    written = scene.ask("challenger", [(scene.recipe.prompt_of("challenger", ""), None)], 24, True)
+    assert {question.claimed_answer for _, question in written} == set("ABCD")
+
+
+def test_a_copy_of_a_held_out_question_is_dropped_in_play(random_model):
+    _, scene = staged(random_model, "spice", {}, {})
+    scene.notes.held_out = [TASK.text]
+    noted = scene.note([TASK, replace(TASK, text="Which is not?")])
+    assert [question.problem for question in noted] == ["held_out", None]
+
+
+def test_with_one_policy_a_control_takes_out_only_its_own_role():
+    episodes = [
+        Episode(0, Reply((), text=text), Reward(0), 9, role)
+        for role in ("challenger", "solver")
+        for text in ("7", "")
+    ]
+
+    def advantages(control):
+        kept = solver_episodes(control, episodes, lambda reply: reply.text or None, 0, centred)
+        return [episode.advantage for episode in kept]
+
+    assert advantages("frozen_challenger") == [0, 0, 9, 9]
+    assert advantages("format_only") == [9, 9, 0.5, -0.5]
 
 
 def test_infuser_prefers_the_question_whose_gradient_agrees_with_the_targets(random_model):

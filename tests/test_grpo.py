@@ -24,6 +24,7 @@ from coevo_core.training import grpo
 from coevo_core.training.episodes import Reward, group_relative
 from coevo_core.training.grpo import EpisodeTrainer, train
 from coevo_core.training.journal import Journal
+from coevo_core.training.passes import with_gradient
 
 PROMPTS = [(10, 11, 12, 13), (10, 11, 12, 14, 15, 16)]
 COMPLETIONS = [
@@ -170,6 +171,22 @@ def test_a_group_with_no_advantage_is_skipped_and_the_gradients_stay(
         ours, lambda: stock_trainer(make_cast(tmp_path, method="lora"), settings, rewards)
     )
     assert [len(one["advantages"]) for one in trained] == rows
+
+
+def test_a_kl_term_keeps_the_episodes_with_no_advantage():
+    episodes = fixed_episodes(0, [*REWARDS[:4], *[1.0] * 4])
+    assert [len(with_gradient(episodes, kl)) for kl in (0, 0.01)] == [4, 8]
+
+
+def test_dr_grpo_divides_by_a_constant_and_not_by_the_tokens(random_model):
+    def slope(loss_tokens):
+        cast, journal = make_cast(random_model, method="lora"), Journal(1, "solver")
+        shape = {"batches": 1, "prompts": 2, "samples": 4, "prompts_per_update": 2}
+        settings = Training(**shape, loss_tokens=loss_tokens)
+        train(cast, settings, fixed_episodes, journal, Path(f"{loss_tokens}"), 0)
+        return journal.steps[0].grad_norm
+
+    assert slope(16) / slope(None) == pytest.approx(sum(map(sum, SAMPLED)) / (16 * 8), rel=1e-3)
 
 
 def train_briefly(cast, folder="checkpoints", interrupt_at=None, reward=None, **changes):

@@ -75,6 +75,7 @@ def test_a_limit_takes_the_same_spread_of_questions_every_time():
         ("  " + FERRY.upper().replace(" ", "\n"), True),
         (FERRY.replace(" ", ""), True),
         (f"Here is a puzzle. {FERRY} Explain your steps.", True),
+        (f"{FERRY} {' '.join(map(str, range(60)))}", True),
         (FERRY.replace("now", "at present"), True),
         ("what is 2+2", True),
         ("What is 2 + 3?", False),

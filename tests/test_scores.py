@@ -177,6 +177,17 @@ def test_seeds_that_disagree_widen_the_interval():
     assert intervals.verdict(intervals.change(side(small, large), side(base))) == "inconclusive"
 
 
+def test_seeds_that_swamp_the_questions_give_students_interval():
+    seeds = side(*([score] * 10**6 for score in (0.4, 0.5, 0.6)))
+    assert intervals.level(seeds) == pytest.approx((0.5, 0.2516, 0.7484), abs=1e-3)
+
+
+def test_documents_that_agree_never_narrow_an_interval():
+    values = np.array([[0.0, 1.0] * 20])
+    grouped = intervals.level([Stratum(1, values, [f"d{n // 2}" for n in range(40)])])
+    assert grouped.low <= intervals.level([Stratum(1, values)]).low
+
+
 @pytest.mark.parametrize(
     ("questions", "samples", "seeds"), [(30, 1, 1), (200, 4, 1), (200, 4, 3), (30, 32, 2)]
 )

@@ -13,7 +13,13 @@ from pytest import approx
 
 from coevo_core.checking.instructions import follows, rule_in
 from coevo_core.checking.rulings import read_list, read_ruling
-from coevo_core.checking.short_answers import exact_match, find_short, overlap, same_label
+from coevo_core.checking.short_answers import (
+    exact_match,
+    find_short,
+    occurs_in,
+    overlap,
+    same_label,
+)
 from coevo_core.datasets.held_out import load_held_out
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
@@ -96,6 +102,10 @@ def test_squad_reads_the_same_in_each_of_its_layouts(layout):
 def test_exact_match_and_f1(answer, accepted, exact, f1, recall):
     assert exact_match(answer, accepted) == exact
     assert overlap(answer, accepted) == approx({"f1": f1, "recall": recall})
+
+
+def test_an_answer_occurs_only_as_whole_words():
+    assert [occurs_in(one, "The Blue Danube.") for one in ("blue danube", "Dan")] == [True, False]
 
 
 @needs_shared

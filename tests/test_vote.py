@@ -17,7 +17,7 @@ def test_abstentions_count_and_never_win():
 
 def test_with_no_answers_there_is_no_label():
     result = vote(attempts(None, None))
-    assert (result.label, result.agreement) == (None, 0)
+    assert (result.label, result.agreement, result.tied) == (None, 0, False)
     assert void_reason(result, max_abstentions=1) == "no_label"
 
 
