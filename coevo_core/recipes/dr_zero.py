@@ -92,6 +92,7 @@ def hop_relative(rewards: Sequence[float]) -> list[float]:
 class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
     summary = "Both roles search your documents: one to build questions, one to answer them."
     source = "arXiv 2601.07055"
+    evidence = "raised F1 on a CPU with one seed, clearly only on a second, larger test"
     schema = DrZeroSettings
     presets = DR_ZERO_PRESETS
 
