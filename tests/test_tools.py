@@ -112,21 +112,22 @@ def test_python_shows_what_it_prints_and_how_it_failed():
 
 
 def test_a_higher_clip_lets_only_its_own_episode_move_further(random_model):
-    def gains(extra_clips):
+    def gains(extra_clips, clip_high=0.01):
         cast = make_cast(random_model, method="lora")
         replies, _ = play(cast, [f"Yes.{END_OF_TURN}", DONE], samples=2)
         rewards = [
             Reward(value, extra_clip=clip) for value, clip in zip((1, 0), extra_clips, strict=True)
         ]
         episodes = group_relative([replies], rewards)
-        settings = Training(**PAIR, epochs=4, learning_rate=1e-3, kl=0.0, clip_high=0.01)
+        settings = Training(**PAIR, epochs=4, learning_rate=1e-3, kl=0.0, clip_high=clip_high)
         torch.manual_seed(0)
-        folder = Path(str(extra_clips))
+        folder = Path(f"{extra_clips} {clip_high}")
         grpo.train(cast, settings, lambda _: episodes, Journal(1, "solver"), folder, 0)
         return likelihood(cast, replies[0]).item()
 
     plain = gains((0, 0))
     assert gains((1, 0)) > plain == gains((0, 1))
+    assert gains((0, 0), clip_high=1.0) > plain
 
 
 def test_the_guides_tool_answers_a_call(cast):
