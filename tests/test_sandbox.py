@@ -3,7 +3,7 @@
 import socket
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -59,7 +59,8 @@ def test_a_wrong_answer_a_crash_and_a_time_out_differ(run):
 def test_a_fault_of_the_sandbox_is_no_result():
     with Sandbox(SandboxSettings()) as box:
         for process in (children := psutil.Process(box.pid).children(recursive=True)):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):  # a child may die with its parent
+                process.kill()
         wait_until(lambda: all(map(gone, children)))
         with pytest.raises(SandboxError):
             box.run([Program("print(1)")])
