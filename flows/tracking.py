@@ -114,9 +114,9 @@ class _Run:
             if key.partition(".")[0] not in NOT_RESULTS
         } | {f"model.{key}": value for key, value in asdict(self._base).items()}
         self._key = digest(params, pipeline.code, [p.questions for p in results.read(PROTOCOLS, 0)])
-        self._run = self._find_run(
-            self._key, f"{safe_name(pipeline.settings.recipe)}-{self._key[:6]}"
-        )
+        recipe, control = pipeline.settings.recipe, pipeline.settings.control
+        arm = recipe if control == "none" else f"{recipe}-{control}"
+        self._run = self._find_run(self._key, f"{safe_name(arm)}-{self._key[:6]}")
         if not self._run.data.params:
             self.log_artifact(PARAMS)
             short = [Param(key, value[:MAX_PARAM_LENGTH]) for key, value in params.items()]

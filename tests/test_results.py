@@ -212,6 +212,15 @@ def test_the_report_names_a_missing_control_and_is_logged(cli):
     assert Path(client.download_artifacts(run.info.run_id, "report.html")).read_text() == page
 
 
+def test_a_control_is_named_beside_its_run_in_mlflow():
+    run_here(track=True)
+    change("control=random_reward")
+    run_here(track=True)
+    found = MlflowClient(tracking_uri()).search_runs(["1"], "params.recipe = 'r_zero'")
+    names = {run.data.params["control"]: run.info.run_name.rpartition("-")[0] for run in found}
+    assert names == {"none": "r_zero", "random_reward": "r_zero-random_reward"}
+
+
 def test_the_base_model_alone_has_a_report(cli):
     change("rounds=0")
     cli("report")
