@@ -70,7 +70,8 @@ class Dense:
         np.save(folder / "vectors.npy", self._vectors)
 
     def scores(self, query: str) -> Scores:
-        return self._vectors @ self._encoder.encode_query(query, **_UNIT)
+        # Not `@`: the threads of NumPy's BLAS would go on spinning, and slow PyTorch's.
+        return np.einsum("pd,d->p", self._vectors, self._encoder.encode_query(query, **_UNIT))
 
 
 _UNIT = {"normalize_embeddings": True, "show_progress_bar": False}
