@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import make_cast, query, sets, shell
+from helpers import init_arguments, make_cast, query, sets, shell
 
 from coevo_core.models.loading import save_trainee
 from coevo_core.models.weights import read_weights, write_card
@@ -16,7 +16,7 @@ from coevo_core.sampling.transformers_sampler import TransformersSampler
 # With a CPU build of vLLM, COEVO_TEST_DEVICE=cpu runs the same tests.
 DEVICE = os.environ.get("COEVO_TEST_DEVICE", "cuda")
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPT = tuple(range(1000, 1040))
+PROMPT = tuple(range(100, 140))
 
 pytestmark = [
     pytest.mark.gpu,
@@ -41,9 +41,9 @@ def serve(tmp_path):
     gc.collect()
 
 
-def cast_on_device(method, weights=None, precision="bfloat16"):
+def cast_on_device(method, weights=None, precision="bfloat16", model=MODEL):
     options = {"device": DEVICE, "precision": precision, "vllm_memory": 0.15}
-    return make_cast(MODEL, method=method, weights=weights, **options)
+    return make_cast(model, method=method, weights=weights, **options)
 
 
 def shake(model):
@@ -71,8 +71,8 @@ def gap(model, completions):
     return sum(gaps) / len(gaps)
 
 
-def test_transformers_samples_on_the_device():
-    cast = cast_on_device("lora")
+def test_transformers_samples_on_the_device(random_model):
+    cast = cast_on_device("lora", model=random_model)
     assert gap(cast.trainee, sample(TransformersSampler(cast), "solver")) < 0.1
 
 
@@ -140,3 +140,14 @@ def test_two_rounds_on_one_device_with_vllm(tmp_path, method):
     steps = query(tmp_path / "w", "from steps")
     assert len(steps) == 4
     assert all(step["sampler_gap"] < 0.1 for step in steps)
+
+
+@pytest.mark.parametrize("method", ["lora", "full"])
+def test_two_rounds_in_bfloat16_with_transformers(tmp_path, playing_model, method):
+    changes = (f"tuning.method={method}", f"compute.device={DEVICE}", "model.precision=bfloat16")
+    plain = ("rounds=2", "compute.sampler=transformers")
+    shell("coevo", *init_arguments("w", playing_model, *changes, *plain), cwd=tmp_path)
+    shell("coevo", "run", cwd=tmp_path / "w")
+    steps = query(tmp_path / "w", "from steps")
+    assert len(steps) == 4
+    assert all(step["sampler_gap"] < 0.1 and step["grad_norm"] > 0 for step in steps)
