@@ -60,7 +60,7 @@ def load_run(folder: Path, checkpoint: str, name: str) -> Run:
             if key.partition(".")[0] not in {*NOT_RESULTS, "seed", "eval", "model"}
         }
         method["model"] = read_base(BASE_MODEL.path(0)).revision[:8]
-        method["code"] = results.pipeline.code[:8]
+        method["code"] = " ".join([results.pipeline.code[:8], *results.other_versions])
         # A rule chooses the round of `best` and of an early stop, and the rule is the method.
         by_rule = checkpoint == "best" or (checkpoint == "latest" and results.stop_reason)
         method["rounds"] = settings.rounds if by_rule else round

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,7 @@ HEADER = "# Written by `coevo plan` from params.yaml. Edits here are lost.\n"
 CHECK, TRACK = "check", "track"
 CHECKED_TEXT = "dvc.yaml matched params.yaml\n"
 INHERITED = "inherited"  # the stamp of a stage that ran in another workspace
+VERSION = re.compile(r"(?<=--stamp )v\d+")
 # Keys that change how much is done, or how, and never what a round gives.
 NOT_RESULTS = frozenset({"format", "rounds", "early_stop", "compute"})
 
@@ -58,6 +60,10 @@ class Node:
     @property
     def command(self) -> str:
         return " ".join(["coevo", *self.arguments])
+
+    def is_run_by(self, command: str) -> bool:
+        """In this version of the stage, or in any other."""
+        return VERSION.sub("", command) == VERSION.sub("", self.command)
 
     @property
     def outs(self) -> list[Path]:

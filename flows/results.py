@@ -12,8 +12,9 @@ from coevo_core.config.evaluation import EarlyStop
 from coevo_core.errors import InputError
 from coevo_core.evaluation.scores import Scorecard
 from coevo_core.evaluation.selection import best_round, stop_reason
+from coevo_core.progress import log
 from coevo_core.records import Alarm, Score
-from flows.pipeline import Pipeline
+from flows.pipeline import VERSION, Pipeline
 from flows.query import Tables
 from flows.workspace import DVC_LOCK, PARAMS, Params, enter
 from tasks.files import ALARMS, MARKS, PROTOCOLS, SCORES, Table
@@ -47,6 +48,16 @@ class Results:
     def alarms(self) -> list[Alarm]:
         return self.read(ALARMS)
 
+    @cached_property
+    def other_versions(self) -> list[str]:
+        """The stages that ran in a version which is not this coevo's, as in `verify v3`."""
+        recorded = _recorded()
+        done = (n for n in self.pipeline.nodes if n.round <= self.last and not n.is_bookkeeping)
+        ran = ((node, recorded[node.name]["cmd"]) for node in done)
+        return sorted(
+            {f"{n.stage.name} {VERSION.findall(cmd)[0]}" for n, cmd in ran if cmd != n.command}
+        )
+
     @property
     def stop_reason(self) -> str | None:
         if self.last >= self.settings.rounds:
@@ -61,6 +72,11 @@ class Results:
         if self.last < 0:
             raise InputError(
                 f"no round is finished with the present {PARAMS} and data; `coevo run` first"
+            )
+        if stages := ", ".join(self.other_versions):
+            log.warning(
+                f"these results are from another version of coevo ({stages}); "
+                "`coevo run` would redo those stages and what follows them"
             )
         rounds = {"base": 0, "latest": self.last, "best": best_round(self.scores)}
         rounds |= {str(round): round for round in range(self.last + 1)}
@@ -90,20 +106,14 @@ def stopped_before(pipeline: Pipeline, round: int) -> str | None:
 
 
 def last_finished(pipeline: Pipeline) -> int:
-    """From dvc.lock alone: DVC itself would refuse to answer while a run holds its lock."""
-    try:
-        recorded: Any = YAML(typ="safe").load(DVC_LOCK)["stages"] if DVC_LOCK.exists() else {}
-    except (YAMLError, KeyError, TypeError):
-        raise InputError(
-            f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
-        ) from None
-    made: dict[str, str] = {}
+    """A stage's version has no say, so that an upgrade hides no result."""
+    recorded, made = _recorded(), dict[str, str]()
     for node in pipeline.nodes:
         if node.is_bookkeeping:
             continue
         entry = recorded.get(node.name, {})
         if (
-            entry.get("cmd") != node.command
+            not node.is_run_by(entry.get("cmd", ""))
             or entry.get("params", {}).get(PARAMS.name, {}) != pipeline.params.written(node.params)
             or any(_has_changed(dep, made) for dep in entry.get("deps", ()))
             or not all(path.exists() for path in node.outs)
@@ -111,6 +121,16 @@ def last_finished(pipeline: Pipeline) -> int:
             return node.round - 1
         made |= {out["path"]: out["md5"] for out in entry["outs"]}
     return pipeline.settings.rounds
+
+
+def _recorded() -> dict[str, Any]:
+    """From dvc.lock alone: DVC itself would refuse to answer while a run holds its lock."""
+    try:
+        return YAML(typ="safe").load(DVC_LOCK)["stages"] if DVC_LOCK.exists() else {}
+    except (YAMLError, KeyError, TypeError):
+        raise InputError(
+            f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
+        ) from None
 
 
 def _has_changed(dep: dict[str, str], made: dict[str, str]) -> bool:
