@@ -10,6 +10,7 @@ from coevo_core.config import params_file
 from coevo_core.config.schema import PATH_KEYS, Settings
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
+from coevo_core.recipes.catalog import configure
 from flows import preflight, scaffold, staleness, workspace
 from flows.pipeline import Pipeline
 from flows.results import Results
@@ -32,7 +33,7 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
         if last and (fixed := [key for key in typed if key in FIXED]):
             raise InputError(f"{fixed[0]} cannot change, because the inherited weights rest on it")
         own = {"rounds": max(old.settings.rounds, last + 1)} | typed | {"inherited_rounds": last}
-        recipe = workspace.configure(merge(old.params.values, own))
+        recipe = configure(merge(old.params.values, own))
         if last and (recipe.stages, recipe.keeps_pool) != (
             old.recipe.stages,
             old.recipe.keeps_pool,

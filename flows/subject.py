@@ -89,7 +89,7 @@ def players(
     if server:
         yield {"solver": _served(recipe, base, weights["solver"], server)}
         return
-    from tasks.players import assemble
+    from coevo_core.play.assembly import assemble
 
     keep_freed_memory()
     with TemporaryDirectory() as scratch:

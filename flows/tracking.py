@@ -21,10 +21,9 @@ from coevo_core.hashing import digest
 from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
 from flows.pipeline import NOT_RESULTS
-from flows.registry import RegisteredModel
+from flows.registry import RegisteredModel, write_model_files
 from flows.results import Results
 from flows.servers import MLFLOW_PAGE, home, tracking_uri
-from flows.serving import write_model_files
 from flows.summary import FUNNEL, TRAINING
 from flows.workspace import PARAMS
 from tasks.files import BASE_MODEL, PROTOCOLS, SCORES, WEIGHTS

@@ -15,12 +15,12 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from coevo_core.config import params_file
-from coevo_core.config.schema import FORMAT, PATH_KEYS
-from coevo_core.config.validation import Values, merge, validate
+from coevo_core.config.schema import PATH_KEYS
+from coevo_core.config.validation import Values, merge
 from coevo_core.datasets.catalog import BUILT_IN
 from coevo_core.errors import InputError, blaming
 from coevo_core.play.recipe import Recipe
-from coevo_core.recipes.catalog import DEFAULT_RECIPE, find_recipe
+from coevo_core.recipes.catalog import configure, recipe_named_in
 from tasks.stage import LOCAL
 
 PARAMS, DVC_LOCK = Path("params.yaml"), Path("dvc.lock")
@@ -67,17 +67,12 @@ class Params:
         write_if_changed(PARAMS, self.text)
 
 
-def configure(values: Values) -> Recipe[Any]:
-    recipe = _recipe_named_in(values)
-    return recipe(validate(recipe.schema, values))
-
-
 def parse_assignments(
     values: Values, assignments: Sequence[str], origin: Path, root: Path
 ) -> Values:
     # The recipe decides which keys exist.
     named = dict(text.split("=", 1) for text in assignments if text.startswith("recipe="))
-    defaults = _recipe_named_in(values | named).schema()
+    defaults = recipe_named_in(values | named).schema()
     changes: Values = {}
     for assignment in assignments:
         changes = merge(changes, params_file.parse_assignment(assignment, defaults))
@@ -158,10 +153,3 @@ def write_if_changed(path: Path, text: str) -> None:
         draft = LOCAL / f"{path.name}.partial"
         draft.write_bytes(text.encode())
         draft.replace(path)
-
-
-def _recipe_named_in(values: Values) -> type[Recipe[Any]]:
-    # First, because a newer format may have recipes and keys that would only confuse the message.
-    if isinstance(found := values.get("format"), int) and found > FORMAT:
-        raise InputError(f"this coevo reads format {FORMAT}, not {found}; upgrade coevo")
-    return find_recipe(str(values.get("recipe", DEFAULT_RECIPE)))

@@ -8,11 +8,10 @@ from helpers import ScriptedSampler
 from coevo_core.config.training import Training
 from coevo_core.config.validation import merge
 from coevo_core.play.notes import Notes
-from coevo_core.recipes.catalog import preset_values
+from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.sampling.player import Player
 from coevo_core.training import fitting, grpo
 from coevo_core.training.journal import Journal
-from flows.workspace import configure
 
 PAIR = {"batches": 1, "prompts": 1, "samples": 2, "prompts_per_update": None}
 

@@ -11,10 +11,22 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from helpers import BIN, gone, init_arguments, outputs, planned, query, sets, shell, wait_until
+from helpers import (
+    BIN,
+    gone,
+    init_arguments,
+    outputs,
+    planned,
+    query,
+    run_here,
+    sets,
+    shell,
+    wait_until,
+)
 from mlflow import MlflowClient
 
 from coevo_core.children import python_child
+from flows.comparison import load_run
 from flows.pipeline import Pipeline
 from flows.servers import await_health, free_port
 from flows.tracking import safe_name
@@ -227,6 +239,21 @@ def test_raising_a_version_reruns_the_stage_and_what_follows(copy, cli, monkeypa
     assert outputs(folder)["rounds/1/votes.parquet"] != before
 
 
+def test_an_upgrade_leaves_old_rounds_readable_and_apart(copy, cli, monkeypatch):
+    folder = copy("dvc")
+    before, old = load_run(folder, "latest", "w"), catalog.STAGES["verify"]
+    assert "another version" not in cli("report").stderr
+    monkeypatch.setitem(catalog.STAGES, "verify", replace(old, version=99))
+    planned(cli)
+    assert f"another version of coevo (verify v{old.version})" in cli("export", "out").stderr
+    assert "Round 1" in Path(cli("report").stdout.strip()).read_text()
+    after = load_run(folder, "latest", "w")
+    assert after.round == before.round == 1
+    run_here()
+    assert load_run(folder, "latest", "w").method != after.method
+    assert "another version" not in cli("report").stderr
+
+
 def test_dvc_refuses_an_outdated_graph(copy):
     folder = copy("dvc")
     original = PARAMS.read_text()
@@ -283,7 +310,10 @@ def test_a_remote_tracking_server_gets_the_run_and_serves_its_models(copy, tmp_p
             "import mlflow, sys; print(mlflow.pyfunc.load_model(sys.argv[1]).predict(['Sum 1 2']))"
         )
         name = f"models:/{safe_name(NAME)}-solver@latest"
-        assert "boxed" in shell("python", "-c", ask, name, cwd=tmp_path, env=remote).stdout
+        for own in ("tasks.py", "flows.py"):
+            (tmp_path / own).write_text("raise SystemExit('the wrong module')")
+        notebook = remote | {"PYTHONSAFEPATH": ""}
+        assert "boxed" in shell("python", "-c", ask, name, cwd=tmp_path, env=notebook).stdout
 
 
 def test_metric_names_are_made_safe():

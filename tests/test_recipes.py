@@ -12,13 +12,13 @@ from tiny_reader import DOCUMENTS, PROMPTS
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
 from coevo_core.evaluation.exam import Exam
-from coevo_core.recipes.catalog import RECIPES, preset_values
+from coevo_core.recipes.catalog import RECIPES, configure, preset_values
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting
 from coevo_core.training.journal import Journal
 from flows.pipeline import Pipeline
 from flows.servers import tracking_uri
-from flows.workspace import Params, configure
+from flows.workspace import Params
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = ("settings", "recipes", "code-recipes", "documents", "corpus-recipes")

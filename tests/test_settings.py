@@ -9,10 +9,10 @@ from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
 from coevo_core.errors import InputError
 from coevo_core.presets.sizes import SIZES
-from coevo_core.recipes.catalog import preset_values
+from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.recipes.r_zero import RZeroSettings
 from flows.pipeline import Pipeline
-from flows.workspace import PARAMS, Params, configure
+from flows.workspace import PARAMS, Params
 
 CHECKOUT = Path(__file__).parents[1]
 

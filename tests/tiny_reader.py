@@ -10,9 +10,8 @@ from coevo_core.datasets.items import with_choices
 from coevo_core.play.ruling import claim_prompt
 from coevo_core.prompting import Prompter
 from coevo_core.prompts import prose, reading
-from coevo_core.recipes.catalog import preset_values
+from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.tools import output_block
-from flows.workspace import configure
 
 STYLE = "examples"
 DOCUMENTS = {f"{n}.txt": f"The boat of Town{n} sails at {n} each day." for n in range(1, 7)}

@@ -5,7 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from coevo_core.config.validation import Values, merge
+from coevo_core.config.schema import FORMAT
+from coevo_core.config.validation import Values, merge, validate
 from coevo_core.errors import InputError, suggest
 from coevo_core.play.recipe import Recipe
 from coevo_core.presets.sizes import SIZES
@@ -51,6 +52,18 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "adastar": AdaSTaR,
 }
 DEFAULT_RECIPE = "r_zero"
+
+
+def configure(values: Values) -> Recipe[Any]:
+    recipe = recipe_named_in(values)
+    return recipe(validate(recipe.schema, values))
+
+
+def recipe_named_in(values: Values) -> type[Recipe[Any]]:
+    # First, because a newer format may have recipes and keys that would only confuse the message.
+    if isinstance(found := values.get("format"), int) and found > FORMAT:
+        raise InputError(f"this coevo reads format {FORMAT}, not {found}; upgrade coevo")
+    return find_recipe(str(values.get("recipe", DEFAULT_RECIPE)))
 
 
 def find_recipe(name: str) -> type[Recipe[Any]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from coevo_core.hashing import digest
 from coevo_core.models.weights import base_weights
+from coevo_core.play.assembly import assemble
 from coevo_core.rewards.repetition import cluster_shares
 from coevo_core.sampling.player import Reply
 from coevo_core.sampling.protocol import Decoding
@@ -14,7 +15,6 @@ from coevo_core.training.grpo import EpisodeTrainer
 from coevo_core.training.journal import Journal
 from flows.bench.meters import StepTimer, share_of_peak
 from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
-from tasks.players import assemble
 
 # A step samples, then passes forwards and backwards. A frozen weight needs no gradient of its own.
 PASSES = {"lora": 3, "full": 4}

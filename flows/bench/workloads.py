@@ -10,8 +10,8 @@ from coevo_core.config.validation import Values
 from coevo_core.datasets.word_problems import word_problems
 from coevo_core.models.source import BaseModel
 from coevo_core.prompting import Prompt, Prompter
+from coevo_core.recipes.catalog import configure
 from coevo_core.recipes.r_zero import RZero
-from flows.workspace import configure
 
 SAMPLES = 8
 LLAMA_SERVER = "llama-server"

@@ -11,8 +11,9 @@ from coevo_core.datasets.sources import load_items, sample
 from coevo_core.errors import InputError
 from coevo_core.evaluation.exam import Exam
 from coevo_core.progress import log
+from coevo_core.recipes.catalog import configure
 from coevo_core.records import ANSWER, TEXT, Audit, HeldOut
-from flows import subject, summary, workspace
+from flows import subject, summary
 from flows.console import print_rows
 from flows.results import Results, finished_here
 from tasks.files import AUDITS, POOL
@@ -101,7 +102,7 @@ def _models_answers(
     model: str, server: str | None, items: list[HeldOut], assignments: list[str], origin: Path
 ) -> dict[HeldOut, str | None]:
     reading = ["eval.context=passage"] * bool(items[0].passage)
-    recipe = workspace.configure(subject.settings_here(None, [*reading, *assignments], origin))
+    recipe = configure(subject.settings_here(None, [*reading, *assignments], origin))
     found = subject.find_subject(model, recipe, origin)
     exam = Exam(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
     with subject.players(

@@ -10,7 +10,7 @@ from typing import Any
 from coevo_core.config.validation import merge
 from coevo_core.errors import InputError, suggest
 from coevo_core.progress import log
-from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
+from coevo_core.recipes.catalog import DEFAULT_RECIPE, configure, preset_values
 from flows import preflight, subject, workspace
 from flows.bench.race import best_batch, race
 from flows.bench.workloads import EVERYWHERE, LLAMA_SERVER, WORKLOADS, Trial
@@ -85,7 +85,7 @@ def _trials(assignments: list[str], shrink: int) -> dict[str, Trial]:
     changes = workspace.parse_assignments(demo, assignments, Path(), Path())
     if "recipe" in changes:
         raise InputError(f"the peers are written for {DEFAULT_RECIPE}, so recipe cannot be set")
-    recipe = workspace.configure(merge(demo, changes))
+    recipe = configure(merge(demo, changes))
     base = subject.find_subject(None, recipe, Path()).base.anywhere()
     changes = merge(changes, {"model": {"name": base.name}})
     device = choose_device(recipe.settings.compute.device)

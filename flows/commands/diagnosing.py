@@ -13,6 +13,7 @@ from coevo_core.config.validation import Values
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.hardware import choose_device
 from coevo_core.progress import clock, log
+from coevo_core.recipes.catalog import configure
 from coevo_core.training.journal import MAX_SAMPLER_GAP
 from flows import subject, workspace
 from flows.console import Row, print_rows
@@ -28,7 +29,7 @@ def doctor(rehearse: bool, preset: str | None, assignments: list[str], format: s
         log.info("this is no workspace, so checking for the demo preset; --preset names another")
         preset = "demo"
     values = subject.settings_here(preset, assignments, origin)
-    recipe = workspace.configure(values)
+    recipe = configure(values)
     if rehearse and recipe.settings.compute.pool:
         raise InputError("rehearse on a worker of the pool, with --set compute.pool=null")
     checkup, rows = Checkup(recipe), list[Row]()
@@ -45,7 +46,7 @@ def doctor(rehearse: bool, preset: str | None, assignments: list[str], format: s
 
 
 def _rehearsal(values: Values) -> Iterator[Row]:
-    recipe = workspace.configure(values)
+    recipe = configure(values)
     base, root = subject.find_subject(None, recipe, Path()).base.anywhere(), Path.cwd()
     measured: dict[str, dict[str, Any]] = {}
     for role in recipe.trained:

@@ -12,6 +12,7 @@ from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
+from coevo_core.recipes.catalog import configure
 from flows import subject, summary, workspace
 from flows.console import print_rows
 from tasks.on_demand import judge_on_demand
@@ -40,7 +41,7 @@ def eval(
     if limit or (data and not any(text.startswith("eval.limit=") for text in assignments)):
         own["limit"] = limit
     values = subject.settings_here(preset, assignments, origin)
-    recipe = workspace.configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
+    recipe = configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
     held_out = load_held_out(
         recipe.settings.eval, recipe.library.passages if recipe.has_corpus else ()
     )

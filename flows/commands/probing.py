@@ -11,6 +11,7 @@ from coevo_core.evaluation.intervals import Estimate, share
 from coevo_core.models.weights import base_weights
 from coevo_core.polling.replay import Saving, savings
 from coevo_core.progress import clock, log
+from coevo_core.recipes.catalog import configure
 from coevo_core.recipes.r_zero import RZero
 from flows import preflight, subject, workspace
 from flows.console import print_rows
@@ -29,7 +30,7 @@ def probe(
     if not (preset or workspace.find_root(origin)):
         raise InputError("outside a workspace, name the run to probe, as in --preset demo")
     values = subject.settings_here(preset, assignments, origin)
-    planned = workspace.configure(values)
+    planned = configure(values)
     if not isinstance(planned, RZero):
         raise InputError("the probe measures R-Zero's vote and band, so it needs that recipe")
     settings = planned.settings
@@ -38,7 +39,7 @@ def probe(
         "validation": settings.eval.validation or ["word_problems_validation"],
         "limit": questions,
     }
-    recipe = cast(RZero, workspace.configure(merge(values, {"eval": labelled})))
+    recipe = cast(RZero, configure(merge(values, {"eval": labelled})))
     exam = next(
         e for e in exams(recipe, load_held_out(recipe.settings.eval)) if e.set.split == VALIDATION
     )

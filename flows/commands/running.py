@@ -10,7 +10,13 @@ from coevo_core.config import params_file
 from coevo_core.config.validation import leaves, merge
 from coevo_core.errors import InputError
 from coevo_core.progress import log
-from coevo_core.recipes.catalog import DEFAULT_RECIPE, RECIPES, find_recipe, preset_values
+from coevo_core.recipes.catalog import (
+    DEFAULT_RECIPE,
+    RECIPES,
+    configure,
+    find_recipe,
+    preset_values,
+)
 from flows import preflight, scaffold, workspace
 from flows.console import print_rows
 from flows.pipeline import TRACK, Pipeline
@@ -45,10 +51,10 @@ def _init_afresh(folder: Path, recipe: str, preset: str | None, assignments: lis
     preset = preset or ("demo" if "demo" in find_recipe(recipe).presets else "smoke")
     values = preset_values(recipe, preset)
     typed = workspace.parse_assignments(values, assignments, Path(), Path())
-    preflight.check_if_reachable(workspace.configure(merge(values, typed)), folder.resolve())
+    preflight.check_if_reachable(configure(merge(values, typed)), folder.resolve())
     # A model's folder is saved as it is seen from the workspace.
     changes = workspace.parse_assignments(values, assignments, Path(), folder)
-    settings = workspace.configure(merge(values, changes)).settings
+    settings = configure(merge(values, changes)).settings
     folder.mkdir(parents=True, exist_ok=True)
     os.chdir(folder)
     scaffold.start_git_and_dvc()

@@ -13,7 +13,9 @@ from typing import Any
 from coevo_core.datasets.word_problems import word_problems
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
+from coevo_core.play.assembly import assemble
 from coevo_core.play.recipe import Recipe
+from coevo_core.recipes.catalog import configure
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.training.episodes import Episode, Reward, group_relative
@@ -21,8 +23,6 @@ from coevo_core.training.grpo import PROBED_EPISODES, EpisodeTrainer
 from coevo_core.training.journal import Journal
 from flows.environment import keep_freed_memory
 from flows.watched import OUTCOME
-from flows.workspace import configure
-from tasks.players import assemble
 
 # Large enough that a sampler with stale weights cannot hide in the rounding.
 LEARNING_RATES = {"lora": 1e-3, "full": 1e-4}

@@ -12,7 +12,7 @@ from coevo_core.config.validation import Values, leaves, merge
 from coevo_core.errors import InputError, blaming
 from coevo_core.hashing import digest
 from coevo_core.play.recipe import PROMPTS, Recipe, stand_in
-from coevo_core.recipes.catalog import find_recipe, preset_values
+from coevo_core.recipes.catalog import configure, find_recipe, preset_values
 from flows import preflight, workspace
 
 SWEPT = ("recipe", "seed", "rounds", "inherited_rounds")
@@ -32,7 +32,7 @@ class Arm:
         return Path(f"{self.stem}-seed{seed}")
 
     def params(self, seed: int, rounds: int) -> workspace.Params:
-        settings = workspace.configure(self.values | {"seed": seed, "rounds": rounds}).settings
+        settings = configure(self.values | {"seed": seed, "rounds": rounds}).settings
         return workspace.Params.from_text(params_file.render(settings))
 
 
@@ -74,7 +74,7 @@ def _read_arm(text: str, preset: str, shared: Sequence[str], sweep: Path) -> Arm
             merge(values, workspace.parse_assignments(values, assignments, Path(), root))
             for root in (Path(), sweep / stem)
         )
-        return Arm(" ".join([name, *own]), stem, saved, workspace.configure(typed))
+        return Arm(" ".join([name, *own]), stem, saved, configure(typed))
 
 
 def _protocol(recipe: Recipe[Any]) -> dict[str, object]:

@@ -1,38 +1,25 @@
-"""A solver as an MLflow pyfunc model. Registered versions name this module, so it cannot move."""
+"""What MLflow calls to load a solver. Registered versions name this module, so it cannot move."""
 
 import json
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from coevo_core.config.schema import Settings
 from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, base_weights, read_weights
+from coevo_core.recipes.catalog import configure
 from coevo_core.sampling.protocol import GREEDY
-from flows.workspace import configure
 
 SPEC = "serving.json"
-
-
-def write_model_files(folder: Path, settings: Settings, base: BaseModel) -> None:
-    """All that goes beside the weights, or in their place for the base model."""
-    from mlflow.models import Model
-    from mlflow.pyfunc import add_to_model
-
-    values = settings.model_dump(exclude={"compute", "eval", "early_stop"})
-    spec = {"base": asdict(base.anywhere()), "settings": values}
-    (folder / SPEC).write_text(json.dumps(spec, indent=2) + "\n")
-    add_to_model(model := Model(), loader_module=__name__)
-    model.save(folder / "MLmodel")
 
 
 class Solver:
     def __init__(self, folder: Path) -> None:
         from coevo_core.models.hardware import choose_device, choose_precision
-        from tasks.players import assemble
+        from coevo_core.play.assembly import assemble
 
         sys.path.append(str(Path.cwd()))  # for a user's recipe
         spec = json.loads((folder / SPEC).read_text())
