@@ -34,7 +34,7 @@ test: lint
 	$(PYTEST)
 
 test-all: lint
-	$(PYTEST) -m 'not gpu'
+	$(PYTEST) -m 'not gpu' --dist worksteal --durations 15
 
 fuzz: install
 	$(BIN)/python tests/fuzz.py
