@@ -11,7 +11,8 @@ import pytest
 from helpers import init_arguments
 
 ROOT = Path(__file__).parents[1]
-SHIPPED = ("coevo_core", "tasks", "flows", "pyproject.toml", "README.md", "LICENSE")
+PACKAGES = [file.parent.name for file in ROOT.glob("*/__init__.py")]
+SHIPPED = (*PACKAGES, "pyproject.toml", "README.md", "LICENSE")
 
 
 def call(*command, **options):
@@ -50,7 +51,8 @@ def test_an_installed_copy_runs_off_the_path_with_no_git_identity(tmp_path, play
     shutil.rmtree(source)
 
     bare = {"HOME": str(home), "PATH": os.defpath, "OMP_NUM_THREADS": "1"}
-    assert str(home) in call(python, "-c", "import flows; print(flows.__file__)", env=bare)
+    for name in PACKAGES:
+        assert str(home) in call(python, "-c", f"import {name}; print({name}.__file__)", env=bare)
     coevo, rounds = python.with_name("coevo"), f"rounds={int(form == 'wheel')}"
     call(coevo, *init_arguments("my run", playing_model, rounds), cwd=home, env=bare)
     assert "word_problems" in call(coevo, "run", cwd=home / "my run", env=bare)
