@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import BIN, gone, init_arguments, outputs, planned, run_here, wait_until
+from helpers import BIN, gone, init_arguments, outputs, planned, run_here, shell, wait_until
 
 from flows.workspace import DVC_LOCK
 
@@ -20,9 +20,10 @@ RESUMABLE = ("train_challenger.batches=3", "train_solver.batches=3", "compute.sh
 # With the seconds that a long stage takes there. Under DVC, each has its imports to do.
 DOORS = (([BIN / "coevo", "run"], 3), ([BIN / "dvc", "repro"], 9))
 STAGE_STARTS = re.compile(r"\] round \d|Running stage")
+DVC_FILE_CUT_SHORT = re.compile(r"Unable to read RWLock-file|dvc\.lock' (is invalid|validation)")
 
 
-def interrupted(command, stages, delay):
+def interrupted(command, stages, delay, mended=False):
     """Kills it that long after it has started so many stages. False if it ended first."""
     path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     log, family = Path("../log"), []
@@ -38,6 +39,9 @@ def interrupted(command, stages, delay):
             family = psutil.Process(run.pid).children(recursive=True)
             run.kill()
     wait_until(lambda: all(map(gone, family)), seconds=30)
+    if run.returncode == 255 and DVC_FILE_CUT_SHORT.search(log.read_text()) and not mended:
+        shell("coevo", "plan", cwd=".")  # DVC stops before any code of ours runs, as the docs say
+        return interrupted(command, stages, delay, mended=True)
     assert run.returncode in (0, -9), log.read_text()
     return bool(run.returncode)
 
