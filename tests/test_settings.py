@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from coevo_core.config import params_file
@@ -149,6 +149,8 @@ def test_set_reads_a_value_by_its_keys_type():
 
 
 @given(st.text(st.characters(codec="utf-8"), min_size=1))
+@example("\x85")
+@example("a\u2028 b\u2029")
 def test_any_text_survives_writing_and_editing(text):
     values = {"solver": {"stop": [text]}, "model": {"name": text}}
     settings = configure(values).settings

@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 from ruamel.yaml import YAML, events
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from coevo_core.config.schema import Settings
 from coevo_core.config.validation import Values, leaves, unknown_key
@@ -74,7 +75,7 @@ def edit(text: str, changes: Mapping[str, Any]) -> str:
         type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     document = yaml.load(text)
-    _assign(document, changes)
+    _assign(document, _escaped(changes))
     edited = io.StringIO()
     yaml.dump(document, edited)
     return edited.getvalue()
@@ -114,6 +115,16 @@ def _check_shape(text: str) -> None:
                 f"line {event.start_mark.line + 1}: past the limit of "
                 f"{MAX_DEPTH} levels of nesting and {MAX_ALIASES} aliases"
             )
+
+
+def _escaped(value: Any) -> Any:
+    """Outside double quotes, YAML would fold a rare line break, such as U+0085, into a space."""
+    if isinstance(value, Mapping):
+        return {key: _escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_escaped, value)]
+    is_plain = not isinstance(value, str) or value.isprintable()
+    return value if is_plain else DoubleQuotedScalarString(value)
 
 
 def _assign(document: Any, changes: Mapping[str, Any]) -> None:
