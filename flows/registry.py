@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
+from mlflow.models import Model
+from mlflow.pyfunc import add_to_model
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from coevo import pyfunc
@@ -20,9 +22,6 @@ BEST = "best"  # MLflow keeps the alias `latest` itself
 
 def write_model_files(folder: Path, settings: Settings, base: BaseModel) -> None:
     """All that goes beside the weights, or in their place for the base model."""
-    from mlflow.models import Model
-    from mlflow.pyfunc import add_to_model
-
     values = settings.model_dump(exclude={"compute", "eval", "early_stop"})
     spec = {"base": asdict(base.anywhere()), "settings": values}
     (folder / pyfunc.SPEC).write_text(json.dumps(spec, indent=2) + "\n")

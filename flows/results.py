@@ -28,7 +28,7 @@ class Results:
 
     def __init__(self, pipeline: Pipeline, last: int | None = None) -> None:
         self.pipeline, self.settings = pipeline, pipeline.settings
-        self.last = last_finished(pipeline) if last is None else last
+        self.last = self._last_finished() if last is None else last
 
     def read(self, table: Table[R], *rounds: int) -> list[R]:
         """Of those rounds, or else of all that have the table."""
@@ -51,9 +51,8 @@ class Results:
     @cached_property
     def other_versions(self) -> list[str]:
         """The stages that ran in a version which is not this coevo's, as in `verify v3`."""
-        recorded = _recorded()
         done = (n for n in self.pipeline.nodes if n.round <= self.last and not n.is_bookkeeping)
-        ran = ((node, recorded[node.name]["cmd"]) for node in done)
+        ran = ((node, self._recorded[node.name]["cmd"]) for node in done)
         return sorted(
             {f"{n.stage.name} {VERSION.findall(cmd)[0]}" for n, cmd in ran if cmd != n.command}
         )
@@ -88,6 +87,33 @@ class Results:
             raise InputError("`best` is chosen on validation data, and eval.validation is empty")
         return round
 
+    def _last_finished(self) -> int:
+        """A stage's version has no say, so that an upgrade hides no result."""
+        params, made = self.pipeline.params, dict[str, str]()
+        for node in self.pipeline.nodes:
+            if node.is_bookkeeping:
+                continue
+            entry = self._recorded.get(node.name, {})
+            if (
+                not node.is_run_by(entry.get("cmd", ""))
+                or entry.get("params", {}).get(PARAMS.name, {}) != params.written(node.params)
+                or any(_has_changed(dep, made) for dep in entry.get("deps", ()))
+                or not all(path.exists() for path in node.outs)
+            ):
+                return node.round - 1
+            made |= {out["path"]: out["md5"] for out in entry["outs"]}
+        return self.settings.rounds
+
+    @cached_property
+    def _recorded(self) -> dict[str, Any]:
+        """From dvc.lock alone: DVC itself would refuse to answer while a run holds its lock."""
+        try:
+            return YAML(typ="safe").load(DVC_LOCK)["stages"] if DVC_LOCK.exists() else {}
+        except (YAMLError, KeyError, TypeError):
+            raise InputError(
+                f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
+            ) from None
+
 
 def finished_here() -> Results:
     """Enters the workspace, which must have scored its base model."""
@@ -103,34 +129,6 @@ def stopped_before(pipeline: Pipeline, round: int) -> str | None:
         return None
     results = Results(pipeline)
     return results.stop_reason if round > results.last else None
-
-
-def last_finished(pipeline: Pipeline) -> int:
-    """A stage's version has no say, so that an upgrade hides no result."""
-    recorded, made = _recorded(), dict[str, str]()
-    for node in pipeline.nodes:
-        if node.is_bookkeeping:
-            continue
-        entry = recorded.get(node.name, {})
-        if (
-            not node.is_run_by(entry.get("cmd", ""))
-            or entry.get("params", {}).get(PARAMS.name, {}) != pipeline.params.written(node.params)
-            or any(_has_changed(dep, made) for dep in entry.get("deps", ()))
-            or not all(path.exists() for path in node.outs)
-        ):
-            return node.round - 1
-        made |= {out["path"]: out["md5"] for out in entry["outs"]}
-    return pipeline.settings.rounds
-
-
-def _recorded() -> dict[str, Any]:
-    """From dvc.lock alone: DVC itself would refuse to answer while a run holds its lock."""
-    try:
-        return YAML(typ="safe").load(DVC_LOCK)["stages"] if DVC_LOCK.exists() else {}
-    except (YAMLError, KeyError, TypeError):
-        raise InputError(
-            f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
-        ) from None
 
 
 def _has_changed(dep: dict[str, str], made: dict[str, str]) -> bool:
