@@ -44,12 +44,12 @@ def mend_dvc_files() -> None:
     if not (BACKUP.exists() and DVC_LOCK.exists()):
         return
     text = DVC_LOCK.read_text(errors="replace")
-    if "<<<<<<<" not in text and not _is_whole(text):
+    if "<<<<<<<" not in text and not is_whole(text):
         log.warning(f"{DVC_LOCK} was cut short, so the copy from before the last stage replaces it")
         write_if_changed(DVC_LOCK, BACKUP.read_text())
 
 
-def _is_whole(text: str) -> bool:
+def is_whole(text: str) -> bool:
     try:
         stages = YAML(typ="safe").load(text)["stages"].values()
         return text.endswith("\n") and all("size" in stage["outs"][-1] for stage in stages)

@@ -14,19 +14,24 @@ import psutil
 import pytest
 from helpers import BIN, gone, init_arguments, outputs, planned, run_here, shell, wait_until
 
+from flows.recovery import DVC_WRITERS, is_whole
 from flows.workspace import DVC_LOCK
 
 RESUMABLE = ("train_challenger.batches=3", "train_solver.batches=3", "compute.shard_size=24")
 # With the seconds that a long stage takes there. Under DVC, each has its imports to do.
 DOORS = (([BIN / "coevo", "run"], 3), ([BIN / "dvc", "repro"], 9))
 STAGE_STARTS = re.compile(r"\] round \d|Running stage")
-DVC_FILE_CUT_SHORT = re.compile(r"Unable to read RWLock-file|dvc\.lock' (is invalid|validation)")
 
 
-def interrupted(command, stages, delay, mended=False):
+def a_dvc_file_is_cut_short():
+    no_writers = DVC_WRITERS.exists() and not DVC_WRITERS.read_bytes()
+    return no_writers or (DVC_LOCK.exists() and not is_whole(DVC_LOCK.read_text()))
+
+
+def interrupted(command, stages, delay):
     """Kills it that long after it has started so many stages. False if it ended first."""
     path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    log, family = Path("../log"), []
+    log, family, damaged = Path("../log"), [], a_dvc_file_is_cut_short()
     with (
         log.open("w") as output,
         subprocess.Popen(command, env=os.environ | path, stdout=output, stderr=output) as run,
@@ -39,9 +44,10 @@ def interrupted(command, stages, delay, mended=False):
             family = psutil.Process(run.pid).children(recursive=True)
             run.kill()
     wait_until(lambda: all(map(gone, family)), seconds=30)
-    if run.returncode == 255 and DVC_FILE_CUT_SHORT.search(log.read_text()) and not mended:
-        shell("coevo", "plan", cwd=".")  # DVC stops before any code of ours runs, as the docs say
-        return interrupted(command, stages, delay, mended=True)
+    if run.returncode == 255 and damaged:
+        shell("coevo", "plan", cwd=".")  # as the docs say
+        assert not a_dvc_file_is_cut_short()
+        return interrupted(command, stages, delay)
     assert run.returncode in (0, -9), log.read_text()
     return bool(run.returncode)
 
@@ -69,9 +75,11 @@ def test_a_lock_file_that_was_cut_short_costs_one_stage_at_most(cli, playing_mod
     whole = DVC_LOCK.read_text()
     for length in (0, 20, whole.index("md5") + 9, whole.rindex("size")):
         DVC_LOCK.write_text(whole[:length])
-        Path(".dvc/tmp/rwlock").write_text("")
+        assert a_dvc_file_is_cut_short()
+        DVC_WRITERS.write_text("")
         (stray := Path("rounds/0/.left.tmp")).touch()
         assert planned(cli) == [] and not stray.exists()
+        assert not a_dvc_file_is_cut_short()
     DVC_LOCK.write_text(conflict := f"<<<<<<< HEAD\n{whole}=======\n>>>>>>> theirs\n")
     assert "dvc.lock" in cli("plan", code=1).stderr
     assert DVC_LOCK.read_text() == conflict
