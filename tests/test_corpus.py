@@ -206,13 +206,23 @@ def test_passages_end_where_sentences_do_and_a_heading_stays_with_its_text():
 
 @given(
     st.lists(
-        st.sampled_from(["word ", "End. ", "\n", "\n\n", "# ", "- ", "字", "x" * 150]), max_size=200
+        st.sampled_from(["word ", "End. ", "\n", "\n\n", "# ", "- ", "字", "x" * 150, " " * 800]),
+        max_size=200,
     )
 )
 def test_splitting_loses_no_letter_and_keeps_to_the_limit(pieces):
     text, passages = "".join(pieces), split("".join(pieces), 100)
     assert [*filter(str.isalpha, "".join(passages))] == [*filter(str.isalpha, text)]
     assert all(len(passage) <= 100 for passage in passages)
+
+
+@pytest.mark.parametrize("unit", ["語", "no full stop ", "Café 😀 opens at {}. ", "Line {}\n"])
+def test_a_long_text_is_cut_where_it_would_be_if_it_were_split_at_once(unit, monkeypatch):
+    text = "".join(unit.format(number) for number in range(3000))
+    in_windows = split(text, 100)
+    monkeypatch.setattr("coevo_core.corpus.passages.WINDOW", len(text))
+    assert len(in_windows) > 30
+    assert in_windows == split(text, 100)
 
 
 def test_a_gap_is_a_name_or_a_number_from_its_passage():

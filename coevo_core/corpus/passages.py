@@ -19,6 +19,7 @@ from coevo_core.records import Document, Passage
 MAX_PASSAGES = 2_000_000
 FRAGMENT = 0.1  # of a full passage; anything shorter joins its neighbour
 SHOWN_FAULTS = 5
+WINDOW = 4  # passages that are split at a time, with as many again in view
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\ufeff\ud800-\udfff]")
 _BLANK_LINES = re.compile(r"\n{3,}")
 # The no-break space, and ligatures.
@@ -59,8 +60,6 @@ def check_corpus(settings: Corpus) -> None:
 
 def split(text: str, most: int) -> list[str]:
     """At the largest boundary that fits: a heading, a paragraph, a sentence or a word."""
-    from semantic_text_splitter import TextSplitter
-
     text = normalize("NFC", _UNPRINTABLE.sub("", text).translate(_PLAINER))
     text = "\n".join(line.rstrip() for line in text.splitlines()).strip()
     if len(text) <= most:
@@ -68,7 +67,7 @@ def split(text: str, most: int) -> list[str]:
     small, passages = int(most * FRAGMENT), list[str]()
     # Breaks rank by their newlines. MarkdownSplitter would cut a sentence at a quote or bracket.
     ranked = re.sub(r"\n\n(?=#{1,6} )", r"\n\n\n", _BLANK_LINES.sub("\n\n", text))
-    for piece in TextSplitter(most - small - 2).chunks(ranked):
+    for piece in _pieces(ranked, most - small - 2):
         chunk = _BLANK_LINES.sub("\n\n", piece)
         is_fragment = passages and len(passages[-1]) <= small
         passages.append(f"{passages.pop()}\n\n{chunk}" if is_fragment else chunk)
@@ -81,6 +80,18 @@ def faults(documents: list[Document]) -> list[str]:
     lines = [f"  {one.source}: {one.problem}" for one in documents if one.problem]
     more = len(lines) - SHOWN_FAULTS
     return lines[:SHOWN_FAULTS] + [f"  and {more:,} more"] * (more > 0)
+
+
+def _pieces(text: str, most: int) -> Iterator[str]:
+    """A window at a time: on text with no full stops, the splitter takes quadratic time."""
+    from semantic_text_splitter import TextSplitter
+
+    splitter, start, window = TextSplitter(most), 0, WINDOW * most
+    while start < len(text):
+        found = splitter.chunk_indices(text[start : start + 2 * window])
+        settled = {at + len(piece): piece for at, piece in found if at < window}
+        yield from settled.values()
+        start += max(settled, default=window)
 
 
 def _held_out(sources: list[str], share: float) -> set[str]:
