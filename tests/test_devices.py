@@ -150,4 +150,7 @@ def test_two_rounds_in_bfloat16_with_transformers(tmp_path, playing_model, metho
     shell("coevo", "run", cwd=tmp_path / "w")
     steps = query(tmp_path / "w", "from steps")
     assert len(steps) == 4
-    assert all(step["sampler_gap"] < 0.1 and step["grad_norm"] > 0 for step in steps)
+    assert all(step["sampler_gap"] < 0.1 for step in steps)
+    with_signal = [step for step in steps if step["signal"]]  # equal rewards give no gradient
+    assert {step["role"] for step in with_signal} == {"challenger", "solver"}
+    assert all(step["grad_norm"] > 0 for step in with_signal)
