@@ -27,7 +27,7 @@ def embed_corpus(job: Job) -> None:
 
 LOAD_CORPUS = Stage(
     name="load_corpus",
-    version=3,
+    version=2,
     run=load_corpus,
     params=("corpus",),
     inputs=(CHECKED,),

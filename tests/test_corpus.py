@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import random
 from pathlib import Path
 
 import docx
@@ -216,9 +217,13 @@ def test_splitting_loses_no_letter_and_keeps_to_the_limit(pieces):
     assert all(len(passage) <= 100 for passage in passages)
 
 
-@pytest.mark.parametrize("unit", ["語", "no full stop ", "Café 😀 opens at {}. ", "Line {}\n"])
-def test_a_long_text_is_cut_where_it_would_be_if_it_were_split_at_once(unit, monkeypatch):
-    text = "".join(unit.format(number) for number in range(3000))
+@pytest.mark.parametrize(
+    "parts",
+    [["語"], ["no ", "full ", "stop "], ["Café 😀 ", "End. ", "word ", "\n", "\n\n", " " * 500]],
+    ids=["no spaces", "no full stops", "wide gaps"],
+)
+def test_a_long_text_is_cut_where_it_would_be_if_it_were_split_at_once(parts, monkeypatch):
+    text = "".join(random.Random(0).choices(parts, k=5000))
     in_windows = split(text, 100)
     monkeypatch.setattr("coevo_core.corpus.passages.WINDOW", len(text))
     assert len(in_windows) > 30

@@ -86,12 +86,15 @@ def _pieces(text: str, most: int) -> Iterator[str]:
     """A window at a time: on text with no full stops, the splitter takes quadratic time."""
     from semantic_text_splitter import TextSplitter
 
-    splitter, start, window = TextSplitter(most), 0, WINDOW * most
-    while start < len(text):
-        found = splitter.chunk_indices(text[start : start + 2 * window])
-        settled = {at + len(piece): piece for at, piece in found if at < window}
-        yield from settled.values()
-        start += max(settled, default=window)
+    # Spaces do not count, as the splitter looks past any number of them.
+    window = re.compile(rf"(?:\s*+\S){{1,{WINDOW * most}}}+")
+    splitter, start = TextSplitter(most), 0
+    while own := window.match(text, start):
+        in_view = window.match(text, own.end()) or own
+        for offset, piece in splitter.chunk_indices(text[start : in_view.end()]):
+            if offset < len(own[0]):
+                start = own.start() + offset + len(piece)
+                yield piece
 
 
 def _held_out(sources: list[str], share: float) -> set[str]:
