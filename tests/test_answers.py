@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.checking.answers import final_answer, last_box
+from coevo_core.checking.accepted import any_of
+from coevo_core.checking.answers import final_answer, last_box, solution_answer
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.notation import exact_value, normalise
 
@@ -199,7 +200,7 @@ def test_a_fraction_is_read_exactly_in_any_terms(value: Fraction, scale):
 def test_any_reply_gives_a_real_answer_or_none(pieces):
     reply = "".join(pieces)
     answer = last_box(reply)
-    assert answer is None or (answer in reply and normalise(answer))
+    assert answer is None or normalise(answer)
     assert isinstance(exact_value(normalise(reply)), Fraction | None)
 
 
@@ -212,3 +213,15 @@ def test_any_two_answers_get_a_verdict(first, second):
     assert same_answer(first, first) is True
     assert isinstance(same_answer(first, second), bool)
     assert isinstance(final_answer(first), str | None)
+
+
+def test_a_reference_may_accept_several_answers():
+    reference = any_of(["1/2", "one\nhalf", "", "1/2"])
+    assert reference == "1/2\none half"
+    verdicts = [same_answer(answer, reference) for answer in ("0.5", "One half", "half")]
+    assert verdicts == [True, True, False]
+
+
+def test_a_solution_with_a_box_for_each_root_asks_for_all():
+    roots = solution_answer(r"So $x = \boxed{3}$ or $x = \boxed{2}$.")
+    assert [same_answer(one, roots) for one in ("2, 3", "3, 2", "2")] == [True, True, False]

@@ -2,6 +2,7 @@
 
 import re
 
+from coevo_core.checking.grader import same_answer
 from coevo_core.checking.notation import THOUSANDS, normalise
 
 MAX_ANSWER_LENGTH = 500
@@ -25,14 +26,30 @@ _LETTER = re.compile(r"\(?[A-J][).:]")
 def last_box(text: str) -> str | None:
     """Strict: what the last box holds. An empty, unclosed or overlong box is no answer."""
     start = max((box.end() for box in _BOX.finditer(text)), default=None)
-    if start is None:
-        return None
+    return None if start is None else _box_at(text, start)[0]
+
+
+def solution_answer(text: str) -> str | None:
+    """Returns what a worked solution marks as its answer, in boxes or after `####`."""
+    boxes = [*_BOX.finditer(text)]
+    if not boxes:
+        _, *marked = re.split(r"(?:^|\s)####", text)
+        return _unless_empty(marked[-1]) if marked else None
+    found = [_box_at(text, box.end())[0] for box in boxes]
+    distinct: list[str] = []
+    for answer in filter(None, found):
+        if not any(same_answer(answer, one) for one in distinct):
+            distinct.append(answer)
+    return found[-1] and " and ".join(distinct)
+
+
+def _box_at(text: str, start: int) -> tuple[str | None, int]:
     depth = 1
     for brace in _BRACE.finditer(text, start, start + MAX_ANSWER_LENGTH + 1):
         depth += {"{": 1, "}": -1}.get(brace.group(), 0)
         if depth == 0:
-            return _unless_empty(text[start : brace.start()])
-    return None
+            return _unless_empty(text[start : brace.start()]), brace.end()
+    return None, start
 
 
 def count_boxes(text: str) -> int:
@@ -65,4 +82,5 @@ def _value_in(text: str) -> str | None:
 
 
 def _unless_empty(answer: str) -> str | None:
-    return answer.strip() if len(answer) <= MAX_ANSWER_LENGTH and normalise(answer) else None
+    is_answer = len(answer) <= MAX_ANSWER_LENGTH and normalise(answer)
+    return " ".join(answer.split()) if is_answer else None

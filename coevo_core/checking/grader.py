@@ -8,7 +8,7 @@ import time
 from decimal import Decimal
 from functools import lru_cache
 
-from coevo_core.checking.answers import MAX_ANSWER_LENGTH
+from coevo_core.checking.accepted import accepted_by
 from coevo_core.checking.bounds import surely_differ
 from coevo_core.checking.notation import (
     MIN_ROUNDED_PLACES,
@@ -21,6 +21,7 @@ from coevo_core.checking.notation import (
 from coevo_core.checking.structure import MAX_DEPTH, Compound, assigned_value, is_relation, split
 from coevo_core.checking.symbolic import DEADLINE_SECONDS, SymbolicChecker
 
+MAX_LENGTH = 500
 VERSION = 1  # raise it, with the stages that grade, when any verdict changes
 
 # As algebra, "on" would equal "no", and 4:30 would equal 2:15.
@@ -29,9 +30,14 @@ _UNROUNDED = re.compile(rf"-?\d+(?:\.\d{{1,{MIN_ROUNDED_PLACES - 1}}})?")
 _checker = SymbolicChecker()
 
 
-def same_answer(first: str, second: str) -> bool | None:
-    """Symmetric. None means the comparison ran out of time: unequal, and worth counting."""
-    if max(len(first), len(second)) > MAX_ANSWER_LENGTH:
+def same_answer(answer: str, reference: str) -> bool | None:
+    """None means the comparison ran out of time: unequal, and worth counting."""
+    verdicts = [_same(answer, one) for one in accepted_by(reference)]
+    return any(verdicts) or (None if None in verdicts else False)
+
+
+def _same(first: str, second: str) -> bool | None:
+    if max(len(first), len(second)) > MAX_LENGTH:
         return first.split() == second.split()
     if _UNROUNDED.fullmatch(first) and _UNROUNDED.fullmatch(second):
         return Decimal(first) == Decimal(second)
