@@ -25,6 +25,17 @@ PLAIN_TEMPLATE = (
 PLAIN_NEXT_TURN = "\nUser:"
 TEMPLATE_DATE = datetime(2024, 7, 26, tzinfo=UTC)  # what Llama's templates write with no clock
 _PROBE = "coevo-probe"
+# Jinja that moves a system turn to the start of the first, or the last, of the user's turns.
+_JOIN_SYSTEM = (
+    "{% if messages | length > 1 and messages[0].role == 'system' %}"
+    "{% set system_text = messages[0].content %}"
+    "{% set joined_at = JOINED_AT %}"
+    "{% set joined_turn = dict(messages[joined_at], content=(system_text ~ '\\n\\n' "
+    "if system_text else '') ~ messages[joined_at].content) %}"
+    "{% set messages = messages[1:joined_at] + [joined_turn] + messages[joined_at + 1:] %}"
+    "{% endif %}"
+)
+_JOINS = [_JOIN_SYSTEM.replace("JOINED_AT", place) for place in ("1", "messages | length - 1")]
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,8 @@ class Prompter:
         self._template = PLAIN_TEMPLATE if self._plain else _with_fixed_date(settings.template)
         added = self.tokenizer.added_tokens_decoder
         self._special = {id_: token.content for id_, token in added.items() if token.special}
+        if not self._shows_system_text():
+            self._join_system_text()
         self.stop = (PLAIN_NEXT_TURN,) if self._plain else ()
         self.end_tokens = frozenset(
             _flatten(
@@ -141,6 +154,22 @@ class Prompter:
             raise InputError(
                 f"the chat template failed: {error}. Set prompts.format or prompts.template."
             ) from None
+
+    def _shows_system_text(self) -> bool:
+        prompts = (Prompt(_PROBE, "?"), Prompt(_PROBE, "?", (("?", "!"),)))
+        try:
+            return all(_PROBE in self.render(prompt) for prompt in prompts)
+        except InputError:
+            return False
+
+    def _join_system_text(self) -> None:
+        """Mends a template that skips or refuses system turns, so that an export has the mend."""
+        own = self._template or self.tokenizer.get_chat_template()
+        for join in _JOINS:
+            self._template = join + own
+            if self._shows_system_text():
+                return
+        self._template = own  # it is broken in another way, which its first use reports
 
     def _end_of_turn(self) -> int | None:
         """The control token that the template puts after a reply, which may not be end-of-text."""

@@ -53,7 +53,42 @@ def test_end_tokens_in_the_generation_config_count(tmp_path):
 def test_the_format_setting_overrides_the_models_template(random_model):
     assert prompter(random_model, format="plain").render(PROMPT) == PLAIN
     own = prompter(random_model, format="template", template="Q: {{ messages[-1].content }}\nA:")
-    assert own.render(PROMPT) == "Q: 2 + 2?\nA:"
+    assert own.render(PROMPT) == "Q: Be brief.\n\n2 + 2?\nA:"
+
+
+def with_template(model, folder, template):
+    shutil.copytree(model, folder)
+    (folder / "chat_template.jinja").write_text(template)
+    return prompter(folder)
+
+
+@pytest.mark.parametrize(
+    "on_system", ["", "{{ raise_exception('System role not supported') }}"], ids=["skip", "refuse"]
+)
+def test_instructions_join_the_users_turn_where_a_template_has_no_system_turn(
+    random_model, tmp_path, on_system
+):
+    template = (
+        "{% for m in messages %}{% if m['role'] == 'system' %}" + on_system + "{% else %}"
+        "[{{ m['role'] }}]{{ m['content'] }}{% endif %}{% endfor %}"
+    )
+    own = with_template(random_model, tmp_path / "own", template)
+    exported = with_template(random_model, tmp_path / "exported", own.chat_template)
+    assert exported.chat_template == own.chat_template
+    for built in (own, exported, prompter(random_model, format="template", template=template)):
+        assert built.render(PROMPT) == "[user]Be brief.\n\n1 + 1?[assistant]2[user]2 + 2?"
+        assert built.render(Prompt("Be brief.", "Hi")) == "[user]Be brief.\n\nHi"
+        assert built.render(Prompt("", "Hi")) == "[user]Hi"
+
+
+def test_published_templates_all_show_the_instructions_once(random_model, tmp_path):
+    folder = shutil.copytree(random_model, tmp_path / "model")
+    AutoTokenizer.from_pretrained(folder, bos_token=END_OF_TEXT).save_pretrained(folder)
+    for name in ("gemma", "gemma3", "llama3", "phi3", "qwen2_5", "qwen3"):
+        template = (files("trl") / "chat_templates" / f"{name}.jinja").read_text()
+        built = prompter(folder, format="template", template=template)
+        assert built.render(PROMPT).count("Be brief.") == 1
+        assert (built.chat_template == template) == (name != "gemma")
 
 
 def test_published_templates_give_on_any_day_what_they_gave_on_one(random_model, monkeypatch):
