@@ -25,7 +25,7 @@ class Document:
 
 @dataclass(frozen=True)
 class Passage:
-    """A part of the document `source`. If that is `held_out`, only an exam may show it."""
+    """A part of the document `source`. Only an exam may show one that is `held_out`."""
 
     round: int
     passage_id: str

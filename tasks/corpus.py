@@ -16,6 +16,9 @@ def load_corpus(job: Job) -> None:
         f"documents, of which {sum(one.held_out for one in documents):,} are held out; "
         f"{sum(one.duplicates for one in documents):,} duplicates dropped"
     )
+    held = {document.source for document in documents if document.held_out}
+    if copies := sum(one.held_out and one.source not in held for one in passages):
+        log.info(f"{copies:,} passages copy a held-out document, and are held out with it")
     if lines := faults(documents):
         log.warning("\n".join(["not all was read; the table documents has every cause:", *lines]))
 

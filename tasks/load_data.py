@@ -19,7 +19,7 @@ def load_data(job: Job) -> None:
 
 def start_pool(job: Job) -> None:
     """Only `watch` reads `given`, so a recipe that needs no answers cannot see them."""
-    needs, held_out = job.recipe.needs, kept_from_training(job.stream(HELD_OUT))
+    needs, held_out = job.recipe.needs, [*kept_from_training(job.stream(HELD_OUT))]
     tasks = load_given(job.recipe.given, needs, held_out)
     job.write(GIVEN, tasks)
     job.write(

@@ -4,9 +4,11 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from coevo_core.datasets.held_out import kept_from_training
+from coevo_core.datasets.held_out import kept_from_training, leaking
+from coevo_core.errors import InputError
 from coevo_core.hashing import derive_seed
 from coevo_core.play.scene import Scene
+from coevo_core.progress import log
 from coevo_core.sampling.player import Player
 from coevo_core.training.episodes import Episode
 from tasks import files
@@ -17,7 +19,7 @@ from tasks.update import Players, update
 
 def train(job: Job) -> None:
     recipe, notes = job.recipe, job.recipe.notes
-    notes.held_out = list(kept_from_training(job.stream(HELD_OUT)))
+    keep_held_out_apart(job)
 
     @cache
     def teacher() -> dict[str, Player]:
@@ -47,6 +49,8 @@ def distil(job: Job) -> None:
 
 
 def challenge(job: Job) -> None:
+    keep_held_out_apart(job)
+
     @cache
     def influence() -> Any:
         from tasks.players import load_influence
@@ -60,6 +64,22 @@ def challenge(job: Job) -> None:
 
     if update(job, "challenger", play):
         job.write(files.CHALLENGER_VERDICTS, job.recipe.notes.verdicts)
+
+
+def keep_held_out_apart(job: Job) -> None:
+    """Keeps copies of the held-out questions out of what the recipe writes, draws and searches."""
+    recipe, rows = job.recipe, job.read(HELD_OUT)
+    recipe.notes.held_out = list(kept_from_training(rows))
+    if not job.paths(files.PASSAGES):
+        return
+    if leaks := leaking((passage.text for passage in recipe.library.trained), rows):
+        recipe.library.withhold(leaks)
+        log.warning(f"{len(leaks):,} passages hold a held-out question, and are left out")
+    if not recipe.library.trained:
+        raise InputError(
+            "corpus.path: every passage that would train holds a held-out question. To train on a "
+            "set and score it too, list it in eval.seen alone."
+        )
 
 
 _SHARED = ("recipe", "seed", "control", "tuning", "prompts", "challenger", "solver", "reward")
@@ -99,7 +119,7 @@ CHALLENGE = Stage(
     params=(*_SHARED, "judge", "vote", "sandbox", "train_challenger", "train_solver"),
     inputs=(
         *(BASE_MODEL, *(weights.previous for weights in WEIGHTS.values()), files.MOMENTS.previous),
-        *(POOL.previous, COUNTS.previous, files.PASSAGES, files.INDEX),
+        *(POOL.previous, COUNTS.previous, files.PASSAGES, files.INDEX, HELD_OUT),
     ),
     outputs=(*DISTIL.outputs, files.CHALLENGER_VERDICTS),
     accelerator=True,

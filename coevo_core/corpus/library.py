@@ -1,6 +1,6 @@
 """The passages as a recipe uses them: to draw from, and to search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from threading import Lock
 
@@ -22,8 +22,13 @@ class Library:
         self, passages: Sequence[Passage], index: Callable[[Sequence[str]], Index] = BM25
     ) -> None:
         self.passages, self._make_index, self._lock = passages, index, Lock()
-        self.trained = [passage for passage in passages if not passage.held_out]
-        self._held_out = np.flatnonzero([passage.held_out for passage in passages])
+        self.withhold(())
+
+    def withhold(self, texts: Container[str]) -> None:
+        """Keeps the passages with these texts from training, as those that are held out are."""
+        hidden = [passage.held_out or passage.text in texts for passage in self.passages]
+        self.trained = [p for p, out in zip(self.passages, hidden, strict=True) if not out]
+        self._held_out = np.flatnonzero(hidden)
 
     def search(self, query: str, count: int, held_out: bool = False) -> list[Passage]:
         """The best first, and of equals the earliest. Only an exam may search `held_out` ones."""

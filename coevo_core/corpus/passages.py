@@ -10,6 +10,7 @@ from unicodedata import normalize
 from coevo_core.checking.questions import gist
 from coevo_core.config.corpus import Corpus
 from coevo_core.corpus.formats import Content, read_contents
+from coevo_core.corpus.near_copies import near_copies
 from coevo_core.datasets.almanac import ARTICLES
 from coevo_core.datasets.catalog import ALMANAC
 from coevo_core.errors import InputError
@@ -28,13 +29,14 @@ _PLAINER = {code: normalize("NFKC", chr(code)) for code in (0xA0, *range(0xFB00,
 
 def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
     """Of passages that are equal but for spacing and case, the first stays."""
-    documents, passages = [], dict[str, Passage]()
+    documents, passages, repeats = [], dict[str, Passage](), list[tuple[str, str]]()
     for source, content in _contents(settings):
         texts = [p for text in content.texts for p in split(text, settings.passage_characters)]
         before = len(passages)
         for text in texts:
             id_ = digest(gist(text))
-            passages.setdefault(id_, Passage(0, id_, source, text))
+            if passages.setdefault(id_, Passage(0, id_, source, text)).source != source:
+                repeats.append((id_, source))
         if len(passages) > MAX_PASSAGES:
             raise InputError(f"corpus.path: it has over {MAX_PASSAGES:,} passages, the limit")
         new, problem = len(passages) - before, content.problem or (None if texts else "no text")
@@ -46,10 +48,12 @@ def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
             "\n".join([f"corpus.path: {settings.path} has no text", *faults(documents)])
         )
     held = _held_out([one.source for one in documents if one.passages], settings.held_out)
-    return (
-        [replace(one, held_out=one.source in held) for one in documents],
-        [replace(one, held_out=one.source in held) for one in passages.values()],
-    )
+    hidden = {id_ for id_, one in passages.items() if one.source in held}
+    hidden |= {id_ for id_, source in repeats if source in held}
+    hidden |= near_copies(_marked(passages, hidden))
+    if len(hidden) == len(passages):  # the documents are versions of one, so none can be held out
+        held, hidden = set(), set()
+    return [replace(d, held_out=d.source in held) for d in documents], _marked(passages, hidden)
 
 
 def check_corpus(settings: Corpus) -> None:
@@ -80,6 +84,10 @@ def faults(documents: list[Document]) -> list[str]:
     lines = [f"  {one.source}: {one.problem}" for one in documents if one.problem]
     more = len(lines) - SHOWN_FAULTS
     return lines[:SHOWN_FAULTS] + [f"  and {more:,} more"] * (more > 0)
+
+
+def _marked(passages: dict[str, Passage], hidden: set[str]) -> list[Passage]:
+    return [replace(one, held_out=True) if id_ in hidden else one for id_, one in passages.items()]
 
 
 def _pieces(text: str, most: int) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """The questions that a recipe starts from."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from coevo_core.checking.programs import checks_in
 from coevo_core.config.parts import Given
 from coevo_core.datasets.columns import ANSWERS_OPTIONAL
-from coevo_core.datasets.overlap import overlapping
+from coevo_core.datasets.overlap import overlapping, quoting
 from coevo_core.datasets.sources import load_items, sample
 from coevo_core.errors import InputError, blaming
 from coevo_core.progress import log
@@ -50,10 +50,13 @@ def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item
     return items
 
 
-def load_given(settings: Given, needs: Needs, held_out: Iterable[str]) -> list[Task]:
-    """With their answers, and without those that copy a held-out question."""
+def load_given(settings: Given, needs: Needs, held_out: Sequence[str]) -> list[Task]:
+    """With their answers, and without those that copy a held-out question or quote one."""
     items = given_items(settings, needs)
     leaked = overlapping((item.question for item in items), held_out)
+    if needs.answers and (solutions := [item.solution for item in items if item.solution]):
+        quoted = quoting(solutions, (), exactly=held_out)
+        leaked |= {item.question for item in items if item.solution in quoted}
     clean = [item for item in items if item.question not in leaked]
     if items and not clean:
         raise InputError(

@@ -11,6 +11,7 @@ from coevo_core.datasets.catalog import BENCHMARKS, CLOZE, SUITES, WRITTEN, Memb
 from coevo_core.datasets.cloze import cloze
 from coevo_core.datasets.columns import plain
 from coevo_core.datasets.files import SUFFIXES
+from coevo_core.datasets.overlap import overlapping, quoting
 from coevo_core.datasets.sources import is_file, load_items
 from coevo_core.errors import InputError
 from coevo_core.progress import log
@@ -58,26 +59,27 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
 
 
 def load_held_out(settings: Evaluation, passages: Sequence[Passage] = ()) -> list[HeldOut]:
-    """A validation question that is also a test question stays a test question only."""
+    """A validation question that copies a test question is left out."""
     rows: list[HeldOut] = []
-    tested: set[str] = set()
+    tested: list[str] = []
     for one in question_sets(settings):
         items = cloze(passages) if one.source == CLOZE else load_items(one.source, settings.names)
         bare = next((item for item in items if item.kind == TEXT and not item.passage), None)
         if bare and settings.context == "passage":
             raise InputError(f"eval.context is passage, and '{bare.id}' in {one.source} has none")
         if one.split == TEST:
-            tested.update(gist(item.question) for item in items)
+            tested += [item.question for item in items]
         elif one.split == VALIDATION and (
-            shared := [i for i in items if gist(i.question) in tested]
+            copies := overlapping((item.question for item in items), tested)
         ):
+            shared = [item for item in items if item.question in copies]
             if len(shared) == len(items):
                 raise InputError(f"every question of {one.source} is also in eval.datasets")
             log.warning(
                 f"{one.source}: {len(shared)} of {len(items)} questions are also in eval.datasets, "
                 f"and are left out of validation (the first has the id {shared[0].id})"
             )
-            items = [item for item in items if gist(item.question) not in tested]
+            items = [item for item in items if item.question not in copies]
         rows += [
             HeldOut(
                 0,
@@ -105,7 +107,7 @@ def _trained(items: Sequence[Item], passages: Sequence[Passage]) -> list[bool | 
         return [None] * len(items)
     known = {gist(p.text)[:OPENING]: not p.held_out for p in passages}
     named: dict[str, bool] = {}
-    for source, held_out in {p.source: p.held_out for p in passages}.items():
+    for source, held_out in {(p.source, p.held_out) for p in passages}:
         file, _, title = source.partition("#")
         for name in map(
             plain, (source, title) if title else (file, Path(file).name, Path(file).stem)
@@ -120,6 +122,16 @@ def _trained(items: Sequence[Item], passages: Sequence[Passage]) -> list[bool | 
 
 def kept_from_training(rows: Iterable[HeldOut]) -> Iterator[str]:
     return (row.question for row in rows if row.split != SEEN)
+
+
+def leaking(texts: Iterable[str], rows: Sequence[HeldOut]) -> set[str]:
+    """Returns the passages that hold a question which is kept from training.
+
+    A question on a document that trains is meant to resemble it, so only its very words count.
+    """
+    on_trained = kept_from_training(row for row in rows if row.trained)
+    others = kept_from_training(row for row in rows if not row.trained)
+    return quoting(texts, others, exactly=on_trained)
 
 
 def planned_replies(settings: Evaluation) -> int:
