@@ -21,10 +21,11 @@ class Solver:
         from coevo_core.models.hardware import choose_device, choose_precision
         from coevo_core.play.assembly import assemble
 
-        sys.path.append(str(Path.cwd()))  # for a user's recipe
+        homes = [parent.parent for parent in folder.resolve().parents if parent.name == ".coevo"]
+        sys.path += map(str, (Path.cwd(), *homes))  # for a user's recipe
         spec = json.loads((folder / SPEC).read_text())
         self._recipe = configure(spec["settings"] | {"compute": {"sampler": "transformers"}})
-        base = BaseModel(**spec["base"])
+        base = _find_base(BaseModel(**spec["base"]), self._recipe.settings.model.name, homes)
         if choose_precision("auto", choose_device("auto")) == "float32":
             base = replace(base, precision="float32")
         weights = read_weights(folder) if (folder / CARD).exists() else base_weights(base)
@@ -39,6 +40,16 @@ class Solver:
             {"reply": reply.text, "answer": self._recipe.read_answer(reply)}
             for (reply,) in self._player.reply(prompts, 1, GREEDY, seed=0)
         ]
+
+
+def _find_base(base: BaseModel, name: str, homes: list[Path]) -> BaseModel:
+    """A base model's folder may have moved with the workspace that holds this version."""
+    for home in homes:
+        moved = replace(base, name=str(home / name))
+        if Path(moved.name).is_dir() and not moved.has_changed:
+            return moved
+    base.require_unchanged()
+    return base
 
 
 def _questions(given: Any) -> list[str]:

@@ -28,6 +28,7 @@ def parser() -> ArgumentParser:
         return added
 
     _running(partial(command, "running"))
+    _restoring(partial(command, "restoring"))
     _sweeping(partial(command, "sweeping"))
     _staging(partial(command, "staging"))
     _serving(partial(command, "serving"))
@@ -58,13 +59,22 @@ def _running(command: Command) -> None:
     instead.add_argument("--prompts", action="store_true", help="show what each role reads")
     instead.add_argument("--settings", action="store_true", help="show every setting's value")
 
-    command("run", "run what is stale, through Prefect", _saved_settings, _table)
+    run = command("run", "run what is stale, through Prefect", _saved_settings, _table)
+    run.add_argument(
+        "--retrain", action="store_true", help="also redo what another version of coevo trained"
+    )
 
     query = command("query", "read the tables of all rounds with DuckDB")
     _table(query, "parquet")
     query.add_argument("sql", metavar="SQL", help="one SELECT; `show tables` lists the tables")
 
     command("recipes", "list the methods", _table)
+
+
+def _restoring(command: Command) -> None:
+    command("runs", "list this run and those that it replaced", _table)
+    restore = command("restore", "bring back a run that was replaced, and keep this one")
+    restore.add_argument("name", metavar="RUN", help="as `coevo runs` lists it")
 
 
 def _sweeping(command: Command) -> None:
@@ -160,7 +170,11 @@ def _reviewing(command: Command) -> None:
 
     compare = command("compare", "compare workspaces, pooling those that differ in seed", _table)
     compare.add_argument(
-        "folders", nargs="+", type=Path, metavar="DIR", help="the first is set against the others"
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="DIR",
+        help="or a kept run; the first is set against the others",
     )
     compare.add_argument("--round", default="latest", help="latest (the default), best or a number")
     compare.add_argument("--all-metrics", action="store_true", help="not only the headline")

@@ -13,6 +13,7 @@ from coevo_core.errors import InputError, blaming
 from coevo_core.recipes.catalog import configure
 from flows import preflight, scaffold, staleness, workspace
 from flows.pipeline import Pipeline
+from flows.preparation import save_plan
 from flows.results import Results
 from flows.workspace import DVC_LOCK, Params
 
@@ -28,7 +29,7 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
         with blaming(f"--from {source}"):
             workspace.enter()
             source, old = Path.cwd(), Pipeline(Params.read())
-            last = Results(old).round_called(checkpoint)
+            last = (results := Results(old)).trained_round(checkpoint)
         typed = workspace.parse_assignments(old.params.values, assignments, origin, source)
         if last and (fixed := [key for key in typed if key in FIXED]):
             raise InputError(f"{fixed[0]} cannot change, because the inherited weights rest on it")
@@ -40,7 +41,10 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
         ):
             raise InputError("these settings need tables that the inherited rounds do not have")
         preflight.check_if_reachable(recipe)
-        nodes = [node for node in old.nodes if node.round <= last]
+        finished = {node.name for node in results.finished if node.round <= last}
+        nodes = [
+            n for n in old.nodes if n.name in finished or (n.is_bookkeeping and n.round <= last)
+        ]
         for path in {DVC_LOCK, *(path for node in nodes for path in (*node.deps, *node.outs))}:
             if path.exists() and ".." not in path.parts:
                 _copy(path, folder / path)
@@ -48,8 +52,8 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
     scaffold.start_git_and_dvc()
     changes = merge(own, _moved_paths(recipe.settings, source))
     new = Pipeline(Params.from_text(params_file.edit(old.params.text, changes)))
-    new.save()
-    staleness.adopt([node for node in new.nodes if node.round <= last and not node.is_bookkeeping])
+    save_plan(new)
+    staleness.adopt([node for node in new.nodes if node.name in finished])
     return last
 
 

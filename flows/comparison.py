@@ -13,11 +13,10 @@ from coevo_core.errors import InputError, blaming
 from coevo_core.evaluation.scores import Scorecard, require_one_protocol, score
 from coevo_core.hashing import digest
 from coevo_core.records import Score
+from flows import history
 from flows.pipeline import NOT_RESULTS, Pipeline
 from flows.results import Results
 from flows.workspace import Params, find_root
-from tasks.files import BASE_MODEL
-from tasks.stage import read_base
 
 BASE = "base model"
 MOST_NAMED = 3  # settings in an arm's name
@@ -48,25 +47,32 @@ class Comparison:
 
 
 def load_run(folder: Path, checkpoint: str, name: str) -> Run:
-    if not folder.is_dir() or find_root(folder) != folder.resolve():
+    """Reads a workspace, or else the run of that name that was kept in this one."""
+    root = find_root(folder if folder.exists() else Path.cwd())
+    is_kept = not folder.exists() and str(folder).startswith(history.PREFIX)
+    if not root or not (is_kept or root == folder.resolve()):
         raise InputError(f"{name} is not a coevo workspace (a folder with params.yaml and .dvc)")
-    sys.path.append(str(folder.resolve()))
-    with blaming(name), chdir(folder):
-        results = Results(Pipeline(Params.read()))
-        round, settings = results.round_called(checkpoint), results.settings
-        method = {
-            key: value
-            for key, _, value in leaves(settings)
-            if key.partition(".")[0] not in {*NOT_RESULTS, "seed", "eval", "model"}
-        }
-        method["model"] = read_base(BASE_MODEL.path(0)).revision[:8]
-        method["code"] = " ".join([results.pipeline.code[:8], *results.other_versions])
-        # A rule chooses the round of `best` and of an early stop, and the rule is the method.
-        by_rule = checkpoint == "best" or (checkpoint == "latest" and results.stop_reason)
-        method["rounds"] = settings.rounds if by_rule else round
-        return Run(
-            name, settings.seed, round, method, results.card(name, 0), results.card(name, round)
-        )
+    sys.path.append(str(root))
+    with chdir(root):
+        kept = history.find_run(str(folder)).results if is_kept else None
+        with blaming(name):
+            return _run_of(kept or Results(Pipeline(Params.read())), checkpoint, name)
+
+
+def _run_of(results: Results, checkpoint: str, name: str) -> Run:
+    round, settings = results.scored_round(checkpoint), results.settings
+    method = {
+        key: value
+        for key, _, value in leaves(settings)
+        if key.partition(".")[0] not in {*NOT_RESULTS, "seed", "eval", "model"}
+    }
+    method["model"] = results.base.revision[:8]
+    method["code"] = " ".join([results.pipeline.code[:8], *results.other_versions])
+    method["files"] = results.users_files[:8]
+    # A rule chooses the round of `best` and of an early stop, and the rule is the method.
+    by_rule = checkpoint == "best" or (checkpoint == "latest" and results.stop_reason)
+    method["rounds"] = settings.rounds if by_rule else round
+    return Run(name, settings.seed, round, method, results.card(name, 0), results.card(name, round))
 
 
 def compare(runs: Sequence[Run]) -> list[Comparison]:

@@ -20,6 +20,8 @@ WITH_TOOLS = """
 The example ends at a call of a tool. Run that, append its result in a fenced block labelled
 `output`, and generate on. It was scored with up to {turns} calls, and read {tokens} tokens
 of each result."""
+SCORES = "{}\n\nChanges are in points, against the base model. " + summary.ONE_SEED
+UNSCORED = "It has not been scored under these settings."
 CARD = """\
 ---
 {header}
@@ -33,8 +35,6 @@ training away. The base model's licence applies. `params.yaml` holds the run's s
 ## Scores
 
 {scores}
-
-Changes are in points, against the base model. {one_seed}
 
 ## Use
 
@@ -76,7 +76,9 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
         for row in results.scores
         if row.headline and row.round == solver.round
     ]
-    prompt = results.pipeline.recipe.exam_prompt(_example(results.read(HELD_OUT, 0)[0].kind))
+    recipe = results.pipeline.recipe
+    kind = results.read(HELD_OUT, 0)[0].kind if results.last >= 0 else recipe.answers_in
+    prompt = recipe.exam_prompt(_example(kind))
     messages = [{"role": role, "content": text} for role, text in prompt.turns()]
     box = prompt.toolbox
     stops = [*settings.solver.stop, *prompter.stop, *[PAUSE] * bool(box)]
@@ -84,9 +86,8 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
         header="\n".join(f"{key}: {json.dumps(value)}" for key, value in header.items()),
         title=f"{name.rpartition('/')[2]}, round {solver.round}",
         origin=textwrap.fill(f"{origin} Its coevo hash is `{solver.weights.hash}`.", 100),
-        scores=table(scores, list(scores[0]), "github"),
+        scores=SCORES.format(table(scores, list(scores[0]), "github")) if scores else UNSCORED,
         tools=WITH_TOOLS.format(turns=box.turns, tokens=box.result_tokens) if box else "",
-        one_seed=summary.ONE_SEED,
         messages=pformat(messages, width=88, sort_dicts=False).replace("\n", "\n" + " " * 11),
         stops=f", stop_strings={stops!r}, tokenizer=tokenizer" if stops else "",
     )

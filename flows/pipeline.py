@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,7 @@ from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
 from tasks.corpus import LOAD_CORPUS
 from tasks.evaluate import EVALUATE
-from tasks.files import CHECKED, SCORES
+from tasks.files import CHECKED, HELD_OUT, SCORES
 from tasks.load_data import LOAD_DATA, START_POOL
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Job, Stage
@@ -31,6 +31,8 @@ from tasks.watch import WATCH
 DVC_YAML = Path("dvc.yaml")
 HEADER = "# Written by `coevo plan` from params.yaml. Edits here are lost.\n"
 CHECK, TRACK = "check", "track"
+# No weights rest on these stages, so they may rerun whenever coevo or a test file changes.
+SCORING = frozenset({CHECK, LOAD_DATA.name, EVALUATE.name, WATCH.name, TRACK})
 CHECKED_TEXT = "dvc.yaml matched params.yaml\n"
 INHERITED = "inherited"  # the stamp of a stage that ran in another workspace
 VERSION = re.compile(r"(?<=--stamp )v\d+")
@@ -48,6 +50,12 @@ class Node:
     deps: tuple[Path, ...]
     stamp: str
     pool: str | None = None  # whose workers run it, in place of the flow's machine
+    # Of the deps, the user's recipe and model, and the user's data, which the stage copies.
+    sources: tuple[Path, ...] = ()
+    data: tuple[Path, ...] = ()
+
+    def __str__(self) -> str:
+        return f"round {self.round} {self.stage.name}"
 
     @property
     def name(self) -> str:
@@ -77,6 +85,10 @@ class Node:
     def is_bookkeeping(self) -> bool:
         return self.stage.name in (CHECK, TRACK)
 
+    @property
+    def shapes_weights(self) -> bool:
+        return self.stage.name not in SCORING
+
 
 class Pipeline:
     """The recipe's stages for each round, with a check before them and MLflow after each round."""
@@ -84,7 +96,7 @@ class Pipeline:
     def __init__(self, params: Params) -> None:
         self.params, self.recipe, self.settings = params, params.recipe, params.recipe.settings
         sources = [Path(os.path.relpath(path)) for path in user_source(type(self.recipe))]
-        self._sources = [path for path in sources if ".." not in path.parts]
+        self.recipe_files = [path for path in sources if ".." not in path.parts]
         # A path out of the workspace would differ between machines, so its content is stamped.
         self._outside = [path for path in sources if ".." in path.parts]
         corpus = self.settings.corpus.path if self.recipe.has_corpus else ALMANAC
@@ -110,7 +122,7 @@ class Pipeline:
     def code(self) -> str:
         """A hash of the stages' versions and of the user's recipe."""
         versions = [stage.version for stage in stages_of(self.recipe, 1)]
-        return digest(versions, digest_files([*self._sources, *self._outside]))
+        return digest(versions, digest_files([*self.recipe_files, *self._outside]))
 
     def find(self, name: str, round: int) -> Node:
         named = {node.round: node for node in self.nodes if node.stage.name == name}
@@ -122,62 +134,89 @@ class Pipeline:
             raise InputError(f"{name} has no round {round}; with these settings it has {rounds}")
         return named[round]
 
-    @cached_property
-    def text(self) -> str:
+    def text(self, commands: Mapping[str, str] | None = None) -> str:
+        """Renders dvc.yaml. The stages in `commands` keep those that an earlier coevo ran."""
         yaml, text = YAML(), io.StringIO()
         yaml.width = 4096
-        stages = {node.name: _entry(node) for node in self.nodes}
+        stages = {n.name: _entry(n, (commands or {}).get(n.name, n.command)) for n in self.nodes}
         yaml.dump({"stages": stages, **dvc_metrics.sections(self.settings)}, text)
         return HEADER + text.getvalue()
 
     @property
     def is_saved(self) -> bool:
-        return is_current(PARAMS, self.params.text) and is_current(DVC_YAML, self.text)
+        return is_current(PARAMS, self.params.text) and self._is_in_dvc_yaml()
 
-    def save(self) -> None:
+    def save(self, commands: Mapping[str, str] | None = None) -> None:
         existing = DVC_YAML.read_bytes().strip() if DVC_YAML.exists() else b""
         if existing and b"coevo stage" not in existing:
             raise InputError(f"{DVC_YAML} was not written by coevo; move it away to go on")
         self.params.save()
-        write_if_changed(DVC_YAML, self.text)
+        write_if_changed(DVC_YAML, self.text(commands))
 
     def require_saved(self) -> None:
-        written = DVC_YAML.read_text(errors="replace") if DVC_YAML.exists() else ""
-        if written != self.text:
+        if not self._is_in_dvc_yaml():
             raise InputError(
-                f"{DVC_YAML} is not the pipeline that {PARAMS} asks for. "
+                f"{DVC_YAML} is not the pipeline that {PARAMS} and this coevo ask for. "
                 "Run `coevo plan` to rewrite it, then try again."
             )
 
-    def _node(self, stage: Stage, round: int, more_deps: Sequence[Path] = ()) -> Node:
-        only_scores = stage.name in (EVALUATE.name, WATCH.name, TRACK)
+    def _is_in_dvc_yaml(self) -> bool:
+        written = DVC_YAML.read_text(errors="replace") if DVC_YAML.exists() else ""
+        return VERSION.sub("", written) == self._text_without_versions
+
+    @cached_property
+    def _text_without_versions(self) -> str:
+        return VERSION.sub("", self.text())
+
+    def _node(self, stage: Stage, round: int, users_files: Sequence[Path] = ()) -> Node:
+        only_scores = stage.name in SCORING
         if 0 < round <= self.settings.inherited_rounds and not only_scores:
             return Node(stage, round, (), (), INHERITED)
+        # Training reads the test sets to keep them out, and an edit of one must not repeat it.
+        inputs = [p for p in stage.input_paths(round) if only_scores or p != HELD_OUT.path(0)]
         uses_recipe = "recipe" in stage.params
-        deps = [*stage.input_paths(round), *more_deps, *(self._sources if uses_recipe else [])]
+        code = tuple(self.recipe_files if uses_recipe else ())
+        data = () if stage.name == PIN_MODEL.name else tuple(users_files)
         # DVC tracks only keys that are in the file, and would not notice one being taken out.
         written = tuple(self.params.written(stage.params))
         unseen = digest(written, digest_files(self._outside if uses_recipe else []))
-        pool = self.settings.compute.pool if stage.accelerator else None
-        return Node(stage, round, written, tuple(deps), f"v{stage.version}-{unseen[:8]}", pool)
+        return Node(
+            stage,
+            round,
+            written,
+            deps=(*inputs, *users_files, *code),
+            stamp=f"v{stage.version}-{unseen[:8]}",
+            pool=self.settings.compute.pool if stage.accelerator else None,
+            sources=tuple(path for path in (*users_files, *code) if path not in data),
+            data=data,
+        )
 
     def _check(self, nodes: list[Node]) -> Node:
-        """All else waits for this, so `dvc repro` never runs an outdated graph."""
+        """This runs first after any edit, so `dvc repro` never runs an outdated graph."""
 
         def mark_checked(job: Job) -> None:
-            # Every stage starts with `require_saved`; this one exists to do only that.
+            # Every stage starts with `require_saved`, and `coevo run` has done the rest already.
+            if "DVC_STAGE" in os.environ:
+                from flows.preparation import make_way
+
+                make_way(self)
             job.output(CHECKED).write_text(CHECKED_TEXT)
 
         stage = Stage(CHECK, 1, mark_checked, params=(), inputs=(), outputs=(CHECKED,))
-        graph = digest([(node.name, node.stamp) for node in nodes])[:8]
-        return Node(stage, 0, (), (PARAMS, *self._sources, *self._outside), graph)
+        # The stages that shape weights may keep an earlier version, and the others may not.
+        stamps = [
+            (n.name, n.stamp.partition("-")[2] if n.shapes_weights else n.stamp) for n in nodes
+        ]
+        users_files = (path for node in nodes for path in (*node.sources, *node.data))
+        deps = dict.fromkeys([PARAMS, *self.recipe_files, *self._outside, *users_files])
+        return Node(stage, 0, (), tuple(deps), digest(stamps)[:8])
 
     def _track(self, stages: list[Stage]) -> Stage:
         def mirror_round(job: Job) -> None:
-            from flows.results import Results
+            from flows.results import Results, stopped_before
             from flows.tracking import mirror
 
-            results = Results(self, job.round)
+            results = Results(self, None if stopped_before(self, job.round) else job.round)
             dvc_metrics.write_metrics(job, results.scores)
             mirror(results)
 
@@ -196,12 +235,13 @@ def _files(sources: Sequence[str | None]) -> list[Path]:
     ]
 
 
-def _entry(node: Node) -> dict[str, Any]:
+def _entry(node: Node, command: str) -> dict[str, Any]:
     outs: list[Any] = [path.as_posix() for path in node.outs]
     if node.stage.name == CHECK:
         outs = [{outs[0]: {"cache": False}}]  # or DVC's run cache could answer for the check
-    lists = {"deps": [path.as_posix() for path in node.deps], "params": node.params, "outs": outs}
-    entry: dict[str, Any] = {"cmd": node.command} | ({"frozen": True} if node.is_inherited else {})
+    deps = [path.as_posix().replace("${", r"\${") for path in node.deps]  # or DVC would expand it
+    lists = {"deps": deps, "params": node.params, "outs": outs}
+    entry: dict[str, Any] = {"cmd": command} | ({"frozen": True} if node.is_inherited else {})
     for key, values in lists.items():
         if values:
             entry[key] = CommentedSeq(values)

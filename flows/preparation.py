@@ -4,21 +4,27 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from coevo_core.progress import log
-from flows import preflight, staleness
+from flows import history, preflight, recovery, staleness
+from flows.carrying import carry_over
+from flows.finished import kept_training
+from flows.lock import read_lock
 from flows.pipeline import CHECKED_TEXT, Node, Pipeline
-from flows.recovery import mend_dvc_files
+from flows.servers import home
+from flows.skipping import forget_skips
 from flows.workspace import Params
 from tasks.files import CHECKED, ROUNDS
 
 
-def prepare(assignments: Sequence[str], origin: Path) -> tuple[Pipeline, list[Node]]:
+def prepare(
+    assignments: Sequence[str], origin: Path, retrain: bool = False
+) -> tuple[Pipeline, list[Node]]:
     """Checks and saves the settings, and returns the nodes that may have to run, if they fit."""
     pipeline = Pipeline(Params.read(assignments, origin))
     preflight.check_data(pipeline.recipe)
     if not pipeline.is_saved:
         preflight.check(pipeline.recipe)
-    pipeline.save()
-    mend_dvc_files()
+    save_plan(pipeline, retrain)
+    make_way(pipeline, retrain)
     nodes = pending_work(pipeline)
     if any(node.stage.accelerator and not node.pool for node in nodes):
         from flows import memory
@@ -26,6 +32,37 @@ def prepare(assignments: Sequence[str], origin: Path) -> tuple[Pipeline, list[No
         if budgets := memory.check_memory(pipeline.recipe, nodes):
             log.info(memory.summary(budgets))
     return pipeline, nodes
+
+
+def save_plan(pipeline: Pipeline, retrain: bool = False) -> None:
+    """Writes params.yaml and dvc.yaml. Unless asked to `retrain`, trained work stays current."""
+    recovery.remove_strays()
+    recovery.mend_dvc_files()
+    if retrain:
+        pipeline.save()
+        return
+    carry_over(pipeline)
+    lock = read_lock()
+    kept = kept_training(pipeline, lock)
+    pipeline.save({node.name: lock[node.name].command for node in kept})
+    if older := sorted({n.stage.name for n in kept if n.command != lock[n.name].command}):
+        log.info(
+            f"Another version of coevo ran {', '.join(older)}. That work stays as it is, and "
+            "`coevo run --retrain` would do it again."
+        )
+
+
+def make_way(pipeline: Pipeline, retrain: bool = False) -> None:
+    """Keeps the run that this one replaces, and forgets where an earlier one stopped."""
+    forget_skips(read_lock())
+    if home() != Path.cwd():
+        return  # a queued DVC experiment replaces nothing
+    history.remember_recipe(pipeline)
+    if name := history.keep_replaced_run(pipeline, retrain):
+        log.info(
+            f"The run that this replaces is kept as {name}: see `coevo runs`, "
+            f"`coevo compare . {name}` and `coevo restore {name}`."
+        )
 
 
 def pending_work(pipeline: Pipeline) -> list[Node]:

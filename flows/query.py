@@ -1,7 +1,7 @@
 """Read-only SQL over the tables of all rounds."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from coevo_core.errors import InputError
 from coevo_core.records import Audit
-from flows.pipeline import Pipeline
+from flows.pipeline import Node
 from tasks.catalog import STAGES
 from tasks.files import AUDITS, Table
 from tasks.parquet import schema_of
@@ -28,13 +28,15 @@ SEALED: dict[str, Any] = {
     "python_enable_replacements": False,
     "lock_configuration": True,
 }
+# An audit outlives the run whose questions it checked.
+OWN_AUDITS = "from audits semi join curriculum using (round, question_id, text, label)"
 
 
 class Tables:
-    def __init__(self, pipeline: Pipeline, last: int | None = None) -> None:
-        """With `last`, the rounds after it are left out."""
+    """The tables that these stages have written, and the audits of their questions."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
         self._database = duckdb.connect(config=SEALED)
-        nodes = [node for node in pipeline.nodes if last is None or node.round <= last]
         views = {table.name: table.view for table in _TABLES}
         files = {
             path: views.get(path.name) for node in nodes for path in node.outs if path.exists()
@@ -43,6 +45,7 @@ class Tables:
         for view, record in VIEWS.items():
             own = [str(Path.cwd() / path) for path in files if files[path] == view]
             self._database.register(view, ds.dataset(own, schema_of(record), format="parquet"))
+        self._database.register("audits", self._database.sql(OWN_AUDITS).to_arrow_table())
 
     def select(self, sql: str, *values: object) -> tuple[list[str], list[dict[str, Any]]]:
         """The columns and the rows."""

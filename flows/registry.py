@@ -14,8 +14,10 @@ from mlflow.pyfunc import add_to_model
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from coevo import pyfunc
+from coevo.artifacts import ROOT, local_path
 from coevo_core.config.schema import Settings
 from coevo_core.models.source import BaseModel
+from flows.servers import tracking_uri
 
 BEST = "best"  # MLflow keeps the alias `latest` itself
 
@@ -58,9 +60,10 @@ class RegisteredModel:
 
 def _linked(folder: Path, uri: str) -> bool:
     """Hard links take no room. They are safe because weights are replaced, never rewritten."""
-    if not uri.startswith("file:"):
+    if not uri.startswith(("file:", ROOT)):
         return False
-    target = Path(local_file_uri_to_path(uri))
+    is_file = uri.startswith("file:")
+    target = Path(local_file_uri_to_path(uri)) if is_file else local_path(uri, tracking_uri())
 
     def unlink() -> None:
         for path in folder.iterdir():

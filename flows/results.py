@@ -1,44 +1,74 @@
 """The rounds of a workspace that are finished under its present settings."""
 
-import hashlib
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from typing import TypeVar
 
 from coevo_core.config.evaluation import EarlyStop
 from coevo_core.errors import InputError
 from coevo_core.evaluation.scores import Scorecard
 from coevo_core.evaluation.selection import best_round, stop_reason
+from coevo_core.hashing import digest
+from coevo_core.models.source import BaseModel
 from coevo_core.progress import log
 from coevo_core.records import Alarm, Score
-from flows.pipeline import VERSION, Pipeline
+from flows.dvc_cache import Cache
+from flows.finished import NOT_RUN, unfinished
+from flows.lock import Entry, Lock, read_lock
+from flows.pipeline import VERSION, Node, Pipeline
 from flows.query import Tables
-from flows.workspace import DVC_LOCK, PARAMS, Params, enter
-from tasks.files import ALARMS, MARKS, PROTOCOLS, SCORES, Table
+from flows.workspace import Params, enter
+from tasks.files import ALARMS, BASE_MODEL, MARKS, PROTOCOLS, ROUNDS, SCORES, Table
 from tasks.parquet import read_rows
+from tasks.stage import read_base
 
 R = TypeVar("R")
+NOT_CACHED = "DVC's cache lacks"
 
 
 class Results:
-    """`last` is -1 until the base model is scored. Files of later rounds may be outdated."""
+    """`last` is the last round that is scored, and -1 until the base model is.
+
+    A run under way knows it, and passes it in. Otherwise dvc.lock and the files say.
+    """
 
     def __init__(self, pipeline: Pipeline, last: int | None = None) -> None:
-        self.pipeline, self.settings = pipeline, pipeline.settings
-        self.last = self._last_finished() if last is None else last
+        self.pipeline, self.settings, self._cache = pipeline, pipeline.settings, Cache()
+        self.last = self._last_with(pipeline.nodes) if last is None else last
+
+    @cached_property
+    def trained(self) -> int:
+        """The last round whose weights are finished, whether it is scored or not."""
+        return self._last_with([node for node in self.pipeline.nodes if node.shapes_weights])
+
+    @cached_property
+    def base(self) -> BaseModel:
+        return read_base(self._place(BASE_MODEL.path(0)))
 
     def read(self, table: Table[R], *rounds: int) -> list[R]:
-        """Of those rounds, or else of all that have the table."""
+        """Reads the rows of those rounds, or else of all that have the table."""
         written = {path for node in self.pipeline.nodes for path in node.outs}
         paths = [table.path(round) for round in rounds or range(self.last + 1)]
-        return [row for path in paths if path in written for row in read_rows(path, table.record)]
+        places = [self._place(path) for path in paths if path in written]
+        return [row for place in places for row in read_rows(place, table.record)]
 
     @cached_property
     def tables(self) -> Tables:
-        return Tables(self.pipeline, self.last)
+        return Tables(node for node in self.pipeline.nodes if node.round <= self.last)
+
+    def tables_so_far(self) -> Tables:
+        """Adds what an unfinished round has written, and stages that were run by hand."""
+        causes = self._causes
+        recorded = {path for entry in self._lock.values() for path in entry.outs}
+        left_out = {
+            node.name: cause
+            for node in self.pipeline.nodes
+            if (cause := causes.get(node.name))
+            and (recorded.intersection(node.outs) or not cause.endswith(NOT_RUN))
+        }
+        if cause := next((one for one in left_out.values() if not one.endswith(NOT_RUN)), None):
+            log.warning(f"tables of an earlier run are left out, because {cause}")
+        return Tables(node for node in self.pipeline.nodes if node.name not in left_out)
 
     @cached_property
     def scores(self) -> list[Score]:
@@ -51,11 +81,18 @@ class Results:
     @cached_property
     def other_versions(self) -> list[str]:
         """The stages that ran in a version which is not this coevo's, as in `verify v3`."""
-        done = (n for n in self.pipeline.nodes if n.round <= self.last and not n.is_bookkeeping)
-        ran = ((node, self._recorded[node.name]["cmd"]) for node in done)
+        ran = ((node, self._lock[node.name].command) for node in self.finished)
         return sorted(
             {f"{n.stage.name} {VERSION.findall(cmd)[0]}" for n, cmd in ran if cmd != n.command}
         )
+
+    @cached_property
+    def users_files(self) -> str:
+        """A hash of the user's recipe and training data, as they were when the run read them."""
+        nodes = (n for n in self.finished if n.shapes_weights and BASE_MODEL.path(0) not in n.outs)
+        deps = (self._lock[node.name].deps for node in nodes)
+        read = {md5 for own in deps for path, md5 in own.items() if not path.is_relative_to(ROUNDS)}
+        return digest(sorted(read))
 
     @property
     def stop_reason(self) -> str | None:
@@ -66,75 +103,119 @@ class Results:
     def card(self, name: str, round: int) -> Scorecard:
         return Scorecard(name, self.read(PROTOCOLS, round), self.read(MARKS, round))
 
-    def round_called(self, checkpoint: str) -> int:
-        """`base`, `latest`, `best` or a number."""
-        if self.last < 0:
+    def scored_round(self, checkpoint: str) -> int:
+        """Finds the round that `base`, `latest`, `best` or a number names."""
+        return self._round_called(checkpoint, self.last)
+
+    def trained_round(self, checkpoint: str) -> int:
+        """Finds it as `scored_round` does, but only `best` needs scores."""
+        if checkpoint == "best" and self.last < self.trained:
             raise InputError(
-                f"no round is finished with the present {PARAMS} and data; `coevo run` first"
+                f"`best` needs every round's scores, and {self._first_cause}. "
+                "`coevo run` scores them, or name the round by its number."
             )
-        if stages := ", ".join(self.other_versions):
-            log.warning(
-                f"these results are from another version of coevo ({stages}); "
-                "`coevo run` would redo those stages and what follows them"
+        return self._round_called(checkpoint, self.trained)
+
+    def _round_called(self, checkpoint: str, last: int) -> int:
+        if last < 0:
+            raise InputError(
+                f"no round is finished, because {self._first_cause}. `coevo run` does the work, "
+                "and `coevo runs` lists earlier runs."
             )
-        rounds = {"base": 0, "latest": self.last, "best": best_round(self.scores)}
-        rounds |= {str(round): round for round in range(self.last + 1)}
+        rounds = {"base": 0, "latest": last, "best": best_round(self.scores)}
+        rounds |= {str(round): round for round in range(last + 1)}
         if checkpoint not in rounds:
+            cause = f", because {self._first_cause}" * (last < self.settings.rounds)
             raise InputError(
-                f"no finished round is called '{checkpoint}'. Choose from: {', '.join(rounds)}."
+                f"no finished round is called '{checkpoint}'{cause}. "
+                f"Choose from: {', '.join(rounds)}."
             )
         if (round := rounds[checkpoint]) is None:
             raise InputError("`best` is chosen on validation data, and eval.validation is empty")
+        self._say_what_is_older()
         return round
 
-    def _last_finished(self) -> int:
-        """A stage's version has no say, so that an upgrade hides no result."""
-        params, made = self.pipeline.params, dict[str, str]()
-        for node in self.pipeline.nodes:
-            if node.is_bookkeeping:
-                continue
-            entry = self._recorded.get(node.name, {})
-            if (
-                not node.is_run_by(entry.get("cmd", ""))
-                or entry.get("params", {}).get(PARAMS.name, {}) != params.written(node.params)
-                or any(_has_changed(dep, made) for dep in entry.get("deps", ()))
-                or not all(path.exists() for path in node.outs)
-            ):
-                return node.round - 1
-            made |= {out["path"]: out["md5"] for out in entry["outs"]}
-        return self.settings.rounds
+    def _say_what_is_older(self) -> None:
+        """The stored copy of the user's data made these results, so an edit spoils none."""
+        if stages := ", ".join(self.other_versions):
+            log.warning(f"these results are from another version of coevo ({stages})")
+        for node in self.finished:
+            for path in self._changed(node.data, self._lock[node.name]):
+                log.warning(
+                    f"these results are from before {path} changed; `coevo run` renews them"
+                )
+
+    @property
+    def finished(self) -> list[Node]:
+        nodes = self.pipeline.nodes
+        return [node for node in nodes if not (node.is_bookkeeping or node.name in self._causes)]
+
+    @property
+    def _first_cause(self) -> str:
+        return next(iter(self._causes.values()))
+
+    def _last_with(self, nodes: list[Node]) -> int:
+        rounds = (node.round - 1 for node in nodes if node.name in self._causes)
+        return next(rounds, self.settings.rounds)
 
     @cached_property
-    def _recorded(self) -> dict[str, Any]:
-        """From dvc.lock alone: DVC itself would refuse to answer while a run holds its lock."""
-        try:
-            return YAML(typ="safe").load(DVC_LOCK)["stages"] if DVC_LOCK.exists() else {}
-        except (YAMLError, KeyError, TypeError):
-            raise InputError(
-                f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
-            ) from None
+    def _causes(self) -> dict[str, str]:
+        return unfinished(self.pipeline, self._lock, self._check_files)
+
+    def _check_files(self, node: Node, entry: Entry) -> str | None:
+        for path in self._changed(node.sources, entry):
+            return f"{path} has changed since {node} ran"
+        for path in node.outs:
+            if not path.exists() or self._cache.differs(path, entry.outs.get(path, "")):
+                return f"{path} is missing, or is not what {node} wrote"
+        return None
+
+    def _changed(self, paths: tuple[Path, ...], entry: Entry) -> list[Path]:
+        return [p for p in paths if p in entry.deps and self._cache.differs(p, entry.deps[p])]
+
+    @cached_property
+    def _lock(self) -> Lock:
+        return read_lock()
+
+    def _place(self, output: Path) -> Path:
+        return output
+
+
+class KeptResults(Results):
+    """The results of a run that was replaced. Its files are read where DVC's cache has them."""
+
+    def __init__(self, pipeline: Pipeline, lock: Lock) -> None:
+        self._lock = lock
+        super().__init__(pipeline)
+
+    @property
+    def lacks_files(self) -> bool:
+        return any(cause.startswith(NOT_CACHED) for cause in self._causes.values())
+
+    def _check_files(self, node: Node, entry: Entry) -> str | None:
+        if all(self._cache.path(md5).exists() for md5 in entry.outs.values()):
+            return None
+        return f"{NOT_CACHED} what {node} wrote"
+
+    def _changed(self, paths: tuple[Path, ...], entry: Entry) -> list[Path]:
+        return []
+
+    def _place(self, output: Path) -> Path:
+        maker = next(node for node in self.pipeline.nodes if output in node.outs)
+        return self._cache.path(self._lock[maker.name].outs[output])
 
 
 def finished_here() -> Results:
     """Enters the workspace, which must have scored its base model."""
     enter()
     results = Results(Pipeline(Params.read()))
-    results.round_called("base")
+    results.scored_round("base")
     return results
 
 
 def stopped_before(pipeline: Pipeline, round: int) -> str | None:
-    """Why that round should not start."""
+    """Says why that round should not start. One that has trained is always scored."""
     if pipeline.settings.early_stop == EarlyStop():
         return None
     results = Results(pipeline)
-    return results.stop_reason if round > results.last else None
-
-
-def _has_changed(dep: dict[str, str], made: dict[str, str]) -> bool:
-    """A user's file that is absent, as after a `dvc pull` elsewhere, outdates nothing."""
-    if dep["path"] in made:
-        return made[dep["path"]] != dep["md5"]
-    if (path := Path(dep["path"])).is_file():
-        return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() != dep["md5"]
-    return False
+    return results.stop_reason if round > max(results.last, results.trained) else None

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from dvc.dvcfile import Lockfile
@@ -17,6 +18,19 @@ from flows.pipeline import Node
 from flows.scaffold import avoid_locked_site_cache
 from flows.workspace import BUSY, DVC_LOCK
 from tasks.stage import LOCAL
+
+
+class _Repo(Repo):
+    """DVC rewrites its list of writers in place, and cannot start on one that a kill cut short.
+
+    We hold the lock of the whole repository, so we keep our list where nobody will read it.
+    """
+
+    own_tmp_dir: str | None = None
+
+    @property
+    def tmp_dir(self) -> str:
+        return self.own_tmp_dir or super().tmp_dir
 
 
 def pending(nodes: Sequence[Node]) -> list[Node]:
@@ -68,6 +82,12 @@ def adopt(nodes: Sequence[Node]) -> None:
                 _record(stage, node)
 
 
+def check_out() -> None:
+    """Brings back from DVC's cache every output that dvc.lock names."""
+    with _repository(wait=True) as repo:
+        repo.checkout(force=True, allow_missing=True)
+
+
 def _record(stage: Any, node: Node) -> None:
     stage.save(run_cache=not node.is_bookkeeping)
     stage.commit()
@@ -84,7 +104,8 @@ def _repository(wait: bool = False) -> Iterator[Any]:
     """Once a run is under way, a `dvc push` beside it must not cost it a finished stage."""
     logging.getLogger("dvc").setLevel(logging.ERROR)
     try:
-        with Repo(_wait_for_lock=wait) as repo, lock_repo(repo):
+        with _Repo(_wait_for_lock=wait) as repo, lock_repo(repo), TemporaryDirectory() as own:
+            repo.own_tmp_dir = own
             yield repo
     except LockError:
         raise InputError(BUSY) from None

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,18 +15,17 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError
 from coevo_core.memory.side_models import SideModels
 from coevo_core.models.source import BaseModel, pin
-from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights
+from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights, trained_on
 from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompter
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from coevo_core.sampling.player import Player
-from flows import workspace
+from flows import preflight, workspace
 from flows.environment import keep_freed_memory
 from flows.pipeline import Pipeline
 from flows.results import Results
 from flows.workspace import Params
-from tasks.files import BASE_MODEL, WEIGHTS
-from tasks.stage import read_base
+from tasks.files import WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,8 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
     if name and (name in ("base", "best", "latest") or name.isdecimal()):
         workspace.enter()
         results = Results(Pipeline(Params.read()))
-        if name != "base" or results.last >= 0:
-            return checkpoint(results.round_called(name))
+        if name != "base" or results.trained >= 0:
+            return checkpoint(results, results.trained_round(name))
         name = None
     model, adapter = recipe.settings.model, None
     if name:
@@ -71,12 +70,14 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
         model = model.model_copy(update={"name": source, "revision": revision})
     device = choose_device(recipe.settings.compute.device)
     base = pin(model, choose_precision(model.precision, device))
+    if adapter and (pinned := trained_on(folder)):
+        replace(base, revision=pinned).require_unchanged()
     return Subject(base, adapter or base_weights(base))
 
 
-def checkpoint(round: int) -> Subject:
-    """This workspace's solver after that round."""
-    base = read_base(BASE_MODEL.path(0))
+def checkpoint(results: Results, round: int) -> Subject:
+    """Finds this workspace's solver after that round."""
+    preflight.check_inherited(results.settings, base := results.base)
     weights = read_weights(WEIGHTS["solver"].path(round)) if round else base_weights(base)
     return Subject(base, weights, round)
 

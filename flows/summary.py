@@ -40,7 +40,6 @@ SAMPLE_QUESTIONS = """
     qualify row_number() over (partition by round, kept order by md5(question_id)) <= 5
     order by round desc, not kept, question_id
 """
-# An audit of questions that a rerun has since replaced no longer joins.
 AUDITS = """
     select auditor, round, count(*) filter (answer is null) as "found no answer",
         list(agrees) as outcomes
@@ -157,7 +156,7 @@ def _ideas(settings: Settings) -> dict[str, str]:
         "run one more round": f"run --set rounds={settings.rounds + 1}",
     }
     if settings.control == "none":
-        ideas["run a control, in a copy"] = "run --set control=random_reward"
+        ideas["set up a control"] = "init ../control --from . --round 0 --set control=random_reward"
     if settings.eval.limit:
         ideas["narrow the intervals"] = "run --set eval.limit=null"
     return ideas

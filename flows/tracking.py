@@ -20,14 +20,14 @@ from coevo_core.evaluation.selection import best_round
 from coevo_core.hashing import digest
 from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
+from flows.mlflow_store import artifact_root, make_portable
 from flows.pipeline import NOT_RESULTS
 from flows.registry import RegisteredModel, write_model_files
 from flows.results import Results
 from flows.servers import MLFLOW_PAGE, home, tracking_uri
 from flows.summary import FUNNEL, TRAINING
 from flows.workspace import PARAMS
-from tasks.files import BASE_MODEL, PROTOCOLS, SCORES, WEIGHTS
-from tasks.stage import LOCAL, read_base
+from tasks.files import PROTOCOLS, SCORES, WEIGHTS
 
 MAX_PARAM_LENGTH = 6000
 KEY, PARENT = "coevo.key", "mlflow.parentRunId"
@@ -68,17 +68,16 @@ def outage_as_warning(command: str) -> Iterator[None]:
 
 
 def find_experiment(client: MlflowClient) -> str:
-    """The one that is named after this folder."""
+    """Finds or makes the one that is named after this folder."""
+    make_portable()
     name = safe_name(home().name)
     if experiment := client.get_experiment_by_name(name):
         if experiment.lifecycle_stage != "active":
             raise MlflowException(f"the experiment '{name}' was deleted; restore it")
         return experiment.experiment_id
-    embedded = tracking_uri().startswith("sqlite:")
-    artifacts = (home() / LOCAL / "mlflow-artifacts").as_uri() if embedded else None
     # Without the tag, MLflow's pages open on traces and not on training runs.
     kind = {"mlflow.experimentKind": "custom_model_development"}
-    return client.create_experiment(name, artifacts, kind)
+    return client.create_experiment(name, artifact_root(), kind)
 
 
 def find_run(
@@ -106,7 +105,7 @@ class _Run:
         self._name = safe_name(home().name)
         self._experiment = find_experiment(self._client)
         self._find_run = partial(find_run, self._client, self._experiment)
-        self._base = read_base(BASE_MODEL.path(0))
+        self._base = results.base
         params = {
             key: value if isinstance(value, str) else json.dumps(value)
             for key, _, value in leaves(pipeline.settings)

@@ -24,6 +24,7 @@ from coevo_core.recipes.catalog import configure, recipe_named_in
 from tasks.stage import LOCAL
 
 PARAMS, DVC_LOCK = Path("params.yaml"), Path("dvc.lock")
+WRITERS_LOCK = LOCAL / "lock"
 SWEEP = Path(".coevo-sweep")  # marks a folder of workspaces
 # Set for the stages that `coevo run` starts, which work under its lock.
 LOCK_HELD = "COEVO_LOCK_HELD"
@@ -123,11 +124,15 @@ def only_writer() -> Iterator[None]:
         return
     LOCAL.mkdir(exist_ok=True)
     try:
-        held = FileLock(LOCAL / "lock").acquire(blocking=False)
+        held = FileLock(WRITERS_LOCK).acquire(blocking=False)
     except Timeout:
         raise InputError(BUSY) from None
     with held:
         yield
+
+
+def is_busy() -> bool:
+    return WRITERS_LOCK.exists() and is_held(FileLock(WRITERS_LOCK))
 
 
 def environment_under_lock() -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from coevo_core.config.training import Training
 from coevo_core.hashing import derive_seed
-from coevo_core.models.weights import write_card
+from coevo_core.models.weights import follow_umask, write_card
 from coevo_core.sampling.player import Player
 from coevo_core.training import controls, team
 from coevo_core.training.episodes import Episode
@@ -58,8 +58,10 @@ def update(
         return False
     folder = job.output(WEIGHTS[role])
     save_trainee(cast.trainee, folder, whole)
+    follow_umask(folder)
     kind = job.settings.tuning.method
-    write_card(folder, kind, cast.weights[role], role=role, round=job.round, **job.provenance)
+    origin = {"role": role, "round": job.round, "base": job.base.revision}
+    write_card(folder, kind, cast.weights[role], **origin, **job.provenance)
     if moments:
         moments.save(job.output(MOMENTS))
     job.write(ROLLOUTS[role], journal.rollouts)

@@ -27,6 +27,7 @@ from coevo_core.sampling.protocol import Completion
 from flows import staleness
 from flows.cli import main
 from flows.pipeline import Pipeline
+from flows.preparation import save_plan
 from flows.workspace import Params
 
 BIN = Path(sys.executable).parent
@@ -62,7 +63,7 @@ def init_arguments(folder, model, *assignments):
 
 
 def change(*assignments):
-    Pipeline(Params.read(assignments)).save()
+    save_plan(Pipeline(Params.read(assignments)))
 
 
 def planned(cli):

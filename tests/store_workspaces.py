@@ -37,7 +37,7 @@ def store(recipe, save_model, assignments):
     options = ["--recipe", recipe, "--preset", "smoke", *sets(*assignments, *SMALL)]
     assert main(["init", "workspace", *options]) == 0
     run_here(track=True)
-    tables = Tables(Pipeline(Params.read()))
+    tables = Tables(Pipeline(Params.read()).nodes)
     rows = {view: found for view in VIEWS if (found := tables.rows(f"from {view}"))}
     Path("../expected.json").write_text(dumps(rows))
     with tarfile.open(FOLDER / f"format-{FORMAT}-{recipe}.tar.xz", "x:xz") as archive:

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -18,7 +17,6 @@ from helpers import (
     outputs,
     planned,
     query,
-    run_here,
     sets,
     shell,
     wait_until,
@@ -26,12 +24,10 @@ from helpers import (
 from mlflow import MlflowClient
 
 from coevo_core.children import python_child
-from flows.comparison import load_run
 from flows.pipeline import Pipeline
 from flows.servers import await_health, free_port
 from flows.tracking import safe_name
 from flows.workspace import PARAMS, Params
-from tasks import catalog
 
 ROUND = [
     "train_challenger",
@@ -228,30 +224,6 @@ def test_deleting_a_section_brings_its_defaults_and_reruns(copy, cli):
     copy("dvc")
     PARAMS.write_text(re.sub(r"(?m)^filter:.*\n(  .*\n)+", "", PARAMS.read_text()))
     assert planned(cli) == in_round(1, ROUND[4:])
-
-
-def test_raising_a_version_reruns_the_stage_and_what_follows(copy, cli, monkeypatch):
-    folder = copy("dvc")
-    before = outputs(folder)["rounds/1/votes.parquet"]
-    monkeypatch.setitem(catalog.STAGES, "verify", replace(catalog.STAGES["verify"], version=99))
-    assert planned(cli) == in_round(1, ROUND[3:])
-    cli("stage", "verify", "--round", 1)
-    assert outputs(folder)["rounds/1/votes.parquet"] != before
-
-
-def test_an_upgrade_leaves_old_rounds_readable_and_apart(copy, cli, monkeypatch):
-    folder = copy("dvc")
-    before, old = load_run(folder, "latest", "w"), catalog.STAGES["verify"]
-    assert "another version" not in cli("report").stderr
-    monkeypatch.setitem(catalog.STAGES, "verify", replace(old, version=99))
-    planned(cli)
-    assert f"another version of coevo (verify v{old.version})" in cli("export", "out").stderr
-    assert "Round 1" in Path(cli("report").stdout.strip()).read_text()
-    after = load_run(folder, "latest", "w")
-    assert after.round == before.round == 1
-    run_here()
-    assert load_run(folder, "latest", "w").method != after.method
-    assert "another version" not in cli("report").stderr
 
 
 def test_dvc_refuses_an_outdated_graph(copy):

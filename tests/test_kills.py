@@ -4,6 +4,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import suppress
@@ -31,7 +32,7 @@ def a_dvc_file_is_cut_short():
 def interrupted(command, stages, delay):
     """Kills it that long after it has started so many stages. False if it ended first."""
     path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    log, family, damaged = Path("../log"), [], a_dvc_file_is_cut_short()
+    log, family = Path("../log"), []
     with (
         log.open("w") as output,
         subprocess.Popen(command, env=os.environ | path, stdout=output, stderr=output) as run,
@@ -44,10 +45,6 @@ def interrupted(command, stages, delay):
             family = psutil.Process(run.pid).children(recursive=True)
             run.kill()
     wait_until(lambda: all(map(gone, family)), seconds=30)
-    if run.returncode == 255 and damaged:
-        shell("coevo", "plan", cwd=".")  # as the docs say
-        assert not a_dvc_file_is_cut_short()
-        return interrupted(command, stages, delay)
     assert run.returncode in (0, -9), log.read_text()
     return bool(run.returncode)
 
@@ -81,8 +78,23 @@ def test_a_lock_file_that_was_cut_short_costs_one_stage_at_most(cli, playing_mod
         assert planned(cli) == [] and not stray.exists()
         assert not a_dvc_file_is_cut_short()
     DVC_LOCK.write_text(conflict := f"<<<<<<< HEAD\n{whole}=======\n>>>>>>> theirs\n")
-    assert "dvc.lock" in cli("plan", code=1).stderr
+    assert "dvc.lock" in cli("plan", code=2).stderr
     assert DVC_LOCK.read_text() == conflict
+
+
+@pytest.mark.parametrize("kill", [os.kill, pytest.param(os.killpg, marks=pytest.mark.slow)])
+def test_dvc_goes_on_by_itself_after_a_kill_that_cut_its_files_short(cli, playing_model, kill):
+    cli(*init_arguments("w", playing_model, "rounds=0"))
+    path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    options = {"env": os.environ | path, "stdout": subprocess.DEVNULL, "start_new_session": True}
+    with subprocess.Popen([BIN / "dvc", "repro"], **options) as dvc:
+        wait_until(Path(".coevo/work/evaluate-0").exists)
+        os.kill(dvc.pid, signal.SIGSTOP)
+        DVC_LOCK.write_text(DVC_LOCK.read_text()[:90])
+        DVC_WRITERS.write_text("")
+        kill(dvc.pid, signal.SIGKILL)
+    assert "Running stage 'evaluate_0'" in shell("dvc", "repro", cwd=".").stdout
+    assert planned(cli) == []
 
 
 def test_the_flow_never_leaves_half_a_lock_file(cli, playing_model, monkeypatch):

@@ -197,7 +197,7 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
         settings = configure(preset_values(recipe, preset)).settings
         params = Params.from_text(params_file.render(settings))
         assert params.recipe.settings == settings
-        assert "evaluate_1" in Pipeline(params).text
+        assert "evaluate_1" in Pipeline(params).text()
     pages = "".join((DOCS / f"{n}.md").read_text() for n in PAGES)
     for key, _, _ in leaves(settings):
         section, _, name = key.rpartition(".")

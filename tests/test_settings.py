@@ -35,7 +35,9 @@ def test_a_preset_is_written_short_and_commented_and_reads_back(preset):
 
 def test_the_checkout_holds_the_demo():
     assert (CHECKOUT / "params.yaml").read_text() == rendered("demo")
-    assert (CHECKOUT / "dvc.yaml").read_text() == Pipeline(Params.from_text(rendered("demo"))).text
+    assert (CHECKOUT / "dvc.yaml").read_text() == Pipeline(
+        Params.from_text(rendered("demo"))
+    ).text()
 
 
 def test_the_settings_page_names_every_key():

@@ -66,8 +66,8 @@ def parse_assignment(assignment: str, defaults: Settings) -> Values:
     return value
 
 
-def edit(text: str, changes: Mapping[str, Any]) -> str:
-    """The text with the changes made, and its comments and order kept."""
+def edit(text: str, changes: Mapping[str, Any], only: bool = False) -> str:
+    """Makes the changes, and keeps comments and order. With `only`, no other key stays."""
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = MAX_BYTES
@@ -75,7 +75,7 @@ def edit(text: str, changes: Mapping[str, Any]) -> str:
         type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     document = yaml.load(text)
-    _assign(document, _escaped(changes))
+    _assign(document, _escaped(changes), only)
     edited = io.StringIO()
     yaml.dump(document, edited)
     return edited.getvalue()
@@ -127,13 +127,15 @@ def _escaped(value: Any) -> Any:
     return value if is_plain else DoubleQuotedScalarString(value)
 
 
-def _assign(document: Any, changes: Mapping[str, Any]) -> None:
+def _assign(document: Any, changes: Mapping[str, Any], only: bool) -> None:
+    for key in [key for key in document if only and key not in changes]:
+        del document[key]
     for key, value in changes.items():
         if isinstance(value, Mapping) and isinstance(document.get(key), Mapping):
             if document[key].anchor.value:
                 # Another section is an alias of this one, and must keep its values.
                 document[key] = CommentedMap(document[key].items())
-            _assign(document[key], value)
+            _assign(document[key], value, only)
         elif key in document:
             document[key] = value
         else:

@@ -8,7 +8,7 @@ from transformers import GenerationConfig
 from coevo_core.config.roles import Role
 from coevo_core.models.loading import add_frozen_adapter, load_backbone
 from coevo_core.models.source import BaseModel
-from coevo_core.models.weights import Weights
+from coevo_core.models.weights import Weights, follow_umask
 from coevo_core.prompting import Prompter
 
 
@@ -26,6 +26,7 @@ def save_merged(
         max_new_tokens=role.max_tokens,
     )
     model.save_pretrained(folder)
+    follow_umask(folder)
     tokenizer = deepcopy(prompter.tokenizer)
     tokenizer.chat_template = prompter.chat_template
     tokenizer.save_pretrained(folder)

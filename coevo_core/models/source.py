@@ -26,6 +26,18 @@ class BaseModel:
     def hub_revision(self) -> str | None:
         return None if Path(self.name).is_dir() else self.revision
 
+    @property
+    def has_changed(self) -> bool:
+        """Whether its folder holds other files than when it was pinned."""
+        return not self.hub_revision and _hash(Path(self.name)) != self.revision
+
+    def require_unchanged(self) -> None:
+        if self.has_changed:
+            raise InputError(
+                f"the files in {self.name} have changed, so it is no longer the base model of "
+                "these weights. Put the old files back, or train again."
+            )
+
     def anywhere(self) -> "BaseModel":
         """As it is named from any working folder."""
         return self if self.hub_revision else replace(self, name=str(Path(self.name).resolve()))
@@ -65,7 +77,10 @@ def read_config(name: str, revision: str | None) -> dict[str, Any]:
 def pin(model: Model, precision: str) -> BaseModel:
     folder = find_config(model.name, model.revision).parent
     if Path(model.name).is_dir():
-        files = sorted(path for path in folder.iterdir() if path.is_file())
-        return BaseModel(model.name, digest_files(files), precision)
+        return BaseModel(model.name, _hash(folder), precision)
     # The hub's cache keeps each commit in a folder named after it.
     return BaseModel(model.name, folder.name, precision)
+
+
+def _hash(folder: Path) -> str:
+    return digest_files(sorted(path for path in folder.iterdir() if path.is_file()))

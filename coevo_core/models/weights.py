@@ -44,5 +44,17 @@ def read_weights(folder: Path) -> Weights:
     return Weights(card["kind"], card["hash"], card["parent"], folder)
 
 
+def follow_umask(folder: Path) -> None:
+    """safetensors writes files that only their owner can read, whatever the umask."""
+    for file in folder.glob("*.safetensors"):
+        file.chmod(folder.stat().st_mode & 0o666)
+
+
+def trained_on(folder: Path) -> str | None:
+    """Returns the revision of the base model, if the folder has a card that names it."""
+    card = folder / CARD
+    return json.loads(card.read_text()).get("base") if card.is_file() else None
+
+
 def _hash(folder: Path) -> str:
     return digest_files(sorted(folder.glob("*.safetensors")))

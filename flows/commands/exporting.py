@@ -20,10 +20,10 @@ def export(folder: Path, round: str | None) -> None:
     if round is None and not pipeline.settings.eval.validation:
         log.info("with no validation set, no round is best; exporting the latest")
         round = "latest"
-    number = results.round_called(round or "best")
-    if round is None and number == 0 and results.last:
+    number = results.trained_round(round or "best")
+    if round is None and number == 0 and results.trained:
         log.warning("no round beat the base model on validation, so this is the base model")
-    solver = subject.checkpoint(number)
+    solver = subject.checkpoint(results, number)
     prompter = preflight.check(pipeline.recipe, solver.base)
 
     from coevo_core.models.export import save_merged

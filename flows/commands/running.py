@@ -2,7 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,7 @@ from coevo_core.recipes.catalog import (
 from flows import preflight, scaffold, workspace
 from flows.console import print_rows
 from flows.pipeline import TRACK, Pipeline
-from flows.recovery import mend_dvc_files
-from flows.workspace import PARAMS, Params, only_writer
+from flows.workspace import PARAMS, Params, is_busy, only_writer
 
 
 def init(
@@ -65,14 +63,14 @@ def _init_afresh(folder: Path, recipe: str, preset: str | None, assignments: lis
 
 
 def plan(prompts: bool, settings: bool, format: str) -> None:
-    from flows.preparation import pending_work
+    from flows.preparation import pending_work, save_plan
 
     workspace.enter()
     pipeline = Pipeline(Params.read())
     preflight.check_if_reachable(pipeline.recipe)
-    if not pipeline.is_saved:
+    if not (pipeline.is_saved and is_busy()):
         with only_writer():
-            pipeline.save()
+            save_plan(pipeline)
     if prompts:
         _print_prompts(preflight.rendered_prompts(pipeline.recipe), format)
     elif settings:
@@ -82,14 +80,12 @@ def plan(prompts: bool, settings: bool, format: str) -> None:
         ]
         print_rows(rows, format)
     else:
-        with suppress(InputError), only_writer():  # not while a run may be writing them
-            mend_dvc_files()
         from flows.plan import COLUMNS, plan_rows
 
         print_rows(plan_rows(pipeline.recipe, pending_work(pipeline)), format, COLUMNS)
 
 
-def run(assignments: list[str], format: str) -> None:
+def run(assignments: list[str], retrain: bool, format: str) -> None:
     from flows import summary
     from flows.launcher import launcher
     from flows.preparation import prepare
@@ -98,7 +94,7 @@ def run(assignments: list[str], format: str) -> None:
 
     origin = workspace.enter()
     with only_writer():
-        pipeline, nodes = prepare(assignments, origin)
+        pipeline, nodes = prepare(assignments, origin, retrain)
         if nodes:
             with launcher(nodes) as launch, prefect_api():
                 from flows.evolve import evolve
@@ -115,10 +111,10 @@ def run(assignments: list[str], format: str) -> None:
 
 
 def query(sql: str, format: str) -> None:
-    from flows.query import Tables
+    from flows.results import Results
 
     workspace.enter()
-    tables = Tables(Pipeline(Params.read()))
+    tables = Results(Pipeline(Params.read())).tables_so_far()
     if format != "parquet":
         columns, rows = tables.select(sql)
         print_rows(rows, format, columns)

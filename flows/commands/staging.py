@@ -1,13 +1,16 @@
 """The command behind every stage, which both doors and the workers call."""
 
+import os
 import sys
 
 from coevo_core.errors import InputError, RunError
+from coevo_core.progress import log
 from coevo_core.training import team
 from flows import preflight, recovery, workspace
 from flows.environment import keep_freed_memory
 from flows.failures import explaining_limits
-from flows.pipeline import Node, Pipeline
+from flows.pipeline import TRACK, Node, Pipeline
+from flows.skipping import leave_notes
 from flows.workspace import PARAMS, Params, only_writer
 from tasks.files import BASE_MODEL
 from tasks.pin_model import PIN_MODEL
@@ -19,8 +22,11 @@ def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
     with only_writer():
         pipeline = Pipeline(Params.read())
         node, compute = pipeline.find(name, round), pipeline.settings.compute
-        recovery.end_with_dvc(node.outs[0])
+        recovery.follow_dvc(node.outs[0])
         job = Job(node.stage, round, pipeline.recipe, team.rank() if shard is None else 1 + shard)
+        pipeline.require_saved()
+        if _skipped(pipeline, node):
+            return
         _require_ready(pipeline, node, job)
         with explaining_limits(node.stage.trains):
             if shard is not None:
@@ -40,11 +46,8 @@ def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
 
 
 def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
-    pipeline.require_saved()
     if node.is_inherited:
         raise InputError(f"round {node.round} is inherited; `dvc checkout` restores its files")
-    if node.stage.trains:
-        _refuse_if_stopped(pipeline, node.round)
     job.require_inputs()
     if node.stage.name == PIN_MODEL.name:  # the first on the device, under DVC or on a worker too
         from flows.memory import check_memory
@@ -52,16 +55,22 @@ def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
         check_memory(pipeline.recipe, pipeline.nodes)
     if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
         keep_freed_memory()
+        job.base.require_unchanged()
         preflight.check_inherited(pipeline.settings, job.base)
         preflight.check(pipeline.recipe, job.base)
 
 
-def _refuse_if_stopped(pipeline: Pipeline, round: int) -> None:
-    """`dvc repro` cannot skip a stage, so under it an early stop is an error."""
+def _skipped(pipeline: Pipeline, node: Node) -> bool:
+    """`dvc repro` asks for every stage, also after an early stop. The flow stops by itself."""
     from flows.results import stopped_before
 
-    if reason := stopped_before(pipeline, round):
-        raise RunError(f"{reason}. The finished rounds are kept; `coevo report` shows them.")
+    if "DVC_STAGE" not in os.environ or node.stage.name == TRACK:
+        return False
+    if reason := stopped_before(pipeline, node.round):
+        log.info(f"skipped, because the run {reason}")
+        recovery.back_up_lock()
+        leave_notes(node.outs)
+    return bool(reason)
 
 
 def require_same_settings(pipeline: Pipeline, node: Node) -> None:

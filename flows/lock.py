@@ -1,0 +1,46 @@
+"""What dvc.lock records. It is read as a file, because DVC does not answer while a run goes on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from coevo_core.config.validation import Values
+from coevo_core.errors import InputError
+from flows.workspace import DVC_LOCK, PARAMS
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The last run of one stage. `deps` and `outs` give each path's MD5."""
+
+    command: str
+    params: Values
+    deps: dict[Path, str]
+    outs: dict[Path, str]
+
+
+Lock = dict[str, Entry]
+
+
+def read_lock() -> Lock:
+    return parse_lock(DVC_LOCK.read_bytes()) if DVC_LOCK.exists() else {}
+
+
+def parse_lock(text: bytes) -> Lock:
+    try:
+        stages = YAML(typ="safe").load(text)["stages"]
+        return {name: _entry(stage) for name, stage in stages.items()}
+    except (YAMLError, LookupError, TypeError, AttributeError):
+        raise InputError(
+            f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
+        ) from None
+
+
+def _entry(stage: dict[str, Any]) -> Entry:
+    deps, outs = (
+        {Path(file["path"]): file["md5"] for file in stage.get(key, ())} for key in ("deps", "outs")
+    )
+    return Entry(stage["cmd"], stage.get("params", {}).get(PARAMS.name, {}), deps, outs)

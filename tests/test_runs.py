@@ -1,0 +1,252 @@
+"""Trained work outlives changed settings, edited files, upgrades, moves and early stops."""
+
+import json
+import os
+import re
+import shutil
+import sqlite3
+import stat
+import subprocess
+from contextlib import chdir, closing
+from dataclasses import replace
+from pathlib import Path
+
+import mlflow
+import pytest
+from dvc.repo import Repo
+from dvc.repo.reproduce import plan_repro
+from helpers import change, init_arguments, outputs, planned, run_here, sets, shell
+from tiny import save_random_model
+
+from coevo_core.errors import InputError
+from flows.cli import main
+from flows.pipeline import Pipeline
+from flows.preparation import prepare
+from flows.servers import tracking_uri
+from flows.workspace import PARAMS, Params
+from tasks import catalog, files
+
+TEST_FILE = "question,answer\nWhat is 2 plus 9?,11\nAnd 0 plus 1?,1\n"
+SCORING = ["load_data_0", "evaluate_0", "evaluate_1", "watch_1"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, playing_model):
+    with chdir(tmp_path_factory.mktemp("runs")):
+        assert main(init_arguments("run", playing_model)) == 0
+        Path("mine.csv").write_text(TEST_FILE)
+        shutil.copytree(playing_model, "model")
+        change("eval.datasets=mine.csv", "model.name=model", "eval.samples=0")
+        run_here(track=True)
+        return Path.cwd()
+
+
+@pytest.fixture(autouse=True)
+def run(finished, isolated):
+    os.chdir(shutil.copytree(finished, "run"))
+
+
+def go(*assignments, retrain=False, track=True):
+    """Does what `coevo run` does, in this process. Returns the stages that it planned."""
+    _, nodes = prepare(assignments, Path(), retrain)
+    run_here(track)
+    return [node.name for node in nodes if not node.is_bookkeeping]
+
+
+def kept(cli):
+    return {row.pop("run"): row for row in json.loads(cli("runs", "--format", "json").stdout)}
+
+
+def weights():
+    return {path: hash for path, hash in outputs(Path()).items() if path.endswith("safetensors")}
+
+
+def upgrade(monkeypatch, *stages, **changes):
+    for name in stages:
+        monkeypatch.setitem(catalog.STAGES, name, replace(catalog.STAGES[name], **changes))
+
+
+def test_a_replaced_run_can_be_listed_compared_and_restored(cli, caplog):
+    before, settings = outputs(Path()), PARAMS.read_text()
+    go("train_solver.learning_rate=0.01")
+    after = outputs(Path())
+    assert "kept as run-1" in caplog.text and after != before
+    listed = kept(cli)
+    assert [*listed] == ["run-1", "."]
+    assert listed["run-1"]["differs"] == "train_solver.learning_rate=0.001"
+    assert (listed["run-1"]["rounds"], listed["run-1"]["verdict"]) == (1, "inconclusive")
+    compared = json.loads(cli("compare", ".", "run-1", "--format", "json").stdout)
+    assert compared[-1]["against"] == "train_solver.learning_rate=0.001"
+    assert "Did you mean 'run-1'" in cli("restore", "run-7", code=2).stderr
+
+    assert "kept as run-2" in cli("restore", "run-1").stderr
+    assert (outputs(Path()), PARAMS.read_text(), planned(cli)) == (before, settings, [])
+    cli("restore", "run-2")
+    assert outputs(Path()) == after and [*kept(cli)] == ["run-1", "run-2", "."]
+    assert subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True).returncode
+
+
+def test_a_run_is_kept_when_settings_are_edited_by_hand_and_the_new_run_fails(cli):
+    before, settings = outputs(Path()), Params.read().values
+    edited = re.sub(r"(?m)^filter:.*\n(  .*\n)+", "", Params.read(["seed=11"]).text)
+    PARAMS.write_text(edited.replace("  prompts: 2 ", "  prompts: 99 "))
+    with pytest.raises(AssertionError):
+        go()
+    assert not Path("rounds/1/solver").exists()
+    cli("restore", "run-1")
+    assert (outputs(Path()), Params.read().values) == (before, settings)
+
+
+def test_only_replaced_weights_make_a_kept_run(cli):
+    for harmless in ("rounds=2", "eval.limit=1", "compute.train_batch=2"):
+        prepare([harmless], Path())
+    cli("init", "../branch", "--from", ".", "--round", 0, *sets("seed=3"))
+    for folder in ("../run", "../branch"):
+        os.chdir(folder)
+        assert [*kept(cli)] == ["."]
+
+
+def test_a_run_whose_files_left_the_cache_is_not_half_restored(cli):
+    go("train_solver.learning_rate=0.01")
+    shell("dvc", "gc", "--all-tags", "--force", cwd=".")
+    assert kept(cli)["run-1"]["rounds"] == 1
+    shell("dvc", "gc", "--workspace", "--force", cwd=".")
+    before = outputs(Path())
+    assert "cache lacks" in cli("restore", "run-1", code=2).stderr
+    assert outputs(Path()) == before
+
+
+def test_a_query_never_mixes_runs(cli, select):
+    go("rounds=2", track=False)
+    go("seed=11", "rounds=1", track=False)
+    change("rounds=2")
+    assert select("select distinct round from curriculum") == [{"round": 1}]
+    assert "left out, because 'seed' in params.yaml" in cli("query", "from steps").stderr
+    change("seed=0")
+    assert select("from steps") == []
+
+
+def test_files_that_are_not_those_of_the_lock_are_no_result(cli, select):
+    shutil.copyfile("rounds/0/scores.parquet", "rounds/1/scores.parquet")
+    assert select("select distinct round from scores") == [{"round": 0}]
+    assert "is not what round 1 evaluate wrote" in cli("compare", ".", "--round", 1, code=2).stderr
+
+
+def test_an_upgrade_retrains_nothing_unless_asked(cli, monkeypatch, caplog):
+    before = weights()
+    upgrade(monkeypatch, "verify", "train_solver", version=99)
+    upgrade(monkeypatch, "filter", inputs=(*catalog.STAGES["filter"].inputs, files.ATTEMPTS))
+    upgrade(monkeypatch, "evaluate", version=99)
+    assert "--retrain" in cli("plan").stderr
+    assert go("rounds=2")[:3] == ["evaluate_1", "watch_1", "train_challenger_2"]
+    assert before.items() < weights().items()
+    cards = [json.loads(Path(f"rounds/{n}/solver/coevo.json").read_text()) for n in (1, 2)]
+    assert [card["version"] == "99" for card in cards] == [False, True]
+    assert "another version of coevo (train_solver v" in cli("export", "out").stderr
+
+    assert go(retrain=True)[0] == "verify_1"
+    assert json.loads(Path("rounds/1/solver/coevo.json").read_text())["version"] == "99"
+    assert "another version" not in cli("report").stderr
+    cli("restore", "run-1")
+    assert planned(cli) == []
+
+
+def test_an_edited_test_file_locks_no_model_and_reruns_only_scoring(cli):
+    Path("mine.csv").write_text(TEST_FILE + "What is 5 plus 5?,10\n")
+    assert "before mine.csv changed" in cli("export", "../a").stderr
+    assert planned(cli) == SCORING
+    # As if the run that scores again were cut short.
+    change("eval.limit=3")
+    cli("export", "../b", "--round", 1)
+    assert "not been scored" in Path("../b/README.md").read_text()
+    cli("eval", "--model", 1)
+    cli("init", "../branch", "--from", ".")
+    assert planned(cli)[:4] == SCORING and "train_solver_1" not in planned(cli)
+
+
+def test_a_replaced_base_model_is_refused_everywhere(cli, monkeypatch, finished):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
+    shutil.rmtree("model")
+    save_random_model(Path("model"))
+    for command in (["export", "../out", "--round", 1], ["eval", "--model", 1], ["report"]):
+        assert "model has changed since" in cli(*command, code=2).stderr
+    for command in (["eval", "--model", "rounds/1/solver"], ["stage", "solve", "--round", 1]):
+        assert "no longer the base model" in cli(*command, code=2).stderr
+    (spec,) = Path(".coevo").rglob("serving.json")
+    spec.write_text(spec.read_text().replace(str(finished), str(Path.cwd())))
+    with pytest.raises(InputError, match="no longer the base model"):
+        mlflow.pyfunc.load_model("models:/run-solver@latest")
+    assert not Path("../out").exists()
+
+
+@pytest.mark.parametrize("paths", ["portable", "absolute"])
+def test_a_moved_workspace_loads_its_models_and_leaves_its_old_place_alone(cli, monkeypatch, paths):
+    old = Path.cwd()
+    if paths == "absolute":
+        with closing(sqlite3.connect(".coevo/mlflow.db")) as database:
+            dump = "\n".join(database.iterdump()).replace("coevo:", (old / ".coevo").as_uri())
+        Path(".coevo/mlflow.db").unlink()
+        with closing(sqlite3.connect(".coevo/mlflow.db")) as database:
+            database.executescript(dump)
+    old.with_name("else where").mkdir()
+    os.chdir(old.rename(old.with_name("else where") / "run"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
+    if paths == "absolute":
+        assert go("train_solver.learning_rate=0.01") == ["train_solver_1", *SCORING[2:]]
+    with chdir("/"):
+        assert mlflow.pyfunc.load_model("models:/run-solver/1").predict("What is 1 plus 2?")
+    assert not old.exists()
+
+
+def test_a_base_model_in_a_new_place_retrains_nothing(cli):
+    before = weights()
+    Path("model").rename("../model")
+    assert not [name for name in go("model.name=../model") if name not in SCORING]
+    assert weights() == before and [*kept(cli)] == ["."]
+    cli("export", "../out")
+
+
+def test_an_export_follows_the_umask(cli):
+    cli("export", "../out")
+    modes = {stat.S_IMODE(file.stat().st_mode) for file in Path("../out").iterdir()}
+    assert modes == {stat.S_IMODE(PARAMS.stat().st_mode)}
+
+
+def test_dvc_takes_a_file_name_as_it_is(cli):
+    Path("mine.csv").rename("q${seed}.csv")
+    assert go("eval.datasets=q${seed}.csv", track=False) == SCORING
+    assert planned(cli) == []
+
+
+def test_dvc_checks_and_loads_the_test_sets_before_anything_that_reads_them(cli, playing_model):
+    """Training does not depend on them, so this order rests on that of dvc.yaml."""
+    cli("init", "../ttrl", "--recipe", "ttrl", *sets(f"model.name={playing_model}"))
+    with Repo() as repo:
+        ran = [stage.name for stage in plan_repro(repo.index.graph, repo.stage.collect("dvc.yaml"))]
+    assert ran == [node.name for node in Pipeline(Params.read()).nodes]
+
+
+@pytest.mark.slow
+def test_dvc_keeps_the_run_that_it_replaces(cli):
+    before = outputs(Path())
+    change("train_solver.learning_rate=0.01")
+    assert "kept as run-1" in shell("dvc", "repro", cwd=".").stderr
+    assert "run-1" in shell("dvc", "metrics", "show", "--all-tags", cwd=".").stdout
+    cli("restore", "run-1")
+    assert outputs(Path()) == before
+
+
+@pytest.mark.slow
+def test_an_early_stop_succeeds_under_dvc_and_the_run_can_go_on(cli, select):
+    frozen = ("train_solver.learning_rate=1e-12", "eval.validation=word_problems_validation")
+    change(*frozen, "rounds=3", "early_stop.patience=1")
+    assert "stopped early after round 1" in shell("dvc", "repro", cwd=".").stderr
+    assert "Running stage" not in shell("dvc", "repro", cwd=".").stdout
+    assert select("select max(round) as last from scores") == [{"last": 1}]
+    assert "exported" in cli("export", "../out").stderr
+    shell("dvc", "plots", "show", cwd=".")
+    PARAMS.write_text(Params.read(["early_stop.patience=2"]).text)
+    assert "stopped early after round 2" in shell("dvc", "repro", cwd=".").stderr
+    assert select("select max(round) as last from steps") == [{"last": 2}]
+    go("early_stop.patience=null")
+    assert select("select max(round) as last from scores") == [{"last": 3}]
