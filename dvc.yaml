@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp fb170fb4
+    cmd: coevo stage check --round 0 --stamp cf12abe9
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -46,7 +46,7 @@ stages:
     outs: [rounds/1/votes.parquet]
   filter_1:
     cmd: coevo stage filter --round 1 --stamp v4-ebd8f782
-    deps: [rounds/1/questions.parquet, rounds/1/votes.parquet, rounds/held_out.parquet]
+    deps: [rounds/1/questions.parquet, rounds/1/votes.parquet]
     params: [recipe, seed, vote, filter]
     outs: [rounds/1/curriculum.parquet]
   train_solver_1:
@@ -90,7 +90,7 @@ stages:
     outs: [rounds/2/votes.parquet]
   filter_2:
     cmd: coevo stage filter --round 2 --stamp v4-ebd8f782
-    deps: [rounds/2/questions.parquet, rounds/2/votes.parquet, rounds/held_out.parquet]
+    deps: [rounds/2/questions.parquet, rounds/2/votes.parquet]
     params: [recipe, seed, vote, filter]
     outs: [rounds/2/curriculum.parquet]
   train_solver_2:

@@ -33,7 +33,7 @@ def carry_over(pipeline: Pipeline) -> None:
             if BASE_MODEL.path(0) in node.outs:
                 _rename_base(pipeline.settings.model.name, lock[node.name], cache)
             lock = read_lock()
-    _record_new_inputs(pipeline, lock)
+    _record_new_inputs(pipeline, lock, cache)
 
 
 def _moves(pipeline: Pipeline, node: Node, entry: Entry, cache: Cache) -> dict[str, str]:
@@ -60,7 +60,7 @@ def _without_places(params: Values) -> Values:
 def _rename_base(name: str, entry: Entry, cache: Cache) -> None:
     """Every stage reads model.json, so each of their entries gets its new hash."""
     old = entry.outs[path := BASE_MODEL.path(0)]
-    stored = path if path.exists() and cache.md5(path) == old else cache.path(old)
+    stored = path if cache.matches(path, old) else cache.path(old)
     if stored.exists():
         pinned = json.loads(stored.read_bytes())
         pinned["model"]["name"] = name
@@ -69,14 +69,15 @@ def _rename_base(name: str, entry: Entry, cache: Cache) -> None:
         write_if_changed(DVC_LOCK, DVC_LOCK.read_text().replace(old, cache.add(path)))
 
 
-def _record_new_inputs(pipeline: Pipeline, lock: Lock) -> None:
-    made: dict[Path, str] = {}
+def _record_new_inputs(pipeline: Pipeline, lock: Lock, cache: Cache) -> None:
+    made, code = dict[Path, str](), pipeline.recipe_files
     for node in kept_training(pipeline, lock):
-        if new := [path for path in node.deps if path in made and path not in lock[node.name].deps]:
+        new = [p for p in node.deps if p not in lock[node.name].deps and (p in made or p in code)]
+        for path in new:
             with _editing(node) as entry:
-                entry.setdefault("deps", []).extend(
-                    {"path": path.as_posix(), "hash": "md5", "md5": made[path]} for path in new
-                )
+                md5 = made.get(path) or cache.md5(path)
+                dep = {"path": path.as_posix(), "hash": "md5", "md5": md5}
+                entry.setdefault("deps", []).append(dep)
         made |= lock[node.name].outs
 
 

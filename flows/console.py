@@ -8,7 +8,9 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
+from unicodedata import combining, east_asian_width
 
 from coevo_core.errors import WARNING
 
@@ -16,6 +18,10 @@ MAX_CELL_WIDTH = 70
 
 Row = Mapping[str, Any]
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# A line of a cell ends at a space, unless one word fills it.
+_LINE = re.compile(
+    rf"(?m)(?:^|(?=\S))(?:.{{0,{MAX_CELL_WIDTH - 1}}}\S(?!\S)|\S{{{MAX_CELL_WIDTH}}})"
+)
 _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
@@ -45,12 +51,36 @@ def print_rows(rows: Sequence[Row], format: str, columns: Sequence[str] = ()) ->
         print(table(rows, columns))
 
 
-def table(rows: Sequence[Row], columns: Sequence[str], style: str = "simple") -> str:
+def table(rows: Sequence[Row], columns: Sequence[str]) -> str:
+    """Lays rows out for a terminal. tabulate would take ten times as long on a large result."""
+    header, *body = (
+        [_LINE.findall(_printable(value)) or [""] for value in values]
+        for values in (columns, *([row[column] for column in columns] for row in rows))
+    )
+    by_column = zip(header, *body, strict=True)
+    widths = [max(_width(line) for cell in cells for line in cell) for cells in by_column]
+    return "\n".join(
+        "  ".join(
+            part + " " * (width - _width(part)) for part, width in zip(line, widths, strict=True)
+        ).rstrip()
+        for cells in (header, [["-" * width] for width in widths], *body)
+        for line in zip_longest(*cells, fillvalue="")
+    )
+
+
+def markdown_table(rows: Sequence[Row]) -> str:
     from tabulate import tabulate
 
-    cells = [[_printable(row[column]) for column in columns] for row in rows]
-    widths = MAX_CELL_WIDTH if cells and style == "simple" else None
-    return tabulate(cells, columns, style, disable_numparse=True, maxcolwidths=widths)
+    cells = [[*map(_printable, row.values())] for row in rows]
+    return tabulate(cells, list(rows[0]), "github", disable_numparse=True)
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(map(_cells, text))
+
+
+def _cells(letter: str) -> int:
+    return 0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1
 
 
 def _plain(value: Any) -> Any:

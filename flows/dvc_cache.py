@@ -20,9 +20,8 @@ class Cache:
         options = {"ignore": repo.dvcignore, "dry_run": True}
         return str(build(repo.cache.local, whole, repo.fs, "md5", **options)[2].hash_info.value)
 
-    def differs(self, path: Path, md5: str) -> bool:
-        """An absent file does not differ: after `dvc pull`, the user's may be elsewhere."""
-        return path.exists() and self.md5(path) != md5
+    def matches(self, path: Path, md5: str) -> bool:
+        return path.exists() and self.md5(path) == md5
 
     def path(self, md5: str) -> Path:
         return Path(self._repo.cache.local.oid_to_path(md5))

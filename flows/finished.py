@@ -3,7 +3,7 @@
 A stage's version has no say, so that an upgrade neither hides a result nor repeats it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,8 +45,7 @@ def kept_training(pipeline: "Pipeline", lock: Lock, retrain: bool = False) -> li
     def edited(node: "Node", entry: Entry) -> str | None:
         if retrain and entry.command != node.command:
             return entry.command
-        files = (path for path in (*node.sources, *node.data) if path in entry.deps)
-        return next((str(path) for path in files if cache.differs(path, entry.deps[path])), None)
+        return next(map(str, edited_since((*node.sources, *node.data), entry, cache)), None)
 
     causes, needed, kept = unfinished(pipeline, lock, edited), set[Path](), []
     for node in reversed(pipeline.nodes):
@@ -55,6 +54,16 @@ def kept_training(pipeline: "Pipeline", lock: Lock, retrain: bool = False) -> li
             kept.append(node)
             needed.update(node.stage.input_paths(node.round))
     return kept[::-1]
+
+
+def edited_since(files: Iterable[Path], entry: Entry, cache: Cache) -> list[Path]:
+    """Lists the user's files whose contents the stage did not read, wherever they were then.
+
+    An absent file is not among them, since `dvc pull` brings none. Nor is a module that an earlier
+    coevo did not watch.
+    """
+    watched = (path for path in files if path in entry.deps or path.suffix != ".py")
+    return [p for p in watched if p.exists() and cache.md5(p) not in entry.deps.values()]
 
 
 def _own_cause(

@@ -11,7 +11,7 @@ from coevo_core.prompting import Prompter
 from coevo_core.records import HeldOut
 from coevo_core.tools import PAUSE
 from flows import summary
-from flows.console import table
+from flows.console import markdown_table
 from flows.results import Results
 from flows.subject import Subject
 from tasks.files import HELD_OUT
@@ -86,7 +86,7 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
         header="\n".join(f"{key}: {json.dumps(value)}" for key, value in header.items()),
         title=f"{name.rpartition('/')[2]}, round {solver.round}",
         origin=textwrap.fill(f"{origin} Its coevo hash is `{solver.weights.hash}`.", 100),
-        scores=SCORES.format(table(scores, list(scores[0]), "github")) if scores else UNSCORED,
+        scores=SCORES.format(markdown_table(scores)) if scores else UNSCORED,
         tools=WITH_TOOLS.format(turns=box.turns, tokens=box.result_tokens) if box else "",
         messages=pformat(messages, width=88, sort_dicts=False).replace("\n", "\n" + " " * 11),
         stops=f", stop_strings={stops!r}, tokenizer=tokenizer" if stops else "",

@@ -16,7 +16,7 @@ from coevo_core.datasets.catalog import ALMANAC
 from coevo_core.datasets.sources import files_of
 from coevo_core.errors import InputError, suggest
 from coevo_core.hashing import digest, digest_files
-from coevo_core.recipes.catalog import user_source
+from coevo_core.recipes.user_source import user_source
 from flows import dvc_metrics
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of

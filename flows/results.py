@@ -13,7 +13,7 @@ from coevo_core.models.source import BaseModel
 from coevo_core.progress import log
 from coevo_core.records import Alarm, Score
 from flows.dvc_cache import Cache
-from flows.finished import NOT_RUN, unfinished
+from flows.finished import NOT_RUN, edited_since, unfinished
 from flows.lock import Entry, Lock, read_lock
 from flows.pipeline import VERSION, Node, Pipeline
 from flows.query import Tables
@@ -125,7 +125,7 @@ class Results:
         rounds = {"base": 0, "latest": last, "best": best_round(self.scores)}
         rounds |= {str(round): round for round in range(last + 1)}
         if checkpoint not in rounds:
-            cause = f", because {self._first_cause}" * (last < self.settings.rounds)
+            cause = f", because {self._first_cause}" if self._causes else ""
             raise InputError(
                 f"no finished round is called '{checkpoint}'{cause}. "
                 f"Choose from: {', '.join(rounds)}."
@@ -166,12 +166,12 @@ class Results:
         for path in self._changed(node.sources, entry):
             return f"{path} has changed since {node} ran"
         for path in node.outs:
-            if not path.exists() or self._cache.differs(path, entry.outs.get(path, "")):
+            if not self._cache.matches(path, entry.outs.get(path, "")):
                 return f"{path} is missing, or is not what {node} wrote"
         return None
 
     def _changed(self, paths: tuple[Path, ...], entry: Entry) -> list[Path]:
-        return [p for p in paths if p in entry.deps and self._cache.differs(p, entry.deps[p])]
+        return edited_since(paths, entry, self._cache)
 
     @cached_property
     def _lock(self) -> Lock:

@@ -26,6 +26,6 @@ def forget_skips(lock: Lock) -> None:
     cache = Cache()
     notes = [path for entry in lock.values() if is_skipped(entry) for path in entry.outs]
     for path in notes:
-        if path.is_file() and not cache.differs(path, NOTE_MD5):
+        if cache.matches(path, NOTE_MD5):
             path.unlink()
     cache.path(NOTE_MD5).unlink(missing_ok=True)

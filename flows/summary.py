@@ -11,7 +11,7 @@ from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.selection import best_round
 from coevo_core.evaluation.verdicts import in_points, kind_of_change, sentence
 from coevo_core.records import Score
-from flows.console import Row, table
+from flows.console import Row, markdown_table
 from flows.results import Results
 
 FUNNEL = """
@@ -172,7 +172,5 @@ def round_markdown(results: Results) -> str:
         "Training (reward is not accuracy)": results.tables.rows(TRAINING, round),
     }
     return f"# Round {round}\n\n" + "\n\n".join(
-        f"## {title}\n\n{table(rows, list(rows[0]), 'github')}"
-        for title, rows in sections.items()
-        if rows
+        f"## {title}\n\n{markdown_table(rows)}" for title, rows in sections.items() if rows
     )

@@ -16,7 +16,7 @@ class File:
     """A file or folder that each round has. `span` says which rounds' a stage means."""
 
     name: str
-    span: Literal["this", "previous", "base", "earlier"] = "this"
+    span: Literal["this", "previous", "base", "earlier", "so_far"] = "this"
 
     @property
     def previous(self) -> Self:
@@ -32,6 +32,11 @@ class File:
         """Those from round 1 to the previous one."""
         return replace(self, span="earlier")
 
+    @property
+    def so_far(self) -> Self:
+        """Those from round 1 to this one."""
+        return replace(self, span="so_far")
+
     def path(self, round: int) -> Path:
         """That round's own, relative to the workspace."""
         return ROUNDS / str(round) / self.name
@@ -46,6 +51,7 @@ class File:
             "previous": [round - 1],
             "base": [0] if round else [],
             "earlier": list(range(1, round)),
+            "so_far": list(range(1, round + 1)),
         }[self.span]
 
 

@@ -20,7 +20,7 @@ from coevo_core.models.weights import Weights, base_weights, read_weights
 from coevo_core.play.notes import Notes
 from coevo_core.play.recipe import Recipe
 from coevo_core.progress import Progress
-from coevo_core.recipes.catalog import user_source
+from coevo_core.recipes.user_source import user_source
 from coevo_core.records import Count
 from tasks.files import BASE_MODEL, COUNTS, INDEX, PASSAGES, POOL, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows

@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 from playwright.sync_api import sync_playwright
 from safetensors.torch import load_file
 
+from coevo_core.recipes.r_zero import RZero
 from coevo_core.records import Attempt, Decision
 from flows.cli import main
 from flows.servers import tracking_uri
@@ -234,6 +235,7 @@ def test_the_report_works_offline_in_a_browser_and_model_text_stays_text(cli, se
         written = [replace(row, text=row.text + HOSTILE) for row in read_rows(path, record)]
         path.unlink()
         write_rows(path, record, written, {})
+    shell("dvc", "commit", "--force", *(f"{stage}_1" for stage in RZero.stages), cwd=".")
     address = Path(cli("report").stdout.strip()).as_uri()
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

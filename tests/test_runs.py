@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import stat
 import subprocess
+import sys
 from contextlib import chdir, closing
 from dataclasses import replace
 from pathlib import Path
@@ -204,6 +205,24 @@ def test_a_base_model_in_a_new_place_retrains_nothing(cli):
     assert not [name for name in go("model.name=../model") if name not in SCORING]
     assert weights() == before and [*kept(cli)] == ["."]
     cli("export", "../out")
+
+
+@pytest.mark.slow
+def test_a_module_that_a_recipe_imports_is_watched_and_kept_with_its_run(cli):
+    recipe = "from coevo.extend import RZero\nclass Mine(RZero):\n    from my_parts.idea import summary\n"
+    Path("my_recipe.py").write_text(recipe)
+    Path("my_parts").mkdir()
+    (module := Path("my_parts/idea.py")).write_text("summary = 'old'\n")
+    sys.path.append(str(Path.cwd()))
+    go("recipe=my_recipe:Mine", "seed=1")
+    module.write_text("summary = 'new'\n")
+    assert "my_parts/idea.py has changed" in cli("report", code=2).stderr
+    *_, name, _ = kept(cli)
+    assert "train_solver_1" in go()
+    remedy = re.search("`(git .*)`", cli("restore", name, code=2).stderr)[1]
+    subprocess.run(remedy.split(), check=True)
+    cli("restore", name)
+    assert (module.read_text(), planned(cli)) == ("summary = 'old'\n", [])
 
 
 def test_an_export_follows_the_umask(cli):

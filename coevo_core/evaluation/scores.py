@@ -30,6 +30,15 @@ class Scorecard:
         for mark in marks:
             self.marks[mark.dataset, mark.grading].append(mark)
 
+    @property
+    def questions(self) -> set[tuple[str, str]]:
+        return {(mark.dataset, mark.item_id) for marks in self.marks.values() for mark in marks}
+
+    def on(self, questions: set[tuple[str, str]]) -> "Scorecard":
+        marks = (mark for own in self.marks.values() for mark in own)
+        shared = (mark for mark in marks if (mark.dataset, mark.item_id) in questions)
+        return Scorecard(self.name, self.protocols, shared)
+
 
 def pass_at(k: int, samples: int, correct: int) -> float:
     """The chance that k of the samples include a right one: the unbiased estimate of pass@k."""
@@ -39,9 +48,18 @@ def pass_at(k: int, samples: int, correct: int) -> float:
 
 
 def score(after: Sequence[Scorecard], before: Sequence[Scorecard] = ()) -> list[Score]:
-    """Each side has a card per seed."""
+    """Each side has a card per seed. A question counts only if none of them trained on it."""
     require_one_protocol([*after, *before])
-    protocols = after[0].protocols
+    protocols, shared = (
+        after[0].protocols,
+        set.intersection(*(c.questions for c in (*after, *before))),
+    )
+    after, before = ([card.on(shared) for card in side] for side in (after, before))
+    if spent := {protocol.dataset for protocol in protocols} - {dataset for dataset, _ in shared}:
+        raise InputError(
+            f"training has seen every question of {min(spent)}. List it in eval.seen, or score "
+            "another set."
+        )
     return [
         _score(name, sets, metric, grading, after, before)
         for split in AVERAGES

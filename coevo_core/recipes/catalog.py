@@ -2,7 +2,6 @@
 
 import inspect
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from coevo_core.config.schema import FORMAT
@@ -98,10 +97,3 @@ def preset_values(recipe: str, preset: str) -> Values:
         paper = configure(preset_values(recipe, "paper")).settings
         values = merge(merge(values, found.presets["paper"]), for_one_gpu(paper))
     return merge(values, {**found.presets.get(preset, {}), "recipe": recipe})
-
-
-def user_source(recipe: type[Recipe[Any]]) -> list[Path]:
-    """The files that define a user's recipe. Built-in ones are covered by the stages' versions."""
-    own = [cls for cls in recipe.__mro__ if issubclass(cls, Recipe)]
-    files = {inspect.getfile(cls) for cls in own if not cls.__module__.startswith("coevo_core.")}
-    return sorted(map(Path, files))

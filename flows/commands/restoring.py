@@ -12,6 +12,7 @@ from coevo_core.progress import log
 from flows import history, recovery, staleness, workspace
 from flows.console import print_rows
 from flows.dvc_cache import Cache
+from flows.finished import edited_since
 from flows.history import KeptRun
 from flows.lock import read_lock
 from flows.pipeline import NOT_RESULTS, Pipeline
@@ -72,13 +73,12 @@ def _require_restorable(run: KeptRun) -> None:
             "brings them."
         )
     for node in results.finished:
-        for path, md5 in run.lock[node.name].deps.items():
-            if path in node.sources and cache.differs(path, md5):
-                remedy = f"save yours, and `git restore --source {run.name} {path}`"
-                raise InputError(
-                    f"{path} has changed since {run.name} ran. Put the old one back first"
-                    + (f": {remedy}" if path.suffix == ".py" else ".")
-                )
+        for path in edited_since(node.sources, run.lock[node.name], cache):
+            remedy = f": save yours, and run `git restore --source {run.name} {path}`"
+            raise InputError(
+                f"{path} has changed since {run.name} ran. Put the old one back first"
+                f"{remedy * (path.suffix == '.py')}."
+            )
 
 
 def _figures(results: Results, format: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from coevo_core.config.validation import leaves
 from coevo_core.datasets.sources import files_of
 from coevo_core.hashing import digest
 from coevo_core.models.weights import CARD
-from coevo_core.recipes.catalog import user_source
+from coevo_core.recipes.user_source import user_source
 from flows.pipeline import Node, Pipeline
 from flows.pool.remote import STORE, Manifest, Remote, files_in
 from flows.workspace import PARAMS

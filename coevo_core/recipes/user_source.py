@@ -1,0 +1,42 @@
+"""The files that define a user's recipe. Built-in recipes are covered by the stages' versions."""
+
+import ast
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from coevo_core.play.recipe import Recipe
+
+OURS = ("coevo", "coevo_core", "flows", "tasks")
+
+
+def user_source(recipe: type[Recipe[Any]]) -> list[Path]:
+    """Lists its classes' files, and the modules in the working folder that those import."""
+    own = [cls for cls in recipe.__mro__ if issubclass(cls, Recipe)]
+    waiting = [Path(inspect.getfile(c)) for c in own if not c.__module__.startswith("coevo_core.")]
+    found: set[Path] = set()
+    while waiting:
+        if (file := waiting.pop()) not in found:
+            found.add(file)
+            waiting += (one for one in _imports(file) if one.is_relative_to(Path.cwd()))
+    return sorted(found)
+
+
+def _imports(file: Path) -> Iterator[Path]:
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from _files(Path.cwd(), alias.name)
+        elif isinstance(node, ast.ImportFrom):
+            folder = file.parents[node.level - 1] if node.level else Path.cwd()
+            for alias in node.names:
+                yield from _files(folder, f"{node.module or ''}.{alias.name}".lstrip("."))
+
+
+def _files(folder: Path, module: str) -> Iterator[Path]:
+    """Yields the module's file and those of its packages."""
+    parts = module.split(".")
+    for part in parts if folder != Path.cwd() or parts[0] not in OURS else ():
+        yield from filter(Path.is_file, (folder / f"{part}.py", folder / part / "__init__.py"))
+        folder /= part
