@@ -209,8 +209,9 @@ def test_a_base_model_in_a_new_place_retrains_nothing(cli):
 
 @pytest.mark.slow
 def test_a_module_that_a_recipe_imports_is_watched_and_kept_with_its_run(cli):
-    recipe = "from coevo.extend import RZero\nclass Mine(RZero):\n    from my_parts.idea import summary\n"
-    Path("my_recipe.py").write_text(recipe)
+    Path("my_recipe.py").write_text(
+        "from coevo.extend import RZero\nclass Mine(RZero):\n from my_parts.idea import summary\n"
+    )
     Path("my_parts").mkdir()
     (module := Path("my_parts/idea.py")).write_text("summary = 'old'\n")
     sys.path.append(str(Path.cwd()))
