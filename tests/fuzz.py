@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from coevo_core.checking import answers, calls, judge, programs, python_text, rulings, tags
+from coevo_core.checking import answers, calls, code_blocks, judge, programs, rulings, tags
+from coevo_core.checking.grader import same_answer
 from coevo_core.checking.instructions import rule_in
 from coevo_core.checking.questions import parse_question
 from coevo_core.checking.short_answers import find_short
@@ -25,6 +26,7 @@ from flows.workspace import Params
 
 LONGEST, SLOW_SECONDS, HANG_SECONDS = 40_000, 1, 60  # characters: a reply of 10,000 tokens
 TAGS = ("question", "calls", "tools", "score", "answer", "reasoning", "input", "output", "wrong")
+TAGS += ("think", "tool_call")
 PIECES = (
     *(f"<{slash}{tag}>" for tag in TAGS for slash in ("", "/")),
     *("```", "```\n", "```python\n", "```search\n", "```output\n", "```input\n", "\\boxed{", "\\("),
@@ -64,6 +66,7 @@ def as_file(name):
 
 PARSERS = {
     "maths answer": answers.final_answer,
+    "comparison": lambda text: same_answer(text[:250], text[-250:]),
     "short answer": find_short,
     "prose": read_prose,
     "question": lambda text: parse_question(text, False, ["shown"]),
@@ -73,7 +76,7 @@ PARSERS = {
     "constraint": rule_in,
     "calls": lambda text: (calls.read_calls(f"<calls>{text}</calls>"), calls.find_calls(text)),
     "invention": lambda text: Invention.read(text, []).parsed,
-    "program": python_text.find_program,
+    "program": code_blocks.find_program,
     "assertions": programs.read_assertions,
     "test": lambda text: read_test(f"<input>f({text})</input><output>{text}</output>", "f"),
     "puzzle": lambda text: Proposal.read("deduction", text, None, 2).flaw,

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from coevo_core.checking.accepted import any_of
 from coevo_core.checking.answers import final_answer, last_box, solution_answer
 from coevo_core.checking.grader import same_answer
-from coevo_core.checking.notation import exact_value, normalise
+from coevo_core.checking.notation import normalise
+from coevo_core.checking.numbers import exact_value
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_lenient_reading_also_finds_a_plain_final_answer(reply, answer):
         (r"\begin{pmatrix}1&0\\0&1\end{pmatrix}", r"\begin{bmatrix}1 & 0\\0 & 1.0\end{bmatrix}"),
         (r"\text{(C)}", "C"),
         (r"\textbf{(C)}\ 12", "C"),
-        ("C. Paris", "(c)"),
+        ("C) Paris", "(c)"),
         (r"\text{Evelyn}", "evelyn."),
     ],
 )
@@ -222,6 +223,33 @@ def test_a_reference_may_accept_several_answers():
     assert verdicts == [True, True, False]
 
 
-def test_a_solution_with_a_box_for_each_root_asks_for_all():
-    roots = solution_answer(r"So $x = \boxed{3}$ or $x = \boxed{2}$.")
-    assert [same_answer(one, roots) for one in ("2, 3", "3, 2", "2")] == [True, True, False]
+@pytest.mark.parametrize(
+    ("solution", "right", "wrong"),
+    [
+        (r"So $x = \boxed{30}$ or $x = \boxed{2}$.", "2, 30", "2"),
+        (r"The roots are $\boxed{5}$, $\boxed{-1}$ and $\boxed{0}$.", "0, 5, -1", "0"),
+        (r"One root is $\boxed{4}$. The other is $\boxed{12}$.", "12, 4", "12"),
+        (r"Then $x=\boxed{3}$ and $y=\boxed{2}$.", "3, 2", "2, 3"),
+        (r"Either $\boxed{x<1}$ or $\boxed{x>3}$.", r"(-\infty,1)\cup(3,\infty)", "x>3"),
+        (r"It is $\boxed{1\frac12}$, or $\boxed{\frac32}$.", "1.5", "1"),
+        (r"We have $\boxed{12}$ rows. So the total is $\boxed{60}$.", "60", "12, 60"),
+        (r"So $x=\boxed{3}$. No, wait: $x=\boxed{4}$.", "4", "3, 4"),
+        ("It is 2 * 9.\n#### 18", "18", "9"),
+    ],
+)
+def test_a_solution_asks_for_every_root_that_it_boxes(solution, right, wrong):
+    reference = solution_answer(solution)
+    assert same_answer(right, reference) and not same_answer(wrong, reference)
+
+
+@given(st.lists(st.sampled_from(["0", "1", "yes", "no", "A", "BC"]), min_size=2), st.randoms())
+def test_a_list_of_flags_or_words_accepts_only_its_own_order(parts, rng):
+    shuffled = rng.sample(parts, len(parts))
+    assert same_answer(",".join(shuffled), ", ".join(parts)) is (shuffled == parts)
+
+
+@given(st.dates(), st.dates())
+def test_dates_are_equal_only_on_the_same_day(first, second):
+    first, second = (day.replace(year=2020) for day in (first, second))
+    assert same_answer(f"{first:%B %d, %Y}", first.isoformat())
+    assert same_answer(first.isoformat(), second.isoformat()) is (first == second)

@@ -4,6 +4,7 @@ import csv
 import json
 from itertools import product
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from helpers import (
@@ -16,7 +17,8 @@ from helpers import (
     run_here,
 )
 
-from coevo_core.checking.calls import OPTIONAL
+from coevo_core.checking.calls import OPTIONAL, Call, are_accepted, find_calls, read_calls
+from coevo_core.checking.code_blocks import read_program
 from coevo_core.checking.programs import checks_in
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
@@ -37,6 +39,21 @@ LAYOUTS = {
         "question": "Halve it.",
         "entry_point": "half",
         "test": f"def test_it():\n    {ASSERTS[0]}",
+    },
+    "unittest": {
+        "question": "Halve it.",
+        "entry_point": "half",
+        "test": "import unittest\nfrom solution import half\nclass Cases(unittest.TestCase):\n"
+        "    def setUp(self):\n        self.n = 5\n"
+        "    def test_odd(self):\n        self.assertEqual(half(self.n), 2)\n"
+        "    def test_text(self):\n        self.assertRaises(TypeError, half, 'a')\n"
+        "unittest.main()",
+    },
+    "mbpp with set-up": {
+        "text": "Halve it.",
+        "code": RIGHT,
+        "test_setup_code": "five = 5",
+        "test_list": ["assert half(five) == 2"],
     },
     "mbpp": {"text": "Halve it.", "code": RIGHT, "test_list": ASSERTS},
     "mbpp+": {
@@ -265,3 +282,72 @@ def test_code_is_refused_without_a_sandbox_and_where_a_recipe_cannot_use_it(
     for chosen in (("--recipe", "agent0"), ("--set", "eval.datasets=code_problems")):
         assert "Install bubblewrap" in cli("init", "w", *model, *chosen, code=2).stderr
     assert not Path("w").exists()
+
+
+@needs_bwrap
+def test_the_set_up_may_build_objects_of_the_solutions_classes():
+    node = "class Node:\r\n\tdef __init__(self, rest=None):\r\n\t\tself.rest = rest\r\n"
+    depth = "def depth(node):\n    return 1 + depth(node.rest) if node else 0"
+    row = {"text": "Find a chain's depth.", "code": node + depth}
+    row |= {"test_setup_code": "chain = Node()\r\nchain.rest = Node()"}
+    row |= {"test_list": ["assert (depth(chain)) == 2", "assert depth(Node()) == 1"]}
+    (item,) = load_items(save("chains.jsonl", row), {})
+    assert "self.rest" in item.question and checks_in(item.answer)[0].function == "depth"
+    grades = graded(item, block(depth), block("def depth(node):\n    return 1"))
+    assert [one.is_right for one in grades] == [True, False]
+
+
+SCRIPT, USES_FLOOR = "print(int(input()) // 2)", "def half(n):\n    return floor(n / 2)"
+
+
+@pytest.mark.parametrize(
+    ("blocks", "program"),
+    [
+        ([RIGHT, "def test_half():\n    assert half(5) == 2"], RIGHT),
+        ([RIGHT, "import unittest\nclass Halves(unittest.TestCase):\n    pass"], RIGHT),
+        ([RIGHT, "print(half(5))", "2"], RIGHT),
+        ([SCRIPT, "5", "Output: 2"], SCRIPT),
+        ([WRONG, RIGHT], RIGHT),
+        ([RIGHT, "def half(n:"], "def half(n:"),
+        (
+            ["from math import floor\nimport absent", USES_FLOOR],
+            f"from math import floor\n{USES_FLOOR}",
+        ),
+        ([WRONG, RIGHT, "def main():\n    half(5)"], f"{RIGHT}\ndef main():\n    half(5)"),
+        (["def fence():\n    return '```'"], "def fence():\n    return '```'"),
+    ],
+)
+def test_the_program_is_the_last_solution_with_what_it_needs(blocks, program):
+    assert read_program("\nThen:\n".join(map(block, blocks))) == program
+
+
+def test_a_fence_may_be_indented_in_a_list():
+    assert read_program("1. Write it:\n" + indent(block(RIGHT), "   ") + "\n2. Done.") == RIGHT
+
+
+PAY, PAID = '{"name": "pay", "arguments": {"sum": 5}}', Call("pay", {"sum": 5})
+
+
+@pytest.mark.parametrize(
+    ("reply", "calls"),
+    [
+        ('<calls>{"name": "pay", "parameters": {"sum": 5}}</calls>', [PAID]),
+        ('<calls>[{"name": "pay", "arguments": "{\\"sum\\": 5}"}]</calls>', [PAID]),
+        (f'<calls>[{{"type": "function", "function": {PAY}}}]</calls>', [PAID]),
+        (f"<tool_call>{PAY}</tool_call>\n<tool_call>\n{PAY}\n</tool_call>", [PAID, PAID]),
+        (f'<calls>[{PAY}, {{"name": "wipe", "arguments": 3}}]</calls>', []),
+        (f'<calls>[{{"tool": "wipe"}}, {PAY}]</calls>', []),
+        (f'<calls>[{PAY}, {{"name": "wipe", </calls>', []),
+        (f'<tool_call>{PAY}</tool_call><tool_call>{{"name": </tool_call>', []),
+    ],
+)
+def test_calls_are_read_in_each_common_form_and_a_malformed_one_spoils_all(reply, calls):
+    assert read_calls(reply) == find_calls(reply) == calls
+
+
+def test_a_text_argument_keeps_its_sign_and_its_decimal_point():
+    def accepts(given, wanted):
+        return are_accepted([Call("f", {"a": given})], [{"f": {"a": [wanted]}}])
+
+    assert accepts("New-York, N.Y.", "new york ny")
+    assert not accepts("2.5", "25") and not accepts("-40", "40")

@@ -13,6 +13,7 @@ from coevo_core.errors import InputError
 from coevo_core.play.scene import Scene
 from coevo_core.prompts.reading import searching
 from coevo_core.recipes import darc, dr_zero, scope, spice
+from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.records import Passage, Question, Task
 from coevo_core.sampling.player import Reply
 from coevo_core.training.controls import solver_episodes
@@ -357,3 +358,9 @@ def test_a_challenger_that_writes_nothing_usable_is_one_clear_error(random_model
     _, scene = staged(random_model, "infuser", BOTH, {"challenger": [NONSENSE] * 8})
     with pytest.raises(InputError, match=r"no usable task in 8 tries \(8 no_question_tags\)"):
         scene.recipe.play(scene)
+
+
+@pytest.mark.parametrize("name", ["scope", "darc", "seif"])
+@pytest.mark.parametrize("preset", ["smoke", "gpu"])
+def test_the_judge_is_the_base_model_unless_a_paper_preset_says_otherwise(name, preset):
+    assert configure(preset_values(name, preset)).frozen_judge.frozen_at == "start"

@@ -10,8 +10,8 @@ from pytest import approx
 from scripted import PAIR, assert_first_gain_on_last, paper, scripted_players
 
 from coevo_core.checking.calls import Call, find_calls
+from coevo_core.checking.code_blocks import find_program
 from coevo_core.checking.programs import Check, as_label, checks_in, read_assertions
-from coevo_core.checking.python_text import find_program
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.datasets.held_out import QuestionSet
 from coevo_core.evaluation.exam import Exam

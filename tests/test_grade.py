@@ -53,3 +53,14 @@ def test_we_differ_from_qwens_grader_only_where_it_rejects_a_right_answer(grade)
     verdicts = zip(rows, grade((row["response"], row["gold"]) for row in rows), strict=True)
     differing = [(row["gold"], ours) for row, ours in verdicts if ours != row["correct"]]
     assert differing == [("\\text{4:30 p.m.}", True)] * 8 + [("10{,}000", True)]
+
+
+@needs_shared
+def test_every_solution_of_math500_and_gsm8k_accepts_its_own_answer(grade):
+    math, gsm8k = (
+        [*map(json.loads, (SHARED / f"math/{name}.jsonl").read_text().splitlines())]
+        for name in ("math500", "gsm8k")
+    )
+    pairs = [(f"\\boxed{{{row['answer']}}}", row["solution"]) for row in math]
+    pairs += [(row["answer"], row["answer"]) for row in gsm8k]
+    assert all(grade(pairs, "--lenient"))

@@ -1,6 +1,7 @@
 """Short answers, multiple choice, instructions and rubrics: their files, graders and intervals."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import nltk
@@ -11,24 +12,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
+from coevo_core.checking.grader import same_answer
 from coevo_core.checking.instructions import follows, rule_in
 from coevo_core.checking.rulings import read_list, read_ruling
 from coevo_core.checking.short_answers import (
-    exact_match,
     find_short,
     occurs_in,
     overlap,
-    same_label,
 )
 from coevo_core.datasets.held_out import load_held_out
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.exam import exams, marks
+from coevo_core.evaluation.grading import grade
 from coevo_core.evaluation.scores import Scorecard, score
+from coevo_core.evaluation.squad import squad_scores
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
 from coevo_core.prompts.prose import CHECKABLE, read_prose
-from coevo_core.records import TEXT, Item
+from coevo_core.records import TEXT, HeldOut, Item
 from coevo_core.rewards.turns import read_turns
 from coevo_core.sampling.player import Reply
 
@@ -95,12 +97,15 @@ def test_squad_reads_the_same_in_each_of_its_layouts(layout):
         ("Broncos", "Denver Broncos", False, 2 / 3, 0.5),
         ("it was the Denver Broncos", "Denver Broncos\nBroncos", False, 2 / 3, 1),
         ("no no no", "no", False, 0.5, 1),
+        ("2.5", "25", False, 0, 0),
+        ("-40 degrees", "40 degrees", False, 0.5, 0.5),
+        ("?", "A", False, 0, 0),
         ("theatre", "atre", False, 0, 0),
         (None, "Denver", False, 0, 0),
     ],
 )
 def test_exact_match_and_f1(answer, accepted, exact, f1, recall):
-    assert exact_match(answer, accepted) == exact
+    assert same_answer(answer or "", accepted) == exact
     assert overlap(answer, accepted) == approx({"f1": f1, "recall": recall})
 
 
@@ -119,17 +124,18 @@ def test_they_agree_with_squads_own_script_as_lm_eval_ships_it():
         for answer in (item.answer.upper(), item.passage[max(place - 7, 0) : place + 20]):
             is_exact = normalize_answer(answer) == normalize_answer(item.answer)
             f1 = f1_abstractive([answer], [item.answer])
-            assert exact_match(answer, item.answer) == is_exact
-            assert overlap(answer, item.answer)["f1"] == approx(f1)
+            expected = {"squad_em": float(is_exact), "squad_f1": f1}
+            assert squad_scores(answer, item.answer) == approx(expected)
 
 
-def test_a_label_is_compared_as_words_or_as_maths():
-    assert (
-        same_label("the Nile.", "Nile")
-        and same_label("0.5", "\\frac{1}{2}")
-        and same_label("A", "A")
-    )
-    assert not any(map(same_label, ("12", "3", "the", None), ("1/2", "-3", "A", "Nile")))
+def test_squads_rule_is_reported_only_for_its_layout_and_decides_no_grade():
+    own = HeldOut(0, "test", "set", "1", "How far?", "25", TEXT)
+    squad = replace(own, passage="It is 25 miles.", document="Roads")
+    work = [(item, Reply((), text=r"\boxed{2.5}")) for item in (own, squad)]
+    ours, theirs = grade(r_zero(), work)
+    assert not (ours.is_right or theirs.is_right)
+    assert ours.credit == {"f1": 0, "recall": 0}
+    assert theirs.credit == ours.credit | {"squad_em": 1, "squad_f1": 1}
 
 
 def test_short_answers_are_scored_strictly_and_leniently_with_or_without_their_passage(sit):

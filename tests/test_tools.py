@@ -8,7 +8,7 @@ from helpers import ScriptedSampler, make_cast, make_player, needs_bwrap
 from scripted import PAIR, likelihood, paper, scripted_players
 from tiny import END_OF_TURN
 
-from coevo_core.checking.python_text import read_program
+from coevo_core.checking.code_blocks import read_program
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.training import Training
 from coevo_core.errors import InputError, RunError

@@ -1,86 +1,97 @@
-"""Finds the final answer in a reply."""
+"""Finds the final answer in a reply or in a worked solution, after any thinking."""
 
 import re
+from typing import NamedTuple
 
+from coevo_core.checking.announcements import plain_answer
 from coevo_core.checking.grader import same_answer
-from coevo_core.checking.notation import THOUSANDS, normalise
+from coevo_core.checking.notation import closing, normalise
+from coevo_core.checking.thinking import after_thinking
 
 MAX_ANSWER_LENGTH = 500
-MAX_PLAIN_WORDS = 5
-ENDING_LENGTH = 2000  # of the part of a reply in which a plain final answer is sought
+MOST_BOXES, MOST_LINKING_WORDS = 16, 5
 
-_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_ANNOUNCEMENT = re.compile(r"\banswer(?: is\b|\**:| =)[\s:*]*|^#### *", re.I | re.MULTILINE)
-_SENTENCE_END = re.compile(r"[.!]\s|\n")
-_VALUE = re.compile(
-    r"\$\$([^$]+)\$\$|\$(?!\s)([^$\n]+)(?<!\s)\$(?!\d)|\\\((.+?)\\\)|\\\[(.+?)\\\]"
-    rf"|((?<![\w.])-?(?:(?:{THOUSANDS}|\d+)(?:\.\d+| \d+/\d+|/\d+|:\d\d)?|\.\d+)"
-    r"(?:%| (?:thousand|million|billion))?)",
-    re.DOTALL,
+# A box with no braces holds the number, command or letter that follows it.
+_BOX = re.compile(
+    r"\\(?:boxed|fbox)(?:\s*(?=\{)"
+    r"| *((?:-?\d|\\[a-z])[^\s${}]{0,40}?|(?<= )[A-Za-z](?! ))(?=[.,]?(?:[\s$]|\\[)\]]|$)))"
 )
-_PROSE = re.compile(r"(?<![\\\w{])(?!and\b|or\b)[^\W\d_]{2,}")
-_LETTER = re.compile(r"\(?[A-J][).:]")
+_NAME_BEFORE = re.compile(r"(\b[A-Za-z]\w*) *= *\$?$")
+_ANOTHER = re.compile(r"(?i)\b(?:other|another|second|third|also|case|or)\b")
+_CORRECTION = re.compile(r"(?i)\b(?:no|not|wait|rather|actually|instead|wrong|mistake)\b")
+
+
+class _Box(NamedTuple):
+    answer: str | None
+    start: int
+    end: int
 
 
 def last_box(text: str) -> str | None:
-    """Strict: what the last box holds. An empty, unclosed or overlong box is no answer."""
-    start = max((box.end() for box in _BOX.finditer(text)), default=None)
-    return None if start is None else _box_at(text, start)[0]
-
-
-def solution_answer(text: str) -> str | None:
-    """Returns what a worked solution marks as its answer, in boxes or after `####`."""
-    boxes = [*_BOX.finditer(text)]
-    if not boxes:
-        _, *marked = re.split(r"(?:^|\s)####", text)
-        return _unless_empty(marked[-1]) if marked else None
-    found = [_box_at(text, box.end())[0] for box in boxes]
-    distinct: list[str] = []
-    for answer in filter(None, found):
-        if not any(same_answer(answer, one) for one in distinct):
-            distinct.append(answer)
-    return found[-1] and " and ".join(distinct)
-
-
-def _box_at(text: str, start: int) -> tuple[str | None, int]:
-    depth = 1
-    for brace in _BRACE.finditer(text, start, start + MAX_ANSWER_LENGTH + 1):
-        depth += {"{": 1, "}": -1}.get(brace.group(), 0)
-        if depth == 0:
-            return _unless_empty(text[start : brace.start()]), brace.end()
-    return None, start
+    """Reads strictly what the last box holds. An empty, unclosed or overlong box is no answer."""
+    boxes = [*_BOX.finditer(after_thinking(text))]
+    return _read_box(boxes[-1]).answer if boxes else None
 
 
 def count_boxes(text: str) -> int:
-    return len(_BOX.findall(text))
+    return len(_BOX.findall(after_thinking(text)))
 
 
 def final_answer(text: str) -> str | None:
-    """Lenient: the last box; in a reply with none, the announced answer or else the last value."""
-    if _BOX.search(text):
+    """Reads leniently: the last box, or else the announced answer, or else the last value."""
+    if count_boxes(text):
         return last_box(text)
-    ending = text.rstrip()[-ENDING_LENGTH:]
-    start = max((found.end() for found in _ANNOUNCEMENT.finditer(ending)), default=None)
-    if start is None:
-        return _value_in(ending)
-    display = _VALUE.match(ending, start)
-    end = _SENTENCE_END.search(ending, display.end() if display else start)
-    return _value_in(ending[start : end and end.start()]) or _value_in(ending)
+    return _unless_empty(plain_answer(after_thinking(text)))
 
 
-def _value_in(text: str) -> str | None:
-    text = text.strip(" \n*")
-    values = [next(filter(None, value.groups())) for value in _VALUE.finditer(text)]
-    if _PROSE.search(text) and not _LETTER.match(text):
-        if not values:
-            return _unless_empty(text) if len(text.split()) <= MAX_PLAIN_WORDS else None
-        text = values[-1]
-    working, _, result = text.rpartition("=")
-    is_arithmetic = not re.search(r"(?<![\\a-z])[a-z]", working, re.IGNORECASE)
-    return _unless_empty(result if is_arithmetic else text)
+def solution_answer(text: str) -> str | None:
+    """Returns what a worked solution marks as its answer, in a box or after `####`.
+
+    If it has a box for each of several roots or parts, the answer is all of them.
+    """
+    text = after_thinking(text)
+    boxes = [_read_box(found) for found in _BOX.finditer(text)]
+    if not boxes:
+        _, *marked = re.split(r"(?:^|\s)####", text)
+        return _unless_empty(marked[-1]) if marked else None
+    parts = [boxes.pop()]
+    while boxes and len(parts) < MOST_BOXES and _belong_together(text, boxes[-1], parts[0]):
+        parts.insert(0, boxes.pop())
+    distinct: dict[str, str] = {}
+    for box in parts:
+        if box.answer and not any(same_answer(box.answer, one) for one in distinct):
+            distinct[box.answer] = _name_of(text, box)
+    if len(set(distinct.values()) - {""}) == len(distinct) > 1:
+        return _unless_empty(", ".join(f"{name} = {value}" for value, name in distinct.items()))
+    are_ranges = all(re.search(r"[<>]|\\[lg]e", answer) for answer in distinct)
+    return _unless_empty((" or " if are_ranges else " and ").join(distinct))
 
 
-def _unless_empty(answer: str) -> str | None:
-    is_answer = len(answer) <= MAX_ANSWER_LENGTH and normalise(answer)
-    return " ".join(answer.split()) if is_answer else None
+def _read_box(found: re.Match[str]) -> _Box:
+    if found[1]:
+        return _Box(found[1], *found.span())
+    inside = found.string[found.end() : found.end() + MAX_ANSWER_LENGTH + 2]
+    end = closing(inside, 0) or 0
+    return _Box(_unless_empty(inside[1:end]), found.start(), found.end() + end + 1)
+
+
+def _belong_together(text: str, first: _Box, second: _Box) -> bool:
+    """Says whether the second box adds to the first, and is no later step or correction."""
+    between, name = text[first.end : second.start], _name_of(text, first)
+    if not (first.answer and second.answer) or _CORRECTION.search(between):
+        return False
+    words = set(re.findall(r"(?<!\\)\b[a-z]{2,}", between.lower()))
+    is_list = len(words) <= MOST_LINKING_WORDS and "and" in words and ". " not in between
+    is_same_unknown = bool(name) and name == _name_of(text, second)
+    return is_list or not words or is_same_unknown or bool(_ANOTHER.search(between))
+
+
+def _name_of(text: str, box: _Box) -> str:
+    """Returns the `x` of `x = \\boxed{2}`, without any index."""
+    named = _NAME_BEFORE.search(text, max(box.start - 24, 0), box.start)
+    return named[1].partition("_")[0] if named else ""
+
+
+def _unless_empty(answer: str | None) -> str | None:
+    answer = " ".join((answer or "").split())
+    return answer if len(answer) <= MAX_ANSWER_LENGTH and normalise(answer) else None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from coevo_core.checking.tags import last_tagged
+from coevo_core.checking.thinking import after_thinking
 
 OPTIONAL = ""  # among an argument's accepted values, it lets the argument be left out
 MOST_LEVELS = 32
@@ -31,15 +32,9 @@ def read_json(text: str | None) -> Any:
 
 
 def as_calls(value: Any) -> list[Call]:
-    """The calls in a list of objects with a `name` and `arguments`, or in one such object."""
-    calls = []
-    for entry in value if isinstance(value, list) else [value]:
-        match entry:
-            case {"name": str(name), "arguments": dict(arguments)}:
-                calls.append(Call(name, arguments))
-            case {"name": str(name)} if len(entry) == 1:
-                calls.append(Call(name, {}))
-    return calls
+    """Returns the calls in a list of objects, or in one object. One malformed call spoils all."""
+    calls = [*map(_as_call, value if isinstance(value, list) else [value])]
+    return [call for call in calls if call] if all(calls) else []
 
 
 def spelled(calls: Sequence[Call]) -> str | None:
@@ -62,17 +57,16 @@ def tool_for(call: Call, description: str) -> dict[str, Any]:
 
 
 def read_calls(text: str) -> list[Call]:
-    return as_calls(read_json(last_tagged(text, "calls")))
+    """Reads strictly: the last `<calls>` block, or else every `<tool_call>` block."""
+    if listed := last_tagged(text, "calls"):
+        return as_calls(read_json(listed))
+    blocks = [block.partition("</tool_call>") for block in _tool_call_blocks(text)]
+    return _of_all([as_calls(read_json(inside)) if end else [] for inside, end, _ in blocks])
 
 
 def find_calls(text: str) -> list[Call]:
-    """Leniently: the first calls in JSON, wherever they stand."""
-    for start in [*re.finditer(r'\[\s*\{|\{\s*"', text)][:MOST_STARTS]:
-        with suppress(ValueError, RecursionError):
-            _, end = json.JSONDecoder().raw_decode(text, start.start())
-            if calls := as_calls(read_json(text[start.start() : end])):
-                return calls
-    return []
+    """Reads leniently: the first calls in JSON, in each `<tool_call>` block or else anywhere."""
+    return _of_all([*map(_first_calls, _tool_call_blocks(text) or [after_thinking(text)])])
 
 
 def are_accepted(calls: Sequence[Call], accepted: Sequence[Accepted]) -> bool:
@@ -84,6 +78,38 @@ def are_accepted(calls: Sequence[Call], accepted: Sequence[Accepted]) -> bool:
     meets = [[name in one and _fits(given, one[name]) for one in accepted] for name, given in calls]
     pairs = zip(*linear_sum_assignment(meets, maximize=True), strict=True)
     return all(meets[call][one] for call, one in pairs)
+
+
+def _as_call(entry: Any) -> Call | None:
+    match entry:
+        case {"function": dict(inner)}:  # as OpenAI's API wraps it
+            return _as_call(inner)
+        case {"name": str(name), "arguments": given} | {"name": str(name), "parameters": given}:
+            arguments = read_json(given) if isinstance(given, str) else given
+            return Call(name, arguments) if isinstance(arguments, dict) else None
+        case {"name": str(name)} if len(entry) == 1:
+            return Call(name, {})
+    return None
+
+
+def _tool_call_blocks(text: str) -> list[str]:
+    return after_thinking(text).split("<tool_call>")[1:]
+
+
+def _of_all(blocks: list[list[Call]]) -> list[Call]:
+    return [call for calls in blocks for call in calls] if all(blocks) else []
+
+
+def _first_calls(text: str) -> list[Call]:
+    """A list is read whole, so that a call is never picked out from among malformed ones."""
+    for start in [*re.finditer(r'\[\s*\{|\{\s*"', text)][:MOST_STARTS]:
+        calls = []
+        with suppress(ValueError, RecursionError):
+            _, end = json.JSONDecoder().raw_decode(text, start.start())
+            calls = as_calls(read_json(text[start.start() : end]))
+        if calls or (start[0][0] == "[" and '"name"' in text[start.start() :].partition("]")[0]):
+            return calls
+    return []
 
 
 def _fits(value: Any, accepted: Any) -> bool:
@@ -104,7 +130,9 @@ def _fits(value: Any, accepted: Any) -> bool:
 
 
 def _bare(text: str) -> str:
-    return re.sub(r"[ ,./\-_*^]", "", normalize("NFC", text)).lower().replace("'", '"')
+    """Drops what BFCL drops from text, except for a decimal point and a minus sign."""
+    dropped = r"[ ,/_*^]|\.(?!\d)|(?<=\w)-|-(?!\d)"
+    return re.sub(dropped, "", normalize("NFC", text)).lower().replace("'", '"')
 
 
 def _is_shallow(value: Any, levels: int) -> bool:

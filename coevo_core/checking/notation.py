@@ -1,161 +1,139 @@
-"""Reads one value as people write it: its number, its unit and its choice letter."""
+"""Rewrites the many spellings of an answer, in LaTeX, Unicode or plain text, as one."""
 
 import re
-from fractions import Fraction
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
 
-MIN_ROUNDED_PLACES, MIN_ROUNDED_DIGITS = 5, 6
-FLOAT_PRECISION = Fraction(1, 10**14)
+from coevo_core.checking.numbers import PLAIN, THOUSANDS
 
-_TEXT = r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|operatorname)\s*\{([^{}]*)\}"
-# A wrapped "m" after a value is metres; a bare one is a variable. Neither e nor i is a unit.
-_WRAPPED_UNIT = re.compile(
-    r"(?<=[\d}])[\s~\\,;]*\\(?:text|mathrm|mbox)\s*\{[\s~]*([a-df-hj-zA-Z])\s*\}"
-)
-_UNIT_MARK = "\u2063"
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in {
-        r"(?<=\d),\\! *|(?<=\d)\{,\}|(?<=\d)(?:\\,|[\u2009\u202f])(?=\d{3}(?!\d))": ",",
-        r"\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-z])|(?<!\\)\\[!()\[\]]": "",
-        r"\\?\$|[€£¥]|^\*\*|\*\*$": "",
-        r"(?<!\\)\\[,;: ]|\\q?quad|~": " ",
-        r"(?<=\d)(?=\\(?:text|mbox))": " ",
-        _TEXT: r"\1",
-        r"\^ *(?:\\circ|\{ *\\circ *\})|\\degree|°": " degrees ",
-        r"\\?%": " percent",
-        r"\\[dtc]frac": r"\\frac",
-        r"^(-?\d+(?:\.\d+)?)[eE]\+?(-?\d+)$": r"\1\\times10^{\2}",
-        r"\\(frac|sqrt) *(\d)": r"\\\1{\2}",
-        r"(\\frac *\{[^{}]*\}) *(\d)": r"\1{\2}",
-        r"√ *(\d+|\([^()]*\))": r"\\sqrt{\1}",
-        r"\\emptyset|\\varnothing|∅": r"\\{\\}",
-    }.items()
-]
+FUNCTIONS = r"(?:arc)?(?:sin|cos|tan)h?|sec|csc|cot|log|ln|exp"
+
+_RAISED, _LOWERED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿˣ", "₀₁₂₃₄₅₆₇₈₉"
 _SYMBOLS = str.maketrans(
     {
-        "\N{MINUS SIGN}": "-",
-        "\N{EN DASH}": "-",
-        "\N{MULTIPLICATION SIGN}": r"\times ",
-        "\N{UNION}": r"\cup ",
-        "π": r"\pi ",
-        "∞": r"\infty ",
-        "±": r"\pm ",
-        "≤": r"\le ",
-        "≥": r"\ge ",
-        "²": "^2",
-        "³": "^3",
-        "½": r"\frac{1}{2}",
-        "¼": r"\frac{1}{4}",
-        "¾": r"\frac{3}{4}",
+        **{chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},  # full-width ASCII
+        **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-"),
+        **dict.fromkeys("\u2018\u2019\u02bc\u2032", "'"),
+        **dict.fromkeys("“”„«»", '"'),
+        **dict.fromkeys("\u00d7\u00b7\u22c5", r"\times "),
+        **dict.fromkeys("\u2044\u2215÷", "/"),
+        **{"π": r"\pi ", "∞": r"\infty ", "±": r"\pm ", "\u222a": r"\cup ", "∈": r"\in "},
+        **{"≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "≈": r"\approx ", "∠": r"\angle "},
+        **{"√": r"\sqrt ", "∛": r"\sqrt[3] ", "∜": r"\sqrt[4] ", "\u211d": r"\mathbb{R}"},
+        **{"θ": r"\theta ", "\u03b1": r"\alpha ", "β": r"\beta ", "λ": r"\lambda "},
+        **{"℃": "°C", "℉": "°F", "º": "°", "\u00b5": "μ", "∅": r"\{\}", "\u2223": "|"},
     }
 )
+_WORDS = r"\\(?:text(?:rm|normal)?|mathrm|mbox)"
+_STYLES = (
+    r"\\(?:text(?:bf|it|sf|tt)|math(?:bf|it|sf|tt)|boldsymbol|bm|pmb|emph|underline|operatorname"
+    r"|boxed|(?:text)?color(?:box)? *\{#?\w*\}|math(?:cal|bb|frak)(?=\{\d))"
+)
+_WRAPPER = re.compile(rf"(?:({_WORDS})|{_STYLES}) *(?=\{{)")
+_BRACKET = re.compile(r"\\.|[(){}]", re.DOTALL)
+_ROUND_ARGUMENT = re.compile(r"(?:\\sqrt(?:\[\d\])?|\^) *(?=\()")
 
-THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)"
-_GROUPED = re.compile(rf"[+-]?{THOUSANDS}(?:\.\d+)?(?![^A-Za-z]*,)")
-_DECIMAL = r"[+-]?(?:\d+\.?\d*|\.\d+)"
-_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
-_RATIO = re.compile(rf"({_DECIMAL})(?: ?/ ?({_DECIMAL}))?")
-_FRACTION = re.compile(
-    rf"(-?) ?(?:(\d*) ?\\frac ?\{{({_DECIMAL})\}} ?\{{({_DECIMAL})\}}|(\d+) (\d+)/(\d+))"
-)
-_SCALED = re.compile(rf"({_DECIMAL}) (thousand|million|billion)")
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
+Rewrites = dict[str, str | Callable[[re.Match[str]], str]]
 
-_BASE = re.compile(r"(\d[\dA-F]*)_\{?(\d+)\}?")
-_SHORT_UNITS = "cm mm km kg mg ml ft in yd mi lb oz hr sq ms am pm a.m p.m m/s"
-_UNIT_WORD = re.compile(
-    rf"(?:{_UNIT_MARK}[^\W\d]|[^\W\d_]{{3,}}|{'|'.join(map(re.escape, _SHORT_UNITS.split()))})"
-    r"(?:[/-][a-z]+)?(?:\^\{?\d\}?)?\.?",
-    re.IGNORECASE,
-)
-# These change the value, so a phrase that has one is no unit.
-_NOT_UNITS = re.compile(
-    r"\b(?:and|not|more|less|fewer|than|least|most|minus|plus|over|squared|cubed|factorial|root|"
-    r"sqrt|sin|cos|tan|log|dozen|hundred|thousand|million|billion|trillion|half|halve|third|"
-    r"fourth|fifth|tenth|hundredth|thousandth)s?\b",
-    re.IGNORECASE,
-)
-_SPELLINGS = {
-    "met(?:er|re)": "m",
-    "centimet(?:er|re)": "cm",
-    "millimet(?:er|re)": "mm",
-    "kilomet(?:er|re)": "km",
-    "gram": "g",
-    "kilogram": "kg",
-    "lit(?:er|re)": "l",
-    "inche?": "in",
-    "foot|feet": "ft",
-    "mile": "mi",
-    "pound|lb": "lb",
-    "hour|hr": "h",
-    "minute|min": "min",
-    "second|sec": "s",
+
+def _plain(found: re.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", found[0])
+
+
+_CHARACTERS: Rewrites = {
+    f"[{_RAISED}]+": lambda found: f"^{{{_plain(found)}}}",
+    f"[{_LOWERED}]+": lambda found: f"_{{{_plain(found)}}}",
+    "[¼-¾⅐-⅞]": lambda found: r"\frac{{{}}}{{{}}}".format(*_plain(found).split("\u2044")),
 }
-_CHOICE = re.compile(r"(?:[Oo]ption |[Cc]hoice )?(?:\(([A-Ja-j])\)|([A-J])(?:[).:]|$))(.*)")
+_LAYOUT: Rewrites = {
+    r"(?<!\\)\$\$?([^$]*[^$\\])\$\$?(?!\d)": r"\1",  # a pair marks maths, and one alone is money
+    r"(?<=\\\\)\[\d+(?:pt|mm|e[mx])\]": "",
+    r"(?<=\d),\\! *|(?<=\d)\{,\}": ",",
+    r"\\(?:left|right|middle|[bB]igg?[lr]?|displaystyle|[Ll]arge|bf|rm)(?![a-z])": "",
+    r"(?<!\\)\\[!()\[\]]": "",
+    r"(?<!\\)\\[,;: ]|\\q?quad|~|\\color *\{\w*\}(?!\{)": " ",
+    r"^\*\*?([^*]+)\*\*?(\.?)$|^\*\*|\*\*$": r"\1\2",
+    r"(?<!\\)\\([$%#&_])": r"\1",
+}
+_MATHS: Rewrites = {
+    r"(?:\{\})?\^ *(?:\\circ|\{ *\\circ *\})|\\(?:text)?degree": "°",
+    r"\\[dtc]frac": r"\\frac",
+    r"\\cdot(?![a-z])|(?<=[\w)}]) ?\* ?(?=[\w(\\])": r"\\times ",
+    r"\*\*": "^",
+    r"\\([lg])eq(?:slant)?(?![a-z])": r"\\\1e",
+    r"\\lt(?![a-z])": "<",
+    r"\\gt(?![a-z])": ">",
+    r"<=": r"\\le ",
+    r">=": r"\\ge ",
+    r"\\neq(?![a-z])|(?<= )!=": r"\\ne ",
+    r"\\emptyset|\\varnothing": r"\\{\\}",
+    r"(?<![\\A-Za-z])inf(?:inity)?(?![\w' -])": r"\\infty ",
+    r"\+/-": r"\\pm ",
+    r"\bcbrt": r"\\sqrt[3]",
+    r"(?<![\\A-Za-z])(sqrt|pi)(?![^\W\d]|')": r"\\\1 ",
+    rf"(?<![\\A-Za-z])({FUNCTIONS})(?=[(_^]| ?\d| [a-z]\b| ?\\)": r"\\\1",
+    r"(?<![\w.])(\d+(?:\.\d+)?)[eE]\+?(-?\d+)\b": r"\1\\times10^{\2}",
+    r"(?<=\d) ?x ?(?=10\^)": r"\\times ",
+    r"\\sqrt(\[\d\])? *(\d+(?:\.\d+)?|[a-z])": r"\\sqrt\1{\2}",
+    r"\^(-?\d+(?:\.\d+)?)": r"^{\1}",
+    r"\\frac *(\d)": r"\\frac{\1}",
+    r"(\\frac *\{[^{}]*\}) *(\d)": r"\1{\2}",
+}
+_IDLE_SPACE = re.compile(r"(?!(?<=[^\W\d]) [^\W\d]|(?<=[\d.]) [-.]?\d) ")
+_GROUPED = re.compile(rf"[+-]?[^\w(\[{{\\]?-?({THOUSANDS})(?:\.\d+)?(?![^A-Za-z]*,)")
 
 
+@lru_cache(maxsize=2**14)
 def normalise(answer: str) -> str:
-    """Drops notation that never changes a value."""
-    if _PLAIN.fullmatch(answer):
+    """Drops the notation that never changes what an answer means."""
+    if PLAIN.fullmatch(answer):
         return answer
-    text = _WRAPPED_UNIT.sub(rf" {_UNIT_MARK}\1", answer.strip()).translate(_SYMBOLS)
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
-    text = " ".join(text.split()).removesuffix(".").rstrip()
+    text = rewrite(unicodedata.normalize("NFC", " ".join(answer.split())), _CHARACTERS)
+    text = _unwrap(rewrite(text.translate(_SYMBOLS), _LAYOUT))
+    text = " ".join(_brace_arguments(rewrite(text, _MATHS)).split())
+    text = re.sub(r"(?<!\.)\.$", "", text).rstrip()
     if grouped := _GROUPED.match(text):
-        return grouped[0].replace(",", "") + text[grouped.end() :]
+        return text.replace(grouped[1], re.sub("[, ]", "", grouped[1]), 1)
     return text
 
 
-def exact_value(text: str) -> Fraction | None:
-    """The value of a normalised integer, decimal, fraction or mixed number."""
-    try:
-        if ratio := _RATIO.fullmatch(text):
-            return Fraction(ratio[1]) / Fraction(ratio[2]) if ratio[2] else Fraction(ratio[1])
-        if fraction := _FRACTION.fullmatch(text):
-            sign, whole, top, bottom = (part for part in fraction.groups() if part is not None)
-            value = int(whole or 0) + Fraction(top) / Fraction(bottom)
-            return -value if sign else value
-        if scaled := _SCALED.fullmatch(text):
-            return Fraction(scaled[1]) * _SCALES[scaled[2]]
-    except ZeroDivisionError:
-        pass
+def without_spacing(text: str) -> str:
+    """Keeps only the spaces that part two words or two numbers."""
+    return _IDLE_SPACE.sub("", text)
+
+
+def closing(text: str, start: int) -> int | None:
+    """Returns the place of the brace or parenthesis that closes the one at `start`."""
+    depth, pair = 0, "{}" if text[start] == "{" else "()"
+    for bracket in _BRACKET.finditer(text, start):
+        depth += (bracket[0] == pair[0]) - (bracket[0] == pair[1])
+        if depth == 0:
+            return bracket.start()
     return None
 
 
-def rounding(text: str) -> Fraction:
-    """How far the true value may lie from this one. Only a long decimal counts as rounded."""
-    if "." not in text or not _PLAIN.fullmatch(text):
-        return Fraction(0)
-    whole, _, places = text.rstrip("0").partition(".")
-    if len(places) < MIN_ROUNDED_PLACES or len((whole + places).lstrip("-0")) < MIN_ROUNDED_DIGITS:
-        return Fraction(0)
-    return max(Fraction(1, 2 * 10 ** len(places)), abs(Fraction(text)) * FLOAT_PRECISION)
+def rewrite(text: str, rewrites: Rewrites) -> str:
+    for pattern, replacement in rewrites.items():
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
-def split_unit(text: str) -> tuple[str, str]:
-    """The value and its unit, in one spelling. A number's base counts as its unit."""
-    if based := _BASE.fullmatch(text):
-        return based[1], f"base {based[2]}"
-    words = text.split(" ")
-    start = len(words)
-    while start > 1 and _UNIT_WORD.fullmatch(last := words[start - 1]):
-        if _NOT_UNITS.search(last):
-            break
-        start -= 1
-    value, unit = " ".join(words[:start]), " ".join(words[start:])
-    if not (unit and re.search(r"\d|\\pi", value)):
-        return text.replace(_UNIT_MARK, ""), ""
-    unit = re.sub(rf"[{_UNIT_MARK}{{}}.]", "", unit).casefold()
-    unit = re.sub(r"^(?:square|sq) (.*)", r"\1^2", re.sub(r"^cubic (.*)", r"\1^3", unit))
-    for spelling, symbol in _SPELLINGS.items():
-        unit = re.sub(rf"\b(?:{spelling})s?\b", symbol, unit)
-    return value.replace(_UNIT_MARK, ""), re.sub(r"(?<=[a-z]{2})s\b", "", unit)
+def _unwrap(text: str) -> str:
+    """Removes fonts and colours. A space keeps words apart from the value that they follow."""
+    while (found := _WRAPPER.search(text)) and (end := closing(text, found.end())):
+        before, inside = text[: found.start()], text[found.end() + 1 : end]
+        is_word = (
+            found[1] and re.search(r"(?<!_)\d$|(?<!_\{\d)\}$", before) and inside[:1].isalpha()
+        )
+        is_apart = is_word or re.search(r"\\[A-Za-z]+$", before)
+        text = before + " " * bool(is_apart) + inside + text[end + 1 :]
+    return text
 
 
-def chosen_letter(text: str) -> str | None:
-    """A multiple-choice letter. The text of its option may follow it."""
-    choice = _CHOICE.fullmatch(text)
-    if not choice or re.search(r"\([A-Ja-j]\)|^\W*(?:or|and) |^\S|^ [,+*^=]", choice[3]):
-        return None  # a second letter hedges, and an operator makes it algebra
-    return (choice[1] or choice[2]).upper()
+def _brace_arguments(text: str) -> str:
+    """Turns the parentheses of `sqrt(5)` and `2^(n-1)` into LaTeX's braces."""
+    while (found := _ROUND_ARGUMENT.search(text)) and (end := closing(text, found.end())):
+        start = found.start() + len(found[0].rstrip())
+        text = f"{text[:start]}{{{text[found.end() + 1 : end]}}}{text[end + 1 :]}"
+    return text

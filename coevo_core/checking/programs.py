@@ -20,6 +20,8 @@ class Check(NamedTuple):
     call    an expression       its value, as a literal
     script  standard input      standard output
     tests   a function's name   Python that calls it as `candidate`, and raises if it is wrong
+
+    Any lines before a call's last are its set-up, which runs after the program.
     """
 
     kind: Literal["call", "script", "tests"]
@@ -28,7 +30,7 @@ class Check(NamedTuple):
 
     @property
     def function(self) -> str | None:
-        return None if self.kind == "script" else self.given.partition("(")[0]
+        return None if self.kind == "script" else self.given.split("\n")[-1].partition("(")[0]
 
 
 def as_label(checks: Iterable[Check]) -> str:
@@ -92,7 +94,10 @@ def first_fault(runs: Iterable[Run]) -> Run | None:
 def _as_program(source: str, check: Check) -> Program:
     if check.kind == "script":
         return Program(source, stdin=check.given)
-    return Program(source, check.given, check.expected if check.kind == "tests" else None)
+    if check.kind == "tests":
+        return Program(source, check.given, check.expected)
+    *setup, call = check.given.split("\n")
+    return Program("\n".join([source, *setup]), call)
 
 
 def _judged(run: Run, check: Check) -> Run:

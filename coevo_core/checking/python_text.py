@@ -1,33 +1,12 @@
 """Reads Python that a model wrote, and runs none of it."""
 
 import ast
-import re
 import warnings
 from contextlib import suppress
 from typing import Any
 
-_FENCED = re.compile(r"```([\w+-]*)[ \t]*\r?\n(.*?)```", re.DOTALL)
-_PYTHON = ("python", "python3", "py", "")
 # What Python raises for text that is too deep, too long, or no code at all.
 _UNREADABLE = (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError)
-
-
-def fenced(text: str, *labels: str) -> list[str]:
-    """What the closed blocks with one of those labels hold."""
-    return [body for label, body in _FENCED.findall(text) if label.lower() in labels]
-
-
-def read_program(text: str) -> str | None:
-    """The last block of Python that defines something, since a demonstration often follows it."""
-    blocks = [block.rstrip() for block in fenced(text, *_PYTHON) if block.strip()]
-    defining = [block for block in blocks if re.search(r"^(def|class) ", block, re.MULTILINE)]
-    return (defining or blocks)[-1] if blocks else None
-
-
-def find_program(text: str) -> str | None:
-    """Leniently: a block that is never closed will do, and so will bare code."""
-    unclosed = re.split(r"```\w*[ \t]*\r?\n", text)[-1].partition("```")[0]
-    return read_program(text) or unclosed.rstrip() or None
 
 
 def parsed(source: str) -> ast.Module | None:
@@ -68,3 +47,21 @@ def unparsed(node: ast.AST) -> str | None:
     with suppress(*_UNREADABLE):
         return ast.unparse(node)
     return None
+
+
+def names_used(node: ast.AST) -> list[str]:
+    return [inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)]
+
+
+def names_bound(node: ast.stmt) -> list[str]:
+    """Returns the names that an import, a definition or an assignment gives a value."""
+    match node:
+        case ast.Import(aliases) | ast.ImportFrom(_, aliases):
+            return [(alias.asname or alias.name).partition(".")[0] for alias in aliases]
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            return [name]
+        case ast.Assign(targets):
+            return [name for target in targets for name in names_used(target)]
+        case ast.AnnAssign(ast.Name(name)):
+            return [name]
+    return []

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from coevo_core.checking.answers import last_box
+from coevo_core.checking.thinking import after_thinking
 
 OPEN, CLOSE = "<question>", "</question>"
 MIN_WORDS = 3
@@ -35,7 +36,7 @@ def parse_question(
     reply: str, truncated: bool, prompt_texts: Iterable[str], needs_answer: bool = True
 ) -> Parsed:
     """Reads the last tagged question and the last box after it."""
-    before, closed, after = reply.rpartition(CLOSE)
+    before, closed, after = after_thinking(reply).rpartition(CLOSE)
     _, opened, text = before.rpartition(OPEN)
     if not (opened and closed):
         return Parsed(reply.strip(), None, "truncated" if truncated else "no_question_tags")

@@ -15,7 +15,7 @@ class Tally(NamedTuple):
     timeouts: int
 
 
-def tally(answers: Iterable[str | None], as_maths: bool = True) -> Tally:
+def tally(answers: Iterable[str | None], by_meaning: bool = True) -> Tally:
     """The largest class of equal answers to one question gives its label.
 
     An abstention never wins. Answers are taken commonest first,
@@ -26,8 +26,8 @@ def tally(answers: Iterable[str | None], as_maths: bool = True) -> Tally:
     timeouts = 0
     for answer in sorted(counts, key=lambda answer: (-counts[answer], len(answer), answer)):
         home = answer
-        for leader in classes if as_maths else ():
-            verdict = same_answer(leader, answer)
+        for leader in classes if by_meaning else ():
+            verdict = same_answer(answer, leader)
             timeouts += verdict is None
             if verdict:
                 home = leader

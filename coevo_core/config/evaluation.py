@@ -23,7 +23,7 @@ AlarmName = Literal[
     "regression",
 ]
 # Partial credit for the greedy reply. On a set that has none, each is its accuracy.
-CREDITS = ("f1", "recall", "constraints", "rubric")
+CREDITS = ("f1", "recall", "squad_em", "squad_f1", "constraints", "rubric")
 
 
 def samples_needed(metric: str) -> int:

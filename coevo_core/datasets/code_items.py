@@ -1,11 +1,11 @@
 """Code problems, as HumanEval, MBPP, MBPP+ and CodeContests lay them out."""
 
-import ast
 import re
 
 from coevo_core.checking.programs import Check, as_label
 from coevo_core.checking.python_text import parsed
 from coevo_core.datasets.cells import Cells, as_text
+from coevo_core.datasets.code_tests import as_call, as_tests, classes_used
 from coevo_core.datasets.recorded_inputs import against_reference
 from coevo_core.errors import InputError
 from coevo_core.records import CODE, Item
@@ -25,16 +25,20 @@ def code_item(cells: Cells) -> Item:
         ]
         return Item(cells.id, f"{question}\n\n{SCRIPT}", as_label(checks), solution, CODE)
     asserts = [as_text(one, "test_list") for one in cells.listed("test_list")]
-    function = cells.text("entry_point").strip() or _function(solution, "\n".join(asserts))
+    sources = asserts or [cells.text("test", "tests")]
+    function = cells.text("entry_point").strip() or _function(solution, "\n".join(sources))
     if not function.isidentifier():
         raise InputError("'entry_point' should name the function that the tests call")
-    stub = question if parsed(question) else ""
+    imports = (as_text(one, "test_imports") for one in cells.listed("test_imports"))
+    setup = "\n".join([*imports, cells.text("test_setup_code")]).strip()
     if cells.get("base_input"):
         checks = [against_reference(cells, function, solution)]
+    elif asserts and (classes := classes_used(solution, "\n".join([setup, *asserts]))):
+        checks = [as_call(f"{classes}\n{setup}", assertion) for assertion in asserts]
+        question += f"\n\nIts arguments hold objects of these classes:\n\n{classes}"
     else:
-        sources = asserts or [cells.text("test", "tests")]
-        imports = "\n".join(as_text(one, "test_imports") for one in cells.listed("test_imports"))
-        checks = [_tests(f"{stub}\n{imports}", function, source) for source in sources]
+        stub = question if parsed(question) else ""
+        checks = [as_tests(f"{stub}\n{setup}", function, source) for source in sources]
     if not re.search(rf"\b{function}\b", question):
         question += f"\n\nName the function {function}."
     return Item(cells.id, question, as_label(checks), solution, CODE)
@@ -43,16 +47,3 @@ def code_item(cells: Cells) -> Item:
 def _function(solution: str, tests: str) -> str:
     defined = re.findall(r"^def\s+(\w+)", solution, re.MULTILINE)
     return next((name for name in defined if re.search(rf"\b{name}\s*\(", tests)), "")
-
-
-def _tests(preamble: str, function: str, source: str) -> Check:
-    if not source.strip():
-        raise InputError("it has no tests: fill 'test', 'test_list' or 'test_input'")
-    if not (tree := parsed(source)):
-        raise InputError("its tests are not valid Python")
-    names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-    calls = [f"{name}()" for name in names if name.startswith("test")]
-    calls += ["check(candidate)"] * ("check" in names)
-    return Check(
-        "tests", function, "\n".join([preamble, f"{function} = candidate", source, *calls])
-    )

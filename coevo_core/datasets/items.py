@@ -9,8 +9,9 @@ from decimal import Decimal
 from string import ascii_uppercase
 from typing import Any
 
-from coevo_core.checking.answers import MAX_ANSWER_LENGTH, last_box
-from coevo_core.checking.notation import chosen_letter, normalise
+from coevo_core.checking.answers import MAX_ANSWER_LENGTH, solution_answer
+from coevo_core.checking.choices import read_choice
+from coevo_core.checking.notation import normalise
 from coevo_core.datasets import columns
 from coevo_core.datasets.columns import Names, plain
 from coevo_core.datasets.rows import Row, filled
@@ -60,7 +61,7 @@ def reference(value: Any, column: str) -> str:
     text = _text(value, column)
     answer = re.split(r"(?:^|\s)####", text)[-1].strip()
     if "\\boxed" in text:
-        answer = last_box(text) or ""
+        answer = solution_answer(text) or ""
     if len(answer) > MAX_ANSWER_LENGTH:
         raise InputError(
             f"'{column}' has over {MAX_ANSWER_LENGTH} characters, and no \\boxed{{}} or #### "
@@ -97,7 +98,7 @@ def _item(row: Row, found: Mapping[str, list[str]], number: str, needs_answer: b
     workings = (text for text in (cells.get("solution"), written) if isinstance(text, str))
     solution = next((text.strip() for text in workings if text.strip() != answer), "")
     lettered = [cells[key] for c in LETTERS.lower() for key in (c, f"option{c}") if key in cells]
-    if choices := _choices(*cell("choices")) or (chosen_letter(answer) and _choices(lettered, "A")):
+    if choices := _choices(*cell("choices")) or (read_choice(answer) and _choices(lettered, "A")):
         question, answer = with_choices(question, choices), answer and _letter(answer, choices)
     return Item(required("id") if found["id"] else number, question, answer, solution)
 
@@ -118,7 +119,7 @@ def _choices(value: Any, column: str) -> list[str]:
 
 
 def _letter(answer: str, choices: list[str]) -> str:
-    letter = chosen_letter(normalise(answer).upper())
+    letter, _ = read_choice(normalise(answer).upper()) or ("", "")
     if letter and letter in LETTERS[: len(choices)]:
         return letter
     if choices.count(answer) != 1 or answer in map(str, range(len(choices) + 1)):

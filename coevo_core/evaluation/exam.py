@@ -16,7 +16,7 @@ from coevo_core.hashing import derive_seed, digest
 from coevo_core.play.recipe import PASSAGE, Recipe, stand_in
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt, prompt_tokens
-from coevo_core.records import ANSWER, CODE, RUBRIC, Eval, HeldOut, Mark, Protocol
+from coevo_core.records import ANSWER, CODE, RUBRIC, TEXT, Eval, HeldOut, Mark, Protocol
 from coevo_core.sampling.player import Player, Reply
 from coevo_core.sampling.protocol import Decoding
 
@@ -178,7 +178,7 @@ def marks(evals: Sequence[Eval]) -> Iterator[Mark]:
 
 def _mark(rows: list[Eval], grading: str, graded: list[tuple[str | None, bool]]) -> Mark:
     (_, greedy_correct), *sampled = graded
-    majority = tally((answer for answer, _ in sampled), as_maths=rows[0].kind == ANSWER)
+    majority = tally((answer for answer, _ in sampled), by_meaning=rows[0].kind in (ANSWER, TEXT))
     chosen = (correct for row, (_, correct) in zip(rows, graded, strict=True) if row.chosen)
     return Mark(
         round=rows[0].round,

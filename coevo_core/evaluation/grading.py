@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from coevo_core.checking import calls, programs
 from coevo_core.checking.answers import final_answer, last_box
+from coevo_core.checking.code_blocks import find_program, read_program
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.instructions import Rule, follows
 from coevo_core.checking.judge import MIDDLE
-from coevo_core.checking.python_text import find_program, read_program
 from coevo_core.checking.rulings import read_ruling, rubric_claims, ruling_of, share_met
-from coevo_core.checking.short_answers import exact_match, find_short, overlap, read_short
+from coevo_core.checking.short_answers import find_short, overlap, read_short
+from coevo_core.evaluation.squad import squad_scores
 from coevo_core.play.recipe import Recipe
 from coevo_core.play.ruling import claim_prompt, hear
 from coevo_core.prompts.prose import read_prose
@@ -74,7 +75,10 @@ def _answer(recipe: Recipe[Any], item: HeldOut, reply: Reply) -> Grade:
 
 def _text(item: HeldOut, reply: Reply) -> Grade:
     found = find_short(reply.text)
-    is_right, credit = exact_match(found, item.answer), overlap(found, item.answer)
+    is_right = found is not None and same_answer(found, item.answer)
+    credit = overlap(found, item.answer)
+    if item.passage and item.document:  # as SQuAD is laid out
+        credit |= squad_scores(found, item.answer)
     return Grade(read_short(reply.text), found, is_right, credit=credit)
 
 

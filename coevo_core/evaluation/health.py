@@ -8,7 +8,8 @@ from statistics import fmean
 
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.judge import MIDDLE
-from coevo_core.checking.notation import exact_value, normalise
+from coevo_core.checking.notation import normalise
+from coevo_core.checking.numbers import exact_value
 from coevo_core.checking.questions import words
 from coevo_core.datasets.held_out import VALIDATION
 from coevo_core.records import Attempt, Decision, Health, Mark, Question, Step, Task, Verdict, Vote

@@ -6,9 +6,10 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from coevo_core.checking.grader import same_answer
 from coevo_core.checking.questions import CLOSE, Parsed, gist, parse_question
 from coevo_core.checking.rulings import read_list
-from coevo_core.checking.short_answers import read_short, same_label
+from coevo_core.checking.short_answers import read_short
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.datasets.items import LETTERS, with_choices
 from coevo_core.play.recipe import Recipe
@@ -79,7 +80,8 @@ class FromDocuments(Recipe[S]):
         return None
 
     def is_right(self, reply: Reply, label: str) -> bool:
-        return same_label(self.read_answer(reply), label)
+        answer = self.read_answer(reply)
+        return answer is not None and bool(same_answer(answer, label))
 
     def attempt(
         self, scene: Scene, questions: Sequence[Question], samples: int

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from coevo_core.checking.answers import last_box
 from coevo_core.checking.calls import read_calls, spelled
-from coevo_core.checking.python_text import read_program
+from coevo_core.checking.code_blocks import read_program
 from coevo_core.checking.questions import MAX_QUESTION_TOKENS, Parsed, parse_question
 from coevo_core.checking.short_answers import read_short
 from coevo_core.config.corpus import CorpusSettings

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from coevo_core.checking.questions import MAX_QUESTION_TOKENS
+from coevo_core.checking.thinking import after_thinking
 from coevo_core.polling.poll import Poll
 from coevo_core.polling.rules import is_unanimous, until_confident
 from coevo_core.prompting import Blank, Prompt
@@ -54,7 +55,8 @@ def easiest_first(solver: Player, questions: Sequence[Question], seed: int) -> l
     ranks: Counter[Question] = Counter()
     for group, (reply,) in zip(groups, replies, strict=True):
         names = {f"Q{number}": question for number, question in enumerate(group, 1)}
-        named = [name for name in dict.fromkeys(re.findall(r"Q\d+", reply.text)) if name in names]
+        ranked = re.findall(r"Q\d+", after_thinking(reply.text))
+        named = [name for name in dict.fromkeys(ranked) if name in names]
         ranks.update({names[name]: 2 * rank + 1 - len(named) for rank, name in enumerate(named)})
     return sorted(questions, key=ranks.__getitem__)
 

@@ -135,5 +135,7 @@ SEIF_PRESETS: Presets = {
     "paper": {
         "model": {"name": "Qwen/Qwen2.5-7B-Instruct"},
         "eval": {"datasets": ["google/IFEval"], "validation": [], "grading": "strict"},
+        "judge": {"frozen_at": "previous"},
     },
+    "gpu": {"judge": {"frozen_at": "start"}},
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from coevo_core.checking.questions import CLOSE, OPEN
 from coevo_core.checking.tags import last_tagged
+from coevo_core.checking.thinking import after_thinking
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.prompts.reading import EXAMPLES, Example, searching
 from coevo_core.tools import FENCE, Toolbox
@@ -69,6 +70,7 @@ _CONSTRAINED = {
 
 def read_prose(reply: str) -> str | None:
     """What the answer tags hold, closed or not, or else all that follows the last search."""
+    reply = after_thinking(reply)
     return (
         last_tagged(reply, "answer")
         or (

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import chain
 from statistics import fmean
 
-from coevo_core.checking.python_text import fenced
+from coevo_core.checking.code_blocks import fenced
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings

@@ -11,6 +11,7 @@ from statistics import fmean, pstdev
 from string import printable
 
 from coevo_core.batching import in_groups
+from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
@@ -78,7 +79,7 @@ class CodeA1(TakingTurns[CodeA1Settings]):
         return group_relative(groups, rewards)
 
     def tester_reward(self, duel: Duel, suite: Suite) -> Reward:
-        size, text = self.settings.reward.tests, suite.reply.text
+        size, text = self.settings.reward.tests, after_thinking(suite.reply.text)
         validity = max(0.0, min(len(suite.tests) / size, 1 - suite.slips / size))
         attack = suite.passes[:size].count(False) / size
         if duel.book_passes and suite.tests:

@@ -14,7 +14,7 @@ from itertools import cycle, pairwise
 from coevo_core.batching import in_groups
 from coevo_core.checking.questions import gist
 from coevo_core.checking.rulings import Claim
-from coevo_core.checking.short_answers import same_label
+from coevo_core.checking.vote import tally
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import GroupSize, Section, Share, setting
 from coevo_core.config.roles import FrozenJudge
@@ -157,10 +157,9 @@ class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
         style, agreements = self.settings.prompts.style, {}
         prompts = [answer_prompt(style, q.text, scene.source(q)) for q in usable]
         for question, replies in zip(usable, scene.reply("solver", prompts, size), strict=True):
-            answers = sorted(" ".join(a.split()) for a in map(self.read_answer, replies) if a)
-            if votes := {label: sum(same_label(a, label) for a in answers) for label in answers}:
-                label = max(votes, key=votes.__getitem__)
-                agreements[replace(question, claimed_answer=label)] = votes[label] / size
+            majority = tally(map(self.read_answer, replies))
+            if majority.label:
+                agreements[replace(question, claimed_answer=majority.label)] = majority.votes / size
         return agreements
 
 

@@ -1,7 +1,7 @@
 """Dr. Zero (arXiv 2601.07055): one role searches to build a question, the other to answer it.
 
 challenger  format / 2 + (n - k) / (n - 1), if k of n tries are right and 0 < k < n
-solver      1 for an exact match
+solver      1 for the challenger's answer
 
 The challenger trains by HRPO: it writes one question a prompt, and those of equal hops are a group.
 """
@@ -13,7 +13,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.short_answers import bare_words, exact_match, occurs_in, overlap
+from coevo_core.checking.short_answers import occurs_in, overlap, plain_words
 from coevo_core.config.corpus import CorpusSettings, Reader
 from coevo_core.config.fields import Count, GroupSize, Section, setting
 from coevo_core.config.parts import ToolUse
@@ -40,7 +40,7 @@ class Rewards(Section):
     hops: list[Annotated[int, Field(ge=1)]] = setting(
         [4, 3, 2, 1], "the odds of a question of one hop, of two, and so on", min_length=1
     )
-    partial: bool = setting(False, "pay the solver its answer's F1, and not only an exact match")
+    partial: bool = setting(False, "pay the solver its answer's F1, and not only a right answer")
 
 
 class Choice(Section):
@@ -76,7 +76,7 @@ def format_score(reply: Reply, question: Question, passage: str, hops: int) -> f
     tool = 1.0 if hops == 1 else min((1 + turns.searches) / hops, 1) if searched else 0.0
     brevity = 1.0 if len(answer.split()) <= 5 else 0.5 if len(answer.split()) <= 10 else 0.0
     was_read = occurs_in(answer, f"{passage} {turns.found}")
-    is_allowed = was_read or bare_words(answer) in (["yes"], ["no"])
+    is_allowed = was_read or plain_words(answer) in (["yes"], ["no"])
     return fmean([1, turns.reasoned, tool, brevity * is_allowed])
 
 
@@ -102,12 +102,9 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
     def solver_prompt(self, question: str) -> Prompt:
         return answer_prompt(self.settings.prompts.style, question, toolbox=self.toolbox())
 
-    def is_right(self, reply: Reply, label: str) -> bool:
-        return exact_match(self.read_answer(reply), label)
-
     def flaw(self, question: Question) -> str | None:
         answer = question.claimed_answer or ""
-        leaks = not bare_words(answer) or occurs_in(answer, question.text)
+        leaks = not any(map(str.isalnum, answer)) or occurs_in(answer, question.text)
         return "answer_in_question" if leaks else None
 
     def challenge(self, scene: Scene) -> list[Episode]:

@@ -7,8 +7,9 @@ from operator import not_
 from typing import NamedTuple
 
 from coevo_core.checking import programs
+from coevo_core.checking.code_blocks import find_program, read_program
 from coevo_core.checking.programs import Check, completed, passed
-from coevo_core.checking.python_text import find_program, literal, read_program
+from coevo_core.checking.python_text import literal
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.records import Task
 from coevo_core.rewards.mistake_book import MistakeBook

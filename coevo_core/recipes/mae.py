@@ -12,6 +12,7 @@ from statistics import fmean
 from coevo_core.batching import in_groups
 from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.tags import box_format, tag_format
+from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.play import judged
@@ -68,7 +69,7 @@ class MAE(OnePolicy[MAESettings]):
         tasks = [task for task in scene.draw(train.prompts) for _ in range(train.samples)]
         replies = [r for (r,) in scene.pose(tasks)]
         cases = [
-            Case("answer", t.question_id, t.text, r.text)
+            Case("answer", t.question_id, t.text, after_thinking(r.text))
             for t, r in zip(tasks, replies, strict=True)
         ]
         ratings, rewards = scene.rate(cases), []
@@ -99,7 +100,7 @@ class MAE(OnePolicy[MAESettings]):
         accepted = {q.question_id: q for q in judged.accepted(written, quality, own.quality)}
         solved = scene.solve([*accepted.values()], own.attempts)
         cases = [
-            Case("answer", id_, accepted[id_].text, r.text)
+            Case("answer", id_, accepted[id_].text, after_thinking(r.text))
             for id_ in solved
             for r in solved[id_].replies
         ]

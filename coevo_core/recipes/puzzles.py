@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from coevo_core.checking import programs
+from coevo_core.checking.code_blocks import fenced, read_program
 from coevo_core.checking.programs import Check, as_label, checks_in
-from coevo_core.checking.python_text import fenced, literal, parsed, plain_call, read_program
+from coevo_core.checking.python_text import literal, parsed, plain_call
 from coevo_core.checking.questions import Parsed
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.prompts.puzzling import ABDUCTION, ANSWER_LABELS, DEDUCTION, INDUCTION, puzzle

@@ -15,6 +15,7 @@ from statistics import fmean
 
 from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.tags import last_tagged, tag_format
+from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
@@ -84,7 +85,7 @@ class SAGE(OnePolicy[SAGESettings]):
         drafts = [
             r for (r,) in scene.reply("planner", [self.prompt_of("planner", t.text) for t in tasks])
         ]
-        plans = [last_tagged(draft.text, "plan") or draft.text for draft in drafts]
+        plans = [last_tagged(draft.text, "plan") or after_thinking(draft.text) for draft in drafts]
         cases = [
             Case("plan", t.question_id, t.text, plan) for t, plan in zip(tasks, plans, strict=True)
         ]

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from coevo_core.checking import programs
-from coevo_core.checking.python_text import read_program
+from coevo_core.checking.code_blocks import read_program
 from coevo_core.checking.questions import CLOSE, Parsed, parse_question
 from coevo_core.checking.tags import box_format
 from coevo_core.play.recipe import Recipe

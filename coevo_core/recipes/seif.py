@@ -5,7 +5,8 @@ With s the share of the constraints that a reply meets:
 challenger  1 - s, or 0 if its list is malformed, holds a conflict, or gets no reply
 solver      s, or 0 in the wrong layout
 
-A rule checks each constraint that has one. The previous round's solver judges the others.
+A rule checks each constraint that has one. The base model judges the others, so that the solver
+cannot learn to please itself. In the paper, and its preset, the previous round's solver does.
 """
 
 import json
@@ -48,7 +49,7 @@ class SeifSettings(Settings):
     given: Given = setting(Given(source="starter_prompts"), "Plain prompts, with no answers.")
     challenger: Role = setting(Role(), "The role that adds constraints.")
     judge: FrozenJudge = setting(
-        FrozenJudge(samples=1, max_tokens=1024, frozen_at="previous"), "Conflicts and constraints."
+        FrozenJudge(samples=1, max_tokens=1024), "Conflicts and constraints."
     )
     reward: Rewards = setting(Rewards(), "What the challenger is asked for.")
     train_challenger: Training = setting(UPDATE, "GRPO against the frozen solver.")

@@ -11,6 +11,7 @@ from statistics import fmean
 from coevo_core.batching import in_groups
 from coevo_core.checking.judge import Case, Rating
 from coevo_core.checking.questions import CLOSE, OPEN
+from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role, Teacher
@@ -103,7 +104,9 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
         grades = map(list, self._grade(scene, tasks, groups))
         for task, group, graded in zip(tasks, groups, grades, strict=True):
             failed = [
-                r.text for r, g in zip(group, graded, strict=True) if g.weight and not g.value
+                after_thinking(r.text)
+                for r, g in zip(group, graded, strict=True)
+                if g.weight and not g.value
             ]
             if any(grade.value for grade in graded):
                 requests.append((_request(task.text, scene.dice.choice(failed or [""])), task))
@@ -141,7 +144,10 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
         own = self.settings.reward
         pairs = [(t, reply) for t, group in zip(tasks, groups, strict=True) for reply in group]
         if own.teacher_grades:
-            cases = [Case("answer", t.question_id, t.text, r.text, t.label) for t, r in pairs]
+            cases = [
+                Case("answer", t.question_id, t.text, after_thinking(r.text), t.label)
+                for t, r in pairs
+            ]
             ratings = zip(pairs, scene.rate(cases, "teacher"), strict=True)
             grades = [_graded(task, rating) for (task, _), rating in ratings]
         else:

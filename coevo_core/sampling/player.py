@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import NamedTuple
 
+from coevo_core.checking.thinking import opened_thinking
 from coevo_core.config.roles import Role
 from coevo_core.hashing import derive_seed
 from coevo_core.progress import Progress
@@ -13,6 +14,7 @@ from coevo_core.prompting import Blank, Prompt, Prompter
 from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler
 from coevo_core.tools import PAUSE, Toolbox, output_block
 
+OPENING_TOKENS = 12  # of a prompt's end, in which a template may open the thinking
 LONGEST_TOKEN = 32  # characters; it spares the tokenizer a megabyte of output
 
 
@@ -69,7 +71,7 @@ class Player:
         first, *later = (
             (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompts[0].form
         )
-        empty = [_Draft(Reply(tuple(self.prompter.encode(p))), samples, greedy) for p in prompts]
+        empty = [_Draft(self._begin(prompt, first), samples, greedy) for prompt in prompts]
         replies = self._fill(first, empty, decoding, seed)
         kinds = [True] * greedy + [False] * samples
         for turn, blank in enumerate(later):
@@ -102,6 +104,15 @@ class Player:
             return reply
         kept = bisect(places, start, key=lambda n: len(self.prompter.decode(reply.tokens[: n + 1])))
         return replace(reply, sampled=reply.sampled[:kept] + (False,) * (len(places) - kept))
+
+    def _begin(self, prompt: Prompt, first: Blank) -> Reply:
+        """If the template opens the thinking, so does the text, and a cut-off reply shows as one.
+
+        A form's lead starts the answer at once, and leaves no room to think.
+        """
+        tokens = tuple(self.prompter.encode(prompt))
+        ending = "" if first.lead else self.prompter.decode(tokens[-OPENING_TOKENS:])
+        return Reply(tokens, text=opened_thinking(ending))
 
     def _cut_if_spent(self, reply: Reply, blank: Blank) -> Reply:
         lead = tuple(self.prompter.encode_text(blank.lead))

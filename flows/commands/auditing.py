@@ -5,7 +5,6 @@ from pathlib import Path
 
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.questions import gist
-from coevo_core.checking.short_answers import same_label
 from coevo_core.datasets.held_out import QuestionSet
 from coevo_core.datasets.sources import load_items, sample
 from coevo_core.errors import InputError
@@ -42,7 +41,7 @@ def audit(
     kinds = {results.pipeline.recipe.answers_in, *(task.kind for task in results.read(POOL))}
     if not kinds <= {ANSWER, TEXT}:
         raise InputError("an audit checks short answers, and this run has other labels")
-    kind, same = (TEXT, same_label) if TEXT in kinds else (ANSWER, same_answer)
+    kind = TEXT if TEXT in kinds else ANSWER
     kept = [
         HeldOut(split="audit", dataset="kept", kind=kind, **row)
         for row in results.tables.rows(KEPT)
@@ -68,7 +67,7 @@ def audit(
             i.question,
             i.answer,
             answer,
-            bool(answer and same(answer, i.answer)),
+            bool(answer and same_answer(answer, i.answer)),
         )
         for i, answer in answers.items()
     ]
