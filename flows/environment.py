@@ -5,6 +5,8 @@ import gc
 import os
 import platform
 
+from flows.access.credentials import mlflow_credentials
+
 DEFAULTS = {
     # Nothing reports home.
     "DO_NOT_TRACK": "1",
@@ -25,6 +27,8 @@ DEFAULTS = {
     "USE_HUB_KERNELS": "NO",
     # MLflow would otherwise wait for minutes on a server that is down.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    # Left without an address, Prefect would start a server that is open to all.
+    "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
     # A user's own tasks.py or flows/ must not shadow ours in a child.
     "PYTHONSAFEPATH": "1",
 }
@@ -34,6 +38,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 def prepare_process() -> None:
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
+    os.environ.update(mlflow_credentials(os.environ.get("MLFLOW_TRACKING_URI", "")))
     # At the usual threshold, collections take a good part of the time of the imports.
     gc.set_threshold(100_000)
 

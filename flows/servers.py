@@ -1,4 +1,4 @@
-"""The Prefect and MLflow servers of a workspace. They listen on loopback only."""
+"""The Prefect and MLflow servers of a workspace. They listen on loopback, and want a secret."""
 
 import os
 import socket
@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -17,11 +17,18 @@ from filelock import FileLock, Timeout
 
 from coevo_core.children import python_child
 from coevo_core.errors import InputError, RunError
+from flows.access.credentials import (
+    APPS,
+    LOOPBACK,
+    SECRET_FILE,
+    kept,
+    new_secret,
+    prefect_credentials,
+)
 from flows.workspace import find_root, is_held
 from tasks.stage import LOCAL
 
 HOST = "127.0.0.1"
-LOOPBACK = (HOST, "localhost")
 START_SECONDS = 180
 PREFECT_SETTINGS = (".env", "prefect.toml", "pyproject.toml")  # in the working folder
 ASK_URL = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
@@ -81,12 +88,22 @@ def prefect_api() -> Iterator[None]:
 
     That is the user's own, or the server of a running `coevo ui`, or else a temporary one.
     """
-    if users_server():
+    if use_users_server():
         yield
         return
-    with prefect_server(free_port()) as address:
-        os.environ["PREFECT_API_URL"] = f"{address}/api"
+    with prefect_server(free_port(), new_secret()) as address:
+        os.environ.update(_client_of(f"{address}/api"))
         yield
+
+
+def use_users_server() -> bool:
+    """Whether the user names a server. It may be that of a `coevo ui`, which wants its secret."""
+    os.environ.update(prefect_credentials(api := users_server()))
+    return bool(api)
+
+
+def _client_of(api: str) -> dict[str, str]:
+    return {"PREFECT_API_URL": api, **prefect_credentials(api)}
 
 
 def use_running_server() -> bool:
@@ -96,12 +113,12 @@ def use_running_server() -> bool:
         return False
     address = (root / PREFECT_ADDRESS).read_text()
     await_health(f"{address}/api/health", "Prefect")
-    os.environ.update(PREFECT_API_URL=f"{address}/api", PREFECT_HOME=str(root / PREFECT_HOME))
+    os.environ.update(_client_of(f"{address}/api"), PREFECT_HOME=str(root / PREFECT_HOME))
     return True
 
 
 @contextmanager
-def prefect_server(port: int) -> Iterator[str]:
+def prefect_server(port: int, secret: str) -> Iterator[str]:
     """The address of the workspace's one server: two would fight over its SQLite file."""
     PREFECT_HOME.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_HOME"] = str(PREFECT_HOME.resolve())
@@ -115,6 +132,9 @@ def prefect_server(port: int) -> Iterator[str]:
     address = f"http://{HOST}:{port}"
     environment = {
         "PREFECT_API_URL": f"{address}/api",
+        "PREFECT_API_AUTH_STRING": secret,
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": address,
+        "PREFECT_UI_API_URL": "/api",  # so the pages also work at localhost, and through a tunnel
         "PREFECT_UI_STATIC_DIRECTORY": str(PREFECT_HOME.resolve() / "pages"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
@@ -122,11 +142,11 @@ def prefect_server(port: int) -> Iterator[str]:
     }
     with owner:
         PREFECT_ADDRESS.write_text(address)
-        with _serving("Prefect", ["server", "start"], port, "api/health", environment):
+        with _serving("Prefect", port, secret, "api/health", environment):
             yield address
 
 
-def keep_prefect_up(port: int, deploy: bool) -> Iterator[str]:
+def keep_prefect_up(port: int, secret: str, deploy: bool) -> Iterator[str]:
     """Yields the server's address whenever it changes, and may serve the deployments there.
 
     A run under way has a temporary server. That is shown until the run ends, then replaced.
@@ -138,7 +158,7 @@ def keep_prefect_up(port: int, deploy: bool) -> Iterator[str]:
         yield external.rstrip("/").removesuffix("/api")
         serve(external)
     while True:
-        with prefect_server(port) as address:
+        with prefect_server(port, secret) as address:
             yield address
             if address == f"http://{HOST}:{port}":
                 serve(f"{address}/api")
@@ -148,7 +168,7 @@ def keep_prefect_up(port: int, deploy: bool) -> Iterator[str]:
 
 def _serve_deployments(api: str) -> NoReturn:
     LOCAL.mkdir(exist_ok=True)
-    log, environment = LOCAL / "runner.log", os.environ | {"PREFECT_API_URL": api}
+    log, environment = LOCAL / "runner.log", os.environ | _client_of(api)
     with (
         log.open("w") as output,
         python_child("flows.runner", [], stdout=output, env=environment) as runner,
@@ -158,16 +178,15 @@ def _serve_deployments(api: str) -> NoReturn:
 
 
 @contextmanager
-def mlflow_server(port: int) -> Iterator[str]:
+def mlflow_server(port: int, secret: str) -> Iterator[str]:
     uri = tracking_uri()
     if uri.startswith(("http://", "https://")):
         yield uri
         return
     LOCAL.mkdir(exist_ok=True)
-    arguments = ["server", "--backend-store-uri", uri, "--workers", "1"]
     # Its job runners are for features that coevo does not use, and take gigabytes.
-    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with _serving("MLflow", arguments, port, "health", environment):
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": uri}
+    with _serving("MLflow", port, secret, "health", environment):
         MLFLOW_ADDRESS.write_text(address := f"http://{HOST}:{port}")
         yield address
 
@@ -181,14 +200,17 @@ def check_port(port: int, flag: str) -> None:
 
 @contextmanager
 def _serving(
-    name: str, arguments: Sequence[str], port: int, health: str, environment: dict[str, str]
+    name: str, port: int, secret: str, health: str, environment: dict[str, str]
 ) -> Iterator[None]:
-    module = name.lower()
-    log = LOCAL / f"{module}.log"
-    arguments = [*arguments, "--host", HOST, "--port", str(port)]
+    app = name.lower()
+    log, secret_file = LOCAL / f"{app}.log", LOCAL.resolve() / f"{app}-secret"
+    arguments = [f"{APPS}:{app}", "--factory", f"--host={HOST}", f"--port={port}"]
+    arguments += ["--workers=1", "--log-level=warning"]
+    environment = os.environ | environment | {SECRET_FILE: str(secret_file)}
     with (
+        kept(secret, secret_file),
         log.open("w") as output,
-        python_child(module, arguments, stdout=output, env=os.environ | environment) as server,
+        python_child("uvicorn", arguments, stdout=output, env=environment) as server,
     ):
         await_health(f"http://{HOST}:{port}/{health}", name, server, log)
         yield

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from base64 import b64encode
 from pathlib import Path
 
 import httpx
@@ -334,7 +335,9 @@ def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
     arguments = [BIN / "coevo", "ui", "--prefect-port", str(prefect), "--mlflow-port", str(mlflow)]
     with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE, text=True) as ui:
         try:
-            assert ui.stdout.readline().split() == ["Prefect", f"http://127.0.0.1:{prefect}"]
+            link, _, secret = ui.stdout.readline().strip().partition("#")
+            assert link == f"Prefect  http://127.0.0.1:{prefect}/sign-in?mlflow={mlflow}"
+            headers = {"Authorization": f"Basic {b64encode(secret.encode()).decode()}"}
             listening = [
                 connection.laddr
                 for process in psutil.Process(ui.pid).children(recursive=True)
@@ -345,7 +348,9 @@ def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
 
             def read(kind):
                 return httpx.post(
-                    f"http://127.0.0.1:{prefect}/api/{kind}/filter", trust_env=False
+                    f"http://127.0.0.1:{prefect}/api/{kind}/filter",
+                    headers=headers,
+                    trust_env=False,
                 ).json()
 
             assert {flow["name"] for flow in read("flows")} >= {"evolve", "round"}
@@ -358,7 +363,8 @@ def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
             assert summaries.keys() == {"round-0", "round-1", "scores", "questions", "mlflow", None}
             assert "word_problems" in summaries["round-1"]
             models = f"http://127.0.0.1:{mlflow}/api/2.0/mlflow/registered-models/search"
-            assert len(httpx.get(models, trust_env=False).json()["registered_models"]) == 2
+            found = httpx.get(models, auth=("coevo", secret), trust_env=False).json()
+            assert len(found["registered_models"]) == 2
 
             failed = shell("coevo", "run", "--set", "train_solver.prompts=99", cwd=folder, code=2)
             assert failed.stderr.count("the filter kept") == 1

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from base64 import b64encode
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -94,7 +95,11 @@ def cluster(tmp_path_factory, playing_model):
             return process
 
         def runs():
-            return httpx.post(f"{address}/flow_runs/filter", trust_env=False).json()
+            secret = b64encode((folder / ".coevo/prefect-secret").read_bytes()).decode()
+            headers = {"Authorization": f"Basic {secret}"}
+            return httpx.post(
+                f"{address}/flow_runs/filter", headers=headers, trust_env=False
+            ).json()
 
         def stage_under(worker, pattern):
             found = []

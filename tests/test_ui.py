@@ -3,7 +3,12 @@
 import json
 import shutil
 import subprocess
+from base64 import b64encode
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 from types import SimpleNamespace
 
 import httpx
@@ -52,16 +57,125 @@ def ui(tmp_path_factory, playing_model):
     command = [BIN / "coevo", "ui", *ports]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server, api:
         try:
-            address = server.stdout.readline().split()[1]
+            link, mlflow_link = (server.stdout.readline().split()[1] for _ in range(2))
+            address, mlflow = (one.partition("/sign-in")[0] for one in (link, mlflow_link))
+            secret = (folder / ".coevo/prefect-secret").read_text()
+            api.headers["Authorization"] = f"Basic {b64encode(secret.encode()).decode()}"
             wait_until(lambda: len(read("deployments")) == 3)
             yield SimpleNamespace(**locals())
         finally:
             server.terminate()
 
 
-def test_a_filled_form_runs_and_its_page_shows_the_results(ui):
+@contextmanager
+def signed_in(link, landing):
+    """In this browser, foreign.test is a name of this machine, as after DNS rebinding."""
+    arguments = ["--host-resolver-rules=MAP foreign.test 127.0.0.1", "--no-proxy-server"]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=arguments
+        )
+        page = browser.new_context().new_page()
+        page.goto(link)
+        page.wait_for_url(lambda url: url.startswith(landing) and "sign-in" not in url)
+        yield page
+
+
+@pytest.fixture
+def other_port(tmp_path):
+    """Serves a page, and notes the headers of each request for it."""
+    heard = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            heard.append(self.headers)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield SimpleNamespace(port=server.server_port, heard=heard)
+        server.shutdown()
+
+
+# Each way in which a page can send a request. It returns what the page could learn.
+SEND = """async ([url, body]) => {
+    const learnt = [], post = {method: "POST", credentials: "include"};
+    for (const options of [
+        {...post, body, headers: {"content-type": "application/json"}},
+        {...post, body, mode: "no-cors"},
+        {...post, body: new Blob([body]), mode: "no-cors"},
+        {credentials: "include"},
+    ]) learnt.push(await fetch(url, options).then((answer) => answer.ok, () => false));
+    navigator.sendBeacon(url, new Blob([body]));
+    const frame = document.body.appendChild(document.createElement("iframe"));
+    const form = document.body.appendChild(document.createElement("form"));
+    frame.contentWindow.name = form.target = url;
+    Object.assign(form, {action: url, method: "POST", enctype: "text/plain"}).submit();
+    await new Promise((done) => (frame.onload = done));
+    return learnt;
+}"""
+LISTEN = """([url, token]) => new Promise((done) => {
+    const socket = new WebSocket(url, "prefect");
+    socket.onopen = () => socket.send(JSON.stringify({type: "auth", token}));
+    socket.onmessage = (event) => done(JSON.parse(event.data).type);
+    socket.onclose = () => done("closed");
+})"""
+
+
+def test_either_link_opens_its_pages_and_prefects_opens_both(ui):
+    search = "/ajax-api/2.0/mlflow/experiments/search?max_results=1"
+    with signed_in(ui.mlflow_link, ui.mlflow) as page:
+        expect(page.get_by_text("Default").first).to_be_visible(timeout=MINUTES)
+    with signed_in(ui.link.replace("127.0.0.1", "localhost"), "http://localhost") as page:
+        page.goto(f"{ui.address}/deployments".replace("127.0.0.1", "localhost"))
+        expect(page.get_by_text("one more round").first).to_be_visible(timeout=MINUTES)
+    with signed_in(ui.link, ui.address) as page:
+        page.evaluate("(url) => (location = url)", ui.mlflow + search)  # as a link would
+        expect(page.get_by_text("artifact_location")).to_be_visible(timeout=MINUTES)
+        for address in (ui.address, ui.mlflow):
+            page.goto(f"{address}/sign-in#stale")
+            expect(page.get_by_text("out of date")).to_be_visible(timeout=MINUTES)
+
+
+def test_a_page_on_another_port_can_do_nothing_though_the_browser_is_signed_in(ui, other_port):
+    start = f"{ui.address}/api/deployments/{ui.deployment('evolve')['id']}/create_flow_run"
+    create = f"{ui.mlflow}/ajax-api/2.0/mlflow/experiments/create"
+    events = f"{ui.address}/api/events/out".replace("http", "ws")
+    with signed_in(ui.link, ui.address) as page:
+        assert page.evaluate(LISTEN, [events, ui.secret]) == "auth_success"
+        assert page.evaluate(LISTEN, [events, "wrong"]) == "closed"
+        for host in ("127.0.0.1", "localhost", "foreign.test"):
+            page.goto(f"http://{host}:{other_port.port}/")
+            assert not any(page.evaluate(SEND, [start, "{}"]))
+            assert not any(page.evaluate(SEND, [create, '{"name": "foreign"}']))
+            assert page.evaluate(LISTEN, [events, ui.secret]) == "closed"
+        for address in (ui.address, ui.mlflow):
+            assert page.goto(address.replace("127.0.0.1", "foreign.test")).status == 403
+        page.goto(f"{ui.mlflow}/version")
+        assert page.evaluate(SEND, [create, '{"name": "own"}'])[0]
+        found = page.goto(create.replace("create", "search?max_results=9")).json()
+    assert {one["name"] for one in found["experiments"]} == {"Default", "own"}
+    assert not ui.read("flow_runs")
+    assert other_port.heard
+    assert not any(one["authorization"] or one["cookie"] for one in other_port.heard)
+
+
+def test_the_secret_is_only_in_its_owners_files(ui):
+    for address in (f"{ui.address}/api/deployments/filter", f"{ui.mlflow}/graphql"):
+        assert httpx.post(address, trust_env=False).status_code == 401
+    files = (one for one in ui.folder.rglob("*") if one.is_file())
+    holders = [one for one in files if ui.secret.encode() in one.read_bytes()]
+    assert {(one.name, one.stat().st_mode & 0o777) for one in holders} == {
+        ("prefect-secret", 0o600),
+        ("mlflow-secret", 0o600),
+    }
+    for one in holders:
+        subprocess.run(["git", "check-ignore", "-q", one], cwd=ui.folder, check=True)
+    family = psutil.Process(ui.server.pid).children(recursive=True)
+    assert not any(ui.secret in " ".join(one.cmdline()) for one in family)
+
+
+def test_a_filled_form_runs_and_its_page_shows_the_results(ui):
+    with signed_in(ui.link, f"{ui.address}/dashboard") as page:
         page.goto(f"{ui.address}/deployments/deployment/{ui.deployment('evolve')['id']}/run")
         expect(page.get_by_text("Finished ones are not run again")).to_be_visible(timeout=MINUTES)
         expect(page.get_by_role("spinbutton").first).to_have_value("0")
@@ -77,8 +191,8 @@ def test_a_filled_form_runs_and_its_page_shows_the_results(ui):
     assert "word_problems" in shown["scores"]
     link = httpx.URL(shown["mlflow"].partition("(")[2].rstrip(")"))
     logged = link.join(f"/api/2.0/mlflow/runs/get?run_id={link.fragment.rpartition('/')[2]}")
-    params = httpx.get(logged, trust_env=False).json()["run"]["data"]["params"]
-    assert {"key": "challenger.stop", "value": '["the end"]'} in params
+    data = httpx.get(logged, auth=("", ui.secret), trust_env=False).json()["run"]["data"]
+    assert {"key": "challenger.stop", "value": '["the end"]'} in data["params"]
     wait_until(lambda: ui.deployment("evolve")["parameters"]["rounds"] == 1)
 
 
@@ -108,3 +222,13 @@ def test_cancel_ends_every_process_and_the_next_run_goes_on(ui):
     assert ui.ending(ui.start("one_more_round"))["type"] == "COMPLETED"
     assert "rounds: 1 " in (ui.folder / "params.yaml").read_text()
     assert (ui.folder / "rounds/1/scores.parquet").exists()
+
+
+def test_a_run_in_another_workspace_reaches_both_servers_by_their_addresses(ui, playing_model):
+    shell("coevo", *init_arguments("other", playing_model, "rounds=0"), cwd=Path.cwd())
+    named = {"PREFECT_API_URL": f"{ui.address}/api", "MLFLOW_TRACKING_URI": ui.mlflow}
+    before = len(ui.read("flow_runs"))
+    assert "not updated" not in shell("coevo", "run", cwd=Path("other"), env=named).stderr
+    assert len(ui.read("flow_runs")) > before
+    address = f"{ui.mlflow}/api/2.0/mlflow/experiments/get-by-name?experiment_name=other"
+    assert httpx.get(address, auth=("", ui.secret), trust_env=False).is_success

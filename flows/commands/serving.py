@@ -7,6 +7,7 @@ from coevo_core.config.validation import validate
 from coevo_core.errors import InputError
 from coevo_core.progress import log
 from flows import servers, workspace
+from flows.access.credentials import new_secret, sign_in_link
 from flows.workspace import Params
 
 
@@ -17,14 +18,16 @@ def ui(prefect_port: int, mlflow_port: int) -> None:
     servers.check_port(prefect_port, "--prefect-port")
     servers.check_port(mlflow_port, "--mlflow-port")
     log.info("starting the servers; Ctrl-C stops them")
-    with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port) as mlflow:
-        for prefect in servers.keep_prefect_up(prefect_port, deploy=not is_sweep):
-            print(f"Prefect  {prefect}\nMLflow   {mlflow}", flush=True)
+    secret = new_secret()
+    with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port, secret) as mlflow:
+        for prefect in servers.keep_prefect_up(prefect_port, secret, deploy=not is_sweep):
+            print(f"Prefect  {sign_in_link(prefect, mlflow)}")
+            print(f"MLflow   {sign_in_link(mlflow)}", flush=True)
 
 
 def worker(pool: str, gpus_per_slot: int) -> None:
     validate(Settings, {"compute": {"pool": pool}})
-    if not servers.users_server() and not servers.use_running_server():
+    if not servers.use_users_server() and not servers.use_running_server():
         raise InputError(
             "a worker needs a Prefect server: name one in PREFECT_API_URL or in Prefect's profile, "
             "or start it in a workspace where `coevo ui` is running"

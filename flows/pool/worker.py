@@ -14,11 +14,13 @@ from typing import NoReturn
 
 from filelock import FileLock
 from prefect import get_client
+from prefect.settings import PREFECT_API_URL
 
 from coevo_core.children import python_child
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.hardware import visible_gpus
 from coevo_core.progress import log
+from flows.access.credentials import prefect_credentials
 from flows.pool.protocol import WORKER_FOLDER
 from flows.workspace import is_held
 
@@ -61,23 +63,33 @@ class Slot:
         self._environment[WORKER_FOLDER] = folder
         self._stack, self._started = ExitStack(), 0.0
         self._process: Popen[str] | None = None
+        self._secret: dict[str, str] = {}
 
     def keep_up(self) -> None:
         if self._process:
             if self._process.poll() is None:
                 return
             self.stop()
-            if time.monotonic() - self._started < START_SECONDS and _server_answers():
+            is_early = time.monotonic() - self._started < START_SECONDS
+            if is_early and _server_answers() and self._secret == _secret():
                 raise RunError("a slot's Prefect worker stopped; its output is above")
             log.warning("a slot stopped, and starts again as soon as the Prefect server answers")
             while not _server_answers():
                 time.sleep(RETRY_SECONDS)
+        self._secret = _secret()
         # A Prefect worker that is asked to stop goes on taking work.
-        child = python_child("prefect", self._arguments, grace=0, env=self._environment)
+        child = python_child(
+            "prefect", self._arguments, grace=0, env=self._environment | self._secret
+        )
         self._process, self._started = self._stack.enter_context(child), time.monotonic()
 
     def stop(self) -> None:
         self._stack.close()
+
+
+def _secret() -> dict[str, str]:
+    """A `coevo ui` that has started again has a new one."""
+    return prefect_credentials(PREFECT_API_URL.value())
 
 
 def _server_answers() -> bool:

@@ -1,0 +1,67 @@
+"""A server's secret: where it is kept, and how the user's browser and processes come by it."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+LOOPBACK = ("127.0.0.1", "localhost")
+APPS = "flows.access.apps"
+SIGN_IN = "/sign-in"
+SECRET_FILE = "COEVO_SECRET_FILE"  # the variable that names it to a server
+
+
+def new_secret() -> str:
+    """Each start has its own: an open page sends the last one to whoever takes the port next."""
+    return os.environ.get("PREFECT_SERVER_API_AUTH_STRING") or secrets.token_urlsafe(24)
+
+
+@contextmanager
+def kept(secret: str, path: Path) -> Iterator[None]:
+    """Keeps it in a file that only this user can read, for as long as its server runs."""
+    path.unlink(missing_ok=True)
+    with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(secret)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def secret_of(address: str) -> str:
+    """Returns the secret of the server at this address, if this user's coevo runs it."""
+    with suppress(ValueError):  # it is no address
+        if (url := urlsplit(address)).hostname in LOOPBACK:
+            return next(_secrets_on(url.port), "")
+    return ""
+
+
+def prefect_credentials(api: str) -> dict[str, str]:
+    return {"PREFECT_API_AUTH_STRING": secret} if (secret := secret_of(api)) else {}
+
+
+def mlflow_credentials(uri: str) -> dict[str, str]:
+    if secret := secret_of(uri):
+        return {"MLFLOW_TRACKING_USERNAME": "coevo", "MLFLOW_TRACKING_PASSWORD": secret}
+    return {}
+
+
+def sign_in_link(address: str, mlflow: str = "") -> str:
+    """The secret follows the #, so it reaches no log. Prefect's link signs in to `mlflow` too."""
+    if not (secret := secret_of(address)):
+        return address
+    also = f"?mlflow={urlsplit(mlflow).port}" if secret_of(mlflow) == secret else ""
+    return f"{address}{SIGN_IN}{also}#{quote(secret, safe='')}"
+
+
+def _secrets_on(port: int | None) -> Iterator[str]:
+    """Asks the server's process, since a worker may be in any folder and a port anyone's."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError, KeyError):
+            words = process.cmdline() if process.uids().real == os.getuid() else []
+            if f"--port={port}" in words and any(word.startswith(APPS) for word in words):
+                yield Path(process.environ()[SECRET_FILE]).read_text()
