@@ -9,5 +9,7 @@ class SandboxSettings(Section):
     isolation: Literal["bubblewrap", "none"] = setting(
         "bubblewrap", "none lets model-written code do all that you can"
     )
-    seconds: float = setting(10.0, "for a program and its tests", gt=0, le=3600)
-    megabytes: int = setting(1024, "for each of a program's processes", ge=256, le=1 << 20)
+    seconds: float = setting(
+        10.0, "that a program and its tests may compute or sleep", gt=0, le=3600
+    )
+    megabytes: int = setting(1024, "for all of a program's processes together", ge=128, le=1 << 20)

@@ -1,1 +1,1 @@
-"""Runs model-written Python. `runner` and `bubblewrap` are outside; the rest runs inside."""
+"""Runs model-written Python. `server` and all that it imports run inside the sandbox."""

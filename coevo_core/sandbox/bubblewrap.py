@@ -14,8 +14,8 @@ from coevo_core.sandbox.confinement import SCRATCH
 LIBRARIES = ("numpy", "sympy", "mpmath")
 PYTHON = str(Path(sys.executable).resolve())
 REMEDY = (
-    "Install bubblewrap (apt, dnf or conda-forge) on Linux, with user namespaces allowed. Or set "
-    "sandbox.isolation: none, which lets model-written code do all that you can."
+    "Install bubblewrap (apt, dnf or conda-forge) and libseccomp on Linux, with user namespaces "
+    "allowed. Or set sandbox.isolation: none, which lets model-written code do all that you can."
 )
 ENVIRONMENT = {
     "PYTHONHASHSEED": "0",

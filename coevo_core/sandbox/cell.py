@@ -70,6 +70,8 @@ class Cell:
 
 
 def obey(channel: socket, tested: socket | None = None) -> None:
+    if tested:
+        tested.setblocking(True)  # the runner has used it with a time-out
     cell = Cell(tested)
     random.seed(0)
     send(channel, "ready")

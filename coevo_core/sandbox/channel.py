@@ -7,6 +7,7 @@ from collections.abc import Callable
 from socket import socket
 from typing import Any
 
+PATIENCE = 60  # seconds, with the sandbox itself or with a message that has begun
 _BUILDERS: dict[str, Callable[[Any], object]] = {
     "tuple": tuple,
     "set": set,
@@ -31,16 +32,23 @@ def send(channel: socket, kind: str, content: object = None) -> None:
 
 
 def receive(
-    channel: socket, deadline: float | None = None, most_bytes: int | None = None
+    channel: socket, wait: Callable[[socket], None] | None = None, most_bytes: int | None = None
 ) -> tuple[str, Any]:
-    """The two ends take turns, so at most one message is on its way."""
-    line = bytearray()
+    """The two ends take turns, so at most one message is on its way.
+
+    `wait` returns once there is something to read.
+    """
+    line, begun = bytearray(), 0.0
     try:
         while not line.endswith(b"\n"):
-            channel.settimeout(deadline and max(deadline - time.monotonic(), 1e-6))
+            if wait:
+                wait(channel)
             if not (piece := channel.recv(1 << 16)):
                 raise ConnectionError
             line += piece
+            begun = begun or time.monotonic()
+            if time.monotonic() - begun > PATIENCE:
+                raise TimeoutError
             if most_bytes and len(line) > most_bytes:
                 raise BrokenChannelError(f"its result is over {most_bytes:,} bytes")
         kind, content = json.loads(line, object_hook=_untagged)

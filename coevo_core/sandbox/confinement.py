@@ -34,7 +34,7 @@ def drop_privileges() -> None:
 
 def limit_resources(megabytes: int) -> None:
     limits = {
-        resource.RLIMIT_AS: megabytes << 20,
+        resource.RLIMIT_AS: (megabytes << 20) - SCRATCH_BYTES,
         resource.RLIMIT_FSIZE: OUTPUT_BYTES,
         resource.RLIMIT_NOFILE: 64,
         resource.RLIMIT_CORE: 0,

@@ -4,8 +4,8 @@ import atexit
 import os
 import socket
 import subprocess
+import sys
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -19,10 +19,10 @@ from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.errors import InputError, RunError
 from coevo_core.progress import log
 from coevo_core.sandbox.bubblewrap import ENVIRONMENT, REMEDY, server_command
-from coevo_core.sandbox.channel import BrokenChannelError, receive, send
+from coevo_core.sandbox.channel import PATIENCE, BrokenChannelError, receive, send
 from coevo_core.sandbox.confinement import OUTPUT_BYTES
+from coevo_core.sandbox.meter import Meter, OutOfMemoryError
 
-PATIENCE = 60  # seconds, with the sandbox itself
 ERROR_LENGTH = 500
 
 
@@ -111,10 +111,10 @@ class Sandbox:
         seconds = seconds or self._settings.seconds
         with TemporaryFile() as output:
             try:
-                run = self._converse(program, output, seconds)
+                run = self._converse(program, output, Meter(seconds, self._settings.megabytes))
             except TimeoutError:
                 run = Run("timed_out", error=f"it ran for over {seconds:g} seconds")
-            except (_CrashError, BrokenChannelError) as error:
+            except (_CrashError, BrokenChannelError, OutOfMemoryError) as error:
                 run = Run("crashed", error=str(error))
             output.seek(0)
             printed = output.read(OUTPUT_BYTES)
@@ -123,26 +123,28 @@ class Sandbox:
         error_text = run.error and run.error[:ERROR_LENGTH].encode(errors="replace").decode()
         return Run(run.ending, printed.decode(errors="replace"), error_text, run.value)
 
-    def _converse(self, program: Program, output: IO[bytes], seconds: float) -> Run:
-        with self._cell(program.stdin, output) as cell:
-            deadline = time.monotonic() + seconds
+    def _converse(self, program: Program, output: IO[bytes], meter: Meter) -> Run:
+        with self._cell(meter, program.stdin, output) as cell:
             if program.expression is None:
-                _ask(cell, deadline, "run_script", program.source)
+                _ask(cell, meter, "run_script", program.source)
                 return Run("finished")
-            _ask(cell, deadline, "load", program.source)
+            _ask(cell, meter, "load", program.source)
             if program.tests is None:
-                return Run("finished", value=_ask(cell, deadline, "evaluate", program.expression))
-            with TemporaryFile() as unread, self._cell("", unread, cell) as tester:
-                failure = _ask(tester, deadline, "test", program.tests, program.expression)
+                return Run("finished", value=_ask(cell, meter, "evaluate", program.expression))
+            with TemporaryFile() as unread, self._cell(meter, "", unread, cell) as tester:
+                failure = _ask(tester, meter, "test", program.tests, program.expression)
             return Run("finished") if failure is None else Run("failed", error=str(failure))
 
     @contextmanager
     def _cell(
-        self, text: str, stdout: IO[bytes], *tested: socket.socket
+        self, meter: Meter, text: str, stdout: IO[bytes], *tested: socket.socket
     ) -> Iterator[socket.socket]:
         leash, their_leash = socket.socketpair()
         channel, their_channel = socket.socketpair()
         with leash, channel:
+            channel.settimeout(PATIENCE)
+            if sys.platform == "linux":
+                channel.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
             with self._own_faults(), their_leash, their_channel, TemporaryFile() as stdin:
                 stdin.write(text.encode(errors="replace"))
                 stdin.seek(0)
@@ -150,7 +152,9 @@ class Sandbox:
                 files += [one.fileno() for one in (their_channel, *tested)]
                 socket.send_fds(self._requests, [b"."], files)
             with self._own_faults():
-                receive(channel, time.monotonic() + PATIENCE)  # before any untrusted code runs
+                pid = _sender(channel)
+                receive(channel)  # before any untrusted code runs
+            meter.watch(pid)
             try:
                 yield channel
             finally:
@@ -189,9 +193,15 @@ def usable_cores() -> int | None:
     return len(allowed()) if allowed else os.cpu_count()
 
 
-def _ask(cell: socket.socket, deadline: float, order: str, *arguments: object) -> object:
+def _sender(channel: socket.socket) -> int:
+    """Returns the process behind the next message. Only Linux says; elsewhere the clock counts."""
+    _, notes, *_ = channel.recvmsg(1, socket.CMSG_SPACE(12), socket.MSG_PEEK)
+    return next((int.from_bytes(ids[:4], sys.byteorder) for *_, ids in notes), -1)
+
+
+def _ask(cell: socket.socket, meter: Meter, order: str, *arguments: object) -> object:
     send(cell, order, arguments)
-    kind, content = receive(cell, deadline, OUTPUT_BYTES)
+    kind, content = receive(cell, meter.wait, OUTPUT_BYTES)
     if kind != "returned":
         raise _CrashError(content if isinstance(content, str) else "its result is unreadable")
     return content

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from coevo_core.sandbox import confinement
 from coevo_core.sandbox.cell import obey
+from coevo_core.sandbox.syscalls import filter_calls
 
 PRELOADED = ("bisect", "fractions", "heapq", "string", "typing")
 
@@ -42,6 +43,8 @@ def serve(requests: socket.socket, megabytes: int, isolated: bool) -> None:
             os.waitpid(cell, 0)
         os.write(leash, b".")
 
+    if isolated:
+        filter_calls()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while files := tuple(socket.recv_fds(requests, 1, 5)[1]):
         _fork(lambda: guard(*files), requests.fileno(), files)
