@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
+from flows.access.credentials import new_secret
 from flows.bench.workloads import LLAMA_SERVER, SAMPLES, Outcome, Trial
 from flows.servers import HOST, await_health, free_port
 
@@ -26,13 +27,17 @@ def vote(trial: Trial) -> Outcome:
     request = {"n_cmpl": SAMPLES, "n_predict": longest, "min_p": 0, "seed": trial.seed}
     request |= vars(trial.recipe.vote_decoding)
     client = httpx.Client(base_url=f"http://{HOST}:{port}", trust_env=False, timeout=None)
+    client.headers["Authorization"] = f"Bearer {(key := new_secret())}"
 
     def tokens_sampled(prompt: list[int]) -> int:
         replies = client.post("/completion", json=request | {"prompt": prompt}).raise_for_status()
         return sum(reply["tokens_predicted"] for reply in replies.json())
 
     command = [LLAMA_SERVER, *(str(word) for option in options.items() for word in option)]
-    with subprocess.Popen(command, text=True) as server, client:
+    with (
+        subprocess.Popen(command, text=True, env=os.environ | {"LLAMA_API_KEY": key}) as server,
+        client,
+    ):
         try:
             await_health(f"http://{HOST}:{port}/health", "llama.cpp", server)
             started = time.perf_counter()
