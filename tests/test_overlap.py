@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import pytest
 from helpers import SHARED, needs_shared, sets
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from measure_overlap import FILES, INSTRUCTION, edited, measure, questions
 
@@ -122,6 +122,7 @@ def test_rows_of_one_template_differ_by_their_numbers_and_not_by_their_names():
     assert len(overlapping(renamed, test)) > 0.8 * len(renamed)
 
 
+@example("&#" + "1" * 5000, [])
 @given(st.text(max_size=80), st.lists(st.text(max_size=40), max_size=5))
 def test_any_text_copies_itself(text, others):
     assert text in overlapping([text, *others], [*others, text])

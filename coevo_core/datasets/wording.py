@@ -16,6 +16,7 @@ Hashes = NDArray[np.int64]
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve"
 _SAME = {word: str(number) for number, word in enumerate(_SPELLED.split())}
 _SAME |= {"div": "/", "\u00f7": "/", "\u2044": "/", "le": "≤", "leq": "≤", "ge": "≥", "geq": "≥"}
+_ENTITY = re.compile(r"&#?\w{1,8};")  # html.unescape fails on a very long number
 _POWER = re.compile("(?=[²³¹⁰⁴-⁹])(?<![²³¹⁰⁴-⁹])")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _UNSEEN = re.compile("[\u0300-\u036f\xad\u200b-\u200f\u2060\ufeff\u2018\u2019\u02bc]")
@@ -49,7 +50,7 @@ def sentences(text: str) -> list[str]:
 
     Letter case, accents, punctuation, markup and a label such as "Question 3:" are left out.
     """
-    text = html.unescape(text)
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if not text.isascii():
         text = _DASH.sub("-", _UNSEEN.sub("", normalize("NFKD", _POWER.sub("^", text))))
     text = _FRACTION.sub(r"\1/\2", _LAYOUT.sub("", text.casefold().replace("'", "")))
