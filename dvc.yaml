@@ -56,7 +56,7 @@ stages:
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet]
   evaluate_1:
     cmd: coevo stage evaluate --round 1 --stamp v5-58789d98
-    deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
+    deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/1/curriculum.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet]
   watch_1:
@@ -100,7 +100,7 @@ stages:
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet]
   evaluate_2:
     cmd: coevo stage evaluate --round 2 --stamp v5-58789d98
-    deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet]
+    deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/1/curriculum.parquet, rounds/2/curriculum.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet]
   watch_2:

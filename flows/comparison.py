@@ -56,11 +56,12 @@ def load_run(folder: Path, checkpoint: str, name: str) -> Run:
     with chdir(root):
         kept = history.find_run(str(folder)).results if is_kept else None
         with blaming(name):
-            return _run_of(kept or Results(Pipeline(Params.read())), checkpoint, name)
+            results = kept or Results(Pipeline(Params.read()))
+            return run_of(results, results.scored_round(checkpoint), name, checkpoint)
 
 
-def _run_of(results: Results, checkpoint: str, name: str) -> Run:
-    round, settings = results.scored_round(checkpoint), results.settings
+def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") -> Run:
+    settings = results.settings
     method = {
         key: value
         for key, _, value in leaves(settings)

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from coevo_core.config.schema import FORMAT
 from coevo_core.corpus.indexes import BM25, Dense
 from coevo_core.corpus.library import Library
+from coevo_core.datasets.held_out import without_copies
 from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.memory.side_models import side_models_of
@@ -22,7 +23,17 @@ from coevo_core.play.recipe import Recipe
 from coevo_core.progress import Progress
 from coevo_core.recipes.user_source import user_source
 from coevo_core.records import Count
-from tasks.files import BASE_MODEL, COUNTS, INDEX, PASSAGES, POOL, File, Table, WeightsFolder
+from tasks.files import (
+    BASE_MODEL,
+    COUNTS,
+    HELD_OUT,
+    INDEX,
+    PASSAGES,
+    POOL,
+    File,
+    Table,
+    WeightsFolder,
+)
 from tasks.parquet import read_rows, write_rows
 
 R = TypeVar("R")
@@ -203,6 +214,8 @@ class Job:
         """Of the round before, as far as the stage declares them."""
         pool = self.read(POOL.previous) if POOL.previous in self.stage.inputs else []
         counts = self.read(COUNTS.previous) if COUNTS.previous in self.stage.inputs else []
+        if pool and HELD_OUT in self.stage.inputs:  # a test file may have grown since
+            pool = without_copies(pool, self.read(HELD_OUT))
         return Notes(pool, {count.name: count.value for count in counts})
 
     def _library(self, _: object) -> Library:

@@ -124,14 +124,15 @@ def test_compare_refuses_what_is_not_comparable(cli):
     assert "the max_tokens of mine (16 and 12)" in refusal(".")
 
 
-def test_editing_a_data_file_makes_its_stages_stale_and_keeps_its_questions_out(cli, rows, select):
-    (kept, *_) = select("select question_id, text from curriculum where kept")
+def test_a_test_question_that_was_added_after_training_on_it_is_not_scored(cli, rows, select):
+    (kept, *_) = select("select text from curriculum where kept")
+    change("eval.limit=null")
     Path("../mine.csv").write_text(f"{MINE}{kept['text'].replace(' ', '  ').upper()},1\n")
-    assert [row["stage"] for row in rows("plan")][:2] == ["load_data", "evaluate"]
-    assert "no round is finished" in cli("report", code=2).stderr
+    assert {row["stage"] for row in rows("plan")} == {"load_data", "evaluate", "watch"}
     run_here()
-    dropped = select("select question_id from curriculum where reason = 'held_out' and not kept")
-    assert {"question_id": kept["question_id"]} in dropped
+    scored = select("select items from scores where headline and split = 'test' order by round")
+    assert [row["items"] for row in scored] == [13, 12]
+    assert "(12)" in cli("compare", ".").stdout
 
 
 def test_a_broken_data_file_stops_a_run_before_it_starts(cli):

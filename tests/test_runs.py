@@ -165,6 +165,22 @@ def test_an_edited_test_file_locks_no_model_and_reruns_only_scoring(cli):
     assert planned(cli)[:4] == SCORING and "train_solver_1" not in planned(cli)
 
 
+def test_a_test_file_that_grows_retrains_no_given_question_and_takes_it_from_later_rounds(
+    cli, select, playing_model
+):
+    given = [f"What is {n} plus {n + 3}?" for n in range(4)]
+    Path("given.csv").write_text("\n".join(["question", *given]))
+    own = (f"model.name={playing_model}", "given.source=given.csv", "eval.datasets=mine.csv")
+    small = ("solver.max_tokens=16", "eval.validation=[]", "eval.samples=0")
+    cli("init", "../ttrl", "--recipe", "ttrl", *sets(*own, *small, "model.precision=float32"))
+    go(track=False)
+    Path("../run/mine.csv").write_text(f"{TEST_FILE}Question: {given[0]},3\n")
+    assert go("rounds=2", track=False)[:5] == [*SCORING, "train_2"]
+    assert select(f"select max(round) as last from pool where text = '{given[0]}'") == [{"last": 1}]
+    scored = select("select items from scores where headline and split = 'test' order by round")
+    assert [row["items"] for row in scored] == [3, 2, 2]
+
+
 def test_a_replaced_base_model_is_refused_everywhere(cli, monkeypatch, finished):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     shutil.rmtree("model")

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -28,15 +28,23 @@ _APPENDED = re.compile(r"\n\n(?:Tools:\n|Name the function \w+\.$)")  # by coevo
 
 def overlapping(questions: Iterable[str], held_out: Iterable[str]) -> set[str]:
     """Returns the questions that copy a held-out one, word for word or nearly."""
-    if not (rows := {text: sentences(text) for text in questions}):
-        return set()
-    index, shared = _index(tuple(held_out)), shared_sentences(rows.values(), MANY_TRAINING)
-    return {
-        text
-        for text, row in rows.items()
-        if _choices_agree(text, [*index.equal(row, shared), *index.within(row)])
-        or any(index.nearly_within(row, shared))
-    }
+    return {text for text, originals in _originals(questions, held_out) if any(originals)}
+
+
+def copied(held_out: Iterable[str], questions: Iterable[str]) -> set[str]:
+    """Returns the held-out questions of which one of these questions is a copy."""
+    pairs = _originals(questions, held_out)
+    return {text for _, originals in pairs for one in originals for text in one.texts}
+
+
+def _originals(
+    questions: Iterable[str], held_out: Iterable[str]
+) -> Iterator[tuple[str, Iterator["_Question"]]]:
+    if rows := {text: sentences(text) for text in questions}:
+        index, shared = _index(tuple(held_out)), shared_sentences(rows.values(), MANY_TRAINING)
+        for text, row in rows.items():
+            same = _with_choices_of(text, [*index.equal(row, shared), *index.within(row)])
+            yield text, chain(same, index.nearly_within(row, shared))
 
 
 def quoting(
@@ -62,14 +70,17 @@ class _Question(NamedTuple):
     stem: str
     choices: frozenset[int]
     own: Sequence[str]
+    texts: Sequence[str]  # as the held-out rows have it
 
 
 class _Index:
     def __init__(self, held_out: Sequence[str]) -> None:
         stems: dict[tuple[tuple[str, ...], frozenset[int]], str] = {}
+        texts = defaultdict(list)
         for text in held_out:
             stem, choices = split_choices(_APPENDED.split(text)[0].strip())
-            stems[tuple(sentences(stem)), choices] = stem
+            stems[identity := (tuple(sentences(stem)), choices)] = stem
+            texts[identity].append(text)
         shared = shared_sentences((row for row, _ in stems), MANY_HELD_OUT)
         self._questions: list[_Question] = []
         self._wholes, self._parts, self._spans = (
@@ -77,7 +88,8 @@ class _Index:
         )
         self._lengths = defaultdict[tuple[str, ...], set[int]](set)  # of spans, by their last words
         for (row, choices), stem in stems.items():
-            self._questions.append(question := _Question(stem, choices, trimmed(row, shared)))
+            question = _Question(stem, choices, trimmed(row, shared), texts[row, choices])
+            self._questions.append(question)
             self._wholes[fingerprint(row)].append(question)
             parts = [[one] for one in question.own if one not in shared and one.count(" ") >= RUN]
             for key in set(map(fingerprint, [question.own, *parts])):
@@ -136,13 +148,11 @@ class _Index:
 _index = lru_cache(maxsize=1)(_Index)  # play asks about the same questions in every batch
 
 
-def _choices_agree(text: str, found: Sequence[_Question]) -> bool:
+def _with_choices_of(text: str, found: Sequence[_Question]) -> Iterator[_Question]:
     """One choice in common suffices, unless the stem asks several, as "Which is true?" does."""
     choices = split_choices(text)[1] if found else frozenset()
     least = 1 if len({one.choices for one in found}) == 1 else len(choices) // 2 + 1
-    return any(
-        not (choices and one.choices) or len(choices & one.choices) >= least for one in found
-    )
+    return (q for q in found if not (choices and q.choices) or len(choices & q.choices) >= least)
 
 
 def _stands_apart(words: Sequence[str], start: int, end: int, breaks: set[int]) -> bool:

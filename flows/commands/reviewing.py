@@ -42,7 +42,7 @@ def report(against: list[Path]) -> None:
 
     others = [comparison.load_run(folder, "latest", folder.resolve().name) for folder in against]
     results = finished_here()
-    own = comparison.load_run(Path(), "latest", Path.cwd().name)
+    own = comparison.run_of(results, results.last, Path.cwd().name)
     page = render(results, comparison.compare([own, *others]) if others else [])
     workspace.write_if_changed(REPORT, page)
     mirror(results, REPORT)
