@@ -58,7 +58,7 @@ def search(query: str) -> str:
 
 def as_file(name):
     def read(text):
-        Path(folder, name).write_bytes(text.encode(errors="surrogatepass"))
+        Path(folder, name).write_bytes(text.encode(errors="backslashreplace"))
         load_items(str(Path(folder, name)), {}, quiet=True)
 
     return read

@@ -7,6 +7,7 @@ import random
 from pathlib import Path
 
 import docx
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -70,6 +71,11 @@ def parquet(**columns):
     return file.getvalue()
 
 
+def xlsx(**columns):
+    pd.DataFrame(columns).to_excel(file := io.BytesIO())
+    return file.getvalue()
+
+
 def read(files, **settings):
     for name, content in files.items():
         (path := Path("docs", name)).parent.mkdir(parents=True, exist_ok=True)
@@ -97,6 +103,7 @@ SAVED = {
     "a.jsonl": lambda: json.dumps({"id": 1, "text": TEXT}),
     "a.json": lambda: json.dumps({"data": [{"title": "t", "paragraphs": [{"context": TEXT}]}]}),
     "a.csv": lambda: f"id;Content\r\n1;{TEXT}\r\n;\r\n".encode("cp1252"),
+    "a.xlsx": lambda: xlsx(text=[TEXT]),
     "a.parquet": lambda: parquet(body=[TEXT]),
 }
 
@@ -105,6 +112,11 @@ SAVED = {
 def test_a_document_reads_the_same_however_it_was_saved(name):
     (document,), (passage,) = read({name: SAVED[name]()})
     assert (passage.text, passage.source.partition("#")[0], document.problem) == (TEXT, name, None)
+
+
+def test_what_a_pdf_raises_or_lowers_does_not_run_into_its_number():
+    _, (passage,) = read({"a.pdf": pdf("About $10^6$ cells, or 101$_2$, in 1932$^{14}$.")})
+    assert passage.text == "About 10^6 cells, or 101_2, in 1932^{14}."
 
 
 def test_markdown_that_opens_with_a_rule_keeps_its_text():
@@ -134,7 +146,7 @@ def test_headings_and_tables_keep_their_shape_and_wrapped_lines_are_joined():
         {"a.html": page, "b.docx": word("Weekly.", "Rates", ["van", "9"]), "c.txt": wrapped}
     )
     assert [passage.text for passage in passages] == [
-        "# Rates\n\nDaily.\n\ncar | 4",
+        "## Rates\n\nDaily.\n\ncar | 4",
         "# Rates\n\nWeekly.\n\nvan | 9",
         wrapped.replace("by\n", "by "),
     ]

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from pathlib import Path
 
 import datasets
@@ -18,6 +19,7 @@ from hypothesis import strategies as st
 from coevo_core.datasets import rows
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
+from coevo_core.text import decode
 
 PAIRS = [
     ("# of primes below 9?", "4"),
@@ -146,8 +148,9 @@ BROKEN = [
     ("q.csv", "id,question,answer\n1,a,1\n1,b,2\n", "line 3: the id '1' is also that of line 2"),
     ("q.csv", "question,answer,Answer\na,1,2\n", "line 1: two columns are called"),
     ("q.csv", "question,answer,target\na,1,2\n", "line 2: 'answer' and 'target' differ"),
+    ("q.csv", "choice_a,choice_b,answer\nx,y,A\n", "among 'choice_a', 'choice_b', 'answer'"),
     ("q.csv", "frage,answer\na,1\n", "no question column among 'frage', 'answer'"),
-    ("q.csv", "question,answer\né,1\n".encode() + b"\xe9,2\n", "line 3: this is not text"),
+    ("q.csv", bytes(range(256)), "the file is not text"),
     ("q.jsonl", JSONL + '{"question": "a", "answer": ', "line 7: not JSON"),
     ("q.jsonl", '{"question": "a", "answer": "\\frac12"}', "LaTeX needs a double backslash"),
     ("q.jsonl", '{"question": "a", "answer": null}', "line 1: 'answer' holds no answer"),
@@ -172,6 +175,61 @@ def test_a_broken_file_names_its_line_and_cause(data, name, content, message):
     assert message in error
 
 
+@pytest.mark.parametrize(
+    ("encoding", "question"),
+    [
+        ("cp1252", "Wie groß ist die Fläche in m², wenn 3 € genügen?"),
+        ("cp1250", "Ile jabłek zostało, jeśli Paweł zjadł dwa z pięciu?"),
+        ("cp1250", "Kolik čtverců má šachovnice, když počítáme jen černé?"),
+        ("cp1251", "Сколько яблок осталось на столе?"),
+        ("cp932", "りんごが五個あります。二個食べると残りは何個ですか。"),
+        ("gbk", "小明有五个苹果。他吃了两个。还剩几个苹果。"),
+        ("cp949", "사과가 다섯 개 있습니다. 두 개를 먹으면 몇 개가 남습니까?"),
+    ],
+)
+def test_excels_csv_reads_in_its_own_encoding_which_is_named(cli, encoding, question):
+    Path("q.csv").write_bytes(f'question,answer\r\n"{question}",3\r\n'.encode(encoding))
+    result = cli("data", "q.csv")
+    assert json.loads(result.stdout)["question"] == question
+    assert "it is not UTF-8, and is read as" in result.stderr
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+def test_valid_utf_8_is_never_garbled(text):
+    assert decode(text.encode()) == decode(text.encode("utf-8-sig")) == (text, None)
+
+
+ROW_WRITERS = {
+    "q.jsonl": json.dumps,
+    "q.json": lambda row: json.dumps({"data": [row]}),
+    "q.csv": lambda row: ",".join(row) + "\n" + ",".join(row.values()),
+    "q.xlsx": lambda row: workbook([[*row], [*row.values()]]),
+    "q.parquet": lambda row: parquet([row]),
+}
+
+
+@pytest.mark.parametrize("name", ROW_WRITERS)
+def test_every_format_refuses_a_long_row_by_name(data, monkeypatch, name):
+    monkeypatch.setattr(rows, "MAX_ROW_LENGTH", 1000)
+    content = ROW_WRITERS[name]({"question": "q", "answer": "1", "notes": "x" * 1000})
+    assert re.search(r"\w \d is longer than the limit of 1,000", data(name, content, code=2))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        {"answer": "1"},
+        {"golden_answers": ["a"]},
+        {"rubric": ["Is kind."]},
+        {"entry_point": "f", "test": "assert f()"},
+        {"tools": [{"name": "f"}], "ground_truth": [{"f": {}}]},
+    ],
+)
+def test_every_kind_refuses_a_question_too_long_to_tokenize(data, rest):
+    error = data("q.jsonl", json.dumps({"question": "why " * 250_001, **rest}), code=2)
+    assert re.search("line 1: its question and answer have .* the limit is 1,000,000", error)
+
+
 def test_output_is_utf_8_in_any_locale():
     Path("q.jsonl").write_text(JSONL)
     assert (
@@ -183,7 +241,7 @@ def test_output_is_utf_8_in_any_locale():
 def test_what_is_passed_over_is_said(cli):
     Path("q.csv").write_text("My quiz\nquestion;answer\na;1,5\nquestion;answer\n")
     warnings = cli("data", "q.csv").stderr
-    for said in ("line 1 is above the header", "line 3: the comma", "line 4 repeats the header"):
+    for said in ("line 1 is above the header", "a decimal comma", "line 4 repeats the header"):
         assert said in warnings
 
 

@@ -38,7 +38,7 @@ def read_text(path: Path) -> str:
     """The file's text, in any encoding that a common editor saves."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES:,} bytes")
-    return decode(path.read_bytes())
+    return decode(path.read_bytes()).text
 
 
 def parse(text: str) -> Values:

@@ -1,10 +1,6 @@
 """The text in a file. Paragraphs end in an empty line, and headings are as in Markdown."""
 
-import io
-import logging
 import re
-import warnings
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,16 +8,15 @@ from typing import Any, NamedTuple
 
 from coevo_core.datasets import columns
 from coevo_core.datasets.files import parse_rows, read_bytes
-from coevo_core.datasets.reading_items import TITLES, paragraphs
-from coevo_core.datasets.rows import check_size
+from coevo_core.datasets.layouts import paragraphs
+from coevo_core.datasets.reading_items import TITLES
 from coevo_core.errors import InputError
-from coevo_core.text import decode, guess_encoding
+from coevo_core.text import decode
 
 PLAIN, MARKDOWN, HTML = (".txt", ".text", ".rst", ""), (".md", ".markdown"), (".html", ".htm")
-TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 SUFFIXES = (*PLAIN, *MARKDOWN, *HTML, *TABLES, ".pdf", ".docx")
 TEXT_COLUMNS = ("text", "content", "context", "passage", "body", "document", "paragraphs")
-_BLOCKS = "p div li tr pre blockquote section article table dt dd caption figcaption header"
 # A long line that is followed by more of the same, and not by a list, a table or an underline.
 _WRAPPED = re.compile(r"(?<=[^\n]{40})\n(?![\s*+#|>=~•-]|\d+[.)] )")
 
@@ -43,43 +38,51 @@ def read_contents(path: Path, text_columns: Sequence[str]) -> list[Content]:
     if not raw.strip():
         raise InputError("it is empty")
     try:
-        return _by_format(raw, suffix, text_columns)
+        return _by_format(raw, path, suffix, text_columns)
     except InputError:
         raise
+    except RecursionError:
+        raise InputError("it is nested too deeply, by hundreds of levels") from None
     except Exception as error:
         # A damaged file fails anywhere in the libraries that parse it.
         raise InputError(f"it is damaged ({type(error).__name__}: {error})"[:200]) from None
 
 
-def _by_format(raw: bytes, suffix: str, text_columns: Sequence[str]) -> list[Content]:
+def _by_format(raw: bytes, path: Path, suffix: str, text_columns: Sequence[str]) -> list[Content]:
     if suffix == ".pdf" or raw.startswith(b"%PDF-"):
         return [_pdf(raw)]
     if suffix == ".docx":
-        return [Content(["\n\n".join(_docx(raw))])]
-    if suffix == ".parquet":
-        return [*_table(raw, suffix, None, text_columns)]
-    encoding = guess_encoding(raw, suffix in HTML)
+        return [_docx(raw)]
     if suffix in TABLES:
-        found = _table(raw, suffix, encoding, text_columns)
-        return [content._replace(encoding=encoding) for content in found]
-    text = re.sub(r"\r\n?", "\n", decode(raw, encoding))
+        return [*_table(raw, path, text_columns)]
+    text, guess = decode(raw, suffix in HTML)
+    text = re.sub(r"\r\n?", "\n", text)
     if suffix in HTML:
         text = _html(text)
     elif suffix in MARKDOWN:
         text = re.sub(r"\A---\n(?:[\w -].*\n)+?---\n", "", text)  # front matter
     else:
         text = _WRAPPED.sub(" ", text)
-    return [Content([text], encoding=encoding)]
+    return [Content([text], encoding=guess)]
+
+
+def _html(html: str) -> str:
+    from coevo_core.corpus.web_pages import page_text
+
+    return page_text(html)
+
+
+def _docx(raw: bytes) -> Content:
+    from coevo_core.corpus.word_files import word_html
+
+    html, problem = word_html(raw)
+    return Content([_html(html)], problem=problem)
 
 
 def _pdf(raw: bytes) -> Content:
-    from pypdf import PdfReader
+    from coevo_core.corpus.pdf_files import pdf_pages
 
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    reader = PdfReader(io.BytesIO(raw))
-    if reader.is_encrypted and not reader.decrypt(""):
-        raise InputError("it needs a password")
-    pages = [page.extract_text().strip() for page in reader.pages]
+    pages = pdf_pages(raw)
     if not any(pages):
         raise InputError("it has no text layer; if it is scanned, run OCR on it")
     blank = [str(number) for number, text in enumerate(pages, 1) if not text]
@@ -87,42 +90,7 @@ def _pdf(raw: bytes) -> Content:
     return Content([_WRAPPED.sub(" ", "\n".join(pages))], problem=problem)
 
 
-def _docx(raw: bytes) -> Iterator[str]:
-    import docx
-    from docx.table import Table
-
-    if not zipfile.is_zipfile(io.BytesIO(raw)):
-        raise InputError("it is no docx file, or it needs a password")
-    check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist()))
-    for block in docx.Document(io.BytesIO(raw)).iter_inner_content():
-        if isinstance(block, Table):
-            yield "\n".join(" | ".join(cell.text for cell in row.cells) for row in block.rows)
-        else:
-            style = (block.style and block.style.name) or ""
-            yield "# " * bool(block.text and style.startswith(("Heading", "Title"))) + block.text
-
-
-def _html(text: str) -> str:
-    from bs4 import BeautifulSoup
-
-    with warnings.catch_warnings(action="ignore"):  # about text that looks like XML or a path
-        page = BeautifulSoup(text, "html.parser")
-    for unseen in page(["script", "style", "template", "title", "nav", "footer"]):
-        unseen.extract()
-    # A NUL cannot be in decoded text, so it marks the breaks while other white space collapses.
-    for tag in page([*_BLOCKS.split(), "br", "td", "th", *(f"h{n}" for n in range(1, 7))]):
-        if tag.name in ("td", "th"):
-            tag.append(" | ")
-        else:
-            tag.insert(0, "\0# " if tag.name[1:].isdecimal() else "\0")
-            tag.append("\0")
-    blocks = (" ".join(block.split()).removesuffix(" |") for block in page.get_text().split("\0"))
-    return "\n\n".join(block for block in blocks if block.strip("#|"))
-
-
-def _table(
-    raw: bytes, suffix: str, encoding: str | None, text_columns: Sequence[str]
-) -> Iterator[Content]:
+def _table(raw: bytes, path: Path, text_columns: Sequence[str]) -> Iterator[Content]:
     """Rows with one title are one document. Any other row is a document of its own."""
     names = {"question": text_columns or TEXT_COLUMNS, **columns.ANSWERS_OPTIONAL}
     missing = InputError(
@@ -130,7 +98,7 @@ def _table(
     )
     faults: list[str] = []
     try:
-        rows = parse_rows(raw, suffix.endswith(("json", "jsonl")), names, faults.append, encoding)
+        rows, guess = parse_rows(raw, path, names, faults.append)
     except InputError as error:
         raise missing if "no question column" in str(error) else error from None
     documents, has_text = defaultdict[str, list[str]](list), False
@@ -148,4 +116,4 @@ def _table(
     if faults or not documents:
         more = f", and {len(faults) - 1:,} more such faults" * (len(faults) > 1)
         yield Content([], problem=faults[0] + more if faults else "it is empty")
-    yield from (Content(texts, part) for part, texts in documents.items())
+    yield from (Content(texts, part, encoding=guess) for part, texts in documents.items())

@@ -5,16 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from coevo_core.datasets.catalog import Benchmark
-from coevo_core.datasets.items import to_items
+from coevo_core.datasets.cells import Table
+from coevo_core.datasets.escapes import with_backslashes
+from coevo_core.datasets.items import answer_reader
 from coevo_core.datasets.rows import Row, filled
 from coevo_core.errors import InputError
 from coevo_core.records import Item
 
-# In MMLU-Pro, the start of \bullet, \angle or \theta is often the control character that it spells.
-_CONTROL = re.compile(
-    r"[\a\b\f\v](?=[a-z])|\t(?=ext|heta|imes|(?:au|o)(?![a-z]))|\r(?=ight|ho(?![a-z]))"
-)
-_LETTER_OF = dict(zip("\a\b\f\v\t\r", "abfvtr", strict=True))
 _BARE_BOX = re.compile(r"\\boxed (\d+)(?=\$)")  # in MATH's training solutions
 
 
@@ -28,9 +25,11 @@ def benchmark_items(
     header = filled(rows)[0].values
     if missing := [column for column in roles.values() if column not in header]:
         raise InputError(f"it has no column '{missing[0]}' among {', '.join(header)}. {changed}")
-    mended = [Row(row.place, {k: _mended(v) for k, v in row.values.items()}) for row in rows]
+    kept = (*roles.values(), "context", "solution")
+    mended = [Row(row.place, {key: _mended(row.values.get(key)) for key in kept}) for row in rows]
+    table = Table(mended, {role: [column] for role, column in roles.items()})
     faults: list[str] = []
-    items = to_items(mended, {role: [column] for role, column in roles.items()}, faults.append)
+    items = table.items(answer_reader(table, warn), faults.append)
     if len(faults) > len(items):
         raise InputError(f"most of its rows cannot be read ({faults[0]}). {changed}")
     for fault in faults:
@@ -43,5 +42,5 @@ def _mended(value: Any) -> Any:
         return [*map(_mended, value)]
     if not isinstance(value, str):
         return value
-    text = _CONTROL.sub(lambda control: "\\" + _LETTER_OF[control[0]], value)
-    return _BARE_BOX.sub(r"\\boxed{\1}", text)
+    # In MMLU-Pro, \bullet or \theta often starts with the control character that it spells.
+    return _BARE_BOX.sub(r"\\boxed{\1}", with_backslashes(value))

@@ -27,7 +27,7 @@ def answer_files(path: Path) -> list[Path]:
 
 
 def call_item(answers: Mapping[str, Cells], cells: Cells) -> Item:
-    tools = cells.listed(*TOOL_MARKS)
+    tools = [*map(_unwrapped, cells.listed(*TOOL_MARKS))]
     if not all(isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in tools):
         raise InputError("each of its tools should be an object with a name")
     truth = cells.listed(TRUTH) or answers.get(cells.id, cells).listed(TRUTH)
@@ -37,27 +37,30 @@ def call_item(answers: Mapping[str, Cells], cells: Cells) -> Item:
             "this one whose name ends in _answers"
         )
     accepted = [_accepted(call, {tool["name"]: tool for tool in tools}) for call in truth]
-    question = as_text(with_menu(_request(structured(cells.question)), tools), "question")
+    question = as_text(with_menu(cells.question, tools), "question")
     return Item(cells.id, question, json.dumps(accepted), kind=CALLS)
 
 
-def _request(question: Any) -> str:
-    match question:
-        case str():
-            return question.strip()
-        case [list() as turn]:
-            return _request(turn)
-        case [{"content": str(text)}]:
-            return text.strip()
-        case list() if all(
-            isinstance(m, dict) and {"role", "content"} <= m.keys() for m in question
-        ):
-            return "\n".join(f"{message['role']}: {message['content']}" for message in question)
-    raise InputError("'question' should be text, or the messages of a single turn")
+def _unwrapped(value: Any) -> Any:
+    """OpenAI's API wraps a tool, and a call, in an object with the key `function`."""
+    match value:
+        case {"function": {"name": str()} as inner}:
+            return inner
+    return value
+
+
+def _only(value: Any) -> Any:
+    """Spells the arguments of one call as lists of accepted values."""
+    if isinstance(value, dict):
+        return {key: [_only(inner)] for key, inner in value.items()}
+    return [*map(_only, value)] if isinstance(value, list) else value
 
 
 def _accepted(call: Any, tools: Mapping[str, Any]) -> Accepted:
     """With what the tool's own description says about types and required arguments."""
+    match _unwrapped(call):
+        case {"name": str(name), "arguments": arguments}:
+            call = {name: _only(structured(arguments))}
     match [*call.items()] if isinstance(call, dict) else None:
         case [(name, dict(given))] if all(isinstance(values, list) for values in given.values()):
             if name not in tools:

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from coevo_core.datasets.columns import Names, is_header
-from coevo_core.datasets.grids import Warn, delimited_rows, workbook_rows
+from coevo_core.datasets.delimited import delimited_rows
 from coevo_core.datasets.json_rows import json_rows
-from coevo_core.datasets.rows import MAX_BYTES, Row, check_size, limited
+from coevo_core.datasets.rows import MAX_BYTES, Row, Warn, check_size, limited
+from coevo_core.datasets.workbooks import workbook_rows
 from coevo_core.errors import InputError
 from coevo_core.text import decode
 
@@ -32,22 +33,24 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_file(path: Path, names: Names, warn: Warn) -> list[Row]:
-    return parse_rows(read_bytes(path), bool({".json", ".jsonl"} & set(path.suffixes)), names, warn)
+    rows, guess = parse_rows(read_bytes(path), path, names, warn)
+    if guess:
+        warn(f"it is not UTF-8, and is read as {guess}; if a letter looks wrong, save it as UTF-8")
+    return rows
 
 
-def parse_rows(
-    raw: bytes, is_json: bool, names: Names, warn: Warn, encoding: str | None = None
-) -> list[Row]:
+def parse_rows(raw: bytes, path: Path, names: Names, warn: Warn) -> tuple[list[Row], str | None]:
+    """Returns the rows, and their encoding if it was guessed."""
     if raw.startswith(b"PAR1"):
-        return limited(_parquet_rows(raw))
+        return limited(_parquet_rows(raw)), None
     if raw.startswith(b"PK\x03\x04"):
-        return limited(workbook_rows(raw, names, warn))
+        return limited(workbook_rows(raw, names, warn)), None
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("this is an old or encrypted Excel file; save it as xlsx or CSV")
-    text = decode(raw, encoding)
-    if not (is_json or _JSON_START.match(text)):
-        return limited(delimited_rows(text, names, warn))
-    return json_rows(text, lambda keys: is_header(keys, names))
+    text, guess = decode(raw)
+    if {".json", ".jsonl"} & {*map(str.lower, path.suffixes)} or _JSON_START.match(text):
+        return json_rows(text, lambda keys: is_header(keys, names)), guess
+    return limited(delimited_rows(text, names, warn)), guess
 
 
 def _parquet_rows(raw: bytes) -> Iterator[Row]:

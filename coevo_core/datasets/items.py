@@ -1,64 +1,74 @@
-"""Turns rows into questions with answers. A row that cannot be one is named, never skipped."""
+"""Turns rows into questions with short answers, or with choices."""
 
-import json
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from decimal import Decimal
-from string import ascii_uppercase
+from functools import partial
 from typing import Any
 
+from coevo_core.checking.accepted import any_of
 from coevo_core.checking.answers import MAX_ANSWER_LENGTH, solution_answer
-from coevo_core.checking.choices import read_choice
 from coevo_core.checking.notation import normalise
 from coevo_core.datasets import columns
-from coevo_core.datasets.columns import Names, plain
-from coevo_core.datasets.rows import Row, filled
+from coevo_core.datasets.cells import Cells, Table
+from coevo_core.datasets.choices import (
+    LABEL,
+    LETTERS,
+    Choices,
+    Readings,
+    choice_columns,
+    choices_in,
+    usual_ways,
+)
+from coevo_core.datasets.columns import plain
+from coevo_core.datasets.decimals import DECIMAL, Style
+from coevo_core.datasets.rows import Warn
+from coevo_core.datasets.values import chat_text, checked_text, parsed
 from coevo_core.errors import InputError
 from coevo_core.records import Item
 
 CHOOSE = "Answer with the letter of the right choice."
-LETTERS = ascii_uppercase[:10]
-# What is left of \frac, \boxed, \times or \right when JSON reads its backslash as an escape.
-_LOST_BACKSLASH = re.compile(r"[\b\f][a-z]|\t(?:imes|ext[{b]|heta)|\right")
+_NO_NUMBER = re.compile(r"-?(?:Infinity|[iI]nf)|NaN|nan|<NA>")  # as programs print a failed sum
 
 
-def to_items(
-    rows: Sequence[Row], names: Names, on_fault: Callable[[str], None] | None = None
-) -> list[Item]:
-    """`on_fault` is for published sets, whose broken rows the user cannot mend."""
-    rows = filled(rows)
-    header = list({plain(name): name for row in rows for name in row.values}.values())
-    if not columns.is_header(header, names):
-        raise columns.missing_column(header, names)
-    found = {role: columns.candidates(role, header, names) for role in columns.TIERS}
-    if on_fault:
-        found["id"] = []
-    items, places = [], dict[str, str]()
-    for number, row in enumerate(rows, 1):
-        try:
-            item = _item(row, found, str(number), "answer" in columns.required(names))
-            if places.setdefault(item.id, row.place) != row.place:
-                raise InputError(f"the id '{item.id}' is also that of {places[item.id]}")
-            items.append(item)
-        except InputError as error:
-            if not on_fault:
-                raise InputError(f"{row.place}: {error}") from None
-            on_fault(f"{row.place} is left out: {error}")
-    return items
+def answer_reader(table: Table, warn: Warn) -> Callable[[Cells], Item]:
+    """Looks at every answer first, since the plain ones tell how to read the others."""
+    if not columns.is_header(table.header, table.names):
+        raise columns.missing_column(table.header, table.names)
+    needs_answer = "answer" in columns.required(table.names)
+    run, separator = choice_columns(table), table.rows[0].row.separator
+    usual = usual_ways(_readings(table, run)) if run or table.roles["choices"] else set()
+    typed = (cells.answer.strip() for cells in table.rows if type(cells.answer) is str)
+    single = partial(_typed, Style.of(typed, separator), warn) if separator else reference
+
+    def read(cells: Cells) -> Item:
+        question, choices = cells.question, choices_in(cells, run)
+        value, column = cells.by_role("answer")
+        value = chat_text(value)
+        if choices:
+            question = with_choices(question, choices.texts)
+        if value is None and not needs_answer:
+            answer = ""
+        elif choices:
+            ways = {LABEL} if plain(column) in ("answerletter", "answerkey") else usual
+            answer = choices.letter(_chosen(value, column, choices), ways)
+        else:
+            answer = _accepted(_listed(value, column) if separator else value, column, single, warn)
+        return Item(cells.id, question, answer, _solution(cells, value, answer))
+
+    return read
 
 
 def with_choices(question: str, choices: Sequence[str]) -> str:
-    listed = "\n".join(f"{c}. {text}" for c, text in zip(LETTERS, choices, strict=False))
+    listed = "\n".join(f"{c}. {text}" for c, text in zip(LETTERS, choices, strict=False) if text)
     return f"{question}\n\n{listed}\n\n{CHOOSE}"
 
 
 def reference(value: Any, column: str) -> str:
-    """The final answer in a cell, which may hold a whole worked solution."""
+    """Finds the final answer in a cell, which may hold a whole worked solution."""
     if isinstance(value, list) and len(value) == 1:
         (value,) = value
-    text = _text(value, column)
+    text = checked_text(value, column)
     answer = re.split(r"(?:^|\s)####", text)[-1].strip()
     if "\\boxed" in text:
         answer = solution_answer(text) or ""
@@ -69,79 +79,75 @@ def reference(value: Any, column: str) -> str:
         )
     if not normalise(answer):
         raise InputError(f"'{column}' holds no answer")
-    return answer
+    return any_of([answer])
 
 
-def _item(row: Row, found: Mapping[str, list[str]], number: str, needs_answer: bool) -> Item:
-    cells = {plain(name): value for name, value in row.values.items()}
-
-    def cell(role: str) -> tuple[Any, str]:
-        """Two columns that could have one role must agree."""
-        given = [name for name in found[role] if cells.get(plain(name)) not in (None, "")]
-        if len({"".join(str(cells[plain(name)]).split()) for name in given}) > 1:
-            raise InputError(
-                f"'{given[0]}' and '{given[1]}' differ, and either could be the {role}; "
-                + columns.how_to_name(role)
-            )
-        name = (given or found[role] or [role])[0]
-        return cells.get(plain(name)) if given else None, name
-
-    def required(role: str) -> str:
-        value, name = cell(role)
-        if not (text := _text(value, name)):
-            raise InputError(f"'{name}' is empty")
-        return text
-
-    question = f"{_text(*cell('context'))}\n{required('question')}".strip()
-    written, column = cell("answer")
-    answer = reference(written, column) if needs_answer or written is not None else ""
-    workings = (text for text in (cells.get("solution"), written) if isinstance(text, str))
-    solution = next((text.strip() for text in workings if text.strip() != answer), "")
-    lettered = [cells[key] for c in LETTERS.lower() for key in (c, f"option{c}") if key in cells]
-    if choices := _choices(*cell("choices")) or (read_choice(answer) and _choices(lettered, "A")):
-        question, answer = with_choices(question, choices), answer and _letter(answer, choices)
-    return Item(required("id") if found["id"] else number, question, answer, solution)
+def _readings(table: Table, run: Sequence[str]) -> Iterator[Readings]:
+    for cells in table.rows:
+        with suppress(InputError):  # which the row's own turn reports
+            if choices := choices_in(cells, run):
+                yield choices.readings(_chosen(chat_text(cells.answer), "", choices))
 
 
-def _choices(value: Any, column: str) -> list[str]:
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value, parse_float=str)
-    if isinstance(value, Mapping):
-        value = value.get("text", list(value.values()))
-    if not isinstance(value, list | None) or len(value or ()) > len(LETTERS):
-        raise InputError(f"'{column}' should be a JSON list of up to {len(LETTERS)} choices")
-    texts = [_text(choice, column) for choice in value or ()]
-    while texts and not texts[-1]:
-        texts.pop()
-    labels = [re.match(rf"\(?{c}[).:]\s*", text) for c, text in zip(LETTERS, texts, strict=False)]
-    return [label.string[label.end() :] for label in labels if label] if all(labels) else texts
+def _chosen(value: Any, column: str, choices: Choices) -> str:
+    """The text of a choice stands as it is, even if it looks like a list or a failed formula."""
+    if isinstance(value, str) and value.strip() in choices.texts:
+        return value.strip()
+    return reference(_listed(value, column), column)
 
 
-def _letter(answer: str, choices: list[str]) -> str:
-    letter, _ = read_choice(normalise(answer).upper()) or ("", "")
-    if letter and letter in LETTERS[: len(choices)]:
-        return letter
-    if choices.count(answer) != 1 or answer in map(str, range(len(choices) + 1)):
+def _solution(cells: Cells, written: Any, answer: str) -> str:
+    """Finds the working, in a column of its own or around the final answer."""
+    own = [cells.row.values.get(column) for column in cells.table.named("solution")]
+    is_worked = isinstance(written, str) and ("####" in written or "\\boxed" in written)
+    texts = (text.strip() for text in [*own, *[written] * is_worked] if isinstance(text, str))
+    return next((text for text in texts if text and text != answer), "")
+
+
+def _listed(value: Any, column: str) -> Any:
+    """A typed `['4']` is a list, as pandas writes one, but `[1, 2]` is an interval."""
+    if isinstance(listed := parsed(value), list) and listed:
+        is_quoted = all(type(one) is str for one in listed)
+        is_single = len(listed) == 1 and not isinstance(listed[0], list)
+        if is_quoted or is_single or _is_plural(column):
+            return listed
+    return value
+
+
+def _typed(style: Style, warn: Warn, value: Any, column: str) -> str:
+    """Reads an answer that a spreadsheet holds as text."""
+    answer = reference(value, column)
+    if _NO_NUMBER.fullmatch(answer) and answer == str(value).strip():
         raise InputError(
-            f"the answer '{answer}' is not clearly one of the choices; give its letter"
+            f"'{column}' is {answer}, as a failed sum is; "
+            f"if it is meant, write ∞ or \\text{{{answer}}}"
         )
-    return LETTERS[choices.index(answer)]
+    # A worked solution is LaTeX, with decimal points unless the file shows commas.
+    if type(value) is not str or not (answer == value.strip() or style.has_decimal_commas):
+        return answer
+    if (respelled := style.read(answer)) != answer:
+        warn(f"numbers in '{column}' are read with a decimal comma, so 1.234,5 is 1234.5")
+    return respelled
 
 
-def _text(value: Any, column: str) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, str | int | float | Decimal):
-        kind = (
-            "several values" if isinstance(value, list | Mapping) else f"a {type(value).__name__}"
-        )
-        raise InputError(f"'{column}' holds {kind}, not text or a number")
-    text = str(value)
-    if lost := _LOST_BACKSLASH.search(text):
-        raise InputError(f"'{column}' has {lost[0]!r}; in JSON, LaTeX needs a double backslash")
-    if re.search("[\ud800-\udfff]", text):
-        raise InputError(f"'{column}' has half a character (a lone surrogate)")
-    return re.sub(r"\r\n?", "\n", text).strip()
+def _accepted(value: Any, column: str, single: Callable[[Any, str], str], warn: Warn) -> str:
+    """A list holds accepted answers, unless it may as well be the parts of one."""
+    match value:
+        case {"text": inner} | {"target": inner}:
+            return _accepted(inner, column, single, warn)
+        case [_, *_] if not any(isinstance(one, list) for one in value):
+            answers = [*dict.fromkeys(_accepted(one, column, single, warn) for one in value)]
+        case _:
+            return single(value, column)
+    if len(answers) > 1 and not _is_plural(column):
+        if len({float(one) for one in answers if DECIMAL.fullmatch(one)}) > 1:
+            raise InputError(
+                f"'{column}' holds several values. If each is right alone, call the column "
+                f"'answers'; if all are needed, write them as one text: {', '.join(answers)[:60]}"
+            )
+        warn(f"a list in '{column}' is read as accepted answers, of which any one is right")
+    return any_of(answers)
+
+
+def _is_plural(column: str) -> bool:
+    return plain(column).endswith("s")

@@ -3,24 +3,21 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import Any
 
-from coevo_core.datasets.rows import Row, limited
+from coevo_core.datasets.rows import MAX_ROWS, Number, Row, limited
 from coevo_core.errors import InputError, blaming
 
 MAX_DEPTH = 32
 _VALUE_START = re.compile(r"[^\s\ufeff\x1a]")
 
 
-class Number(str):
-    """A JSON number, as it was written."""
-
-
 def json_rows(text: str, is_row: Callable[[Collection[str]], bool]) -> list[Row]:
     """`is_row` tells by its keys whether a file's only object is a row, or holds the rows."""
-    rows = limited(_values(text))
+    rows = [*islice(_values(text), MAX_ROWS + 1)]
     inner = _unwrapped(rows[0].values, is_row) if len(rows) == 1 else None
-    return rows if inner is None else limited(inner)
+    return limited(rows if inner is None else inner)
 
 
 def _values(text: str) -> Iterator[Row]:
@@ -35,7 +32,8 @@ def _values(text: str) -> Iterator[Row]:
             _check_depth(value, MAX_DEPTH)
         except json.JSONDecodeError as error:
             begun = f" in the value that starts on line {line}" if error.lineno > line else ""
-            raise InputError(f"line {error.lineno}: not JSON{begun}: {error.msg}") from None
+            hint = "; in JSON, LaTeX needs a double backslash" * ("escape" in error.msg)
+            raise InputError(f"line {error.lineno}: not JSON{begun}: {error.msg}{hint}") from None
         except RecursionError:
             raise InputError(f"line {line}: nested past the limit of {MAX_DEPTH} levels") from None
         yield Row(f"line {line}", value)

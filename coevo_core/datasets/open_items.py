@@ -23,11 +23,9 @@ def instruction_item(cells: Cells) -> Item:
             raise InputError("each of 'kwargs' should be an object")
         given = {key: value for key, value in own.items() if value is not None}
         rules.append(check_rule(Rule(as_text(name, "instruction_id_list"), given)))
-    question = as_text(cells.question, "question").strip()
-    id_ = cells.get("key")
-    return Item(
-        cells.id if id_ is None else str(id_), question, json.dumps(rules), kind=INSTRUCTIONS
-    )
+    key = cells.get("key")
+    id_ = cells.id if key is None else str(key)
+    return Item(id_, cells.question, json.dumps(rules), kind=INSTRUCTIONS)
 
 
 def rubric_item(cells: Cells) -> Item:
@@ -39,5 +37,4 @@ def rubric_item(cells: Cells) -> Item:
     criteria = [re.sub(r"^[-*•] ", "", as_text(text, "rubric").strip()) for text in texts]
     if not 0 < len(criteria := [text for text in criteria if text]) <= MOST_CRITERIA:
         raise InputError(f"'rubric' should have 1 to {MOST_CRITERIA} criteria")
-    question = as_text(cells.question, "question").strip()
-    return Item(cells.id, question, json.dumps(criteria, ensure_ascii=False), kind=RUBRIC)
+    return Item(cells.id, cells.question, json.dumps(criteria, ensure_ascii=False), kind=RUBRIC)

@@ -1,16 +1,16 @@
 """Loads questions from a built-in name, a file or the Hugging Face Hub."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import count, repeat
 from pathlib import Path
 from typing import TypeVar
 
 from coevo_core.datasets.benchmarks import benchmark_items
 from coevo_core.datasets.call_items import TRUTH, answer_files, call_item
 from coevo_core.datasets.catalog import BENCHMARKS, BUILT_IN, CLOZE, SUITES, WRITTEN
-from coevo_core.datasets.cells import Cells, each_row, structured
+from coevo_core.datasets.cells import Cells, Table, structured
+from coevo_core.datasets.choices import choice_columns
 from coevo_core.datasets.code_items import code_item
 from coevo_core.datasets.columns import (
     CODE_MARKS,
@@ -18,20 +18,21 @@ from coevo_core.datasets.columns import (
     RULE_MARKS,
     TOOL_MARKS,
     Names,
-    candidates,
     has_any,
 )
 from coevo_core.datasets.files import SUFFIXES, read_file
-from coevo_core.datasets.items import to_items
+from coevo_core.datasets.items import answer_reader
+from coevo_core.datasets.layouts import flattened
 from coevo_core.datasets.open_items import instruction_item, rubric_item
-from coevo_core.datasets.reading_items import flattened, is_reading, reading_item
-from coevo_core.datasets.rows import Row, filled, limited
+from coevo_core.datasets.reading_items import is_reading, reading_item
+from coevo_core.datasets.rows import Row, Warn, limited
 from coevo_core.errors import InputError, blaming, suggest
 from coevo_core.hashing import digest
 from coevo_core.progress import log
 from coevo_core.records import HeldOut, Item
 
 MAX_WARNINGS = 5
+MAX_NAMED = 50  # columns in one warning
 Asked = TypeVar("Asked", Item, HeldOut)
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([^:]*))?(?::([^:]+))?")
 
@@ -59,16 +60,19 @@ def load_items(source: str, names: Names, *, quiet: bool = False) -> list[Item]:
     if source in WRITTEN:
         return WRITTEN[source]()
     warnings: list[str] = []
+    warn = warnings.append
     with blaming(source):
         if benchmark := BENCHMARKS.get(source):
-            items = benchmark_items(benchmark, _hub_rows(benchmark.hub), warnings.append)
+            items = benchmark_items(benchmark, _hub_rows(benchmark.hub), warn)
             items = sample(items, benchmark.size if benchmark.subset else None)
-        elif is_file(source):
-            items = _items(source, read_file(Path(source), names, warnings.append), names)
         else:
-            items = _items(source, _hub_rows(source), names)
+            rows = read_file(Path(source), names, warn) if is_file(source) else _hub_rows(source)
+            table = Table(flattened(rows), names)
+            items = table.items(_reader(source, table, warn))
+            warnings[:0] = _left_out(table.unread())
     if quiet:
         return items
+    warnings = [*dict.fromkeys(warnings)]
     for warning in warnings[:MAX_WARNINGS]:
         log.warning(f"{source}: {warning}")
     if more := warnings[MAX_WARNINGS:]:
@@ -86,29 +90,37 @@ def files_of(source: str) -> list[Path]:
     return [Path(source), *answer_files(Path(source))] if is_file(source) else []
 
 
-def _items(source: str, rows: Sequence[Row], names: Names) -> list[Item]:
+def _left_out(columns: Sequence[str]) -> list[str]:
+    named = ", ".join(f"'{name[:40]}'" for name in columns[:MAX_NAMED])
+    more = f" and {len(columns) - MAX_NAMED:,} more" * (len(columns) > MAX_NAMED)
+    hint = "To show a column with the question, call it 'background'"
+    return [f"left out of the questions and answers: {named}{more}. {hint}"] if columns else []
+
+
+def _reader(source: str, table: Table, warn: Warn) -> Callable[[Cells], Item]:
     """The columns tell what kind of question the rows hold."""
-    rows = filled(flattened(rows))
-    header, first = rows[0].values, Cells(rows[0], names, 1)
-    if has_any(header, CODE_MARKS):
-        return each_row(rows, names, code_item)
-    if has_any(header, RULE_MARKS):
-        return each_row(rows, names, instruction_item)
-    if has_any(header, RUBRIC_MARKS) and first.answer is None:
-        return each_row(rows, names, rubric_item)
-    if not isinstance(structured(first.get(*TOOL_MARKS)), list):
-        is_text = is_reading(first) or (names.get("answers") == ["text"] and first.answer)
-        if is_text and not (
-            candidates("choices", header, names) or has_any(header, ("a", "option_a"))
-        ):
-            return each_row(rows, names, reading_item)
-        return to_items(rows, names)
+    first = table.rows[0]
+    if has_any(table.header, CODE_MARKS):
+        return code_item
+    if has_any(table.header, RULE_MARKS):
+        return instruction_item
+    if has_any(table.header, RUBRIC_MARKS) and first.answer is None:
+        return rubric_item
+    if isinstance(structured(first.get(*TOOL_MARKS)), list):
+        return partial(call_item, _accepted_calls(source, warn))
+    is_text = is_reading(first) or (table.names.get("answers") == ["text"] and first.answer)
+    if is_text and not (table.roles["choices"] or choice_columns(table)):
+        return reading_item
+    return answer_reader(table, warn)
+
+
+def _accepted_calls(source: str, warn: Warn) -> dict[str, Cells]:
     answers: dict[str, Cells] = {}
     for path in files_of(source)[1:]:
         with blaming(path.name):
-            own = filled(read_file(path, {"question": ["id"], "answer": [TRUTH]}, log.warning))
-        answers |= {cells.id: cells for cells in map(Cells, own, repeat({}), count(1))}
-    return each_row(rows, names, partial(call_item, answers))
+            rows = read_file(path, {"question": ["id"], "answer": [TRUTH]}, warn)
+            answers |= {cells.id: cells for cells in Table(rows, {}).rows}
+    return answers
 
 
 def _hub_rows(source: str) -> list[Row]:

@@ -11,7 +11,8 @@ from coevo_core.checking.questions import CLOSE, Parsed, gist, parse_question
 from coevo_core.checking.rulings import read_list
 from coevo_core.checking.short_answers import read_short
 from coevo_core.config.corpus import CorpusSettings
-from coevo_core.datasets.items import LETTERS, with_choices
+from coevo_core.datasets.choices import LETTERS
+from coevo_core.datasets.items import with_choices
 from coevo_core.play.recipe import Recipe
 from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt

@@ -11,8 +11,8 @@ from coevo_core.checking.grader import same_answer
 from coevo_core.checking.questions import gist
 from coevo_core.datasets.files import read_bytes
 from coevo_core.datasets.items import reference
-from coevo_core.datasets.json_rows import Number, json_rows
-from coevo_core.datasets.rows import MAX_BYTES, Row, check_size
+from coevo_core.datasets.json_rows import json_rows
+from coevo_core.datasets.rows import MAX_BYTES, Number, Row, check_size
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError, blaming
 from coevo_core.progress import log
@@ -27,7 +27,7 @@ def grade(file: str, lenient: bool) -> None:
     with blaming(file):
         raw = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else read_bytes(Path(file))
         check_size(len(raw))
-        rows = [(row.values, *_pair(row)) for row in json_rows(decode(raw), _KEYS.issubset)]
+        rows = [(row.values, *_pair(row)) for row in json_rows(decode(raw).text, _KEYS.issubset)]
         if not rows:
             raise InputError("it has no rows")
     read_answer = final_answer if lenient else last_box
@@ -48,6 +48,8 @@ def data(source: str, **columns: list[str]) -> None:
         print(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS))
     repeats = len(items) - len({gist(item.question) for item in items})
     log.info(f"{len(items):,} questions" + f", of which {repeats:,} repeat another" * bool(repeats))
+    if any(item.passage for item in items):
+        log.info("each 'context' or 'passage' is kept apart, and shown if eval.context is passage")
 
 
 def _pair(row: Row) -> tuple[str, str]:
