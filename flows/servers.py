@@ -206,6 +206,7 @@ def _serving(
     log, secret_file = LOCAL / f"{app}.log", LOCAL.resolve() / f"{app}-secret"
     arguments = [f"{APPS}:{app}", "--factory", f"--host={HOST}", f"--port={port}"]
     arguments += ["--workers=1", "--log-level=warning"]
+    arguments += [f"--app-dir={os.devnull}"]  # or a user's own flows/ would shadow ours
     environment = os.environ | environment | {SECRET_FILE: str(secret_file)}
     with (
         kept(secret, secret_file),
