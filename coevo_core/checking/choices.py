@@ -14,13 +14,16 @@ _CHOICE = re.compile(
     re.VERBOSE,
 )
 _ALGEBRA = re.compile(r" ?[,+*/^=]|\(|(?<!\([A-J]\))[a-z]")
-_LETTER = re.compile(r"(?<![\w'])(?:[A-H](?![\w'])|[a-jIJ](?=\)(?: |$)))|^\W*(?:or|and)\b")
+_LETTER = re.compile(
+    r"(?<![\w'])(?:[A-H](?![\w'])|[a-j](?=\)(?: |$))|[IJ](?=[).:](?: |$)))|^\W*(?:or|and)\b"
+)
 # In an option's own text, these letters name no other option.
 _INNOCENT = re.compile(
     r"""
-    \w\([^()]*\) | \w\ ?=                             # P(A), and A = 3
-    | [\d°]\ ?[A-H]$ | (?<!,\ )\bA\ (?!or|and)[a-z]   # 5 A, and A rise
-    | ^[A-Z][a-z]+\ [A-H]$ | ^[Bb]oth\ \w\ and\ \w$   # Vitamin C, and Both A and B
+    \w\([^()]*\) | \w\[[^\[\]]*\] | \w\ ?=                    # P(A), E[X] and A = 3
+    | \d\ ?[A-H]$ | °\ ?[CF] | (?<!,\ )\bA\ (?!or|and)[a-z]   # 5 A, 5 °C and A rise
+    | ^[A-Z][a-z]+\ [A-H](?:$|\ (?!or|and)[a-z])              # Vitamin C
+    | ^[Bb]oth\ \w\ and\ \w$
     """,
     re.VERBOSE,
 )
