@@ -1,6 +1,7 @@
 """Turns a machine's limits, which each library reports in its own way, into one clear error."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,16 @@ from coevo_core.errors import RunError
 
 OUT_OF_MEMORY = re.compile(r"out of memory|allocate memory|MemoryError", re.IGNORECASE)
 DISK_FULL = re.compile(r"No space left|Disk quota|unexpected pos \d+|file write failed")
+LEAST_MEGABYTES = 100
 KEPT = "The same command goes on from the last checkpoint."
+
+
+def require_room() -> None:
+    """On a full disk, the databases of Prefect, DVC and MLflow fail without saying why."""
+    if (free := shutil.disk_usage(".").free // 10**6) < LEAST_MEGABYTES:
+        raise RunError(
+            f"the disk is full: {free} MB are free, and starting takes {LEAST_MEGABYTES} MB"
+        )
 
 
 def less_memory(trains: bool) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from coevo_core.progress import log
 from flows import history, preflight, recovery, staleness
 from flows.carrying import carry_over
+from flows.failures import require_room
 from flows.finished import kept_training
 from flows.lock import read_lock
 from flows.pipeline import CHECKED_TEXT, Node, Pipeline
@@ -19,6 +20,7 @@ def prepare(
     assignments: Sequence[str], origin: Path, retrain: bool = False
 ) -> tuple[Pipeline, list[Node]]:
     """Checks and saves the settings, and returns the nodes that may have to run, if they fit."""
+    require_room()
     pipeline = Pipeline(Params.read(assignments, origin))
     preflight.check_data(pipeline.recipe)
     if not pipeline.is_saved:

@@ -30,7 +30,7 @@ def embed_corpus(job: Job) -> None:
 
 LOAD_CORPUS = Stage(
     name="load_corpus",
-    version=2,
+    version=3,
     run=load_corpus,
     params=("corpus",),
     inputs=(CHECKED,),

@@ -100,7 +100,7 @@ def _counted(rows: Iterable[R], outcome: Callable[[R], str]) -> Iterator[R]:
 
 GENERATE = Stage(
     name="generate",
-    version=5,
+    version=6,
     run=generate,
     params=("recipe", "seed", "prompts", "challenger", "generate", "anchors"),
     inputs=(BASE_MODEL, WEIGHTS["challenger"], POOL.previous),
@@ -112,7 +112,7 @@ GENERATE = Stage(
 
 SOLVE = Stage(
     name="solve",
-    version=4,
+    version=5,
     run=solve,
     params=("recipe", "seed", "prompts", "solver", "vote", "solve", "sandbox"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, QUESTIONS),
@@ -124,7 +124,7 @@ SOLVE = Stage(
 
 VERIFY = Stage(
     name="verify",
-    version=4,
+    version=5,
     run=verify,
     params=("recipe", "vote"),
     inputs=(ATTEMPTS, QUESTIONS),
@@ -133,7 +133,7 @@ VERIFY = Stage(
 
 FILTER = Stage(
     name="filter",
-    version=4,
+    version=5,
     run=select,
     params=("recipe", "seed", "vote", "filter", "memory"),
     inputs=(QUESTIONS, VOTES, HELD_OUT, POOL.previous),

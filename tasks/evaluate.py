@@ -80,7 +80,7 @@ def _shards(job: Job) -> list[Shard[Eval]]:
 
 EVALUATE = Stage(
     name="evaluate",
-    version=5,
+    version=6,
     run=evaluate,
     params=("recipe", "prompts", "solver", "eval", "sandbox"),
     inputs=(

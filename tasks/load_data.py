@@ -31,7 +31,7 @@ def start_pool(job: Job) -> None:
 
 LOAD_DATA = Stage(
     name="load_data",
-    version=3,
+    version=4,
     run=load_data,
     params=tuple(
         f"eval.{key}" for key in ("datasets", "validation", "seen", "columns", "answers", "context")
@@ -42,7 +42,7 @@ LOAD_DATA = Stage(
 
 START_POOL = Stage(
     name="start_pool",
-    version=2,
+    version=3,
     run=start_pool,
     params=("recipe", "given", "anchors"),
     inputs=(HELD_OUT,),

@@ -87,7 +87,7 @@ _PLAYED = (files.QUESTIONS, files.ATTEMPTS, files.VOTES, files.CURRICULUM, files
 
 TRAIN = Stage(
     name="train",
-    version=4,
+    version=5,
     run=train,
     params=(
         *(*_SHARED, "planner", "judge", "teacher", "embeddings"),
@@ -104,7 +104,7 @@ TRAIN = Stage(
 
 DISTIL = Stage(
     name="distil",
-    version=2,
+    version=3,
     run=distil,
     params=(*_SHARED, "train_challenger"),
     inputs=(BASE_MODEL, WEIGHTS["challenger"].previous, POOL),
@@ -114,7 +114,7 @@ DISTIL = Stage(
 
 CHALLENGE = Stage(
     name="challenge",
-    version=1,
+    version=2,
     run=challenge,
     params=(*_SHARED, "judge", "vote", "sandbox", "train_challenger", "train_solver"),
     inputs=(
@@ -129,7 +129,7 @@ CHALLENGE = Stage(
 PRACTISE = replace(
     TRAIN,
     name="practise",
-    version=1,
+    version=2,
     params=(*CHALLENGE.params, "filter"),
     inputs=(*TRAIN.inputs, WEIGHTS["challenger"]),
     outputs=(*TRAIN.outputs, files.MOMENTS),

@@ -57,7 +57,7 @@ def _tokens(job: Job) -> int:
 
 WATCH = Stage(
     name="watch",
-    version=3,
+    version=4,
     run=watch,
     params=(),
     inputs=(

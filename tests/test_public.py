@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import reference
-from helpers import TINY_RUN, change, run_here
+from helpers import TINY_RUN, change, planned, run_here
 
 from coevo import InputError, Workspace
 from flows.query import VIEWS
@@ -78,6 +78,8 @@ def test_a_stored_workspace_opens_whole_and_goes_on(archive, goes_on, cli, selec
     for view, rows in expected.items():
         assert select(f"select {', '.join(rows[0])} from {view}") == rows
     cli("export", "../exported")
+    redone = {name.rpartition("_")[0] for name in planned(cli)}
+    assert redone <= {"load_data", "evaluate", "watch"}
     if not goes_on:
         return
     assert "Verdict" in Path(cli("report").stdout.strip()).read_text()

@@ -242,6 +242,13 @@ def test_a_module_that_a_recipe_imports_is_watched_and_kept_with_its_run(cli):
     assert (module.read_text(), planned(cli)) == ("summary = 'old'\n", [])
 
 
+def test_a_full_disk_is_named_before_anything_is_changed(cli, monkeypatch):
+    settings, usage = PARAMS.read_text(), shutil.disk_usage(".")._replace(free=3_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert "the disk is full: 3 MB" in cli("run", *sets("seed=1"), code=1).stderr
+    assert PARAMS.read_text() == settings
+
+
 def test_an_export_follows_the_umask(cli):
     cli("export", "../out")
     modes = {stat.S_IMODE(file.stat().st_mode) for file in Path("../out").iterdir()}

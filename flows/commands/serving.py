@@ -8,13 +8,18 @@ from coevo_core.errors import InputError
 from coevo_core.progress import log
 from flows import servers, workspace
 from flows.access.credentials import new_secret, sign_in_link
+from flows.failures import require_room
 from flows.workspace import Params
 
 
 def ui(prefect_port: int, mlflow_port: int) -> None:
+    from flows.mlflow_store import make_portable
+
     if not (is_sweep := workspace.SWEEP.exists()):
         workspace.enter()
         Params.read()  # the forms show its values
+    require_room()
+    make_portable()
     servers.check_port(prefect_port, "--prefect-port")
     servers.check_port(mlflow_port, "--mlflow-port")
     log.info("starting the servers; Ctrl-C stops them")
