@@ -98,7 +98,7 @@ def _with_both_signs(parts: list[str]) -> list[str]:
 def _are_roots(parts: list[str], text: str) -> bool:
     """Roots are distinct values. Plain positive numbers could be any record, as `170, 3` is.
 
-    So they count as roots only as two digits other than the flags 0 and 1, or as a few that rise.
+    So they count as roots only as two digits or as a few that rise, and never as flags or ranks.
     """
     if re.search(_CONJUNCTION, text) and ("," not in text or all(map(is_algebra, parts))):
         return True
@@ -113,4 +113,4 @@ def _are_roots(parts: list[str], text: str) -> bool:
     is_rising = all(low < high for low, high in pairwise(values))
     is_digit_pair = len(values) == 2 and all(len(part) == 1 for part in parts)
     is_few = is_digit_pair or (is_rising and len(values) <= MOST_PLAIN_ROOTS)
-    return is_few and set(values) != {0, 1}
+    return is_few and set(values) not in ({0, 1}, {0, 1, 2}, {1, 2, 3})
