@@ -19,7 +19,7 @@ from coevo_core.config.schema import Control
 from coevo_core.errors import InputError
 from coevo_core.records import Score
 from flows import summary, workspace
-from flows.evolve import Relay, run_rounds
+from flows.evolve import Relay, logging_to_this_run, run_rounds
 from flows.launcher import launcher
 from flows.preparation import prepare
 from flows.workspace import Params, only_writer
@@ -109,7 +109,8 @@ def _keep_forms_current() -> None:
 def _run(assignments: list[str]) -> None:
     workspace.enter()
     with only_writer():
-        pipeline, nodes = prepare(assignments, Path())
+        with logging_to_this_run():
+            pipeline, nodes = prepare(assignments, Path())
         with launcher(nodes) as launch:
             run_rounds(pipeline, nodes, launch)
 

@@ -106,7 +106,7 @@ def run_rounds(
 
                 clear_scratch(node)
 
-    with _logging_to_this_run():
+    with logging_to_this_run():
         for round in sorted({node.round for node in nodes}):
             if stopped_before(pipeline, round):
                 break
@@ -137,7 +137,7 @@ class Relay:
 
 
 @contextmanager
-def _logging_to_this_run() -> Iterator[None]:
+def logging_to_this_run() -> Iterator[None]:
     """So that the run's own page shows all that the terminal would."""
     handler, logger, level = logging.Handler(), get_run_logger(), log.level
     vars(handler)["emit"] = lambda record: logger.log(record.levelno, record.getMessage())

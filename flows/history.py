@@ -4,7 +4,7 @@ The weights and tables stay in DVC's cache, so keeping a run copies nothing.
 """
 
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,8 +18,10 @@ from flows.finished import kept_training
 from flows.lock import Lock, parse_lock, read_lock
 from flows.pipeline import DVC_YAML, NOT_RESULTS, TRACK, Pipeline
 from flows.results import KeptResults
+from flows.servers import home
 from flows.skipping import is_skipped
 from flows.workspace import DVC_LOCK, PARAMS, Params
+from tasks.evaluate import EVALUATE
 from tasks.files import WEIGHTS
 
 PREFIX = "run-"
@@ -65,19 +67,19 @@ def keep_replaced_run(pipeline: Pipeline, retrain: bool = False) -> str | None:
 
     Returns its name if the pipeline will write over some.
     """
-    lock = read_lock()
-    staying = {path for node in kept_training(pipeline, lock, retrain) for path in node.outs}
-    leaving = {path for path, _ in _weights(lock)} - staying
-    name = keep_run(lock) if leaving else None
+    staying = {path for n in kept_training(pipeline, read_lock(), retrain) for path in n.outs}
+    name = keep_run(leaving := {path for path, _ in _weights(read_lock())} - staying)
     return name if any(leaving.intersection(node.outs) for node in pipeline.nodes) else None
 
 
-def keep_run(lock: Lock) -> str | None:
-    """Returns the name of the tag that has the run's weights, if it has trained any."""
-    if not (weights := _weights(lock)):
+def keep_run(endangered: Collection[Path] | None = None) -> str | None:
+    """Names a tag that has those weights, or all of them, and tags the run if none has."""
+    weights = _weights(lock := read_lock())
+    needed = {pair for pair in weights if endangered is None or pair[0] in endangered}
+    if not needed or home() != Path.cwd():  # a queued DVC experiment replaces nothing
         return None
     for run in kept_runs():
-        if weights <= {pair for entry in run.lock.values() for pair in entry.outs.items()}:
+        if needed <= {pair for entry in run.lock.values() for pair in entry.outs.items()}:
             return run.name
     rounds = max(int(path.parent.name) for path, _ in weights)
     return _tag(_files_of_run(lock, _recorded_values(lock) | {"rounds": rounds}))
@@ -91,10 +93,17 @@ def remember_recipe(pipeline: Pipeline) -> None:
 
 
 def _recorded_values(lock: Lock) -> Values:
-    """The first `track` of a run records every setting that shapes it, before anything trains."""
-    if track := lock.get(f"{TRACK}_0"):
-        return track.params
-    return {k: v for entry in lock.values() for k, v in entry.params.items() if "." not in k}
+    """Gathers the settings of the newest run. Earlier stages rerun first, so theirs are newest.
+
+    Round 0's `track` says which keys there are, also for the stages that have not run at all.
+    """
+    first, track = (lock.get(f"{name}_0") for name in (EVALUATE.name, TRACK))
+    recipe, values = first.params.get("recipe") if first else None, dict[str, object]()
+    for name in sorted(lock, key=lambda name: name.rpartition("_")[2].zfill(3)):
+        params = lock[name].params
+        if not name.startswith(TRACK) and params.get("recipe", recipe) == recipe:
+            values = {key: value for key, value in params.items() if "." not in key} | values
+    return {key: values.get(key, own) for key, own in track.params.items()} if track else values
 
 
 def _weights(lock: Lock) -> set[tuple[Path, str]]:

@@ -1,10 +1,11 @@
-"""Where MLflow keeps the files of a workspace's runs."""
+"""Where MLflow keeps the files of a workspace's or a sweep's runs."""
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 from coevo.artifacts import ROOT, local_path
-from flows.servers import home, tracking_uri
+from flows.servers import tracking_uri
 from tasks.stage import LOCAL
 
 ADDRESSES = {
@@ -20,19 +21,26 @@ def artifact_root() -> str | None:
     if not tracking_uri().startswith("sqlite:"):
         return None
     folder = local_path(ROOT, tracking_uri())
-    return ROOT if folder.parent == home() / LOCAL else folder.as_uri()
+    return ROOT if folder.parent.name == LOCAL.name else folder.as_uri()
 
 
 def make_portable() -> None:
-    """Migrates the absolute paths in the workspace's own database, wherever they lead."""
-    if not (database := home() / LOCAL / "mlflow.db").exists():
+    """Migrates the absolute paths in coevo's own database."""
+    database = local_path(ROOT, tracking_uri()).with_name("mlflow.db")
+    if artifact_root() != ROOT or not database.exists():
         return
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        connection.create_function("portable", 1, _portable)
         for table, columns in ADDRESSES.items():
             for column in columns:
                 connection.execute(
-                    f"update {table} set {column} = "
-                    f":root || substr({column}, instr({column}, :old) + length(:old)) "
-                    f"where {column} like 'file:%' and instr({column}, :old)",
-                    {"root": ROOT, "old": ABSOLUTE},
+                    f"update {table} set {column} = portable({column}) where {column} like 'file:%'"
                 )
+
+
+def _portable(uri: str) -> str:
+    """A sweep's arms had their files apart from the database, so those addresses stay."""
+    _, marker, rest = uri.partition(ABSOLUTE)
+    run = "".join(Path(rest).parts[:2])
+    is_beside = not run or local_path(ROOT + run, tracking_uri()).exists()
+    return ROOT + rest if marker and is_beside else uri

@@ -160,6 +160,12 @@ class Pipeline:
                 "Run `coevo plan` to rewrite it, then try again."
             )
 
+    @property
+    def kept_versions(self) -> list[str]:
+        """Lists the stages for which dvc.yaml keeps another version, as in `verify v3`."""
+        kept = set(re.findall(r"cmd: (.*)", DVC_YAML.read_text())) - {n.command for n in self.nodes}
+        return sorted({f"{one.split()[2]} {v}" for one in kept for v in VERSION.findall(one)})
+
     def _is_in_dvc_yaml(self) -> bool:
         written = DVC_YAML.read_text(errors="replace") if DVC_YAML.exists() else ""
         return VERSION.sub("", written) == self._text_without_versions

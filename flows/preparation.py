@@ -9,8 +9,8 @@ from flows.carrying import carry_over
 from flows.failures import require_room
 from flows.finished import kept_training
 from flows.lock import read_lock
-from flows.pipeline import CHECKED_TEXT, Node, Pipeline
-from flows.servers import home
+from flows.pipeline import CHECKED_TEXT, TRACK, Node, Pipeline
+from flows.results import Results
 from flows.skipping import forget_skips
 from flows.workspace import Params
 from tasks.files import CHECKED, ROUNDS
@@ -57,14 +57,15 @@ def save_plan(pipeline: Pipeline, retrain: bool = False) -> None:
 def make_way(pipeline: Pipeline, retrain: bool = False) -> None:
     """Keeps the run that this one replaces, and forgets where an earlier one stopped."""
     forget_skips(read_lock())
-    if home() != Path.cwd():
-        return  # a queued DVC experiment replaces nothing
     history.remember_recipe(pipeline)
     if name := history.keep_replaced_run(pipeline, retrain):
         log.info(
             f"The run that this replaces is kept as {name}: see `coevo runs`, "
             f"`coevo compare . {name}` and `coevo restore {name}`."
         )
+        for round in range(Results(pipeline).last + 1, pipeline.settings.rounds + 1):
+            for path in pipeline.find(TRACK, round).outs:
+                path.unlink(missing_ok=True)  # or `dvc metrics` would show both runs as one
 
 
 def pending_work(pipeline: Pipeline) -> list[Node]:

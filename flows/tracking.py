@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from coevo_core.config.validation import leaves
 from coevo_core.evaluation.selection import best_round
-from coevo_core.hashing import digest
+from coevo_core.hashing import digest, digest_files
 from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
 from flows.mlflow_store import artifact_root, make_portable
@@ -27,7 +27,7 @@ from flows.results import Results
 from flows.servers import MLFLOW_PAGE, home, tracking_uri
 from flows.summary import FUNNEL, TRAINING
 from flows.workspace import PARAMS
-from tasks.files import PROTOCOLS, SCORES, WEIGHTS
+from tasks.files import GIVEN, PASSAGES, PROTOCOLS, SCORES, WEIGHTS
 
 MAX_PARAM_LENGTH = 6000
 KEY, PARENT = "coevo.key", "mlflow.parentRunId"
@@ -96,6 +96,14 @@ def safe_name(name: str) -> str:
     return re.sub(r"[^\w.\-]+", "_", name.replace("@", "_at_"), flags=re.ASCII)
 
 
+def _identify(results: Results, params: Mapping[str, str]) -> str:
+    """Other settings, code, training data or test questions make another run."""
+    pipeline, tests = results.pipeline, [one.questions for one in results.read(PROTOCOLS, 0)]
+    stored = {GIVEN.path(0), PASSAGES.path(0)}
+    data = digest_files(path for node in pipeline.nodes for path in node.outs if path in stored)
+    return digest(params, pipeline.code, pipeline.kept_versions, data, tests)
+
+
 class _Run:
     """The MLflow run of these settings. More rounds continue it; another setting starts another."""
 
@@ -111,7 +119,7 @@ class _Run:
             for key, _, value in leaves(pipeline.settings)
             if key.partition(".")[0] not in NOT_RESULTS
         } | {f"model.{key}": value for key, value in asdict(self._base).items()}
-        self._key = digest(params, pipeline.code, [p.questions for p in results.read(PROTOCOLS, 0)])
+        self._key = _identify(results, params)
         recipe, control = pipeline.settings.recipe, pipeline.settings.control
         arm = recipe if control == "none" else f"{recipe}-{control}"
         self._run = self._find_run(self._key, f"{safe_name(arm)}-{self._key[:6]}")

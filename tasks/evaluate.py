@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 from coevo_core.checking.judge import UNREADABLE
-from coevo_core.datasets.held_out import planned_replies, trained_on
+from coevo_core.datasets.held_out import planned_replies
+from coevo_core.evaluation.contamination import trained_on, unseen
 from coevo_core.evaluation.exam import Exam, exams, judge_of, marks
 from coevo_core.progress import log
 from coevo_core.records import Eval
@@ -30,8 +30,9 @@ def evaluate(job: Job) -> None:
     from coevo_core.evaluation.scores import Scorecard, score
     from coevo_core.evaluation.verdicts import range_warnings, sentence
 
-    papers, spoilt = exams(job.recipe, job.read(HELD_OUT)), _trained_on(job)
-    evals = [row for row in job.sharded_rows() if (row.dataset, row.item_id) not in spoilt]
+    papers = exams(job.recipe, held_out := job.read(HELD_OUT))
+    trained = trained_on(held_out, job.stream(CURRICULUM.so_far), job.stream(POOL.so_far))
+    evals = unseen(job.sharded_rows(), papers, trained)
     protocols, marked = [exam.protocol for exam in papers], list(marks(evals))
     base = [Scorecard("round 0", job.read(PROTOCOLS.base), job.read(MARKS.base))]
     scores = score([Scorecard(f"round {job.round}", protocols, marked)], base if job.round else [])
@@ -48,19 +49,6 @@ def evaluate(job: Job) -> None:
         log.warning(f"grading timed out on {timeouts} replies, which count as wrong")
     if unread := sum(row.error == UNREADABLE for row in evals):
         log.warning(f"{unread} replies got an unreadable verdict, which counts as not met")
-
-
-def _trained_on(job: Job) -> set[tuple[str, str]]:
-    """Finds the held-out questions that were added after a round had trained on them."""
-    kept = (decision.text for decision in job.stream(CURRICULUM.so_far) if decision.kept)
-    pooled = (task.text for task in job.stream(POOL.so_far))
-    if found := trained_on(job.read(HELD_OUT), chain(kept, pooled)):
-        dataset, item_id = min(found)
-        log.warning(
-            f"training has seen {len(found):,} held-out questions, so the scores leave them out "
-            f"(one is {item_id} of {dataset})"
-        )
-    return found
 
 
 def _shards(job: Job) -> list[Shard[Eval]]:

@@ -12,7 +12,8 @@ from typing import Any, Generic, TypeVar
 from coevo_core.config.schema import FORMAT
 from coevo_core.corpus.indexes import BM25, Dense
 from coevo_core.corpus.library import Library
-from coevo_core.datasets.held_out import without_copies
+from coevo_core.datasets.given import without_copies
+from coevo_core.datasets.held_out import kept_from_training
 from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.memory.side_models import side_models_of
@@ -215,7 +216,7 @@ class Job:
         pool = self.read(POOL.previous) if POOL.previous in self.stage.inputs else []
         counts = self.read(COUNTS.previous) if COUNTS.previous in self.stage.inputs else []
         if pool and HELD_OUT in self.stage.inputs:  # a test file may have grown since
-            pool = without_copies(pool, self.read(HELD_OUT))
+            pool = without_copies(pool, [*kept_from_training(self.stream(HELD_OUT))], True)
         return Notes(pool, {count.name: count.value for count in counts})
 
     def _library(self, _: object) -> Library:

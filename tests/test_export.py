@@ -91,7 +91,7 @@ def test_mlflows_aliases_answer_questions_as_their_rounds_do(run, select, monkey
         return client.get_model_version_by_alias("run-solver", alias)
 
     for best in (1, 0):
-        results.scores = [replace(row, score=row.round == best) for row in results.scores]
+        results.scores = [replace(row, change=row.round == best) for row in results.scores]
         mirror(results)
         assert (version("best").tags["round"], version("latest").tags["round"]) == (f"{best}", "1")
     assert version("latest").tags["parent"] == version("best").tags["hash"]

@@ -93,9 +93,19 @@ def test_a_run_is_kept_when_settings_are_edited_by_hand_and_the_new_run_fails(cl
     PARAMS.write_text(edited.replace("  prompts: 2 ", "  prompts: 99 "))
     with pytest.raises(AssertionError):
         go()
-    assert not Path("rounds/1/solver").exists()
+    assert not Path("rounds/1/solver").exists() and not Path("rounds/1/metrics.json").exists()
     cli("restore", "run-1")
     assert (outputs(Path()), Params.read().values) == (before, settings)
+
+
+@pytest.mark.slow
+def test_a_resumed_run_names_the_same_kept_run(cli):
+    go("rounds=2", track=False)
+    go("filter.low=0.8", "filter.high=1", "rounds=1", track=False)
+    prepare(["rounds=2"], Path())
+    assert {name: row["rounds"] for name, row in kept(cli).items()} == {"run-1": 2, ".": 1}
+    prepare(["seed=4"], Path())
+    assert kept(cli)["run-2"]["differs"] == "seed=0"
 
 
 def test_only_replaced_weights_make_a_kept_run(cli):
@@ -139,7 +149,9 @@ def test_an_upgrade_retrains_nothing_unless_asked(cli, monkeypatch, caplog):
     upgrade(monkeypatch, "filter", inputs=(*catalog.STAGES["filter"].inputs, files.ATTEMPTS))
     upgrade(monkeypatch, "evaluate", version=99)
     assert "--retrain" in cli("plan").stderr
-    assert go("rounds=2")[:3] == ["evaluate_1", "watch_1", "train_challenger_2"]
+    shutil.rmtree("rounds/1")
+    shutil.rmtree(".dvc/cache/runs")
+    go("rounds=2")
     assert before.items() < weights().items()
     cards = [json.loads(Path(f"rounds/{n}/solver/coevo.json").read_text()) for n in (1, 2)]
     assert [card["version"] == "99" for card in cards] == [False, True]
@@ -150,6 +162,12 @@ def test_an_upgrade_retrains_nothing_unless_asked(cli, monkeypatch, caplog):
     assert "another version" not in cli("report").stderr
     cli("restore", "run-1")
     assert planned(cli) == []
+    client = mlflow.MlflowClient(tracking_uri())
+    for one in client.search_runs(["1"], "params.recipe = 'r_zero'"):
+        steps = [
+            point.step for point in client.get_metric_history(one.info.run_id, "solver/reward")
+        ]
+        assert len(steps) == len(set(steps))
 
 
 def test_an_edited_test_file_locks_no_model_and_reruns_only_scoring(cli):
@@ -179,6 +197,7 @@ def test_a_test_file_that_grows_retrains_no_given_question_and_takes_it_from_lat
     assert select(f"select max(round) as last from pool where text = '{given[0]}'") == [{"last": 1}]
     scored = select("select items from scores where headline and split = 'test' order by round")
     assert [row["items"] for row in scored] == [3, 2, 2]
+    assert "mine (2)" in cli("eval", "--model", 1).stdout
 
 
 def test_a_replaced_base_model_is_refused_everywhere(cli, monkeypatch, finished):
@@ -220,6 +239,9 @@ def test_a_base_model_in_a_new_place_retrains_nothing(cli):
     Path("model").rename("../model")
     assert not [name for name in go("model.name=../model") if name not in SCORING]
     assert weights() == before and [*kept(cli)] == ["."]
+    Path("../model").rename("../elsewhere")
+    prepare(["model.name=../elsewhere", "seed=3"], Path())
+    cli("restore", "run-1")
     cli("export", "../out")
 
 
@@ -275,6 +297,7 @@ def test_dvc_keeps_the_run_that_it_replaces(cli):
     change("train_solver.learning_rate=0.01")
     assert "kept as run-1" in shell("dvc", "repro", cwd=".").stderr
     assert "run-1" in shell("dvc", "metrics", "show", "--all-tags", cwd=".").stdout
+    assert "kept in run-2" in shell("dvc", "repro", "-sf", "train_solver_1", cwd=".").stderr
     cli("restore", "run-1")
     assert outputs(Path()) == before
 

@@ -20,7 +20,10 @@ TRAIN = "How far does a train go in three hours at ninety kilometres an hour?"
 
 def curve(split, *values):
     return [
-        Score(round, split, split, "accuracy", "lenient", True, 100, value, 0, 1, 0, 0)
+        replace(
+            Score(round, split, split, "accuracy", "lenient", True, 100, value, 0, 1, 0, 0),
+            change=value - values[0] if round else None,
+        )
         for round, value in enumerate(values)
     ]
 
@@ -85,6 +88,8 @@ def test_best_is_chosen_on_validation_alone_and_may_be_the_base_model():
     assert best_round(curve("validation", 0.40, 0.46, 0.44, 0.31) + tested) == 1
     assert best_round(curve("validation", 0.40, 0.40, 0.39, 0.31) + tested) == 0
     assert best_round(tested) is None
+    base, on_fewer = curve("validation", 0.40, 0.60)
+    assert best_round([base, replace(on_fewer, change=-0.05)]) == 0
 
 
 def test_a_run_stops_only_for_what_its_rule_names():

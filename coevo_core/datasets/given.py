@@ -51,23 +51,29 @@ def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item
 
 
 def load_given(settings: Given, needs: Needs, held_out: Sequence[str]) -> list[Task]:
-    """With their answers, and without those that copy a held-out question or quote one."""
+    """Reads them with their answers, and without those that copy or quote a held-out question."""
     items = given_items(settings, needs)
-    leaked = overlapping((item.question for item in items), held_out)
-    if needs.answers and (solutions := [item.solution for item in items if item.solution]):
-        quoted = quoting(solutions, (), exactly=held_out)
-        leaked |= {item.question for item in items if item.solution in quoted}
-    clean = [item for item in items if item.question not in leaked]
-    if items and not clean:
-        raise InputError(
-            f"given.source: every question of {settings.source} is held out. To train on a set "
-            "and score it too, list it in eval.seen and not in eval.datasets or eval.validation."
-        )
-    if leaked:
-        log.warning(
-            f"{len(items) - len(clean)} given questions copy a held-out one, and are left out"
-        )
-    return [
+    tasks = [
         Task(0, f"given-{i.id}", i.question, i.answer or None, i.solution or None, kind=i.kind)
-        for i in sample(clean, settings.limit)
+        for i in items
     ]
+    with blaming(f"given.source: {settings.source}"):
+        clean = {task.question_id: task for task in without_copies(tasks, held_out, needs.answers)}
+    chosen = sample([item for item in items if f"given-{item.id}" in clean], settings.limit)
+    return [clean[f"given-{item.id}"] for item in chosen]
+
+
+def without_copies(tasks: Sequence[Task], held_out: Sequence[str], solutions: bool) -> list[Task]:
+    """With `solutions`, a task also goes if its solution quotes a held-out question."""
+    copies = overlapping((task.text for task in tasks), held_out)
+    worked = [task.solution for task in tasks if solutions and task.solution]
+    quoted = quoting(worked, (), exactly=held_out) if worked else set()
+    clean = [task for task in tasks if task.text not in copies and task.solution not in quoted]
+    if tasks and not clean:
+        raise InputError(
+            "every question of the pool is held out. To train on a set and score it too, list it "
+            "in eval.seen and not in eval.datasets or eval.validation."
+        )
+    if left_out := len(tasks) - len(clean):
+        log.warning(f"{left_out} given questions copy a held-out one, and are left out")
+    return clean

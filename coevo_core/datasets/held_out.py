@@ -11,11 +11,11 @@ from coevo_core.datasets.catalog import BENCHMARKS, CLOZE, SUITES, WRITTEN, Memb
 from coevo_core.datasets.cloze import cloze
 from coevo_core.datasets.columns import plain
 from coevo_core.datasets.files import SUFFIXES
-from coevo_core.datasets.overlap import copied, overlapping, quoting
+from coevo_core.datasets.overlap import overlapping, quoting
 from coevo_core.datasets.sources import is_file, load_items
 from coevo_core.errors import InputError
 from coevo_core.progress import log
-from coevo_core.records import TEXT, HeldOut, Item, Passage, Task
+from coevo_core.records import TEXT, HeldOut, Item, Passage
 
 TEST, VALIDATION, SEEN, NO_TOOLS = "test", "validation", "seen", "no_tools"
 AVERAGES = {TEST: "average"} | {split: f"{split}_average" for split in (VALIDATION, SEEN, NO_TOOLS)}
@@ -122,24 +122,6 @@ def _trained(items: Sequence[Item], passages: Sequence[Passage]) -> list[bool | 
 
 def kept_from_training(rows: Iterable[HeldOut]) -> Iterator[str]:
     return (row.question for row in rows if row.split != SEEN)
-
-
-def without_copies(pool: Sequence[Task], rows: Sequence[HeldOut]) -> list[Task]:
-    copies = overlapping((task.text for task in pool), kept_from_training(rows))
-    if not (clean := [task for task in pool if task.text not in copies]):
-        raise InputError(
-            "every question of the pool is held out. To train on a set and score it too, list it "
-            "in eval.seen and not in eval.datasets or eval.validation."
-        )
-    return clean
-
-
-def trained_on(rows: Sequence[HeldOut], questions: Iterable[str]) -> set[tuple[str, str]]:
-    """Returns the set and id of each row that must not train, and that a question copies."""
-    seen = copied(kept_from_training(rows), questions)
-    return {
-        (one.dataset, one.item_id) for one in rows if one.question in seen and one.split != SEEN
-    }
 
 
 def leaking(texts: Iterable[str], rows: Sequence[HeldOut]) -> set[str]:

@@ -9,9 +9,12 @@ from coevo_core.records import Alarm, Score
 
 
 def best_round(scores: Sequence[Score]) -> int | None:
-    """The earliest with the highest validation headline; 0 is the base model."""
+    """Finds the earliest round that gained most on validation; 0 is the base model.
+
+    The change is paired by question, so it stays fair where a round is scored on fewer of them.
+    """
     curve = headline(scores, VALIDATION)
-    return max(curve, key=lambda row: round(row.score, 12)).round if curve else None
+    return max(curve, key=lambda row: round(row.change or 0, 12)).round if curve else None
 
 
 def stop_reason(

@@ -7,6 +7,7 @@ from pathlib import Path
 from coevo_core.config.validation import Values, merge
 from coevo_core.datasets.held_out import TEST, load_held_out
 from coevo_core.errors import InputError
+from coevo_core.evaluation.contamination import trained_on, unseen
 from coevo_core.evaluation.exam import exams, judge_of, marks
 from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
@@ -15,6 +16,10 @@ from coevo_core.progress import log
 from coevo_core.recipes.catalog import configure
 from flows import subject, summary, workspace
 from flows.console import print_rows
+from flows.pipeline import Pipeline
+from flows.results import Results
+from flows.workspace import Params
+from tasks.files import CURRICULUM, POOL
 from tasks.on_demand import judge_on_demand
 
 NO_EARLY_STOP: Values = {"patience": None, "alarms": []}
@@ -58,6 +63,12 @@ def eval(
     asked = [text for exam in papers for text in exam.asked]
     with subject.players(recipe, found.base, weights, asked, server, judge_of(papers)) as players:
         sat = [[row for exam in papers for row in exam.sit(p)] for p in players.values()]
+    if found.round:
+        results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)
+        trained = trained_on(
+            held_out, results.read(CURRICULUM, *rounds), results.read(POOL, *rounds)
+        )
+        sat[0] = unseen(sat[0], papers, trained)
     if replies:
         replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in sat for row in rows))
     protocols = [exam.protocol for exam in papers]

@@ -5,7 +5,7 @@ from typing import Any
 
 from coevo_core.config.validation import leaves
 from coevo_core.datasets.held_out import TEST
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, blaming
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points
 from coevo_core.progress import log
@@ -48,7 +48,7 @@ def restore(name: str) -> None:
         run, replaced = history.find_run(name), read_lock()
         pipeline = run.results.pipeline
         _require_restorable(run)
-        kept = history.keep_run(replaced)
+        kept = history.keep_run()
         pipeline.params.save()
         workspace.write_if_changed(DVC_LOCK, run.read(DVC_LOCK).decode())
         recovery.back_up_lock()
@@ -67,11 +67,13 @@ def restore(name: str) -> None:
 def _require_restorable(run: KeptRun) -> None:
     """The user's recipe and model are theirs to put back, so coevo overwrites neither."""
     results, cache = run.results, Cache()
-    if results.trained < 0 or results.lacks_files:
+    if results.lacks_files:
         raise InputError(
             f"DVC's cache lacks files of {run.name}. If a remote has them, `dvc fetch --all-tags` "
             "brings them."
         )
+    with blaming(run.name):
+        results.trained_round("latest")
     for node in results.finished:
         for path in edited_since(node.sources, run.lock[node.name], cache):
             remedy = f": save yours, and run `git restore --source {run.name} {path}`"

@@ -35,6 +35,7 @@ def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
             if team.size() == 1:
                 recovery.back_up_lock()
                 recovery.remove_strays()
+                _keep_weights(node)
             if node.stage.trains and team.size() < compute.processes:
                 from flows.ranks import run_as_ranks
 
@@ -71,6 +72,15 @@ def _skipped(pipeline: Pipeline, node: Node) -> bool:
         recovery.back_up_lock()
         leave_notes(node.outs)
     return bool(reason)
+
+
+def _keep_weights(node: Node) -> None:
+    """`dvc repro --force` or `--single-item` can retrain without the check's knowing."""
+    if node.stage.trains and "DVC_STAGE" in os.environ:
+        from flows.history import keep_run
+
+        if name := keep_run(node.outs):
+            log.info(f"the weights that this replaces are kept in {name}")
 
 
 def require_same_settings(pipeline: Pipeline, node: Node) -> None:
