@@ -87,6 +87,7 @@ def test_a_replaced_run_can_be_listed_compared_and_restored(cli, caplog):
     assert subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True).returncode
 
 
+@pytest.mark.slow
 def test_a_run_is_kept_when_settings_are_edited_by_hand_and_the_new_run_fails(cli):
     before, settings = outputs(Path()), Params.read().values
     edited = re.sub(r"(?m)^filter:.*\n(  .*\n)+", "", Params.read(["seed=11"]).text)
@@ -117,6 +118,7 @@ def test_only_replaced_weights_make_a_kept_run(cli):
         assert [*kept(cli)] == ["."]
 
 
+@pytest.mark.slow
 def test_a_run_whose_files_left_the_cache_is_not_half_restored(cli):
     go("train_solver.learning_rate=0.01")
     shell("dvc", "gc", "--all-tags", "--force", cwd=".")
@@ -127,6 +129,7 @@ def test_a_run_whose_files_left_the_cache_is_not_half_restored(cli):
     assert outputs(Path()) == before
 
 
+@pytest.mark.slow
 def test_a_query_never_mixes_runs(cli, select):
     go("rounds=2", track=False)
     go("seed=11", "rounds=1", track=False)
@@ -183,6 +186,7 @@ def test_an_edited_test_file_locks_no_model_and_reruns_only_scoring(cli):
     assert planned(cli)[:4] == SCORING and "train_solver_1" not in planned(cli)
 
 
+@pytest.mark.slow
 def test_a_test_file_that_grows_retrains_no_given_question_and_takes_it_from_later_rounds(
     cli, select, playing_model
 ):
