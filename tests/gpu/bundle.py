@@ -17,7 +17,8 @@ from packaging.utils import canonicalize_name
 
 NEEDED = [
     *("accelerate", "peft", "transformers", "trl"),
-    *("math-verify", "psutil", "pyarrow", "pydantic", "pytest", "ruamel.yaml", "scipy"),
+    *("beautifulsoup4", "math-verify", "pint", "psutil", "pyarrow", "pydantic", "pytest"),
+    *("python-dateutil", "ruamel.yaml", "scipy"),
 ]
 ALWAYS_THERE = ["torch", "numpy", "sympy", "mpmath", "hf-xet"]  # the last only downloads
 TARGET = {"python_version": "3.12", "python_full_version": "3.12.0", "platform_machine": "x86_64"}
