@@ -11,6 +11,8 @@ import random
 
 import torch
 from tiny import END_OF_TEXT, END_OF_TURN, START_OF_TURN, train_tokenizer
+from tokenizers import Regex
+from tokenizers.normalizers import Replace
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from coevo_core.prompts.maths import challenger_prompt
@@ -18,11 +20,13 @@ from coevo_core.prompts.maths import challenger_prompt
 OPERATIONS = {"plus": operator.add, "minus": operator.sub, "times": operator.mul}
 LARGEST, WORKED_SHARE = 60, 0.35
 HELD_OUT = {"validation": 500, "test": 1000}
-# The system prompt is left out: it never changes, and would be most of the pretraining text.
 CHAT_TEMPLATE = (
-    "{% for m in messages if m.role != 'system' %}<|turn|>{{ m.content }}<|turn_end|>{% endfor %}"
+    "{% for m in messages %}{% if m.role == 'system' %}[[{{ m.content }}]]{% else %}"
+    "<|turn|>{{ m.content }}<|turn_end|>{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}<|turn|>{% endif %}"
 )
+# The tokenizer drops the system prompt: it never changes, and would be most of the text.
+WITHOUT_SYSTEM = Replace(Regex(r"\[\[[\s\S]*\]\]"), "")
 # Width, layers, optimiser steps and examples in a step. A rehearsal learns little but the layout.
 PRETRAINING = {"cuda": (128, 2, 3000, 64), "cpu": (64, 2, 400, 16)}
 
@@ -69,6 +73,7 @@ def prepare(folder, device):
     ends = {"eos_token": END_OF_TURN, "pad_token": END_OF_TEXT}
     # There is room for each word and each number to become one token.
     tokenizer = train_tokenizer(texts[:5000], 30_000, chat_template=CHAT_TEMPLATE, **ends)
+    tokenizer.backend_tokenizer.normalizer = WITHOUT_SYSTEM
     config = AutoConfig.for_model(
         "qwen3",
         vocab_size=len(tokenizer),
