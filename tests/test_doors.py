@@ -322,7 +322,7 @@ def test_a_prefect_server_that_goes_away_loses_no_finished_stage(copy, cli):
     with subprocess.Popen(arguments, cwd=folder, stderr=subprocess.PIPE, **options) as run:
         wait_until((folder / ".coevo/work/train_challenger-2").exists)
         family = psutil.Process(run.pid).children(recursive=True)
-        [one for one in family if "server" in one.cmdline()][-1].kill()
+        [one for one in family if "uvicorn" in one.cmdline()][-1].kill()
         error = run.communicate()[1]
     assert (run.returncode, "Traceback" in error) == (1, False), error
     assert "the Prefect server went away" in error

@@ -147,8 +147,9 @@ def test_an_alarm_stops_the_run_through_either_door(cli, select):
     assert "one_label" in {row["name"] for row in select("from alarms")}
     run = shell("coevo", "run", *sets("rounds=3", "early_stop.alarms=one_label"), cwd=".")
     assert "stopped early after round 1, by the alarm one_label" in run.stderr
-    assert "stopped early" in shell("dvc", "repro", cwd=".", code=255).stderr
     assert not Path("rounds/2").exists()
+    assert "stopped early" in shell("dvc", "repro", cwd=".").stderr
+    assert select("select max(round) as last from steps") == [{"last": 1}]
 
 
 def test_eval_gives_a_checkpoint_the_scores_of_its_stage(rows, select):
