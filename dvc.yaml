@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp bc05bc2f
+    cmd: coevo stage check --round 0 --stamp a46eb415
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -9,6 +9,10 @@ stages:
     deps: [rounds/checked]
     params: [eval.datasets, eval.validation]
     outs: [rounds/held_out.parquet]
+  check_data_0:
+    cmd: coevo stage check_data --round 0 --stamp v1-4fd4ed2b
+    deps: [rounds/held_out.parquet]
+    outs: [rounds/loaded]
   pin_model_0:
     cmd: coevo stage pin_model --round 0 --stamp v1-39f87c67
     deps: [rounds/checked]
@@ -46,7 +50,7 @@ stages:
     outs: [rounds/1/votes.parquet]
   filter_1:
     cmd: coevo stage filter --round 1 --stamp v5-ebd8f782
-    deps: [rounds/1/questions.parquet, rounds/1/votes.parquet]
+    deps: [rounds/1/questions.parquet, rounds/1/votes.parquet, rounds/loaded]
     params: [recipe, seed, vote, filter]
     outs: [rounds/1/curriculum.parquet]
   train_solver_1:
@@ -90,7 +94,7 @@ stages:
     outs: [rounds/2/votes.parquet]
   filter_2:
     cmd: coevo stage filter --round 2 --stamp v5-ebd8f782
-    deps: [rounds/2/questions.parquet, rounds/2/votes.parquet]
+    deps: [rounds/2/questions.parquet, rounds/2/votes.parquet, rounds/loaded]
     params: [recipe, seed, vote, filter]
     outs: [rounds/2/curriculum.parquet]
   train_solver_2:

@@ -1,10 +1,10 @@
 """Edits dvc.lock where DVC would repeat finished training although nothing that it read differs."""
 
+import hashlib
 import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -13,9 +13,9 @@ from coevo_core.config.validation import Values
 from flows.dvc_cache import Cache
 from flows.finished import kept_training
 from flows.lock import Entry, Lock, read_lock
-from flows.pipeline import Node, Pipeline
+from flows.pipeline import MARKERS, Node, Pipeline
 from flows.workspace import DVC_LOCK, PARAMS, write_if_changed
-from tasks.files import BASE_MODEL, ROUNDS
+from tasks.files import BASE_MODEL, LOADED, ROUNDS
 
 # The settings that name what a stage which shapes weights reads from the user's disk.
 PLACES = {"model": "name", "given": "source", "corpus": "path"}
@@ -70,7 +70,8 @@ def _rename_base(name: str, entry: Entry, cache: Cache) -> None:
 
 
 def _record_new_inputs(pipeline: Pipeline, lock: Lock, cache: Cache) -> None:
-    made, code = dict[Path, str](), pipeline.recipe_files
+    loaded = hashlib.md5(MARKERS[LOADED].encode(), usedforsecurity=False).hexdigest()
+    made, code = {LOADED.path(0): loaded}, pipeline.recipe_files
     for node in kept_training(pipeline, lock):
         new = [p for p in node.deps if p not in lock[node.name].deps and (p in made or p in code)]
         for path in new:

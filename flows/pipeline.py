@@ -22,7 +22,7 @@ from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
 from tasks.corpus import LOAD_CORPUS
 from tasks.evaluate import EVALUATE
-from tasks.files import CHECKED, HELD_OUT, SCORES
+from tasks.files import CHECKED, HELD_OUT, LOADED, SCORES
 from tasks.load_data import LOAD_DATA, START_POOL
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Job, Stage
@@ -30,10 +30,11 @@ from tasks.watch import WATCH
 
 DVC_YAML = Path("dvc.yaml")
 HEADER = "# Written by `coevo plan` from params.yaml. Edits here are lost.\n"
-CHECK, TRACK = "check", "track"
+CHECK, CHECK_DATA, TRACK = "check", "check_data", "track"
 # No weights rest on these stages, so they may rerun whenever coevo or a test file changes.
-SCORING = frozenset({CHECK, LOAD_DATA.name, EVALUATE.name, WATCH.name, TRACK})
-CHECKED_TEXT = "dvc.yaml matched params.yaml\n"
+SCORING = frozenset({CHECK, CHECK_DATA, LOAD_DATA.name, EVALUATE.name, WATCH.name, TRACK})
+# These files never change. Depending on one only makes DVC run its stage first.
+MARKERS = {CHECKED: "dvc.yaml matched params.yaml\n", LOADED: "the held-out sets were loaded\n"}
 INHERITED = "inherited"  # the stamp of a stage that ran in another workspace
 VERSION = re.compile(r"(?<=--stamp )v\d+")
 # Keys that change how much is done, or how, and never what a round gives.
@@ -83,7 +84,7 @@ class Node:
 
     @property
     def is_bookkeeping(self) -> bool:
-        return self.stage.name in (CHECK, TRACK)
+        return self.stage.name in (CHECK, CHECK_DATA, TRACK)
 
     @property
     def shapes_weights(self) -> bool:
@@ -110,7 +111,9 @@ class Pipeline:
         nodes = []
         for round in self.rounds:
             stages = stages_of(self.recipe, round)
-            nodes += [self._node(stage, round, users_files.get(stage.name, ())) for stage in stages]
+            for stage in stages:
+                nodes.append(self._node(stage, round, users_files.get(stage.name, ())))
+                nodes += [self._node(_CHECK_DATA, 0)] * (stage.name == LOAD_DATA.name)
             nodes.append(self._node(self._track(stages), round))
         self.nodes = [self._check(nodes), *nodes]
 
@@ -179,7 +182,8 @@ class Pipeline:
         if 0 < round <= self.settings.inherited_rounds and not only_scores:
             return Node(stage, round, (), (), INHERITED)
         # Training reads the test sets to keep them out, and an edit of one must not repeat it.
-        inputs = [p for p in stage.input_paths(round) if only_scores or p != HELD_OUT.path(0)]
+        in_place = {} if only_scores else {HELD_OUT.path(0): LOADED.path(0)}
+        inputs = [in_place.get(path, path) for path in stage.input_paths(round)]
         uses_recipe = "recipe" in stage.params
         code = tuple(self.recipe_files if uses_recipe else ())
         data = () if stage.name == PIN_MODEL.name else tuple(users_files)
@@ -206,7 +210,7 @@ class Pipeline:
                 from flows.preparation import make_way
 
                 make_way(self)
-            job.output(CHECKED).write_text(CHECKED_TEXT)
+            job.output(CHECKED).write_text(MARKERS[CHECKED])
 
         stage = Stage(CHECK, 1, mark_checked, params=(), inputs=(), outputs=(CHECKED,))
         # The stages that shape weights may keep an earlier version, and the others may not.
@@ -233,6 +237,13 @@ class Pipeline:
             (dvc_metrics.METRICS, dvc_metrics.CURVE),
         )
         return Stage(TRACK, 2, mirror_round, keys, inputs, outputs)
+
+
+def _mark_loaded(job: Job) -> None:
+    job.output(LOADED).write_text(MARKERS[LOADED])
+
+
+_CHECK_DATA = Stage(CHECK_DATA, 1, _mark_loaded, (), inputs=(HELD_OUT,), outputs=(LOADED,))
 
 
 def _files(sources: Sequence[str | None]) -> list[Path]:

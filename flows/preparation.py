@@ -9,11 +9,11 @@ from flows.carrying import carry_over
 from flows.failures import require_room
 from flows.finished import kept_training
 from flows.lock import read_lock
-from flows.pipeline import CHECKED_TEXT, TRACK, Node, Pipeline
+from flows.pipeline import MARKERS, TRACK, Node, Pipeline
 from flows.results import Results
 from flows.skipping import forget_skips
 from flows.workspace import Params
-from tasks.files import CHECKED, ROUNDS
+from tasks.files import ROUNDS
 
 
 def prepare(
@@ -40,6 +40,9 @@ def save_plan(pipeline: Pipeline, retrain: bool = False) -> None:
     """Writes params.yaml and dvc.yaml. Unless asked to `retrain`, trained work stays current."""
     recovery.remove_strays()
     recovery.mend_dvc_files()
+    for marker, text in MARKERS.items():  # without them, every stage of a clone would look stale
+        if ROUNDS.is_dir() and not marker.path(0).exists():
+            marker.path(0).write_text(text)
     if retrain:
         pipeline.save()
         return
@@ -69,9 +72,6 @@ def make_way(pipeline: Pipeline, retrain: bool = False) -> None:
 
 
 def pending_work(pipeline: Pipeline) -> list[Node]:
-    # `dvc pull` does not bring this file, and without it every stage would look stale.
-    if ROUNDS.is_dir() and not CHECKED.path(0).exists():
-        CHECKED.path(0).write_text(CHECKED_TEXT)
     nodes = staleness.pending(pipeline.nodes)
     samples = sum(node.stage.samples(pipeline.recipe) for node in nodes)
     log.info(f"up to {samples:,} samples to draw" if nodes else "nothing to run: all is up to date")

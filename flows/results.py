@@ -58,13 +58,10 @@ class Results:
 
     def tables_so_far(self) -> Tables:
         """Adds what an unfinished round has written, and stages that were run by hand."""
-        causes = self._causes
-        recorded = {path for entry in self._lock.values() for path in entry.outs}
         left_out = {
             node.name: cause
             for node in self.pipeline.nodes
-            if (cause := causes.get(node.name))
-            and (recorded.intersection(node.outs) or not cause.endswith(NOT_RUN))
+            if (cause := self._causes.get(node.name)) and not self._ran_by_hand(node, cause)
         }
         if cause := next((one for one in left_out.values() if not one.endswith(NOT_RUN)), None):
             log.warning(f"tables of an earlier run are left out, because {cause}")
@@ -161,6 +158,17 @@ class Results:
     @cached_property
     def _causes(self) -> dict[str, str]:
         return unfinished(self.pipeline, self._lock, self._check_files)
+
+    def _ran_by_hand(self, node: Node, cause: str) -> bool:
+        """Then only its own files are amiss, and they are no other run's, which DVC would have."""
+        if cause.endswith(NOT_RUN):
+            return not any(entry.outs.keys() & set(node.outs) for entry in self._lock.values())
+        if not (cause.endswith(f"what {node} wrote") and all(map(Path.exists, node.outs))):
+            return False
+        others = {self._cache.md5(path) for path in node.outs} - {
+            *self._lock[node.name].outs.values()
+        }
+        return not any(self._cache.path(md5).exists() for md5 in others)
 
     def _check_files(self, node: Node, entry: Entry) -> str | None:
         for path in self._changed(node.sources, entry):

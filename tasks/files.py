@@ -89,6 +89,7 @@ def _table(view: str, record: type[R], role: str = "") -> Table[R]:
 
 ROLES = ("challenger", "solver")
 CHECKED = RunFile("checked")
+LOADED = RunFile("loaded")
 BASE_MODEL = RunFile("model.json")
 WEIGHTS = {role: WeightsFolder(role) for role in ROLES}
 QUESTIONS = _table("questions", records.Question)

@@ -21,7 +21,6 @@ from tiny import save_random_model
 
 from coevo_core.errors import InputError
 from flows.cli import main
-from flows.pipeline import Pipeline
 from flows.preparation import prepare
 from flows.servers import tracking_uri
 from flows.workspace import PARAMS, Params
@@ -287,12 +286,16 @@ def test_dvc_takes_a_file_name_as_it_is(cli):
     assert planned(cli) == []
 
 
-def test_dvc_checks_and_loads_the_test_sets_before_anything_that_reads_them(cli, playing_model):
-    """Training does not depend on them, so this order rests on that of dvc.yaml."""
+def test_dvc_loads_the_test_sets_before_a_targeted_training_stage(cli, playing_model):
     cli("init", "../ttrl", "--recipe", "ttrl", *sets(f"model.name={playing_model}"))
     with Repo() as repo:
-        ran = [stage.name for stage in plan_repro(repo.index.graph, repo.stage.collect("dvc.yaml"))]
-    assert ran == [node.name for node in Pipeline(Params.read()).nodes]
+        ran = plan_repro(repo.index.graph, repo.stage.collect("start_pool_0"))
+    assert [stage.name for stage in ran] == [
+        "check_0",
+        "load_data_0",
+        "check_data_0",
+        "start_pool_0",
+    ]
 
 
 @pytest.mark.slow
