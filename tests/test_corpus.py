@@ -339,7 +339,7 @@ def run_round_0():
             assert main(node.arguments) == 0
             staleness.record(node)
             ran.append(node.stage.name)
-    return [name for name in ran if name != "check"]
+    return [name for name in ran if not name.startswith("check")]
 
 
 def test_a_changed_document_makes_only_its_readers_stale(cli, select, random_model):
