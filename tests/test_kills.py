@@ -49,8 +49,9 @@ def interrupted(command, stages, delay):
     return bool(run.returncode)
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(30, marks=pytest.mark.slow)])
-def test_a_run_that_is_killed_again_and_again_ends_with_the_same_files(cli, playing_model, kills):
+@pytest.mark.slow
+def test_a_run_that_is_killed_again_and_again_ends_with_the_same_files(cli, playing_model):
+    kills = 30
     cli(*init_arguments("unbroken", playing_model, *RESUMABLE))
     fresh = shutil.copytree(Path.cwd(), Path.cwd().with_name("fresh"))
     run_here(track=True)

@@ -228,7 +228,7 @@ def test_light_stages_never_import_torch(cli, play, playing_model):
     result = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, env=os.environ
     )
-    assert result.stdout == "[0, 0, 0, 0, 0] []\n", result.stderr
+    assert result.stdout == "[0, 0, 0, 0, 0, 0] []\n", result.stderr
 
 
 @pytest.mark.parametrize("row_group", [1, 4096])
