@@ -26,7 +26,7 @@ from flows.workspace import environment_under_lock
 # Runs `coevo` with these arguments, passes on each line of its output, and returns its status.
 Launch = Callable[[Sequence[str], Callable[[str], None]], int]
 
-ALWAYS = ("flows.commands.staging", "flows.tracking", "mlflow.store.tracking.sqlalchemy_store")
+ALWAYS = ("flows.commands.staging", "flows.mlflow.mirror", "mlflow.store.tracking.sqlalchemy_store")
 FOR_MODELS = ("tasks.players", "coevo_core.sampling.transformers_sampler")
 FOR_TRAINING = (
     "coevo_core.training.grpo",

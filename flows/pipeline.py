@@ -223,8 +223,8 @@ class Pipeline:
 
     def _track(self, stages: list[Stage]) -> Stage:
         def mirror_round(job: Job) -> None:
+            from flows.mlflow.mirror import mirror
             from flows.results import Results, stopped_before
-            from flows.tracking import mirror
 
             results = Results(self, None if stopped_before(self, job.round) else job.round)
             dvc_metrics.write_metrics(job, results.scores)

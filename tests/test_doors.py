@@ -25,9 +25,9 @@ from helpers import (
 from mlflow import MlflowClient
 
 from coevo_core.children import python_child
+from flows.mlflow.mirror import safe_name
 from flows.pipeline import Pipeline
 from flows.servers import await_health, free_port
-from flows.tracking import safe_name
 from flows.workspace import PARAMS, Params
 
 ROUND = [

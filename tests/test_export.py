@@ -21,10 +21,10 @@ from coevo_core.errors import InputError
 from coevo_core.models.export import save_merged
 from coevo_core.prompting import Prompt
 from flows.cli import main
+from flows.mlflow.mirror import mirror
 from flows.pipeline import Pipeline
 from flows.results import Results
 from flows.servers import tracking_uri
-from flows.tracking import mirror
 from flows.workspace import Params
 
 DATED = "{{ strftime_now('%d %b %Y') }}" + CHAT_TEMPLATE

@@ -40,7 +40,7 @@ def runs(format: str) -> None:
 
 
 def restore(name: str) -> None:
-    from flows.tracking import mirror
+    from flows.mlflow.mirror import mirror
 
     workspace.enter()
     with only_writer():

@@ -37,8 +37,8 @@ def compare(folders: list[Path], round: str, all_metrics: bool, format: str) -> 
 
 
 def report(against: list[Path]) -> None:
+    from flows.mlflow.mirror import mirror
     from flows.report.page import render
-    from flows.tracking import mirror
 
     others = [comparison.load_run(folder, "latest", folder.resolve().name) for folder in against]
     results = finished_here()

@@ -102,7 +102,7 @@ def run(assignments: list[str], retrain: bool, format: str) -> None:
                 evolve(pipeline, nodes, launch)
         results = Results(pipeline)
         if pipeline.find(TRACK, results.last) not in nodes:
-            from flows.tracking import mirror
+            from flows.mlflow.mirror import mirror
 
             mirror(results)  # catches up after an outage or a lost database
     print_rows(summary.by_round(results, format), format)

@@ -13,7 +13,7 @@ from flows.workspace import Params
 
 
 def ui(prefect_port: int, mlflow_port: int) -> None:
-    from flows.mlflow_store import make_portable
+    from flows.mlflow.store import make_portable
 
     if not (is_sweep := workspace.SWEEP.exists()):
         workspace.enter()

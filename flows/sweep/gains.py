@@ -13,9 +13,9 @@ from coevo_core.datasets.held_out import TEST
 from coevo_core.evaluation.scores import headline, score
 from coevo_core.hashing import digest
 from coevo_core.records import Score
+from flows.mlflow.mirror import find_experiment, find_run, outage_as_warning
 from flows.servers import tracking_uri
 from flows.sweep.running import Run
-from flows.tracking import find_experiment, find_run, outage_as_warning
 
 FIGURES = ("score", "change", "change_low", "change_high")
 

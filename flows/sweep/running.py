@@ -17,11 +17,11 @@ from flows import scaffold
 from flows.branching import branch
 from flows.evolve import await_recording, evolve, require_server
 from flows.launcher import launcher
+from flows.mlflow.mirror import mirror
 from flows.pipeline import Pipeline
 from flows.preparation import prepare
 from flows.results import Results
 from flows.sweep.arms import Arm
-from flows.tracking import mirror
 from flows.workspace import PARAMS, Params, only_writer
 from tasks.files import HEALTH, MARKS, PROTOCOLS
 

@@ -20,9 +20,9 @@ from coevo_core.evaluation.selection import best_round
 from coevo_core.hashing import digest, digest_files
 from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
-from flows.mlflow_store import artifact_root, make_portable
+from flows.mlflow.registry import RegisteredModel, write_model_files
+from flows.mlflow.store import artifact_root, make_portable
 from flows.pipeline import NOT_RESULTS
-from flows.registry import RegisteredModel, write_model_files
 from flows.results import Results
 from flows.servers import MLFLOW_PAGE, home, tracking_uri
 from flows.summary import FUNNEL, TRAINING

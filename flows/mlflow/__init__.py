@@ -1,0 +1,1 @@
+"""What MLflow shows: runs, their status and their models."""
