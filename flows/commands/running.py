@@ -88,9 +88,9 @@ def plan(prompts: bool, settings: bool, format: str) -> None:
 def run(assignments: list[str], retrain: bool, format: str) -> None:
     from flows import summary
     from flows.launcher import launcher
+    from flows.prefect.server import prefect_api
     from flows.preparation import prepare
     from flows.results import Results
-    from flows.servers import prefect_api
 
     origin = workspace.enter()
     with only_writer():

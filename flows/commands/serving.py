@@ -9,6 +9,7 @@ from coevo_core.progress import log
 from flows import servers, workspace
 from flows.access.credentials import new_secret, sign_in_link
 from flows.failures import require_room
+from flows.prefect.server import keep_prefect_up, use_running_server, use_users_server
 from flows.workspace import Params
 
 
@@ -25,23 +26,23 @@ def ui(prefect_port: int, mlflow_port: int) -> None:
     log.info("starting the servers; Ctrl-C stops them")
     secret = new_secret()
     with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port, secret) as mlflow:
-        for prefect in servers.keep_prefect_up(prefect_port, secret, deploy=not is_sweep):
+        for prefect in keep_prefect_up(prefect_port, secret, deploy=not is_sweep):
             print(f"Prefect  {sign_in_link(prefect, mlflow)}")
             print(f"MLflow   {sign_in_link(mlflow)}", flush=True)
 
 
 def worker(pool: str, gpus_per_slot: int) -> None:
     validate(Settings, {"compute": {"pool": pool}})
-    if not servers.use_users_server() and not servers.use_running_server():
+    if not use_users_server() and not use_running_server():
         raise InputError(
             "a worker needs a Prefect server: name one in PREFECT_API_URL or in Prefect's profile, "
             "or start it in a workspace where `coevo ui` is running"
         )
     from prefect import get_client
 
-    from flows.evolve import require_server
     from flows.pool.piece import deploy
     from flows.pool.worker import work
+    from flows.prefect.connection import require_server
 
     require_server()
     with get_client(sync_client=True) as client:

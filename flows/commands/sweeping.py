@@ -11,7 +11,8 @@ from coevo_core.evaluation.verdicts import in_points
 from coevo_core.progress import log
 from flows import scaffold
 from flows.console import print_rows
-from flows.servers import prefect_api, tracking_uri
+from flows.prefect.server import prefect_api
+from flows.servers import tracking_uri
 from flows.sweep.arms import read_arms
 from flows.workspace import SWEEP, only_writer
 

@@ -21,7 +21,7 @@ from coevo_core.play.recipe import Recipe
 from coevo_core.sandbox.runner import Sandbox
 from flows import memory, preflight, ranks
 from flows.pipeline import Pipeline
-from flows.servers import users_server
+from flows.prefect.server import users_server
 from flows.workspace import Params
 from tasks.catalog import stages_of
 from tasks.files import WEIGHTS

@@ -15,10 +15,11 @@ from coevo_core.evaluation.scores import Scorecard
 from coevo_core.progress import log
 from flows import scaffold
 from flows.branching import branch
-from flows.evolve import await_recording, evolve, require_server
+from flows.evolve import evolve
 from flows.launcher import launcher
 from flows.mlflow.mirror import mirror
 from flows.pipeline import Pipeline
+from flows.prefect.connection import await_recording, require_server
 from flows.preparation import prepare
 from flows.results import Results
 from flows.sweep.arms import Arm

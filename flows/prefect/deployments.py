@@ -19,8 +19,9 @@ from coevo_core.config.schema import Control
 from coevo_core.errors import InputError
 from coevo_core.records import Score
 from flows import summary, workspace
-from flows.evolve import Relay, logging_to_this_run, run_rounds
+from flows.evolve import run_rounds
 from flows.launcher import launcher
+from flows.prefect.relay import Relay, logging_to_this_run
 from flows.preparation import prepare
 from flows.workspace import Params, only_writer
 

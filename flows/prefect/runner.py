@@ -1,6 +1,6 @@
 """The worker behind `coevo ui`. Prefect imports the flows by name, so they cannot live here."""
 
-from flows.deployments import serve_deployments
+from flows.prefect.deployments import serve_deployments
 
 if __name__ == "__main__":
     serve_deployments()

@@ -1,0 +1,1 @@
+"""What Prefect needs around the flow in `flows/evolve.py`: its server, forms and pages."""
