@@ -6,21 +6,21 @@ from pathlib import Path
 from pprint import pformat
 
 from coevo_core.datasets.catalog import WRITTEN
-from coevo_core.evaluation.verdicts import in_points
+from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.prompting import Prompter
 from coevo_core.records import HeldOut
 from coevo_core.tools import PAUSE
-from flows import summary
 from flows.console import markdown_table
 from flows.results import Results
 from flows.subject import Subject
+from flows.verdict import ONE_SEED
 from tasks.files import HELD_OUT
 
 WITH_TOOLS = """
 The example ends at a call of a tool. Run that, append its result in a fenced block labelled
 `output`, and generate on. It was scored with up to {turns} calls, and read {tokens} tokens
 of each result."""
-SCORES = "{}\n\nChanges are in points, against the base model. " + summary.ONE_SEED
+SCORES = "{}\n\nChanges are in points, against the base model. " + ONE_SEED
 UNSCORED = "It has not been scored under these settings."
 CARD = """\
 ---
@@ -69,7 +69,7 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
         {
             "Data set": f"{row.dataset} ({row.items:,} {row.split} questions)",
             "Metric": f"{'model-judged' if row.model_judged else row.grading} {row.metric}",
-            "Score": f"{row.score:.1%}",
+            "Score": percent(row.score),
             "Change (95% interval)": in_points(row),
             "Verdict": row.verdict or "base model",
         }

@@ -5,14 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from coevo_core.config.schema import Settings
-from coevo_core.datasets.held_out import SEEN, TEST
+from coevo_core.datasets.held_out import SEEN
 from coevo_core.evaluation.intervals import share
-from coevo_core.evaluation.scores import headline
-from coevo_core.evaluation.selection import best_round
-from coevo_core.evaluation.verdicts import in_points, kind_of_change, sentence
+from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.records import Score
 from flows.console import Row, markdown_table
 from flows.results import Results
+from flows.verdict import conclude
 
 FUNNEL = """
     select round, count(*) as written,
@@ -46,7 +45,6 @@ AUDITS = """
     from audits join curriculum using (round, question_id, text, label)
     where kept group by auditor, round order by auditor, round
 """
-ONE_SEED = "This is one seed, so the verdict holds for this run only."
 
 
 def by_round(results: Results, format: str = "table") -> list[dict[str, Any]]:
@@ -59,7 +57,7 @@ def by_round(results: Results, format: str = "table") -> list[dict[str, Any]]:
         if row.headline and format == "table":
             lead = {"round": row.round, "written": counts["written"], "kept": counts["kept"]}
             lead["data set"] = _named(row)
-            lead[f"{row.grading} {row.metric}"] = f"{row.score:.1%}"
+            lead[f"{row.grading} {row.metric}"] = percent(row.score)
             rows.append(lead | _rates(row) | _change(row))
         elif row.headline:
             rows.append(asdict(row) | counts)
@@ -71,7 +69,9 @@ def every_metric(scores: Sequence[Score]) -> list[dict[str, Any]]:
         {
             "data set": _named(row),
             "metric": f"{row.grading} {row.metric}",
-            "score (95% interval)": f"{row.score:.1%} ({row.low:.1%} to {row.high:.1%})",
+            "score (95% interval)": "{} ({} to {})".format(
+                *map(percent, (row.score, row.low, row.high))
+            ),
         }
         | _rates(row)
         | (_change(row) if row.verdict else {})
@@ -106,41 +106,16 @@ def _named(row: Score) -> str:
 
 
 def _rates(row: Score) -> dict[str, str]:
-    return {"no answer": f"{row.no_answer:.1%}", "truncated": f"{row.truncated:.1%}"}
+    return {"no answer": percent(row.no_answer), "truncated": percent(row.truncated)}
 
 
 def _change(row: Score) -> dict[str, str]:
     return {"change (95% interval)": in_points(row), "verdict": row.verdict or "base model"}
 
 
-def conclusion(results: Results) -> tuple[str, list[str]]:
-    """The verdict, and the sentences behind it. It is on the last round, which nobody picked."""
-    curve = headline(results.scores, TEST)
-    if not (last := curve[-1]).verdict:
-        return "no verdict yet", [sentence(last)]
-    lines = [sentence(last), kind_of_change(last, results.scores), ONE_SEED]
-    best = best_round(results.scores)
-    if best is None:
-        lines.append("With no validation set, no round is chosen as best.")
-    elif best == 0:
-        lines.append("No round beat the base model on validation, so `best` is the base model.")
-    elif best == last.round:
-        lines.append(f"Validation also chooses round {best} as best.")
-    else:
-        lines.append(
-            f"Validation chooses round {best} as best; its change is {in_points(curve[best])}, "
-            f"which is {curve[best].verdict}."
-        )
-    if reason := results.stop_reason:
-        lines.append(f"The run {reason}.")
-    if (control := results.settings.control) != "none":
-        lines.append(f"This run is the control {control}.")
-    return last.verdict, [line for line in lines if line]
-
-
 def closing_words(results: Results) -> str:
-    verdict, reasons = conclusion(results)
-    lines = [f"\nVerdict: {verdict}.", *reasons]
+    conclusion = conclude(results)
+    lines = [f"\nVerdict: {conclusion.verdict}.", *conclusion.reasons, *conclusion.cautions]
     lines += [f"Alarm in round {alarm.round}: {alarm.message}" for alarm in results.alarms]
     lines.append("\nTo try next:")
     for idea, command in _ideas(results.settings).items():

@@ -57,7 +57,7 @@ def _tokens(job: Job) -> int:
 
 WATCH = Stage(
     name="watch",
-    version=4,
+    version=5,
     run=watch,
     params=(),
     inputs=(

@@ -161,9 +161,7 @@ def test_a_gain_in_f1_comes_with_the_recall_that_shortening_cannot_raise(sit):
     scores = score([short], [long])
     (top,) = (row for row in scores if row.headline)
     assert (top.metric, top.change, top.verdict) == ("f1", approx(2 / 3 - 0.4), "better")
-    assert "Recall, which shorter answers cannot raise, moved by +0.0" in kind_of_change(
-        top, scores
-    )
+    assert "words given, which they cannot raise, moved by +0.0" in kind_of_change(top, scores)
 
 
 def test_multiple_choice_stays_a_choice_of_letters_among_text_answers(sit):
@@ -258,7 +256,7 @@ def test_rubric_scores_are_marked_as_model_judged_and_keep_every_verdict(sit):
         {"criterion": "It is short.", "reply": "Perhaps.", "score": None},
     ]
     (top,) = (row for row in score([card]) if row.headline)
-    assert sentence(top) == "The base model's model-judged rubric on set is 33.3%."
+    assert sentence(top) == "The base model's model-judged share of the rubric met on set is 33.3%."
 
 
 def test_a_small_judge_is_read_from_its_odds():

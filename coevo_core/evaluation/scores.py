@@ -79,24 +79,27 @@ def headline(scores: Iterable[Score], split: str) -> list[Score]:
 
 def require_one_protocol(cards: Sequence[Scorecard]) -> None:
     first, *others = cards
-    ours = {protocol.dataset: asdict(protocol) for protocol in first.protocols}
     for card in others:
-        theirs = {protocol.dataset: asdict(protocol) for protocol in card.protocols}
-        differences = [
-            f"the {key} of {name}"
-            + ("" if key in ("questions", "prompt") else f" ({value} and {theirs[name][key]})")
-            for name in ours.keys() & theirs.keys()
-            for key, value in ours[name].items()
-            if key != "round" and value != theirs[name][key]
-        ]
-        if ours.keys() != theirs.keys():
-            differences = [f"their data sets ({', '.join(ours)} and {', '.join(theirs)})"]
-        if differences:
+        if found := differences(first, card):
             raise InputError(
                 f"{first.name} and {card.name} were scored under different protocols: they differ "
-                f"in {'; '.join(sorted(differences))}. Give both the same eval, solver and "
+                f"in {'; '.join(found)}. Give both the same eval, solver and "
                 "prompts settings, and `coevo run` them."
             )
+
+
+def differences(first: Scorecard, second: Scorecard) -> list[str]:
+    """Lists what keeps two models' scores from being compared."""
+    ours, theirs = ({p.dataset: asdict(p) for p in card.protocols} for card in (first, second))
+    if ours.keys() != theirs.keys():
+        return [f"their data sets ({', '.join(ours)} and {', '.join(theirs)})"]
+    return sorted(
+        f"the {key} of {name}"
+        + ("" if key in ("questions", "prompt") else f" ({value} and {theirs[name][key]})")
+        for name in ours
+        for key, value in ours[name].items()
+        if key != "round" and value != theirs[name][key]
+    )
 
 
 def _averages(protocols: Sequence[Protocol]) -> dict[str, Weighted]:

@@ -4,68 +4,110 @@ from collections.abc import Sequence
 
 from coevo_core.config.evaluation import CREDITS
 from coevo_core.datasets.held_out import VALIDATION
+from coevo_core.evaluation.scores import BEST_OF_N
 from coevo_core.records import Score
 
 FLOOR, CEILING = 0.05, 0.90
+METRICS = {
+    "accuracy": "accuracy",
+    "greedy": "accuracy of the likeliest reply (greedy)",
+    "pass@1": "accuracy of one sampled reply (pass@1)",
+    "majority": "accuracy of the commonest sampled answer (majority)",
+    BEST_OF_N: "accuracy of the reply that the model's own tests choose",
+    "f1": "word overlap with the right answer (F1)",
+    "recall": "share of the right answer's words given (recall)",
+    "squad_em": "share of exact answers by SQuAD's rule",
+    "squad_f1": "word overlap with the right answer by SQuAD's rule (F1)",
+    "constraints": "share of instructions followed",
+    "rubric": "share of the rubric met",
+}
+
+
+def percent(share: float) -> str:
+    """Prints a score alike wherever it appears, though sums of floats differ in their last bit."""
+    return f"{_steady(share):.1%}"
 
 
 def in_points(score: Score) -> str:
-    """Such as `+2.5 (-1.0 to +6.0)`. Empty if there is no change."""
-    figures = (score.change, score.change_low, score.change_high)
-    points = [100 * figure for figure in figures if figure is not None]
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*points) if points else ""
+    """Gives the change and its interval, such as `+2.5 (-1.0 to +6.0)`, or else nothing."""
+    return "{} ({} to {})".format(*_points(score)) if score.change is not None else ""
+
+
+def metric_in_words(score: Score) -> str:
+    """Names what was measured, as a phrase that can follow "the"."""
+    tries = score.metric.removeprefix("pass@")
+    name = METRICS.get(score.metric, f"share solved within {tries} tries ({score.metric})")
+    return "model-judged " * score.model_judged + "strict " * (score.grading == "strict") + name
 
 
 def sentence(score: Score) -> str:
-    grading = "model-judged" if score.model_judged else score.grading
-    name = f"{grading} {score.metric} on {score.dataset}"
+    name = f"{metric_in_words(score)} on {score.dataset}"
     if score.change is None:
-        return f"The base model's {name} is {score.score:.1%}."
+        return f"The base model's {name} is {percent(score.score)}."
+    change, low, high = _points(score)
     return (
-        f"{name[0].upper()}{name[1:]} went from {abs(score.score - score.change):.1%} to "
-        f"{score.score:.1%}. The change in points, with its 95% interval over {score.items:,} "
-        f"questions, is {in_points(score)}."
+        f"The {name} went from {percent(score.score - score.change)} to {percent(score.score)}, "
+        f"which is {change} points over {score.items:,} question{'s' * (score.items != 1)}. "
+        f"Allowing for chance, the change lies between {low} and {high} (the 95% interval)."
     )
 
 
 def kind_of_change(headline: Score, scores: Sequence[Score]) -> str:
-    """Whether a gain is format, sharpening or more than that. Empty if nothing moved."""
+    """Says whether a gain is format, sharpening or more than that, and nothing if none moved."""
     same = [row for row in scores if (row.round, row.dataset) == (headline.round, headline.dataset)]
     lenient = {row.metric: row.verdict for row in same if row.grading == "lenient"}
     strict = {row.metric: row.verdict for row in same if row.grading == "strict"}
-    ks = [int(metric[5:]) for metric in lenient if metric.startswith("pass@")]
-    widest = f"pass@{max(ks)}" if max(ks, default=1) > 1 else None
+    tries = max((int(metric[5:]) for metric in lenient if metric.startswith("pass@")), default=1)
     if "worse" in (lenient["accuracy"], lenient["greedy"], lenient.get("pass@1")):
-        return "This is a regression: fewer answers are right, however they are laid out."
+        return "There is a regression: fewer answers are right, however they are laid out."
     if lenient.get("f1") == "better":
         (recall,) = (row for row in same if (row.metric, row.grading) == ("recall", "lenient"))
-        return f"Recall, which shorter answers cannot raise, moved by {in_points(recall)}."
+        return (
+            "Shorter answers alone can raise the word overlap. The share of the right answer's "
+            f"words given, which they cannot raise, moved by {in_points(recall)}."
+        )
     if headline.metric in CREDITS and lenient["greedy"] != "better":
         return ""
     if lenient["greedy"] == "better":
-        if widest and lenient[widest] == "better":
+        if tries > 1 and lenient[f"pass@{tries}"] == "better":
             return (
-                f"Greedy accuracy and {widest} both rose, which fits new ability. Sharpening "
-                "alone can do the same while k is small."
+                f"The likeliest reply is right more often, and more questions are solved within "
+                f"{tries} tries, which fits new ability. With so few tries, a model that only "
+                "grew surer of what it knew can do the same."
             )
-        return "Greedy accuracy rose. With no clear rise in pass@k, new ability is not shown."
+        return (
+            "The likeliest reply is right more often. Not clearly more questions are solved "
+            "within several tries, so new ability is not shown."
+        )
     if "better" in lenient.values():
         return (
-            "Claim no more than sharpening: sampled answers are right more often, and greedy "
-            "accuracy has not clearly risen."
+            "Sampled replies are right more often, and the likeliest reply is not clearly so. "
+            "That is no more than sharpening: the model grew surer of what it knew."
         )
     if "better" in strict.values():
-        return "The gain is format: more answers are boxed, and not clearly more are right."
+        return (
+            "The gain is format: more answers are laid out as asked, and not clearly more are "
+            "right."
+        )
     return ""
 
 
 def range_warnings(scores: Sequence[Score]) -> list[str]:
     """A validation set that the base model always fails, or nearly always solves, shows nothing."""
     return [
-        f"the base model scores {row.score:.1%} on {row.dataset}, which is too "
+        f"the base model scores {percent(row.score)} on {row.dataset}, which is too "
         f"{'hard' if row.score < FLOOR else 'easy'} to show progress; "
-        "choose another eval.validation"
+        "choose other questions in the setting eval.validation"
         for row in scores
         if row.headline and (row.round, row.split) == (0, VALIDATION)
         if not FLOOR <= row.score <= CEILING
     ]
+
+
+def _points(score: Score) -> list[str]:
+    figures = (score.change, score.change_low, score.change_high)
+    return [f"{100 * _steady(figure or 0):+.1f}" for figure in figures]
+
+
+def _steady(value: float) -> float:
+    return round(value, 10) + 0.0  # adding zero clears the sign of a negative one

@@ -18,6 +18,7 @@ from flows import subject, summary, workspace
 from flows.console import print_rows
 from flows.pipeline import Pipeline
 from flows.results import Results
+from flows.verdict import ONE_SEED
 from flows.workspace import Params
 from tasks.files import CURRICULUM, POOL
 from tasks.on_demand import judge_on_demand
@@ -80,4 +81,4 @@ def eval(
     if before:
         (last,) = headline(scores, TEST)
         lines = (f"Verdict: {last.verdict}.", sentence(last), kind_of_change(last, scores))
-        log.info("\n".join(filter(None, (*lines, summary.ONE_SEED))))
+        log.info("\n".join(filter(None, (*lines, ONE_SEED))))

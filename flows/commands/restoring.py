@@ -7,7 +7,7 @@ from coevo_core.config.validation import leaves
 from coevo_core.datasets.held_out import TEST
 from coevo_core.errors import InputError, blaming
 from coevo_core.evaluation.scores import headline
-from coevo_core.evaluation.verdicts import in_points
+from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.progress import log
 from flows import history, recovery, staleness, workspace
 from flows.console import print_rows
@@ -87,7 +87,7 @@ def _figures(results: Results, format: str) -> dict[str, Any]:
     figures: dict[str, Any] = {"rounds": max(results.trained, 0)}
     for last in headline(results.scores, TEST)[-1:]:
         is_table = format == "table"
-        figures["score"] = f"{last.score:.1%}" if is_table else last.score
+        figures["score"] = percent(last.score) if is_table else last.score
         figures["change"] = in_points(last) if is_table else last.change
         figures["verdict"] = last.verdict
     return figures

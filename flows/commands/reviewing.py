@@ -3,11 +3,12 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from coevo_core.evaluation.verdicts import in_points
+from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.progress import log
 from flows import comparison, workspace
 from flows.console import print_rows
 from flows.results import finished_here
+from flows.verdict import conclude
 
 REPORT = Path("report.html")
 
@@ -22,7 +23,7 @@ def compare(folders: list[Path], round: str, all_metrics: bool, format: str) -> 
             figures = {
                 "data set": f"{row.dataset} ({row.items:,})",
                 "metric": f"{row.grading} {row.metric}",
-                "score": f"{row.score:.1%}",
+                "score": percent(row.score),
                 "change (95% interval)": in_points(row),
                 "verdict": row.verdict,
             }
@@ -40,10 +41,9 @@ def report(against: list[Path]) -> None:
     from flows.mlflow.mirror import mirror
     from flows.report.page import render
 
-    others = [comparison.load_run(folder, "latest", folder.resolve().name) for folder in against]
+    others = [comparison.load_run(folder, "latest", str(folder)) for folder in against]
     results = finished_here()
-    own = comparison.run_of(results, results.last, Path.cwd().name)
-    page = render(results, comparison.compare([own, *others]) if others else [])
+    page = render(results, conclude(results, others))
     workspace.write_if_changed(REPORT, page)
     mirror(results, REPORT)
     print(REPORT.resolve())

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from coevo_core.errors import InputError
-from coevo_core.evaluation.verdicts import in_points
+from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.progress import log
 from flows import scaffold
 from flows.console import print_rows
@@ -50,7 +50,7 @@ def sweep(
         spent, row = curves[arm.name][-1]
         about = {"arm": arm.name, "data": arm.recipe.supervision, "tokens": spent}
         whole.append(about | {"seeds": len(seeds)} | asdict(row))
-        figures = {"score": f"{row.score:.1%}", "change (95% interval)": in_points(row)}
+        figures = {"score": percent(row.score), "change (95% interval)": in_points(row)}
         brief.append(about | figures | {"verdict": row.verdict})
         if abs(spent - tokens) > FAIR_MISS * tokens:
             log.warning(

@@ -1,7 +1,6 @@
 """Gathers a run's results for the template, which escapes all text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ from coevo_core.datasets.held_out import TEST, VALIDATION
 from coevo_core.evaluation.health import vote_outcomes
 from coevo_core.evaluation.intervals import share
 from coevo_core.evaluation.scores import headline
-from coevo_core.evaluation.verdicts import in_points, range_warnings
+from coevo_core.evaluation.verdicts import in_points
 from coevo_core.records import Score
 from flows import summary
-from flows.comparison import Comparison
 from flows.report import charts
 from flows.results import Results
+from flows.verdict import Conclusion
 from tasks.files import BASE_MODEL, HEALTH, MARKS, PROTOCOLS
 from tasks.stage import read_base
 
@@ -60,7 +59,7 @@ ATTEMPTS = """
 """
 
 
-def render(results: Results, comparisons: Sequence[Comparison]) -> str:
+def render(results: Results, conclusion: Conclusion) -> str:
     environment = Environment(
         loader=PackageLoader("flows.report", "."),
         autoescape=True,
@@ -70,7 +69,6 @@ def render(results: Results, comparisons: Sequence[Comparison]) -> str:
     )
     environment.filters |= {"percent": _percent, "points": in_points, "clipped": _clipped}
     tables, settings = results.tables, results.settings
-    verdict, reasons = summary.conclusion(results)
     counts, steps = tables.rows(AGREEMENT), tables.rows(STEPS)
     return environment.get_template("page.html").render(
         name=Path.cwd().name,
@@ -80,10 +78,10 @@ def render(results: Results, comparisons: Sequence[Comparison]) -> str:
         supervision=results.pipeline.recipe.supervision,
         roles=tables.rows(summary.ROLES),
         last=results.last,
-        verdict=verdict,
-        reasons=reasons,
-        cautions=_cautions(results, comparisons),
-        comparisons=comparisons,
+        verdict=conclusion.verdict,
+        reasons=conclusion.reasons,
+        cautions=conclusion.cautions,
+        comparisons=conclusion.comparisons,
         curves=_curves(results) if results.last else [],
         metrics=summary.every_metric([row for row in results.scores if row.round == results.last]),
         by_round=summary.by_round(results),
@@ -106,24 +104,6 @@ def render(results: Results, comparisons: Sequence[Comparison]) -> str:
         questions=_questions(results),
         protocols=results.read(PROTOCOLS, 0),
     )
-
-
-def _cautions(results: Results, comparisons: Sequence[Comparison]) -> list[str]:
-    cautions = [f"{warning[0].upper()}{warning[1:]}." for warning in range_warnings(results.scores)]
-    has_control = any(one.is_control for one in comparisons)
-    if results.settings.control == "none" and not has_control:
-        cautions.append(
-            "No control run is compared here, and random rewards alone lift some models. "
-            "Run one with control: random_reward, and add it with coevo report --against DIR."
-        )
-    if results.last < results.settings.rounds and not results.stop_reason:
-        cautions.append(f"Only {results.last} of {results.settings.rounds} rounds are finished.")
-    if results.tables.rows("from votes where stopped_early limit 1"):
-        cautions.append("Votes could stop early, which biases the agreement shown here.")
-    if results.alarms:
-        names = ", ".join(dict.fromkeys(alarm.name for alarm in results.alarms))
-        cautions.append(f"Alarms were raised: {names}.")
-    return cautions
 
 
 def _curves(results: Results) -> list[tuple[Score, str]]:
