@@ -21,6 +21,7 @@ from coevo_core.progress import clock, log
 from flows import staleness
 from flows.forecast import Forecast
 from flows.launcher import Launch
+from flows.mlflow.tracking import timed, tracked
 from flows.pipeline import Node, Pipeline
 from flows.prefect.abandoned import close_abandoned_run
 from flows.prefect.connection import await_recording, require_server
@@ -82,7 +83,7 @@ def run_rounds(
         if started is not None:
             started.append(UUID(task_run.id))
         node, relay = pipeline.find(name, round), Relay()
-        with forecast.running(node):
+        with timed(node), forecast.running(node):
             if node.pool:
                 from flows.pool.dispatch import dispatch
 
@@ -96,7 +97,7 @@ def run_rounds(
 
                 clear_scratch(node)
 
-    with logging_to_this_run():
+    with logging_to_this_run(), tracked(pipeline):
         for round in sorted({node.round for node in nodes}):
             if stopped_before(pipeline, round):
                 break
