@@ -73,6 +73,7 @@ class Recipe(ABC, Generic[S]):
     """
 
     summary: ClassVar[str]
+    description: ClassVar[str]  # for the report's reader, who knows none of the field's terms
     source: ClassVar[str]
     evidence: ClassVar[str] = "has only run"
     schema: type[S]

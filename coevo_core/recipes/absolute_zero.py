@@ -45,6 +45,11 @@ class AbsoluteZeroSettings(Settings):
 
 class AbsoluteZero(OnePolicy[AbsoluteZeroSettings]):
     summary = "One policy sets and solves puzzles about programs; running them gives the truth."
+    description = (
+        "One model plays two roles. As the challenger it sets puzzles about small Python programs, "
+        "and as the solver it is rewarded for solving them. Running the programs tells which "
+        "answers are right."
+    )
     source = "arXiv 2505.03335"
     schema = AbsoluteZeroSettings
     presets = ABSOLUTE_ZERO_PRESETS

@@ -40,6 +40,10 @@ class AdaSTaRSettings(Settings):
 
 class AdaSTaR(OnePolicy[AdaSTaRSettings]):
     summary = "A labelled baseline: SFT on its own correct solutions, with adaptive sampling."
+    description = (
+        "The model tries questions whose true answers are known, and learns to imitate those of "
+        "its own solutions that reach them."
+    )
     source = "github.com/reiss-koh/AdaSTaR"
     schema = AdaSTaRSettings
     presets = ADASTAR_PRESETS

@@ -48,6 +48,11 @@ class Agent0Settings(RZeroSettings):
 
 class Agent0(RZero):
     summary = "R-Zero with a Python tool: the challenger is paid for questions that need it."
+    description = (
+        "One copy of the model, the challenger, learns to write questions that are hard for a "
+        "second copy, the solver, and that make it run Python. The solver tries each several "
+        "times, and is rewarded for giving its own commonest answer, which may be wrong."
+    )
     source = "arXiv 2511.16043"
     evidence = "showed no gain in one small run on a CPU"
     schema = Agent0Settings

@@ -49,6 +49,10 @@ class CodeA1Settings(Settings):
 
 class CodeA1(TakingTurns[CodeA1Settings]):
     summary = "A tester attacks the solver's programs, and a book keeps the tests that they failed."
+    description = (
+        "One copy of the model, the solver, writes programs, and is rewarded when they pass tests. "
+        "A second copy, the challenger, writes those tests, and is rewarded for finding faults."
+    )
     source = "arXiv 2603.15611"
     schema = CodeA1Settings
     presets = CODE_A1_PRESETS

@@ -56,6 +56,11 @@ class CURESettings(Settings):
 
 class CURE(OnePolicy[CURESettings]):
     summary = "One policy writes programs and tests; a test pays if only right programs pass it."
+    description = (
+        "One model plays two roles. As the solver it is rewarded for programs that pass a "
+        "problem's true tests, and as the tester for new tests that tell right programs from wrong "
+        "ones."
+    )
     source = "arXiv 2506.03136"
     schema = CURESettings
     presets = CURE_PRESETS

@@ -83,6 +83,11 @@ def copied_share(question: str, passage: str) -> float:
 
 class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
     summary = "Questions aim at a difficulty; the solver with the passage teaches itself without."
+    description = (
+        "One copy of the model, the challenger, writes easy to hard questions on passages of the "
+        "documents. A second copy, the solver, answers them with the passage in view, and is then "
+        "rewarded for giving its commonest answer without it."
+    )
     source = "arXiv 2601.13761"
     schema = DarcSettings
     presets = DARC_PRESETS

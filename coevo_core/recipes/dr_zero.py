@@ -91,6 +91,11 @@ def hop_relative(rewards: Sequence[float]) -> list[float]:
 
 class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
     summary = "Both roles search your documents: one to build questions, one to answer them."
+    description = (
+        "One copy of the model, the challenger, searches the documents to write questions with "
+        "answers. A second copy, the solver, searches them too, and is rewarded for finding those "
+        "answers."
+    )
     source = "arXiv 2601.07055"
     evidence = "raised F1 on a CPU with one seed, clearly only on a second, larger test"
     schema = DrZeroSettings

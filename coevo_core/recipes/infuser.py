@@ -53,6 +53,11 @@ class InfuserSettings(CorpusSettings):
 
 class Infuser(FromDocuments[InfuserSettings], TakingTurns[InfuserSettings]):
     summary = "Questions from your documents earn by how their gradient helps on a labelled set."
+    description = (
+        "One copy of the model, the challenger, writes questions from the documents, and is "
+        "rewarded when practising them would help on a target set whose true answers are known. A "
+        "second copy, the solver, is rewarded for giving the challenger's answers."
+    )
     source = "arXiv 2606.09052"
     schema = InfuserSettings
     presets = INFUSER_PRESETS

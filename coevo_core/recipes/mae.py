@@ -42,6 +42,10 @@ class MAESettings(judged.JudgedSettings):
 
 class MAE(OnePolicy[MAESettings]):
     summary = "One policy proposes, solves and judges; each role has advantages of its own."
+    description = (
+        "One model plays three roles: the challenger writes questions, the solver answers them, "
+        "and the judge rates both. Those ratings are the rewards, and no true answer is used."
+    )
     source = "arXiv 2510.23595"
     schema = MAESettings
     presets = MAE_PRESETS

@@ -72,6 +72,11 @@ class OpenSIRSettings(Settings):
 
 class OpenSIR(OnePolicy[OpenSIRSettings]):
     summary = "One policy writes and solves questions, and is paid for novel ones of middling ease."
+    description = (
+        "One model plays two roles. As the challenger it is rewarded for new questions of middling "
+        "difficulty, and as the solver for giving its own commonest answer to them, which may be "
+        "wrong."
+    )
     source = "github.com/EdinburghNLP/OpenSIR"
     schema = OpenSIRSettings
     presets = OPENSIR_PRESETS

@@ -65,6 +65,11 @@ class RZeroSettings(TwoModelSettings):
 
 class RZero(TwoModels[RZeroSettings]):
     summary = "A challenger learns to split the solver's vote; the solver trains on the majority."
+    description = (
+        "One copy of the model, the challenger, learns to write questions that a second copy, the "
+        "solver, is unsure of. The solver tries each several times, and is rewarded for giving its "
+        "own commonest answer, which may be wrong."
+    )
     source = "arXiv 2508.05004"
     evidence = "raised pass@1 on a CPU with two seeds, which pooled are inconclusive"
     schema: type[RZeroSettings] = RZeroSettings

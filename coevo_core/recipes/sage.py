@@ -49,6 +49,12 @@ class SAGE(OnePolicy[SAGESettings]):
     summary = (
         "One policy sets, plans, solves and criticises; answers are checked against the setter's."
     )
+    description = (
+        "One model plays four roles: the challenger writes questions with answers, the planner "
+        "outlines a solution, the solver answers, and the judge rates questions and plans. The "
+        "solver is rewarded for matching the answer or passing the tests that came with a "
+        "question."
+    )
     source = "arXiv 2603.15255"
     schema = SAGESettings
     presets = SAGE_PRESETS

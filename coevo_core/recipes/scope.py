@@ -92,6 +92,11 @@ def brevity(tokens: int, free: int) -> float:
 
 class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
     summary = "Open-ended tasks on your documents, graded by rubrics that a frozen judge writes."
+    description = (
+        "One copy of the model, the challenger, writes open-ended tasks on the documents. A judge "
+        "model lists what a good reply to each must do, and a second copy, the solver, is rewarded "
+        "for meeting that list."
+    )
     source = "arXiv 2605.31433"
     schema = ScopeSettings
     presets = SCOPE_PRESETS

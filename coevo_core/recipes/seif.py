@@ -58,6 +58,11 @@ class SeifSettings(Settings):
 
 class Seif(TakingTurns[SeifSettings]):
     summary = "A challenger piles constraints on plain prompts; the solver learns to meet them all."
+    description = (
+        "One copy of the model, the challenger, adds rules to plain requests, such as a word "
+        "limit. A second copy, the solver, is rewarded for each rule that it obeys, as a program "
+        "or a judge model finds."
+    )
     source = "arXiv 2605.07465"
     schema = SeifSettings
     presets = SEIF_PRESETS

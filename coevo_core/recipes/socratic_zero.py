@@ -66,6 +66,12 @@ class SocraticZeroSettings(Settings):
 
 class SocraticZero(OnePolicy[SocraticZeroSettings]):
     summary = "A frozen teacher grades and writes; the solver learns by DPO, a challenger by SFT."
+    description = (
+        "A teacher model, which is never trained, writes new questions aimed at the mistakes of "
+        "the model in training, the solver. The solver learns to prefer its solutions that pass to "
+        "those that fail, and a second copy, the challenger, learns to imitate the teacher's "
+        "questions."
+    )
     source = "arXiv 2509.24726"
     schema = SocraticZeroSettings
     presets = SOCRATIC_ZERO_PRESETS

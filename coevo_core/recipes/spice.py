@@ -51,6 +51,11 @@ def variance_reward(success: float) -> float:
 
 class Spice(FromDocuments[SpiceSettings], OnePolicy[SpiceSettings]):
     summary = "One policy writes questions from your documents, and answers them from memory."
+    description = (
+        "One model plays two roles. As the challenger it reads a passage and writes a question "
+        "with its answer. As the solver it is rewarded for giving that answer without seeing the "
+        "passage."
+    )
     source = "arXiv 2510.24684"
     schema = SpiceSettings
     presets = SPICE_PRESETS

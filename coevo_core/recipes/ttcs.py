@@ -69,6 +69,11 @@ class TTCS(TwoModels[TTCSSettings]):
     summary = (
         "A challenger writes variants of unlabelled test questions, for the solver to vote on."
     )
+    description = (
+        "One copy of the model, the challenger, learns to write variants of the given questions. A "
+        "second copy, the solver, tries both kinds several times, and is rewarded for giving its "
+        "own commonest answer, which may be wrong."
+    )
     source = "arXiv 2601.22628"
     schema = TTCSSettings
     presets = TTCS_PRESETS

@@ -30,6 +30,10 @@ class TTRLSettings(Settings):
 
 class TTRL(OnePolicy[TTRLSettings]):
     summary = "A baseline with no challenger: vote training on given questions."
+    description = (
+        "The model tries each given question many times, and is rewarded for giving its own "
+        "commonest answer, which may be wrong."
+    )
     source = "arXiv 2504.16084"
     schema = TTRLSettings
     presets = TTRL_PRESETS
