@@ -21,8 +21,11 @@ from tiny import save_random_model
 
 from coevo_core.errors import InputError
 from flows.cli import main
+from flows.history import find_run
 from flows.preparation import prepare
+from flows.results import finished_here
 from flows.servers import tracking_uri
+from flows.verdict import NO_CONTROL, conclude
 from flows.workspace import PARAMS, Params
 from tasks import catalog, files
 
@@ -84,6 +87,29 @@ def test_a_replaced_run_can_be_listed_compared_and_restored(cli, caplog):
     cli("restore", "run-2")
     assert outputs(Path()) == after and [*kept(cli)] == ["run-1", "run-2", "."]
     assert subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True).returncode
+
+
+@pytest.mark.slow
+def test_a_control_in_the_same_workspace_is_found_if_it_is_that_runs(cli):
+    def controls(results):
+        conclusion = conclude(results)
+        found = [one.control for one in conclusion.comparisons if one.is_control]
+        assert bool(found) != (NO_CONTROL in conclusion.cautions)
+        return found
+
+    go("control=format_only", track=False)
+    assert conclude(finished_here()).reasons[0].startswith("This run is a control")
+    assert controls(find_run("run-1").results) == ["format_only"]
+    cli("restore", "run-1")
+    assert controls(finished_here()) == ["format_only"]
+    assert (
+        "A control run, which rewards any"
+        in Path(cli("report", "--against", "run-2").stdout.strip()).read_text()
+    )
+    go("rounds=2", track=False)
+    assert "also differs from this run in rounds" in conclude(finished_here()).cautions[-1]
+    go("rounds=1", "train_solver.learning_rate=0.01", track=False)
+    assert controls(finished_here()) == []
 
 
 @pytest.mark.slow
