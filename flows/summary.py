@@ -24,14 +24,10 @@ TRAINING = """
     select role, count(*) as steps, avg(reward) as reward, avg(signal) as signal
     from steps where round = ? group by role order by role
 """
-ROLES = """
-    select round, role, count(*) as episodes, round(avg(reward), 3) as "mean reward",
-        count(*) filter (advantage != 0) as "with an advantage"
-    from rollouts group by all order by all
-"""
+# Of the questions that the funnel counts as written.
 REASONS = """
-    select reason, count(*) as questions from curriculum where round = ?
-    group by reason order by questions desc, reason
+    select reason, count(*) as questions from questions join curriculum using (round, question_id)
+    where round = ? and source != 'given' group by reason order by questions desc, reason
 """
 SAMPLE_QUESTIONS = """
     select round, reason, votes.label, round(agreement, 2) as agreement, left(text, 600) as question

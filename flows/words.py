@@ -33,8 +33,8 @@ REASONS = {
     # How the solver did on it.
     "no_label": "no attempt gave an answer",
     "too_many_abstentions": "too many attempts gave no answer",
-    "below_band": "too hard: the attempts seldom agreed or succeeded",
-    "above_band": "too easy: the attempts mostly agreed or succeeded",
+    "below_band": "too hard (attempts seldom agreed or succeeded)",
+    "above_band": "too easy (attempts mostly agreed or succeeded)",
     "outside_band": "too easy or too hard",
     "tied": "two answers tied for the most attempts",
     "unconfirmed": "too few attempts chose the tools that its writer meant",

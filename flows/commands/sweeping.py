@@ -40,7 +40,7 @@ def sweep(
     SWEEP.touch()
     os.environ["MLFLOW_TRACKING_URI"] = tracking_uri()  # all runs share the sweep's two services
     with only_writer(), prefect_api():
-        from flows.report.charts import draw_gains
+        from flows.sweep.chart import draw_gains
         from flows.sweep.gains import curve, mirror_gains
         from flows.sweep.running import run_all
 

@@ -1,137 +1,86 @@
-"""Gathers a run's results for the template, which escapes all text."""
+"""Puts the report's parts into its templates, which escape all text."""
 
-from collections import defaultdict
-from pathlib import Path
-from typing import Any
+import base64
+import hashlib
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coevo_core.config.validation import leaves
-from coevo_core.datasets.held_out import TEST, VALIDATION
-from coevo_core.evaluation.health import vote_outcomes
-from coevo_core.evaluation.intervals import share
-from coevo_core.evaluation.scores import headline
-from coevo_core.evaluation.verdicts import in_points
-from coevo_core.records import Score
-from flows import summary
-from flows.report import charts
+from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
+from flows import summary, words
+from flows.report import answers, opening, practice, scores, status, training
+from flows.report.glossary import Glossary
 from flows.results import Results
 from flows.verdict import Conclusion
-from tasks.files import BASE_MODEL, HEALTH, MARKS, PROTOCOLS
-from tasks.stage import read_base
+from tasks.files import HEALTH, PROTOCOLS
 
-# These keep the page small enough to send, whatever the size of the run.
-MOST_QUESTIONS, MOST_ATTEMPTS, MOST_CHARACTERS = 300, 10, 1200
-
-AGREEMENT = """
-    select round, agreement, count(*) filter (kept) as kept, count(*) filter (not kept) as dropped
-    from votes join curriculum using (round, question_id) group by all order by all
-"""
-VOTERS = "select max(samples) as most from votes"
-STEPS = """
-    select role, reward, entropy,
-        round - 1 + step / max(step) over (partition by round, role) as time
-    from steps order by time
-"""
-# Every reason of every round gets its turn, so that rare ones are seen too.
-QUESTIONS = """
-    select * from (
-        select round, question_id, kept, reason, curriculum.text, votes.label, agreement,
-            passages.source, passages.text as passage
-        from curriculum left join votes using (round, question_id)
-            left join (select question_id, passage_id from questions) using (question_id)
-            left join (select passage_id, source, text from passages) passages using (passage_id)
-        order by row_number() over (partition by round, reason order by md5(question_id)),
-            question_id
-        limit ?
-    ) order by round, not kept, question_id
-"""
-CORPUS = """
-    select count(*) filter (passages > 0) as documents, count(*) filter (held_out) as "held out",
-        sum(passages) as passages, sum(duplicates) as "duplicates dropped",
-        count(problem) as "not read, or not in full"
-    from documents having count(*) > 0
-"""
-UNREAD = "select source, problem from documents where problem is not null order by all limit ?"
-ATTEMPTS = """
-    select question_id, text, answer, truncated from attempts
-    where question_id in (select unnest(?)) and sample < ? order by question_id, sample
-"""
+MOST_CHARACTERS, OPENING_CHARACTERS = 1200, 240
 
 
 def render(results: Results, conclusion: Conclusion) -> str:
+    style, script = (
+        files("flows.report").joinpath("templates", name).read_text(encoding="utf-8")
+        for name in ("page.css", "page.js")
+    )
+    environment = _environment()
+    environment.globals["glossary"] = Glossary()
+    return environment.get_template("page.html").render(
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "base-uri 'none'; form-action 'none'",
+        results=results,
+        settings=results.settings,
+        conclusion=conclusion,
+        status=status.Status(results),
+        run=opening.Opening(results),
+        scores=scores.Scores(results, conclusion.comparisons),
+        answers=answers.Answers(results),
+        practice=practice.Practice(results),
+        training=training.Training(results),
+        health=results.read(HEALTH),
+        audits=summary.audits(results),
+        protocols=results.read(PROTOCOLS, 0),
+        every_setting=[(key, value) for key, _, value in leaves(results.settings)],
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("flows.report", "."),
+        loader=PackageLoader("flows.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": _percent, "points": in_points, "clipped": _clipped}
-    tables, settings = results.tables, results.settings
-    counts, steps = tables.rows(AGREEMENT), tables.rows(STEPS)
-    return environment.get_template("page.html").render(
-        name=Path.cwd().name,
-        settings=settings,
-        every_setting=[(key, value) for key, _, value in leaves(settings)],
-        base=read_base(BASE_MODEL.path(0)),
-        supervision=results.pipeline.recipe.supervision,
-        roles=tables.rows(summary.ROLES),
-        last=results.last,
-        verdict=conclusion.verdict,
-        reasons=conclusion.reasons,
-        cautions=conclusion.cautions,
-        comparisons=conclusion.comparisons,
-        curves=_curves(results) if results.last else [],
-        metrics=summary.every_metric([row for row in results.scores if row.round == results.last]),
-        by_round=summary.by_round(results),
-        funnel=[
-            row | {"reasons": tables.rows(summary.REASONS, row["round"])}
-            for row in tables.rows(summary.FUNNEL)
-        ],
-        alarms=results.alarms,
-        health=results.read(HEALTH),
-        agreement=counts and charts.agreement(counts, tables.rows(VOTERS)[0]["most"]),
-        training=steps and charts.training(steps),
-        calibration=[
-            (round, agreement, len(outcomes), share(outcomes))
-            for round in range(results.last + 1)
-            for agreement, outcomes in vote_outcomes(results.read(MARKS, round)).items()
-        ],
-        corpus=tables.rows(CORPUS),
-        unread=tables.rows(UNREAD, MOST_QUESTIONS),
-        audits=summary.audits(results),
-        questions=_questions(results),
-        protocols=results.read(PROTOCOLS, 0),
-    )
+    environment.filters |= {
+        "percent": lambda share: "" if share is None else percent(share),
+        "number": lambda value, places=0: "" if value is None else f"{value:,.{places}f}",
+        "points": in_points,
+        "metric": metric_in_words,
+        "counted": words.counted,
+        "reason": words.reason_in_words,
+        "alarm": words.alarm_in_words,
+        "spelled": words.spelled_out,
+        "clipped": clipped,
+        "opening": first_words,
+    }
+    return environment
 
 
-def _curves(results: Results) -> list[tuple[Score, str]]:
-    curves = []
-    for split in (TEST, VALIDATION):
-        for top in headline(results.scores, split)[:1]:
-            rows = [row for row in results.scores if row.dataset == top.dataset]
-            metrics = list(dict.fromkeys(row.metric for row in summary.distinct_metrics(rows)))
-            between = [metric for metric in metrics if metric.startswith("pass@")][1:-1]
-            shown = [metric for metric in metrics if metric == top.metric or metric not in between]
-            curves.append((top, charts.changes(rows, shown)))
-    return curves
-
-
-def _questions(results: Results) -> list[dict[str, Any]]:
-    questions = results.tables.rows(QUESTIONS, MOST_QUESTIONS)
-    attempts = defaultdict(list)
-    ids = [question["question_id"] for question in questions]
-    for attempt in results.tables.rows(ATTEMPTS, ids, MOST_ATTEMPTS) if ids else ():
-        attempts[attempt["question_id"]].append(attempt)
-    return [question | {"attempts": attempts[question["question_id"]]} for question in questions]
-
-
-def _percent(value: float | None, places: int = 0) -> str:
-    return "" if value is None else f"{value:.{places}%}"
-
-
-def _clipped(text: str) -> str:
-    """The middle goes, because the answer is at the end."""
+def clipped(text: str) -> str:
+    """Leaves out the middle of a long text, because a reply's answer is at its end."""
     half = MOST_CHARACTERS // 2
-    return text if len(text) <= MOST_CHARACTERS else f"{text[:half]} […] {text[-half:]}"
+    if len(text) <= MOST_CHARACTERS + half // 4:
+        return text
+    return f"{text[:half]} [… {len(text) - 2 * half:,} characters not shown …] {text[-half:]}"
+
+
+def first_words(text: str, most: int = OPENING_CHARACTERS) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[:most].rstrip()}…"
+
+
+def _hash(source: str) -> str:
+    """Lets the browser use that style sheet or script, and no other."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,99 @@
+"""The same test questions, as the base model and the last round's solver answered them."""
+
+from collections import Counter
+from typing import Any
+
+from coevo_core.config.evaluation import CREDITS
+from coevo_core.datasets.held_out import TEST
+from flows.report.expected import expected, request_in
+from flows.results import Results
+from flows.words import reason_in_words
+from tasks.files import PROTOCOLS
+
+MOST_EXAMPLES = {"won": 5, "lost": 5, "wrong": 3, "right": 3}
+
+# A question that training has seen has no mark in the last round, and so drops out of the join.
+PAIRS = f"""
+    with own as (from marks where split = '{TEST}' and grading = $2)
+    select dataset, item_id,
+        case when old.greedy_correct = new.greedy_correct
+            then if(new.greedy_correct, 'right', 'wrong')
+            else if(new.greedy_correct, 'won', 'lost') end as outcome,
+        sign(new.samples_correct - old.samples_correct) as by_samples,
+        sign(new.credit[$3] - old.credit[$3]) as by_credit
+    from (from own where round = 0) old join (from own where round = $1) new
+        using (dataset, item_id)
+"""
+COUNTS = f"""
+    select dataset, outcome, by_samples, by_credit, count(*) as questions
+    from ({PAIRS}) group by all order by dataset
+"""
+# The sets take turns, and within each the order is a hash that knows nothing of the replies.
+CHOSEN = f"""
+    select dataset, item_id from ({PAIRS}) where outcome = $4
+    order by row_number() over (partition by dataset order by md5(item_id)), dataset limit $5
+"""
+REPLIES = """
+    select round, dataset, item_id, question, kind, text, evals.truncated, timed_out, error,
+        if($2 = 'strict', answer, lenient_answer) as answer,
+        greedy_correct as is_right, samples, samples_correct, marks.credit[$3] as credit
+    from evals join marks using (round, dataset, item_id)
+    where greedy and grading = $2 and round in (0, $1) and item_id in (select unnest($4))
+    order by round
+"""
+TRUTHS = """
+    select item_id, question, answer, passage from held_out where item_id in (select unnest(?))
+"""
+
+
+class Answers:
+    """Each question counts once, by its greedy reply, under the grading of the headline."""
+
+    def __init__(self, results: Results) -> None:
+        self._tables, settings = results.tables, results.settings.eval
+        self._values = results.last, settings.grading, settings.metric
+        self._counts = self._tables.rows(COUNTS, *self._values)
+        self.by_set = {row["dataset"]: Counter[str]() for row in self._counts}
+        for row in self._counts:
+            self.by_set[row["dataset"]][row["outcome"]] += row["questions"]
+        self.counts = sum(self.by_set.values(), Counter[str]())
+        self.has_credit = any(row["by_credit"] is not None for row in self._counts)
+        by_samples = any(one.by_samples for one in results.read(PROTOCOLS, 0) if one.split == TEST)
+        self.is_sampled = settings.metric != "greedy" and (
+            by_samples or settings.metric not in ("accuracy", *CREDITS)
+        )
+
+    def moved(self, measure: str, direction: int) -> int:
+        """Counts the questions that rose or fell `by_samples` or `by_credit`."""
+        return sum(row["questions"] for row in self._counts if row[measure] == direction)
+
+    @property
+    def examples(self) -> dict[str, list[dict[str, Any]]]:
+        chosen = {
+            outcome: self._tables.rows(CHOSEN, *self._values, outcome, most)
+            for outcome, most in MOST_EXAMPLES.items()
+            if self.counts[outcome]
+        }
+        ids = [row["item_id"] for rows in chosen.values() for row in rows]
+        replies = self._tables.rows(REPLIES, *self._values, ids)
+        truths = {(row["item_id"], row["question"]): row for row in self._tables.rows(TRUTHS, ids)}
+
+        def example(dataset: str, item_id: str) -> dict[str, Any]:
+            own = [row for row in replies if (row["dataset"], row["item_id"]) == (dataset, item_id)]
+            kind, question = own[0]["kind"], own[0]["question"]
+            truth = truths[item_id, question]
+            return truth | {
+                "dataset": dataset,
+                "kind": kind,
+                "request": request_in(kind, question),
+                "expected": expected(kind, truth["answer"]),
+                "replies": [row | {"error": _worded(row["error"])} for row in own],
+            }
+
+        return {outcome: [example(**row) for row in rows] for outcome, rows in chosen.items()}
+
+
+def _worded(error: str | None) -> str | None:
+    """An error starts with a code, which the program's own message may follow."""
+    code, _, message = (error or "").partition(": ")
+    return ": ".join(filter(None, (reason_in_words(code), message))) or None

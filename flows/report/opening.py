@@ -1,0 +1,108 @@
+"""The report's first lines: what was trained, on what, by what method, and how it was tested."""
+
+from pathlib import Path
+from typing import Any
+
+from coevo_core.datasets.given import KINDS
+from coevo_core.datasets.held_out import TEST
+from coevo_core.recipes.catalog import RECIPES
+from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT
+from flows.results import Results
+from flows.servers import home
+from flows.verdict import CONTROLS
+from flows.words import counted
+
+# A given question that joins a round has a new id there, and its own as its parent.
+PRACTISED = """
+    select
+        case when given.question_id is not null or source = 'given' then 'given'
+            when source = 'teacher' then source
+            when source is not null then 'model' else 'recipe' end as writer,
+        count(distinct if(source = 'given', parent, question_id)) as questions,
+        bool_or(passage_id is not null) as from_documents
+    from (select distinct question_id from rollouts where role = 'solver' and question_id not null)
+        left join (select question_id, source, parent, passage_id from questions)
+            using (question_id)
+        left join (select question_id from given) given using (question_id)
+    group by writer order by questions desc, writer
+"""
+TESTED = """
+    select dataset, kind, count(*) as questions from evals
+    where round = ? and split = ? and greedy group by all order by dataset
+"""
+RIGHT = {
+    ANSWER: "its final answer equals the expected one",
+    CODE: "its program passes all of the problem's tests",
+    CALLS: "it calls the expected tools with the expected values",
+    TEXT: "its short answer matches an accepted one",
+    INSTRUCTIONS: "it obeys every rule of its instruction",
+    RUBRIC: "a judge model finds that it meets every criterion",
+}
+
+
+class Opening:
+    def __init__(self, results: Results) -> None:
+        self._results, self._recipe = results, results.pipeline.recipe
+        self.name = home().name
+        self.model = short_name(results.base.name)
+        self.tested = results.tables.rows(TESTED, results.last, TEST)
+
+    @property
+    def practised(self) -> str:
+        """Counts the different questions that the solver was trained on, by who wrote them."""
+        return listed([*map(self._origin, self._results.tables.rows(PRACTISED))])
+
+    @property
+    def method(self) -> str:
+        """A user's recipe may have changed anything, so it never just inherits a description."""
+        recipe, control = type(self._recipe), self._results.settings.control
+        inherited = getattr(recipe, "description", None)
+        if recipe in RECIPES.values():
+            method = recipe.description
+        elif not (method := vars(recipe).get("description") or vars(recipe).get("summary", "")):
+            method = f"A custom variant of this: {inherited}" if inherited else "A custom method."
+        if control == "none":
+            return method
+        return f"{method} This run departs from that on purpose: it {CONTROLS[control]}."
+
+    @property
+    def kinds(self) -> str:
+        kinds = {row["kind"] for row in self.tested}
+        return KINDS[kinds.pop()] if len(kinds) == 1 else "questions"
+
+    @property
+    def rule(self) -> str:
+        """Says what makes a reply right."""
+        return listed([*dict.fromkeys(RIGHT[row["kind"]] for row in self.tested)], "or")
+
+    @property
+    def aids(self) -> str:
+        context, kinds = self._results.settings.eval.context, {row["kind"] for row in self.tested}
+        if context == "passage" and TEXT in kinds:
+            return "It saw each question's passage."
+        if context == "search" and kinds & {TEXT, RUBRIC}:
+            return "It could search the documents."
+        return "It could use its tools." if self._recipe.tools() and ANSWER in kinds else ""
+
+    def _origin(self, row: dict[str, Any]) -> str:
+        questions, recipe = counted(row["questions"], "question"), self._recipe
+        if row["writer"] == "given":
+            answers = "with" if recipe.needs.answers else "without"
+            source = short_name(recipe.given.source or "")
+            return f"{questions} from the set {source} ({answers} true answers)"
+        if row["writer"] == "recipe":
+            return f"{questions} that the method supplies"
+        writer = "a teacher model wrote" if row["writer"] == "teacher" else "it wrote itself"
+        if row["from_documents"]:
+            writer += f" from the documents in {short_name(recipe.settings.corpus.path)}"
+        return f"{questions} that {writer}"
+
+
+def short_name(name: str) -> str:
+    """Shortens a path to its last part, and leaves a name on the hub whole."""
+    is_path = name.startswith((".", "/"))
+    return (Path(name).resolve().name or name) if is_path else name
+
+
+def listed(parts: list[str], last: str = "and") -> str:
+    return f"{', '.join(parts[:-1])}, {last} {parts[-1]}" if len(parts) > 1 else "".join(parts)

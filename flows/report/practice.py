@@ -1,0 +1,91 @@
+"""What there was to train on: the questions of each round, what became of them, and documents."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from flows.report.status import is_unfinished
+from flows.results import Results
+
+# These keep the page small enough to send, whatever the size of the run.
+MOST_QUESTIONS, MOST_ATTEMPTS, MOST_UNREAD = 300, 10, 100
+
+# A question that is brought back from an earlier round has a decision, and no row of its own.
+OUTCOMES = """
+    select coalesce(source, 'earlier') as origin, round, kept, reason, count(*) as questions
+    from curriculum left join questions using (round, question_id)
+    group by origin, round, kept, reason
+    order by origin = 'earlier', origin = 'given', origin, round, questions desc, reason
+"""
+# Every reason of every round gets its turn, so that rare ones are seen too.
+QUESTIONS = """
+    with chosen as (
+        select round, question_id from curriculum
+        order by row_number() over (partition by round, reason order by md5(question_id)),
+            md5(question_id), round
+        limit ?
+    )
+    select round, question_id, kept, reason, curriculum.text, curriculum.label,
+        votes.label as commonest, agreement, passages.source as document, passages.text as passage
+    from curriculum semi join chosen using (round, question_id)
+        left join votes using (round, question_id)
+        left join (select question_id, passage_id from questions) using (question_id)
+        left join (select passage_id, source, text from passages) passages using (passage_id)
+    order by round, not kept, question_id
+"""
+ATTEMPTS = """
+    select round, question_id, text, answer, truncated,
+        count(*) over (partition by round, question_id) as total
+    from attempts where question_id in (select unnest(?))
+    qualify row_number() over (partition by round, question_id order by sample) <= ?
+    order by round, question_id, sample
+"""
+CORPUS = """
+    select count(*) filter (passages > 0) as documents, count(*) filter (held_out) as held_out,
+        sum(passages) as passages, sum(duplicates) as duplicates, count(problem) as unread
+    from documents having count(*) > 0
+"""
+UNREAD = "select source, problem from documents where problem is not null order by all limit ?"
+
+
+@dataclass
+class Funnel:
+    """How many questions were kept, and how many were dropped for each reason."""
+
+    kept: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def total(self) -> int:
+        return self.kept + self.dropped.total()
+
+    def add(self, kept: bool, reason: str, questions: int) -> None:
+        if kept:
+            self.kept += questions
+        else:
+            self.dropped[reason] += questions
+
+
+class Practice:
+    """It includes the round that a run stopped in, whose questions often tell why it did."""
+
+    def __init__(self, results: Results) -> None:
+        self._tables = results.tables_so_far() if is_unfinished(results) else results.tables
+        self.by_origin: dict[str, Funnel] = defaultdict(Funnel)
+        self.by_round: dict[str, dict[int, Funnel]] = defaultdict(lambda: defaultdict(Funnel))
+        for row in self._tables.rows(OUTCOMES):
+            origin, round = row.pop("origin"), row.pop("round")
+            self.by_origin[origin].add(**row)
+            self.by_round[origin][round].add(**row)
+        self.total = sum(funnel.total for funnel in self.by_origin.values())
+        self.rounds = sorted({round for rounds in self.by_round.values() for round in rounds})
+        self.corpus = next(iter(self._tables.rows(CORPUS)), None)
+        self.unread = self._tables.rows(UNREAD, MOST_UNREAD)
+
+    @property
+    def questions(self) -> list[dict[str, Any]]:
+        questions, attempts = self._tables.rows(QUESTIONS, MOST_QUESTIONS), defaultdict(list)
+        ids = [question["question_id"] for question in questions]
+        for attempt in self._tables.rows(ATTEMPTS, ids, MOST_ATTEMPTS):
+            attempts[attempt["round"], attempt["question_id"]].append(attempt)
+        return [row | {"attempts": attempts[row["round"], row["question_id"]]} for row in questions]

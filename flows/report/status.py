@@ -1,0 +1,47 @@
+"""When a run finished, or else how it came to be unfinished."""
+
+import json
+from datetime import datetime
+
+from coevo_core.models.weights import CARD
+from flows.mlflow.timings import FAILED, KILLED, RUNNING, invocations, training_spans
+from flows.results import Results
+from tasks.evaluate import EVALUATE
+from tasks.files import SCORES, WEIGHTS
+
+STATES = {FAILED: "failed", KILLED: "was stopped", RUNNING: "is still going"}
+
+
+class Status:
+    def __init__(self, results: Results) -> None:
+        self._results, self._invocations = results, invocations()
+        self.is_unfinished = is_unfinished(results)
+        self.state, self.error = "has not finished", ""
+        for latest in self._invocations[-1:]:
+            self.state = STATES.get(KILLED if latest.is_abandoned else latest.status, self.state)
+            self.error = latest.cause if latest.status == FAILED else ""
+
+    @property
+    def date(self) -> str:
+        """Tells when the last round was scored. With no record, a file's time is all there is."""
+        event = "last tested" if self.is_unfinished else "finished"
+        if not (seconds := self._first_scored()):
+            event, seconds = "results saved", SCORES.path(self._results.last).stat().st_mtime
+        moment = datetime.fromtimestamp(seconds).astimezone()
+        return f"{event} on {moment.day} {moment:%B %Y, %H:%M %Z}"
+
+    def _first_scored(self) -> float | None:
+        """Goes by the weights, since the record also holds the runs that others replaced."""
+        last = self._results.last
+        name = str(self._results.pipeline.find(EVALUATE.name, last))
+        spans = (span for one in self._invocations for span in one.stages)
+        ends = [span.end for span in spans if span.is_done and span.name == name]
+        if not last:
+            return ends[-1] / 1000 if ends else None
+        weights = json.loads((WEIGHTS["solver"].path(last) / CARD).read_text())["hash"]
+        trained = training_spans(weights, self._invocations)
+        return next((end / 1000 for end in ends if trained and end >= trained[-1].end), None)
+
+
+def is_unfinished(results: Results) -> bool:
+    return results.last < results.settings.rounds and not results.stop_reason
