@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import DEVICE, change, needs_bwrap, outputs, planned, run_here, sets
 from mlflow import MlflowClient
+from reports import check_against_tables, parse
 from tiny_coder import PROBLEMS
 from tiny_reader import DOCUMENTS, PROMPTS
 
@@ -231,6 +232,7 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert bool(answers[0]["n"]) == pipeline.recipe.needs.answers
 
     page = Path(cli("report").stdout.strip()).read_text()
+    check_against_tables(parse(page), select, pipeline.settings.eval.grading)
     (judged,) = select("select count(*) n, count(score) readable from verdicts")
     assert ("Is the judge right?" in page) == bool(judged["n"])
     assert select("select sum(verdicts) n from health")[0]["n"] == judged["n"]
@@ -239,13 +241,13 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert ("seen in training" in page) == bool(pipeline.settings.eval.seen)
     assert bool(select("from scores where split = 'no_tools'")) == (recipe == "agent0")
     assert bool(select("from attempts where tool_calls > 0")) == (recipe in ("agent0", "dr_zero"))
-    assert ("model-judged" in page) == (recipe == "scope")
+    assert ("model-judged" in page.lower()) == (recipe == "scope")
     if pipeline.recipe.has_corpus:
         trained = "(from passages where not held_out)"
         for table in ("questions", "rollouts"):
             assert not select(f"from {table} anti join {trained} using (passage_id)")
         assert "sails at" in page.partition('id="questions"')[2]
-    assert ("best_of_n" in page) == (recipe == "cure")
+    assert ("own tests choose" in page) == (recipe == "cure")
     if recipe in CODING.keys() - {"agent0"}:
         assert "checks short answers" in cli("audit", code=2).stderr
     if recipe in ("spice", "dr_zero"):

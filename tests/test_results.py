@@ -1,4 +1,4 @@
-"""Controls, `compare`, `eval`, `probe`, `audit` and `report`, on real runs of a tiny model."""
+"""Controls, `compare`, `eval`, `probe` and `audit`, on real runs of a tiny model."""
 
 import csv
 import io
@@ -6,28 +6,20 @@ import json
 import os
 import shutil
 from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 import pytest
 from helpers import change, init_arguments, outputs, run_here, sets, shell
 from mlflow import MlflowClient
-from playwright.sync_api import sync_playwright
 from safetensors.torch import load_file
 
-from coevo_core.recipes.r_zero import RZero
-from coevo_core.records import Attempt, Decision
 from flows.cli import main
 from flows.servers import tracking_uri
-from tasks.parquet import read_rows, write_rows
 
 MINE = "question,answer\n" + "".join(f"What is {n} plus 10?,{1 + n % 2}\n" for n in range(12))
 OWN_DATA = ("eval.datasets=../mine.csv", "eval.validation=word_problems_validation")
 VARIANTS = {"seed1": "seed=1", "random": "control=random_reward"}
-HOSTILE = (
-    "</summary><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
-)
 
 
 @pytest.fixture(scope="module")
@@ -204,17 +196,6 @@ def test_a_model_audits_kept_questions(rows, select, playing_model):
     assert (audit["audited"], audit["agreed"]) == (4, sum(row["same"] for row in stored))
 
 
-def test_the_report_names_a_missing_control_and_is_logged(cli):
-    cli("report")
-    assert "No control run is compared" in Path("report.html").read_text()
-    cli("report", "--against", "../seed1", "../random")
-    page = Path("report.html").read_text()
-    assert "No control run" not in page and "control=random_reward" in page
-    client = MlflowClient(tracking_uri())
-    (run,) = client.search_runs(["1"], "params.recipe = 'r_zero'")
-    assert Path(client.download_artifacts(run.info.run_id, "report.html")).read_text() == page
-
-
 def test_a_control_is_named_beside_its_run_in_mlflow():
     run_here(track=True)
     change("control=random_reward")
@@ -222,38 +203,3 @@ def test_a_control_is_named_beside_its_run_in_mlflow():
     found = MlflowClient(tracking_uri()).search_runs(["1"], "params.recipe = 'r_zero'")
     names = {run.data.params["control"]: run.info.run_name.rpartition("-")[0] for run in found}
     assert names == {"none": "r_zero", "random_reward": "r_zero-random_reward"}
-
-
-def test_the_base_model_alone_has_a_report(cli):
-    change("rounds=0")
-    cli("report")
-    assert "Verdict: no verdict yet" in Path("report.html").read_text()
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
-def test_the_report_works_offline_in_a_browser_and_model_text_stays_text(cli, select):
-    for name, record in (("curriculum", Decision), ("attempts", Attempt)):
-        path = Path(f"rounds/1/{name}.parquet")
-        written = [replace(row, text=row.text + HOSTILE) for row in read_rows(path, record)]
-        path.unlink()
-        write_rows(path, record, written, {})
-    shell("dvc", "commit", "--force", *(f"{stage}_1" for stage in RZero.stages), cwd=".")
-    address = Path(cli("report").stdout.strip()).as_uri()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        assert page.locator("h2").first.inner_text() == "Verdict: inconclusive"
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
-        page.select_option("[name=reason]", "kept")
-        shown = page.locator(".question:visible")
-        assert shown.count() == len(select("from curriculum where kept")) < 16
-        shown.first.locator("summary").click()
-        assert [HOSTILE in text for text in page.locator(".attempt:visible").all_inner_texts()] == [
-            True
-        ] * 6
-        page.fill("[name=words]", "no question says this")
-        assert shown.count() == 0
-        assert (page.title(), requests, errors) == ("seed0: inconclusive", [address], [])

@@ -19,7 +19,8 @@ PRACTISED = """
             when source = 'teacher' then source
             when source is not null then 'model' else 'recipe' end as writer,
         count(distinct if(source = 'given', parent, question_id)) as questions,
-        bool_or(passage_id is not null) as from_documents
+        bool_or(passage_id is not null) as from_documents,
+        bool_or(parent is not null) as from_others
     from (select distinct question_id from rollouts where role = 'solver' and question_id not null)
         left join (select question_id, source, parent, passage_id from questions)
             using (question_id)
@@ -45,12 +46,16 @@ class Opening:
         self._results, self._recipe = results, results.pipeline.recipe
         self.name = home().name
         self.model = short_name(results.base.name)
+        self.given = short_name(self._recipe.given.source or "")
         self.tested = results.tables.rows(TESTED, results.last, TEST)
 
     @property
     def practised(self) -> str:
         """Counts the different questions that the solver was trained on, by who wrote them."""
-        return listed([*map(self._origin, self._results.tables.rows(PRACTISED))])
+        rows = self._results.tables.rows(PRACTISED)
+        is_only_a_start = all(row["from_others"] and row["writer"] != "given" for row in rows)
+        start = f", starting from the set {self.given}" if self.given and is_only_a_start else ""
+        return listed([*map(self._origin, rows)]) + start if rows else ""
 
     @property
     def method(self) -> str:
@@ -88,8 +93,7 @@ class Opening:
         questions, recipe = counted(row["questions"], "question"), self._recipe
         if row["writer"] == "given":
             answers = "with" if recipe.needs.answers else "without"
-            source = short_name(recipe.given.source or "")
-            return f"{questions} from the set {source} ({answers} true answers)"
+            return f"{questions} from the set {self.given} ({answers} true answers)"
         if row["writer"] == "recipe":
             return f"{questions} that the method supplies"
         writer = "a teacher model wrote" if row["writer"] == "teacher" else "it wrote itself"
