@@ -17,6 +17,7 @@ from coevo_core.records import Score
 from flows.comparison import MOST_NAMED, Comparison, Run, compare, controls_here, run_of
 from flows.results import Results
 from flows.servers import home
+from flows.words import alarm_in_words
 
 NOT_YET, NOT_OVER_CONTROL = "no verdict yet", "no clear gain over its control"
 ONE_SEED = "This is one run with one random seed, and another seed may come out differently."
@@ -56,8 +57,10 @@ def conclude(results: Results, others: Sequence[Run] = ()) -> Conclusion:
     if not is_real:
         reasons.insert(0, f"This run is a control: it {CONTROLS[results.settings.control]}.")
     reasons.append(_choice(results.scores))
-    if stop := results.stop_reason:
-        reasons.append(f"The run {stop}.")
+    if results.stop_reason:
+        reasons.append(
+            f"The run stopped early after round {results.last}, {_why_it_stopped(results)}."
+        )
     return Conclusion(verdict, reasons, cautions, comparisons)
 
 
@@ -109,6 +112,13 @@ def _choice(scores: Sequence[Score]) -> str:
         f"Round {best} did best on the {judges}. On the test, that round's change is "
         f"{in_points(curve[best])}."
     )
+
+
+def _why_it_stopped(results: Results) -> str:
+    for alarm in results.alarms:
+        if alarm.round == results.last and alarm.name in results.settings.early_stop.alarms:
+            return f'at the alarm "{alarm_in_words(alarm.name).title}"'
+    return "because its score on the validation questions was no longer rising"
 
 
 def _cautions(results: Results, controls: Sequence[Comparison]) -> Iterator[str]:

@@ -85,7 +85,9 @@ def rescore(sets, metric="accuracy", grading="lenient", unseen=0, text=""):
         rewrite(PROTOCOLS, round, protocols)
         rewrite(SCORES, round, score(cards[:1], cards[1:]))
     names = ",".join(f"{name}.csv" for name in sets)
-    return results_of(f"eval.datasets={names}", f"eval.metric={metric}", f"eval.grading={grading}")
+    return results_of(
+        f"eval.datasets=[{names}]", f"eval.metric={metric}", f"eval.grading={grading}"
+    )
 
 
 def _eval(round, item, sample, is_right, text):

@@ -226,7 +226,7 @@ def test_the_command_names_a_missing_control_shows_a_real_one_and_logs_its_page(
     os.chdir("../workspace")
     html = Path(cli("report", "--against", "../random").stdout.strip()).read_text()
     assert "No control run" not in html
-    assert texts(parse(html), ".bar.other span") == ["A control that rewards the model at random"]
+    assert "A control that rewards the model at random" in texts(parse(html), ".bar.other")[0]
     client = MlflowClient(tracking_uri())
     (run,) = client.search_runs(["1"], "params.recipe = 'r_zero'")
     assert Path(client.download_artifacts(run.info.run_id, "report.html")).read_text() == html

@@ -138,7 +138,7 @@ def test_a_broken_data_file_stops_a_run_before_it_starts(cli):
 def test_an_alarm_stops_the_run_through_either_door(cli, select):
     assert "one_label" in {row["name"] for row in select("from alarms")}
     run = shell("coevo", "run", *sets("rounds=3", "early_stop.alarms=one_label"), cwd=".")
-    assert "stopped early after round 1, by the alarm one_label" in run.stderr
+    assert 'stopped early after round 1, at the alarm "Most questions have' in run.stderr
     assert not Path("rounds/2").exists()
     assert "stopped early" in shell("dvc", "repro", cwd=".").stderr
     assert select("select max(round) as last from steps") == [{"last": 1}]
