@@ -60,8 +60,8 @@ See [From Python](running.md#from-python). Bad input raises `InputError`, and a 
 ### coevo.extend
 
 See [Extending](extending.md). A recipe's class attributes `summary`, `description`, `source`,
-`schema`, `presets` and `roles` are public, and so is its `settings`. A section of the settings takes its keys as
-arguments, and a question or a vote has the columns of its table.
+`schema`, `presets` and `roles` are public, and so is its `settings`. A section of the settings
+takes its keys as arguments, and a question or a vote has the columns of its table.
 
 {extend}
 """
