@@ -29,7 +29,7 @@ stages:
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/0/metrics.json, rounds/0/curve.csv]
   train_challenger_1:
-    cmd: coevo stage train_challenger --round 1 --stamp v5-23fa68fe
+    cmd: coevo stage train_challenger --round 1 --stamp v6-23fa68fe
     deps: [rounds/model.json]
     params: [recipe, seed, control, tuning, prompts, solver, reward, challenger, vote, train_challenger]
     outs: [rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet]
@@ -54,7 +54,7 @@ stages:
     params: [recipe, seed, vote, filter]
     outs: [rounds/1/curriculum.parquet]
   train_solver_1:
-    cmd: coevo stage train_solver --round 1 --stamp v5-50178211
+    cmd: coevo stage train_solver --round 1 --stamp v6-50178211
     deps: [rounds/model.json, rounds/1/curriculum.parquet]
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet]
@@ -73,7 +73,7 @@ stages:
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/1/metrics.json, rounds/1/curve.csv]
   train_challenger_2:
-    cmd: coevo stage train_challenger --round 2 --stamp v5-23fa68fe
+    cmd: coevo stage train_challenger --round 2 --stamp v6-23fa68fe
     deps: [rounds/model.json, rounds/1/challenger, rounds/1/solver]
     params: [recipe, seed, control, tuning, prompts, solver, reward, challenger, vote, train_challenger]
     outs: [rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet]
@@ -98,7 +98,7 @@ stages:
     params: [recipe, seed, vote, filter]
     outs: [rounds/2/curriculum.parquet]
   train_solver_2:
-    cmd: coevo stage train_solver --round 2 --stamp v5-50178211
+    cmd: coevo stage train_solver --round 2 --stamp v6-50178211
     deps: [rounds/model.json, rounds/1/solver, rounds/2/curriculum.parquet]
     params: [recipe, seed, control, tuning, prompts, solver, reward, train_solver]
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet]

@@ -87,7 +87,7 @@ _PLAYED = (files.QUESTIONS, files.ATTEMPTS, files.VOTES, files.CURRICULUM, files
 
 TRAIN = Stage(
     name="train",
-    version=5,
+    version=6,
     run=train,
     params=(
         *(*_SHARED, "planner", "judge", "teacher", "embeddings"),
@@ -114,7 +114,7 @@ DISTIL = Stage(
 
 CHALLENGE = Stage(
     name="challenge",
-    version=2,
+    version=3,
     run=challenge,
     params=(*_SHARED, "judge", "vote", "sandbox", "train_challenger", "train_solver"),
     inputs=(
@@ -129,7 +129,7 @@ CHALLENGE = Stage(
 PRACTISE = replace(
     TRAIN,
     name="practise",
-    version=2,
+    version=3,
     params=(*CHALLENGE.params, "filter"),
     inputs=(*TRAIN.inputs, WEIGHTS["challenger"]),
     outputs=(*TRAIN.outputs, files.MOMENTS),

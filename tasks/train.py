@@ -88,7 +88,7 @@ _SHARED = (
 
 TRAIN_CHALLENGER = Stage(
     name="train_challenger",
-    version=5,
+    version=6,
     run=train_challenger,
     params=(
         *(*_SHARED, "challenger", "vote", "train_challenger"),
@@ -110,7 +110,7 @@ TRAIN_CHALLENGER = Stage(
 
 TRAIN_SOLVER = Stage(
     name="train_solver",
-    version=5,
+    version=6,
     run=train_solver,
     params=(*_SHARED, "train_solver", "refill"),
     inputs=(BASE_MODEL, WEIGHTS["solver"].previous, CURRICULUM, POOL.previous),

@@ -238,7 +238,7 @@ SCRIPTS = {
             "judge": [YES, "Perhaps.", YES],
             "solver": [prose("A frog sits."), "A frog sits."],
         },
-        [2 / 3, 0],
+        [1, 0],
     ),
 }
 
@@ -262,8 +262,6 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(
     assert not any(list(player.sampler.texts) for player in scene.players.values())
     assert [episode.reward.value for episode in episodes] == approx(rewards)
     assert len(scene.notes.verdicts) == len(script.get("judge", ()))
-    unread = "Perhaps." in script.get("judge", ())
-    assert unread == any(e.reward.problem == "unreadable_verdict" for e in episodes)
     if scene.recipe.has_corpus:
         passages = {passage.passage_id: passage for passage in scene.recipe.library.trained}
         (shown,) = {passages[episode.reward.passage_id].text for episode in episodes}
@@ -364,3 +362,13 @@ def test_a_challenger_that_writes_nothing_usable_is_one_clear_error(random_model
 @pytest.mark.parametrize("preset", ["smoke", "gpu"])
 def test_the_judge_is_the_base_model_unless_a_paper_preset_says_otherwise(name, preset):
     assert configure(preset_values(name, preset)).frozen_judge.frozen_at == "start"
+
+
+def test_seifs_challenger_earns_nothing_by_verdicts_that_cannot_be_read(random_model):
+    changes, script, _ = SCRIPTS["seif challenge"]
+    verdicts = [YES, YES, *["Perhaps."] * 5, *[YES, NO, YES, YES, NO]]
+    script = script | {"judge": verdicts, "solver": script["solver"] * 2}
+    _, scene = staged(random_model, "seif", changes, script)
+    unread, read = scene.recipe.challenge(scene)
+    assert (unread.reward.value, unread.reward.problem) == (0, "unreadable_verdict")
+    assert (read.reward.value, read.advantage, unread.advantage) == (approx(0.4), 0, 0)

@@ -275,7 +275,7 @@ SCRIPTS = {
             "challenger": [NEW_PROBLEM, NEW_PROBLEM.replace("assert twice", "assert other")],
             "planner": ["<plan>Multiply.</plan>", "Guess."],
             "solver": [block(SQUARES), block(SOUND), block(SQUARES)],
-            "judge": ["<score>9</score>", "<score>9</score>", NONSENSE],
+            "judge": ["<score>9</score>", "<score>9</score>", "<score>2</score>" * 2],
         },
     ),
 }

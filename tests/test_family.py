@@ -141,7 +141,7 @@ SCRIPTS = {
         {
             "challenger": [GOOD, BAD],
             "solver": [WRONG, RIGHT, WRONG],
-            "judge": [*scores(9, 2, 9), BAD],
+            "judge": [*scores(9, 2, 9), "".join(scores(2, 2))],
         },
     ),
     "sage": (
@@ -150,7 +150,7 @@ SCRIPTS = {
             "challenger": [GOOD, BAD],
             "planner": ["<plan>List them.</plan>", "Guess."],
             "solver": [WRONG, RIGHT, WRONG],
-            "judge": [*scores(9, 9), BAD],
+            "judge": [*scores(9, 9), "".join(scores(2, 2))],
         },
     ),
     "socratic_zero": (

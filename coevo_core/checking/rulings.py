@@ -48,8 +48,10 @@ def ruling_of(replies: Sequence[Reply]) -> Ruling:
 
 
 def share_met(rulings: Sequence[Ruling]) -> Ruling:
-    problem = next((ruling.problem for ruling in rulings if ruling.problem), None)
-    return Ruling(fmean([ruling.value for ruling in rulings] or [0]), problem)
+    """Averages the readable rulings. The result is unreadable only if all of them are."""
+    if values := [ruling.value for ruling in rulings if not ruling.problem]:
+        return Ruling(fmean(values))
+    return Ruling(0.0, UNREADABLE if rulings else None)
 
 
 def rubric_claims(question_id: str, task: str, answer: str | None, rubric: str) -> list[Claim]:

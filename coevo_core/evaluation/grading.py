@@ -13,7 +13,7 @@ from coevo_core.checking.code_blocks import find_program, read_program
 from coevo_core.checking.grader import same_answer
 from coevo_core.checking.instructions import Rule, follows
 from coevo_core.checking.judge import MIDDLE
-from coevo_core.checking.rulings import read_ruling, rubric_claims, ruling_of, share_met
+from coevo_core.checking.rulings import read_ruling, rubric_claims, ruling_of
 from coevo_core.checking.short_answers import find_short, overlap, read_short
 from coevo_core.evaluation.squad import squad_scores
 from coevo_core.play.recipe import Recipe
@@ -105,13 +105,14 @@ def _by_rubric(style: str, judge: Player, work: Sequence[tuple[HeldOut, Reply]])
     for text, own in zip(texts, claims, strict=True):
         replies = [*islice(heard, len(own))]
         rulings = [*map(ruling_of, replies)]
-        met, is_right = share_met(rulings), min((r.value for r in rulings), default=0) > MIDDLE
+        met = [ruling.value for ruling in rulings] or [0.0]  # an unreadable one counts as no
+        problem = next((ruling.problem for ruling in rulings if ruling.problem), None)
         verdicts = [
             {"criterion": claim.criterion, "reply": reply.text, "score": read_ruling(reply)}
             for claim, (reply,) in zip(own, replies, strict=True)
         ]
-        credit = {"rubric": met.value}
-        grades.append(Grade(text, text, is_right, met.problem, credit, None, json.dumps(verdicts)))
+        is_right, credit = min(met) > MIDDLE, {"rubric": fmean(met)}
+        grades.append(Grade(text, text, is_right, problem, credit, None, json.dumps(verdicts)))
     return grades
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.judge import Case, Rating
+from coevo_core.checking.judge import UNREADABLE, Case, Rating
 from coevo_core.checking.tags import box_format, tag_format
 from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Share, setting
@@ -80,7 +80,7 @@ class MAE(OnePolicy[MAESettings]):
         for case, rating in zip(cases, ratings, strict=True):
             parts = {"rating": rating.value, "format": box_format(case.work)}
             rewards.append(
-                Reward(fmean(parts.values()), parts, case.question_id, problem=rating.problem)
+                Reward(fmean(parts.values()), parts, case.question_id).unless(rating.problem)
             )
         return (
             proposals + role_relative(replies, rewards, "solver") + judged.judge_episodes(ratings)
@@ -88,10 +88,12 @@ class MAE(OnePolicy[MAESettings]):
 
     def question_reward(self, quality: Rating, answers: Sequence[Rating], format: float) -> Reward:
         parts = {"quality": quality.value, "format": format}
-        if quality.reaches(self.settings.reward.quality):
-            parts["difficulty"] = 1 - fmean(answer.value for answer in answers)
-        problem = next((one.problem for one in (quality, *answers) if one.problem), None)
-        return Reward(sum(parts.values()) / 3, parts, problem=problem)
+        fault, read = quality.problem, [answer.value for answer in answers if not answer.problem]
+        if quality.reaches(self.settings.reward.quality) and read:
+            parts["difficulty"] = 1 - fmean(read)
+        elif quality.reaches(self.settings.reward.quality):
+            fault = UNREADABLE
+        return Reward(sum(parts.values()) / 3, parts).unless(fault)
 
     def _propose(self, scene: Scene) -> list[Episode]:
         train, own = self.settings.train_solver, self.settings.reward

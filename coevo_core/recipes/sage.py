@@ -116,15 +116,12 @@ class SAGE(OnePolicy[SAGESettings]):
         own, parts = self.settings.reward, {"quality": quality.value, "format": format}
         if quality.reaches(own.quality):
             parts["difficulty"] = 1 - success
-        return Reward(
-            sum(parts.values()) / (3 if own.same_divisor else len(parts)),
-            parts,
-            problem=quality.problem,
-        )
+        value = sum(parts.values()) / (3 if own.same_divisor else len(parts))
+        return Reward(value, parts).unless(quality.problem)
 
     def plan_reward(self, task: Task, reply: Reply, rating: Rating) -> Reward:
         parts = {"rating": rating.value, "format": tag_format(reply.text, "plan")}
-        return Reward(fmean(parts.values()), parts, task.question_id, problem=rating.problem)
+        return Reward(fmean(parts.values()), parts, task.question_id).unless(rating.problem)
 
     def solver_reward(self, match: Reward, plan: Rating | None) -> Reward:
         parts = {"plan": plan.value if plan else 0.0, **match.parts}

@@ -121,7 +121,8 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
         for _, question, format in proposals:
             mean = means.get(question.question_id, Ruling(0.0))
             value = format / 2 + 1 - 2 * abs(mean.value - 0.5)
-            rewards.append(paid(question, value, mean.problem, format=format, score=mean.value))
+            reward = paid(question, value, format=format, score=mean.value)
+            rewards.append(reward.unless(mean.problem))
         return group_relative(in_groups([one.reply for one in proposals], train.samples), rewards)
 
     def play(self, scene: Scene) -> list[Episode]:
@@ -156,7 +157,7 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
         searched = turns.searches / max(turns.turns - 1, 1)
         format = fmean([turns.reasoned, searched, tag_format(reply.text, "answer") == 1])
         value = met.value * short + format / 2 + 0.1 * min(turns.searches, 3) / 3
-        return paid(task, value, met.problem, score=met.value, brevity=short, format=format)
+        return paid(task, value, score=met.value, brevity=short, format=format).unless(met.problem)
 
     def _propose(self, scene: Scene, count: int, each: int) -> list[Proposal]:
         """Each is gated, and gets its rubric if it passes."""

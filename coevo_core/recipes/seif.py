@@ -88,7 +88,7 @@ class Seif(TakingTurns[SeifSettings]):
         for _, question in written:
             ((reply, met),) = graded.get(question, [(Reply(()), Ruling(0.0))])
             if self.read_answer(reply):
-                rewards.append(paid(question, 1 - met.value, met.problem, met=met.value))
+                rewards.append(paid(question, 1 - met.value, met=met.value).unless(met.problem))
             else:
                 rewards.append(paid(question, 0.0, "no_reply"))
         return group_relative(in_groups([reply for reply, _ in written], train.samples), rewards)
@@ -101,7 +101,7 @@ class Seif(TakingTurns[SeifSettings]):
                 tags = ("reasoning", "answer") if self.settings.prompts.style == "paper" else ()
                 format = float(all(tag_format(reply.text, tag) == 1 for tag in tags))
                 rewards.append(
-                    paid(task, met.value * format, met.problem, met=met.value, format=format)
+                    paid(task, met.value * format, met=met.value, format=format).unless(met.problem)
                 )
         return group_relative([[reply for reply, _ in group] for group in graded], rewards)
 

@@ -207,7 +207,5 @@ def _request(question: str, failed: str) -> str:
 
 def _graded(task: Task, rating: Rating) -> Reward:
     """A solution with no readable grade is neither a winner nor a loser."""
-    passed, weight = float(rating.reaches(PASS)), float(rating.problem is None)
-    return Reward(
-        passed, {"rating": rating.value}, task.question_id, task.label, rating.problem, weight
-    )
+    passed, parts = float(rating.reaches(PASS)), {"rating": rating.value}
+    return Reward(passed, parts, task.question_id, task.label).unless(rating.problem)

@@ -128,7 +128,7 @@ class ToolR0(TwoModels[ToolR0Settings]):
         value = task.format + task.validity + (difficulty + rating.value) / 2
         parts = {"format": task.format, "validity": task.validity, "success": success}
         parts |= {"difficulty": difficulty, "rating": rating.value}
-        return Reward(value, parts, label=task.parsed.answer, problem=rating.problem)
+        return Reward(value, parts, label=task.parsed.answer).unless(rating.problem)
 
     def write_questions(self, challenger: Player, numbers: range, seed: int) -> list[Question]:
         own = self.settings.generate

@@ -23,8 +23,9 @@ def match_reward(answer: str | None, label: str | None, question_id: str) -> Rew
     """1 or 0. Its parts are `match` and `format`."""
     verdict = answer is not None and label is not None and same_answer(answer, label)
     match, boxed = float(bool(verdict)), float(answer is not None)
-    problem = "grader_timeout" if verdict is None else None if boxed else "no_answer"
-    return Reward(match, {"match": match, "format": boxed}, question_id, label, problem)
+    parts, problem = {"match": match, "format": boxed}, None if boxed else "no_answer"
+    reward = Reward(match, parts, question_id, label, problem)
+    return reward.unless("grader_timeout" if verdict is None else None)
 
 
 def majority_rewards(answers: Sequence[str | None], question_id: str) -> list[Reward]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import NamedTuple
 
@@ -22,7 +22,8 @@ LONGEST_TOKEN = 32  # characters; it spares the tokenizer a megabyte of output
 class Reply:
     """`sampled` is False at the tokens that the harness wrote, which are never trained on.
 
-    `odds` are the likeliest first words of a weighed blank, each with its probability.
+    `odds` are the likeliest first words of a weighed blank, each with its probability. Replies
+    with the same `call` were sampled together.
     """
 
     prompt: tuple[int, ...]
@@ -34,6 +35,7 @@ class Reply:
     truncated: bool = False
     odds: tuple[tuple[str, float], ...] = ()
     tool_calls: int = 0
+    call: int = field(default=0, compare=False)
 
 
 class _Draft(NamedTuple):
@@ -71,7 +73,8 @@ class Player:
         first, *later = (
             (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompts[0].form
         )
-        empty = [_Draft(self._begin(prompt, first), samples, greedy) for prompt in prompts]
+        call = derive_seed(seed, self.role, repr(decoding))
+        empty = [_Draft(self._begin(prompt, first, call), samples, greedy) for prompt in prompts]
         replies = self._fill(first, empty, decoding, seed)
         kinds = [True] * greedy + [False] * samples
         for turn, blank in enumerate(later):
@@ -105,14 +108,14 @@ class Player:
         kept = bisect(places, start, key=lambda n: len(self.prompter.decode(reply.tokens[: n + 1])))
         return replace(reply, sampled=reply.sampled[:kept] + (False,) * (len(places) - kept))
 
-    def _begin(self, prompt: Prompt, first: Blank) -> Reply:
+    def _begin(self, prompt: Prompt, first: Blank, call: int) -> Reply:
         """If the template opens the thinking, so does the text, and a cut-off reply shows as one.
 
         A form's lead starts the answer at once, and leaves no room to think.
         """
         tokens = tuple(self.prompter.encode(prompt))
         ending = "" if first.lead else self.prompter.decode(tokens[-OPENING_TOKENS:])
-        return Reply(tokens, text=opened_thinking(ending))
+        return Reply(tokens, text=opened_thinking(ending), call=call)
 
     def _cut_if_spent(self, reply: Reply, blank: Blank) -> Reply:
         lead = tuple(self.prompter.encode_text(blank.lead))

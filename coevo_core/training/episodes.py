@@ -1,7 +1,7 @@
 """What a recipe hands to the trainer: replies with rewards and advantages."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, pstdev, stdev
 
 from coevo_core.sampling.player import Reply
@@ -15,7 +15,8 @@ Rule = Callable[[Sequence[float]], list[float]]  # from a group's rewards to its
 class Reward:
     """`value` trains, `weight` scales its advantage, and `extra_clip` adds to its `clip_high`.
 
-    The rest explains it in `rollouts`.
+    A reward of weight 0 is also left out of its group's baseline. The rest explains it in
+    `rollouts`.
     """
 
     value: float
@@ -26,6 +27,10 @@ class Reward:
     weight: float = 1.0
     extra_clip: float = 0.0
     passage_id: str | None = None
+
+    def unless(self, fault: str | None) -> "Reward":
+        """A reply that a `fault` kept from being scored is neither paid nor punished."""
+        return replace(self, value=0.0, problem=fault, weight=0.0) if fault else self
 
 
 @dataclass(frozen=True)
@@ -85,11 +90,11 @@ def group_relative(
     episodes: list[Episode] = []
     for number, replies in enumerate(groups):
         own = rewards[len(episodes) : len(episodes) + len(replies)]
-        scores = zip(replies, own, rule([reward.value for reward in own]), strict=True)
-        episodes += [
-            Episode(number, reply, reward, advantage * reward.weight, role)
-            for reply, reward, advantage in scores
-        ]
+        counted = [reward.value for reward in own if reward.weight]
+        standings = iter(rule(counted) if counted else ())
+        for reply, reward in zip(replies, own, strict=True):
+            advantage = next(standings) * reward.weight if reward.weight else 0.0
+            episodes.append(Episode(number, reply, reward, advantage, role))
     return episodes
 
 

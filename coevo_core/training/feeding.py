@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate import FullyShardedDataParallelPlugin
 from transformers import PrinterCallback, TrainerCallback
 
@@ -74,6 +75,11 @@ def forget_passes(trainer: Any) -> None:
     """Drops the gradient and the metrics that the step has gathered so far."""
     trainer.model.zero_grad()
     trainer._metrics["train"].clear()
+
+
+def idle_step(trainer: Any) -> torch.Tensor:
+    """Returns the loss of a step with no episodes. With no gradient, no weight moves."""
+    return torch.zeros((), device=trainer.accelerator.device)
 
 
 def run(trainer: Any, journal: Journal, checkpoints: Path) -> Any:

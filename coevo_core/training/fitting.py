@@ -28,6 +28,7 @@ from coevo_core.training.episodes import Episode
 from coevo_core.training.feeding import (
     Play,
     forget_passes,
+    idle_step,
     load_reference,
     on_one_gpu,
     run,
@@ -107,9 +108,11 @@ class _Fed:
 
     def training_step(self, model: LanguageModel, _: object, count: object) -> Tensor:
         journal, settings = self._journal, self._settings
-        if not journal.lessons:
+        if not journal.steps:
             journal.lessons = team.agreed(self._play(0))
             journal.add_batch(journal.lessons, gaps=[])
+        if not journal.lessons:
+            return idle_step(self)
         if not self._hands:
             examples = self._examples(journal.lessons)
             size = min(settings.examples, len(examples))

@@ -30,6 +30,7 @@ from coevo_core.training.episodes import Episode
 from coevo_core.training.feeding import (
     Play,
     forget_passes,
+    idle_step,
     load_reference,
     on_one_gpu,
     run,
@@ -123,9 +124,11 @@ class EpisodeTrainer(GRPOTrainer):
             checkpointing = self.args.gradient_checkpointing_kwargs
             with torch.no_grad(), disable_gradient_checkpointing(self.model, checkpointing):
                 self._start_batch(episodes)
+        if not (update := self._updates.popleft()):
+            return idle_step(self)
         step = super().training_step
         losses = self._micro_batch.run(
-            partial(passes.own_passes, self._updates.popleft(), self._split),
+            partial(passes.own_passes, update, self._split),
             lambda episodes: step(model, self._as_pass(episodes), count),
             partial(forget_passes, self),
         )
@@ -164,7 +167,8 @@ class EpisodeTrainer(GRPOTrainer):
 
     def _start_batch(self, episodes: Sequence[Episode]) -> None:
         """Plans its updates, and takes the log-probabilities that stay fixed through them."""
-        settings, gaps = self._settings, self.sampler_gaps(episodes[:PROBED_EPISODES])
+        settings = self._settings
+        gaps = self.sampler_gaps(passes.probes(episodes, PROBED_EPISODES)) if episodes else []
         self._journal.add_batch(episodes, gaps, settings.top_p)
         self._sampler_is_exact = (
             settings.top_p == 1
@@ -198,7 +202,7 @@ class EpisodeTrainer(GRPOTrainer):
 
     def _own_scores(self, model: LanguageModel, updates: Sequence[Sequence[Episode]]) -> Scores:
         scores: Scores = {}
-        for update in updates:
+        for update in filter(None, updates):
             scores |= self._scores(model, partial(passes.own_passes, update, self._split))
         return scores
 

@@ -36,6 +36,10 @@ class Journal:
         self, episodes: Sequence[Episode], gaps: Sequence[Sequence[float]], top_p: float = 1.0
     ) -> None:
         """`gaps` are the trainer's log-probabilities less the sampler's, for a few episodes."""
+        if not episodes:
+            self._batch = dict.fromkeys(("reward", "signal", "truncated"), 0.0)
+            log.warning(f"the batch at {self.role} step {len(self.steps) + 1} is empty")
+            return
         self.rollouts += map(self._rollout, episodes)
         informative = {(e.role, e.group) for e in episodes if e.advantage}
         self._batch = {

@@ -1,9 +1,11 @@
 """Splits a batch into optimiser steps, and a step into backward passes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 from math import nan
+from operator import not_
 
 import torch
 from torch import Tensor
@@ -20,9 +22,24 @@ Split = Callable[[Sequence[Episode], int], Sequence[Sequence[Episode]]]
 
 
 def in_updates(episodes: Sequence[Episode], count: int) -> list[Sequence[Episode]]:
-    """As even as can be, because a recipe may return more or fewer episodes than it planned."""
-    ends = [len(episodes) * number // count for number in range(count + 1)]
-    return [episodes[start : max(end, start + 1)] for start, end in pairwise(ends)]
+    """Gives each update an even part of every role's episodes, and each episode to one update.
+
+    A recipe may return fewer episodes than it planned, and then the last updates are empty.
+    """
+    updates: list[list[Episode]] = [[] for _ in range(count)]
+    for role in dict.fromkeys(episode.role for episode in episodes):
+        own = [episode for episode in episodes if episode.role == role]
+        for number, update in enumerate(updates):
+            update += own[len(own) * number // count : len(own) * (number + 1) // count]
+    return sorted(updates, key=not_)
+
+
+def probes(episodes: Sequence[Episode], each: int) -> list[Episode]:
+    """Picks the longest of each call to the sampler, whose replies share weights and decoding."""
+    by_call = defaultdict(list)
+    for episode in sorted(episodes, key=lambda episode: -len(episode.reply.logprobs)):
+        by_call[episode.reply.call].append(episode)
+    return [episode for own in by_call.values() for episode in own[:each]]
 
 
 def with_gradient(episodes: Sequence[Episode], kl: float) -> Sequence[Episode]:
