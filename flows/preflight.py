@@ -11,6 +11,7 @@ from coevo_core.datasets.catalog import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.datasets.given import given_items
 from coevo_core.datasets.sources import load_items
 from coevo_core.errors import InputError
+from coevo_core.extras import require_extra
 from coevo_core.models.source import BaseModel, ModelNotFound, find_config
 from coevo_core.models.weights import CARD, base_weights
 from coevo_core.play.lengths import check_prompts
@@ -18,13 +19,17 @@ from coevo_core.play.recipe import QUESTION, Recipe
 from coevo_core.presets.sizes import SIZES
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
-from coevo_core.records import CODE
+from coevo_core.records import CODE, INSTRUCTIONS
 from coevo_core.sandbox.runner import Sandbox
 from tasks.files import WEIGHTS
 
 
 def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     """With the settings' model, until one is pinned."""
+    if "embeddings.model" in recipe.other_models:
+        require_extra("embeddings", "embeddings.model")
+    if recipe.answers_in == INSTRUCTIONS:
+        require_extra("instructions", recipe.settings.recipe)
     model = recipe.settings.model
     name, revision = (pinned.name, pinned.hub_revision) if pinned else (model.name, model.revision)
     prompter = Prompter(name, revision, recipe.settings.prompts)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from coevo_core.errors import InputError, suggest
+from coevo_core.extras import require_extra
 
 _COUNT, _WORD = r"([1-9]\d{0,3})", r"""["']?(\w{1,40})["']?"""
 # A whole line, the checker for it, and the argument that takes what the line names.
@@ -102,6 +103,7 @@ def check_rule(rule: Rule) -> Rule:
 
 @cache
 def _ifeval() -> Any:
+    require_extra("instructions", "checking instructions")
     from langdetect import DetectorFactory
 
     DetectorFactory.seed = 0

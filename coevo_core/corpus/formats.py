@@ -11,6 +11,7 @@ from coevo_core.datasets.files import parse_rows, read_bytes
 from coevo_core.datasets.layouts import paragraphs
 from coevo_core.datasets.reading_items import TITLES
 from coevo_core.errors import InputError
+from coevo_core.extras import require_extra
 from coevo_core.text import decode
 
 PLAIN, MARKDOWN, HTML = (".txt", ".text", ".rst", ""), (".md", ".markdown"), (".html", ".htm")
@@ -35,6 +36,8 @@ def read_contents(path: Path, text_columns: Sequence[str]) -> list[Content]:
     if suffix not in SUFFIXES:
         raise InputError(f"{suffix} files are not read; save it as text, HTML, PDF or docx")
     raw = read_bytes(path)
+    if suffix in (*HTML, ".pdf", ".docx") or raw.startswith(b"%PDF-"):
+        require_extra("documents", f"reading {path.name}")
     if not raw.strip():
         raise InputError("it is empty")
     try:

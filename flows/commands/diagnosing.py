@@ -36,7 +36,7 @@ def doctor(rehearse: bool, preset: str | None, assignments: list[str], format: s
     for name in CHECKS:
         try:
             rows.append(_row(name, getattr(checkup, name)()))
-        except InputError as error:
+        except (InputError, RunError) as error:
             rows.append(_row(name, str(error), ok=False))
     if rehearse and all(row["status"] == "ok" for row in rows):
         rows += _rehearsal(values)

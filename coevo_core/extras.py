@@ -1,0 +1,20 @@
+"""The libraries that only some runs need. Each group is an extra in pyproject.toml."""
+
+from importlib.util import find_spec
+
+from coevo_core.errors import RunError
+
+EXTRAS = {
+    "documents": ("docx", "lxml", "mammoth", "markdownify", "pypdf", "tinycss2"),
+    "embeddings": ("sentence_transformers",),
+    "instructions": ("langdetect", "lm_eval"),
+}
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Raises no InputError, because readers take that for one bad file or row and go on."""
+    if not all(map(find_spec, EXTRAS[extra])):
+        raise RunError(
+            f"{purpose} needs coevo's `{extra}` extra, which is not installed. "
+            f"Install it with: pip install 'coevo[{extra}]'"
+        )
