@@ -1,18 +1,10 @@
-"""The Prefect door: an `evolve` flow, a subflow per round and a task per stage."""
+"""A run in Prefect: an `evolve` flow, a subflow per round and a task per stage."""
 
 from pathlib import Path
-from typing import cast
 from uuid import UUID
 
 from httpx import TransportError
-from prefect import flow, task
-from prefect.artifacts import (
-    create_link_artifact,
-    create_markdown_artifact,
-    create_progress_artifact,
-    create_table_artifact,
-    update_progress_artifact,
-)
+from prefect import State, flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import task_run
 
@@ -25,19 +17,23 @@ from flows.mlflow.tracking import timed, tracked
 from flows.pipeline import Node, Pipeline
 from flows.prefect.abandoned import close_abandoned_run
 from flows.prefect.connection import await_recording, require_server
-from flows.prefect.relay import Relay, logging_to_this_run
+from flows.prefect.ending import ending_plainly, show_round, sum_up
+from flows.prefect.progress import showing_progress
+from flows.prefect.relay import Relay
+from flows.prefect.retries import Memo, as_new_subflow
 from flows.results import Results, stopped_before
-from flows.servers import mlflow_link
-from flows.summary import SAMPLE_QUESTIONS, by_round, round_markdown
 from flows.workspace import PARAMS
 
 
-def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch) -> None:
-    """As a flow of its own, for the command line."""
+def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch, report: bool = True) -> None:
+    """Runs the nodes as a flow of their own, for the command line."""
 
     @flow(name="evolve")
-    def all_rounds(workspace: str, rounds: int) -> None:
+    @ending_plainly
+    def all_rounds(workspace: str, rounds: int) -> State:
+        Memo(changes=pipeline.params.changes).save()
         run_rounds(pipeline, nodes, launch, started)
+        return sum_up(pipeline, report)
 
     started: list[UUID] = []
     require_server()
@@ -56,30 +52,27 @@ def run_rounds(
 ) -> None:
     """Runs those of the nodes that are stale when their turn comes, inside the caller's flow."""
     close_abandoned_run()
-    forecast = Forecast(nodes, pipeline.recipe)
-    progress = cast(UUID, create_progress_artifact(0, description="Stages finished"))
+    forecast = Forecast(nodes, pipeline)
 
     @flow(name="round", flow_run_name="round {round}")
+    @as_new_subflow
     def one_round(round: int) -> None:
-        for done, node in enumerate(nodes, 1):
-            if node.round != round:
-                continue
+        for node in (node for node in nodes if node.round == round):
             if not pipeline.is_saved:
                 raise RunError(f"{PARAMS} changed during the run; `coevo run` goes on with it")
             if staleness.bring_up_to_date(node):
                 forecast.skip(node)
-                log.info(f"round {round} {node.stage.name}: DVC has its outputs already")
+                log.info(f"{node}: DVC has its outputs already")
             else:
                 name = node.stage.name
                 as_task = task(
                     name=name, task_run_name=name, version=node.stamp, cache_policy=NO_CACHE
                 )
                 as_task(stage)(name, round)
-            update_progress_artifact(progress, 100 * done / len(nodes))
-        create_markdown_artifact(round_markdown(Results(pipeline, round)), key=f"round-{round}")
+        show_round(Results(pipeline, round))
 
     def stage(name: str, round: int) -> None:
-        """The very command that DVC runs."""
+        """Runs the very command that DVC runs."""
         if started is not None:
             started.append(UUID(task_run.id))
         node, relay = pipeline.find(name, round), Relay()
@@ -90,27 +83,17 @@ def run_rounds(
                 status = dispatch(node.pool, pipeline, node, relay)
             else:
                 status = launch(node.arguments, relay)
-            relay.check(status, f"round {round} {name}", node.stage.trains)
+            relay.check(status, str(node), node.stage.trains)
             staleness.record(node)
             if node.pool:
                 from flows.pool.transfer import clear_scratch
 
                 clear_scratch(node)
 
-    with logging_to_this_run(), tracked(pipeline):
+    with showing_progress(forecast), tracked(pipeline):
         for round in sorted({node.round for node in nodes}):
             if stopped_before(pipeline, round):
                 break
             one_round(round)
-            _show(Results(pipeline, round))
-        update_progress_artifact(progress, 100)
-        log.info(f"finished in {clock(forecast.elapsed)}" if nodes else "all is up to date")
-
-
-def _show(results: Results) -> None:
-    tables = {"scores": by_round(results), "questions": results.tables.rows(SAMPLE_QUESTIONS)}
-    # Prefect shows a table's cells as plain text, so model text needs no escaping.
-    for key, rows in tables.items():
-        if rows:
-            create_table_artifact(rows, key=key)
-    create_link_artifact(mlflow_link(), "This run in MLflow", key="mlflow")
+    if nodes:
+        log.info(f"finished in {clock(forecast.elapsed)}")

@@ -92,6 +92,13 @@ def needs_sandbox(recipe: Recipe[Any]) -> bool:
     return recipe.runs_code or CODE in kinds
 
 
+def check_weights(name: str) -> None:
+    """A model's folder needs its weights for a run, though not for a plan."""
+    folder = Path(name)
+    if folder.is_dir() and not any((*folder.glob("*.safetensors"), *folder.glob("*.bin"))):
+        raise InputError(f"model.name: the folder '{name}' has no weights")
+
+
 def check_inherited(settings: Settings, base: BaseModel) -> None:
     """An edit of params.yaml must not put inherited weights on another model."""
     if settings.inherited_rounds:

@@ -9,7 +9,6 @@ from coevo_core.datasets.held_out import SEEN
 from coevo_core.evaluation.intervals import share
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.records import Score
-from flows.console import Row, markdown_table
 from flows.results import Results
 from flows.verdict import conclude
 
@@ -28,12 +27,6 @@ TRAINING = """
 REASONS = """
     select reason, count(*) as questions from questions join curriculum using (round, question_id)
     where round = ? and source != 'given' group by reason order by questions desc, reason
-"""
-SAMPLE_QUESTIONS = """
-    select round, reason, votes.label, round(agreement, 2) as agreement, left(text, 600) as question
-    from curriculum left join votes using (round, question_id)
-    qualify row_number() over (partition by round, kept order by md5(question_id)) <= 5
-    order by round desc, not kept, question_id
 """
 AUDITS = """
     select auditor, round, count(*) filter (answer is null) as "found no answer",
@@ -131,17 +124,3 @@ def _ideas(settings: Settings) -> dict[str, str]:
     if settings.eval.limit:
         ideas["narrow the intervals"] = "run --set eval.limit=null"
     return ideas
-
-
-def round_markdown(results: Results) -> str:
-    """Of the last round. Figures only: it holds no model text."""
-    round = results.last
-    sections: dict[str, Sequence[Row]] = {
-        "Held-out scores": [row for row in by_round(results) if row["round"] == round],
-        "Alarms": results.tables.rows("select name, message from alarms where round = ?", round),
-        "Questions": results.tables.rows(REASONS, round),
-        "Training (reward is not accuracy)": results.tables.rows(TRAINING, round),
-    }
-    return f"# Round {round}\n\n" + "\n\n".join(
-        f"## {title}\n\n{markdown_table(rows)}" for title, rows in sections.items() if rows
-    )

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,13 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from coevo_core.config import params_file
+from coevo_core.config.changes import Change, changes_between, new_values
 from coevo_core.config.schema import PATH_KEYS
 from coevo_core.config.validation import Values, merge
 from coevo_core.datasets.catalog import BUILT_IN
 from coevo_core.errors import InputError, blaming
 from coevo_core.play.recipe import Recipe
-from coevo_core.recipes.catalog import configure, recipe_named_in
+from coevo_core.recipes.catalog import DEFAULT_RECIPE, configure, recipe_named_in
 from tasks.stage import LOCAL
 
 PARAMS, DVC_LOCK = Path("params.yaml"), Path("dvc.lock")
@@ -38,6 +39,7 @@ class Params:
     text: str
     values: Values
     recipe: Recipe[Any]
+    changes: tuple[Change, ...] = ()  # what the assignments made of the file's settings
 
     @classmethod
     def from_text(cls, text: str) -> "Params":
@@ -52,8 +54,13 @@ class Params:
             values = params_file.parse(text)
             if not assignments:
                 return cls.from_text(text)
-        changes = parse_assignments(values, assignments, origin, Path())
-        return cls.from_text(params_file.edit(text, changes))
+        typed = parse_assignments(values, assignments, origin, Path())
+        # The old values need not be valid, since an assignment may be what mends them.
+        defaults = configure(merge(values, typed)).schema().model_dump()
+        changes = changes_between(merge(defaults | {"recipe": DEFAULT_RECIPE}, values), typed)
+        # To DVC, even a default is a change if it is newly written down.
+        edited = params_file.edit(text, new_values(changes)) if changes else text
+        return replace(cls.from_text(edited), changes=tuple(changes))
 
     def written(self, keys: Iterable[str]) -> Values:
         """The values that the file gives to those sections, or keys in a section."""
@@ -83,7 +90,28 @@ def parse_assignments(
             changes[section][key] = (
                 [*map(moved, value)] if isinstance(value, list) else moved(value)
             )
+    if changes.get("recipe") not in (None, values.get("recipe", DEFAULT_RECIPE)):
+        _require_settings_carry_over(values, changes)
     return changes
+
+
+def _require_settings_carry_over(values: Values, changes: Values) -> None:
+    """Another recipe may have other keys, and errors about those would puzzle whoever chose it."""
+    old, new = values.get("recipe", DEFAULT_RECIPE), changes["recipe"]
+    trials = (merge(values, changes), values | {"recipe": new})
+    if not any(map(_is_valid, trials)):
+        raise InputError(
+            f"the settings of {old} do not fit {new}, so it needs a workspace of its own. "
+            f"`coevo init DIR --recipe {new}` makes one."
+        )
+
+
+def _is_valid(values: Values) -> bool:
+    try:
+        configure(values)
+    except InputError:
+        return False
+    return True
 
 
 def rebased(name: Any, origin: Path, root: Path = Path()) -> Any:
@@ -152,9 +180,10 @@ def is_current(path: Path, text: str) -> bool:
     return path.is_file() and path.read_bytes() == text.encode()
 
 
-def write_if_changed(path: Path, text: str) -> None:
-    if not is_current(path, text):
+def write_if_changed(path: Path, text: str | bytes) -> None:
+    content = text.encode() if isinstance(text, str) else text
+    if not (path.is_file() and path.read_bytes() == content):
         LOCAL.mkdir(exist_ok=True)
         draft = LOCAL / f"{path.name}.partial"
-        draft.write_bytes(text.encode())
+        draft.write_bytes(content)
         draft.replace(path)

@@ -21,7 +21,7 @@ from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
 from coevo_core.play.notes import Notes
 from coevo_core.play.recipe import Recipe
-from coevo_core.progress import Progress
+from coevo_core.progress import SHARDS, Progress
 from coevo_core.recipes.user_source import user_source
 from coevo_core.records import Count
 from tasks.files import (
@@ -173,15 +173,23 @@ class Job:
 
     def sharded_rows(self) -> Iterator[Any]:
         shards = self.stage.shards(self)
-        progress = Progress(len(shards), "shards")
-        for shard in shards:
+        waiting = self.unfinished(shards)
+        progress = Progress(len(shards), SHARDS, done=len(shards) - len(waiting))
+        for number, shard in enumerate(shards):
             yield from self._finish(shard)
-            if shard is not shards[-1]:
+            if number in waiting[:-1]:
                 progress.advance()
+
+    def unfinished(self, shards: Sequence[Shard[Any]]) -> list[int]:
+        """Lists the numbers of the shards that no earlier try has kept."""
+        return [number for number, shard in enumerate(shards) if not self._kept(shard).exists()]
+
+    def _kept(self, shard: Shard[Any]) -> Path:
+        return self.checkpoints / f"{shard.name}-{shard.table.name}"
 
     def _finish(self, shard: Shard[R]) -> list[R]:
         """Its rows, which are kept until the whole stage is done."""
-        path, record = self.checkpoints / f"{shard.name}-{shard.table.name}", shard.table.record
+        path, record = self._kept(shard), shard.table.record
         with suppress(RunError):  # it is absent, or damaged
             return list(read_rows(path, record))
         rows, partial = list(shard.work()), self.scratch / path.name

@@ -146,6 +146,8 @@ def test_a_killed_flow_frees_its_worker_and_a_workers_error_is_the_runs(cluster)
     cluster.start("worker", "--pool=cuda")
     run = cluster.start("run", *sets("compute.pool=cuda", "train_solver.batches=9999"))
     wait_until(lambda: re.search(r"/9,999 steps", run.output()), seconds=900)
+    shown = r"now: round 1 train_solver, \d+/9,999 steps, [\d:]+ left"
+    wait_until(lambda: re.search(shown, str([one["tags"] for one in cluster.runs()])))
     working = cluster.stage_under(psutil.Process(), "stage train_solver --round 1")
     run.kill()
     wait_until(lambda: working and all(map(gone, working)), seconds=60)

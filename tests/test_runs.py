@@ -349,3 +349,40 @@ def test_an_early_stop_succeeds_under_dvc_and_the_run_can_go_on(cli, select):
     assert select("select max(round) as last from steps") == [{"last": 2}]
     go("early_stop.patience=null")
     assert select("select max(round) as last from scores") == [{"last": 3}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("assignments", "cause"),
+    [
+        (["compute.device=mps"], "no such device"),
+        (["compute.device=mps", "seed=3"], "no such device"),
+        (["model.name=../bare"], "has no weights"),
+        (["model.name=../huge"], "of memory"),
+        (["seed=3", "eval.datasets=absent.csv"], "absent.csv"),
+        (["seed=3", "compute.pool=cuda"], "no pool"),
+        (["recipe=spice"], "a workspace of its own"),
+    ],
+)
+def test_refused_settings_change_no_file_and_keep_no_run(cli, playing_model, assignments, cause):
+    def refuse(pool):
+        raise InputError("no pool")
+
+    for name in ("../bare", "../huge"):
+        shutil.copytree(playing_model, name, ignore=shutil.ignore_patterns("*.safetensors"))
+    config = json.loads((file := Path("../huge/config.json")).read_text())
+    file.write_text(json.dumps(config | {"intermediate_size": 10**10}))
+    files = [Path(name) for name in ("params.yaml", "dvc.yaml", "dvc.lock")]
+    before = outputs(Path()), [file.read_bytes() for file in files]
+    with pytest.raises(InputError, match=cause):
+        prepare(assignments, Path(), check_pool=refuse)
+    assert (outputs(Path()), [file.read_bytes() for file in files]) == before
+    assert list(kept(cli)) == ["."]
+
+
+@pytest.mark.slow
+def test_a_run_leaves_a_report_and_stands_without_one(cli, monkeypatch):
+    assert "nothing to run" in cli("run").stderr
+    assert Path("report.html").read_text() == Path(cli("report").stdout.strip()).read_text()
+    monkeypatch.setattr("flows.report.page.render", lambda *_: 1 / 0)
+    assert "report.html was not renewed (ZeroDivisionError" in cli("run").stderr

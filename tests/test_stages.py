@@ -145,7 +145,7 @@ def test_an_interrupted_stage_resumes_only_with_the_same_inputs(
 
     interrupted()
     assert not Path("rounds/1").exists()
-    assert "resuming after step 1" in cli(*train).stderr
+    assert "resuming after step 1\n1/2 steps\n" in cli(*train).stderr
     cli("stage", "generate", "--round", 1)  # which prunes the finished stage's checkpoints
     interrupted()
     change("train_challenger.learning_rate=0.002")
@@ -173,7 +173,7 @@ def test_an_interrupted_sampling_stage_keeps_its_whole_shards(
     monkeypatch.setattr(RZero, "write_questions", write_or_stop)
     cli("stage", "generate", "--round", 1, code=130)
     next(Path(".coevo/work").rglob("4-8-questions.parquet")).write_text("damaged")
-    cli("stage", "generate", "--round", 1)
+    assert "3/4 shards" in cli("stage", "generate", "--round", 1).stderr
     assert written == [0, 4, 8, 12, 4, 12]
     assert outputs(Path()) == unbroken
 

@@ -1,7 +1,10 @@
 """The deployments behind `coevo ui`, started from Chromium and through Prefect's API."""
 
 import json
+import logging
+import re
 import shutil
+import signal
 import subprocess
 from base64 import b64encode
 from contextlib import contextmanager
@@ -18,6 +21,7 @@ from helpers import BIN, init_arguments, shell, wait_until
 from playwright.sync_api import expect, sync_playwright
 from prefect.client.base import PrefectHttpxSyncClient
 
+from coevo_core.config import params_file
 from flows.servers import free_port
 
 pytestmark = [
@@ -25,20 +29,55 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed"),
 ]
 MINUTES = 120_000
+MARKUP = "the *end* <b>of</b> [it](x)"
+# Whether a page can read the stored password, and whether it can call the API.
+REACH = """async () => [
+    await (async () => !!localStorage.length)().catch(() => false),
+    await fetch("/api/admin/version").then((answer) => answer.ok, () => false),
+]"""
 
 
 @pytest.fixture(scope="module")
 def ui(tmp_path_factory, playing_model):
-    folder, port = tmp_path_factory.mktemp("ui") / "R&D run", free_port()
+    folder = tmp_path_factory.mktemp("ui") / "R&D run"
     shell("coevo", *init_arguments(folder, playing_model, "rounds=0"), cwd=folder.parent)
+    with serving(folder) as found:
+        yield found
+
+
+@contextmanager
+def serving(folder):
+    port = free_port()
     ports = ["--prefect-port", str(port), "--mlflow-port", str(free_port())]
     # Prefect's own client tries again when the server answers that its database is busy.
     api = PrefectHttpxSyncClient(
         base_url=f"http://127.0.0.1:{port}/api", trust_env=False, raise_on_all_errors=False
     )
 
-    def read(kind):
-        return api.post(f"{kind}/filter").json()
+    def read(kind, **filters):
+        return api.post(f"{kind}/filter", json=filters).json()
+
+    def of_run(kind, run):
+        return read(kind, **{kind: {"flow_run_id": {"any_": [run]}}})
+
+    def tags(run):
+        return " | ".join(api.get(f"flow_runs/{run}").json()["tags"])
+
+    def logged(run, text):
+        return wait_until(lambda: [one for one in of_run("logs", run) if text in one["message"]])
+
+    def set_state(run, type):
+        api.post(f"flow_runs/{run}/set_state", json={"state": {"type": type}}).raise_for_status()
+
+    def retry(run):
+        set_state(run, "SCHEDULED")
+        return ending(run)
+
+    def settings():
+        return params_file.parse((folder / "params.yaml").read_text())
+
+    def edit(**changes):
+        (file := folder / "params.yaml").write_text(params_file.edit(file.read_text(), changes))
 
     def deployment(flow):
         return next(one for one in read("deployments") if one["entrypoint"].endswith(flow))
@@ -61,7 +100,6 @@ def ui(tmp_path_factory, playing_model):
             address, mlflow = (one.partition("/sign-in")[0] for one in (link, mlflow_link))
             secret = (folder / ".coevo/prefect-secret").read_text()
             api.headers["Authorization"] = f"Basic {b64encode(secret.encode()).decode()}"
-            wait_until(lambda: len(read("deployments")) == 3)
             yield SimpleNamespace(**locals())
         finally:
             server.terminate()
@@ -174,54 +212,90 @@ def test_the_secret_is_only_in_its_owners_files(ui):
     assert not any(ui.secret in " ".join(one.cmdline()) for one in family)
 
 
-def test_a_filled_form_runs_and_its_page_shows_the_results(ui):
+def test_a_form_changes_what_was_typed_and_its_run_ends_with_one_summary(ui):
     with signed_in(ui.link, f"{ui.address}/dashboard") as page:
         page.goto(f"{ui.address}/deployments/deployment/{ui.deployment('evolve')['id']}/run")
-        expect(page.get_by_text("Finished ones are not run again")).to_be_visible(timeout=MINUTES)
-        expect(page.get_by_role("spinbutton").first).to_have_value("0")
+        expect(page.get_by_text("Now 0. How many")).to_be_visible(timeout=MINUTES)
+        ui.edit(seed=5)  # while the form is open
+        page.get_by_role("spinbutton").last.fill("7")
+        page.get_by_role("spinbutton").last.fill("")
         page.get_by_role("spinbutton").first.fill("1")
-        page.get_by_role("textbox").last.fill("filter.high=1 'challenger.stop=the end'")
+        page.get_by_role("textbox").last.fill(f"filter.high=1 challenger.stop={MARKUP}")
         page.get_by_role("button", name="Submit").click()
-        (run,) = wait_until(lambda: [r for r in ui.read("flow_runs") if r["deployment_id"]])
-        assert ui.ending(run["id"])["type"] == "COMPLETED"
-        page.goto(f"{ui.address}/runs/flow-run/{run['id']}")
-        expect(page.get_by_text("round 0 evaluate")).to_be_visible(timeout=MINUTES)
-    shown = {one["key"]: one["data"] for one in reversed(ui.read("artifacts")) if one["key"]}
-    assert json.loads(shown["questions"])[0]["reason"] == "kept"
-    assert "word_problems" in shown["scores"]
-    link = httpx.URL(shown["mlflow"].partition("(")[2].rstrip(")"))
-    logged = link.join(f"/api/2.0/mlflow/runs/get?run_id={link.fragment.rpartition('/')[2]}")
+        (run,) = wait_until(lambda: [r["id"] for r in ui.read("flow_runs") if r["deployment_id"]])
+        assert ui.ending(run)["message"] == "Verdict: inconclusive."
+        assert (ui.settings()["seed"], ui.settings()["challenger"]["stop"]) == (5, [MARKUP])
+        assert ui.logged(run, "changed rounds from 0 to 1")
+        assert ui.logged(run, "Alarm in round 1")[0]["level"] == logging.WARNING
+
+        page.goto(f"{ui.address}/runs/flow-run/{run}")
+        expect(page.get_by_text("verdict: inconclusive")).to_be_visible(timeout=MINUTES)
+        (card,) = ui.of_run("artifacts", run)
+        page.goto(f"{ui.address}/artifacts/artifact/{card['id']}")
+        expect(page.get_by_text(f'to ["{MARKUP}"]')).to_be_visible(timeout=MINUTES)
+        expect(page.get_by_text("), inconclusive")).to_be_in_viewport(ratio=1)
+        link = httpx.URL(page.get_by_text("this run in MLflow").get_attribute("href"))
+        with page.context.expect_page() as opened:
+            page.get_by_text("Read the report").click()
+        expect(opened.value.get_by_text("inconclusive").first).to_be_visible(timeout=MINUTES)
+        assert opened.value.evaluate(REACH) == [False, False]
+        report = opened.value.url
+    assert httpx.get(report, trust_env=False).status_code == 401
+    kept = httpx.get(report, auth=("", ui.secret), trust_env=False)
+    assert kept.content == (ui.folder / "report.html").read_bytes()
+    id = link.fragment.partition("?")[0].rpartition("/")[2]
+    logged = link.join(f"/api/2.0/mlflow/runs/get?run_id={id}")
     data = httpx.get(logged, auth=("", ui.secret), trust_env=False).json()["run"]["data"]
-    assert {"key": "challenger.stop", "value": '["the end"]'} in data["params"]
-    wait_until(lambda: ui.deployment("evolve")["parameters"]["rounds"] == 1)
+    assert {"key": "challenger.stop", "value": f'["{MARKUP}"]'} in data["params"]
+    (first,) = (one for one in ui.read("artifacts") if one["key"] == "round-1")
+    assert "Sample questions" in first["data"]
+    wait_until(lambda: "Now **5**" in str(ui.deployment("evolve")["parameter_openapi_schema"]))
 
 
 def test_evaluate_shows_a_table_and_a_bad_value_fails_with_its_cause(ui):
-    assert ui.ending(ui.start("evaluate", model="base", limit=2))["type"] == "COMPLETED"
-    (table,) = [one["data"] for one in ui.read("artifacts") if one["key"] == "evaluation"]
-    assert json.loads(table)[0]["data set"] == "word_problems (2)"
-    before = (ui.folder / "params.yaml").read_text()
-    failed = ui.ending(ui.start("evolve", other_settings="filter.lo=1"))
-    assert "Did you mean 'filter.low'?" in failed["message"]
-    assert (ui.folder / "params.yaml").read_text() == before
+    run = ui.start("evaluate", model="base", limit=2)
+    assert ui.ending(run)["type"] == "COMPLETED"
+    (table,) = ui.of_run("artifacts", run)
+    assert json.loads(table["data"])[0]["data set"] == "word_problems (2)"
+    before = ui.settings()
+    failed = ui.ending(run := ui.start("evolve", seed=9, other_settings="filter.lo=1"))
+    assert failed["message"] == "unknown key 'filter.lo'. Did you mean 'filter.low'?"
+    assert ui.logged(run, "Finished in state") and "Traceback" not in str(ui.of_run("logs", run))
+    (card,) = ui.of_run("artifacts", run)
+    assert "filter.lo" in card["description"] and "finished under" in card["data"]
+    assert ui.settings() == before
 
 
-def test_cancel_ends_every_process_and_the_next_run_goes_on(ui):
+def test_cancel_ends_every_process_and_a_retry_undoes_no_later_change(ui):
     def family():
         return {one.pid for one in psutil.Process(ui.server.pid).children(recursive=True)}
 
     run = ui.start("evolve", rounds=1, other_settings="train_challenger.batches=9999")
-    wait_until(lambda: list(Path(ui.folder, ".coevo/work").glob("train_challenger-1/*/check*")))
+    wait_until(
+        lambda: re.search(r"round 1 train_challenger, \d+/9,999 steps, .* left", ui.tags(run))
+    )
     stage = max(family())
-    ui.api.post(f"flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}})
+    ui.set_state(run, "CANCELLING")
     assert ui.ending(run)["type"] == "CANCELLED"
     wait_until(lambda: not psutil.pid_exists(stage), seconds=30)
+    assert "now:" not in ui.tags(run)
 
-    again = ui.start("evolve", rounds=0, other_settings="train_challenger.batches=1")
-    assert ui.ending(again)["type"] == "COMPLETED"
-    assert ui.ending(ui.start("one_more_round"))["type"] == "COMPLETED"
-    assert "rounds: 1 " in (ui.folder / "params.yaml").read_text()
-    assert (ui.folder / "rounds/1/scores.parquet").exists()
+    ui.edit(train_challenger={"batches": 1}, rounds=0)
+    assert ui.retry(run)["type"] == "COMPLETED"
+    assert (ui.settings()["rounds"], ui.settings()["train_challenger"]["batches"]) == (0, 1)
+    assert ui.logged(run, "train_challenger.batches has been changed since")
+    below = ui.read("flow_runs", flow_runs={"parent_flow_run_id": {"any_": [run]}})
+    assert sorted(one["name"] for one in below) == ["round 0", "round 0", "round 1"]
+
+
+def test_a_retry_of_one_more_round_aims_at_the_same_round(ui):
+    ui.edit(rounds=0)
+    run = ui.start("one_more_round")
+    assert ui.ending(run)["type"] == "COMPLETED"
+    assert ui.retry(run)["type"] == "COMPLETED"
+    assert ui.settings()["rounds"] == 1
+    (card,) = ui.of_run("artifacts", run)  # the retry had nothing to do
+    assert re.findall(r"(?m)^\| (\d) \|", card["data"]) == ["0", "1"]
 
 
 def test_a_run_in_another_workspace_reaches_both_servers_by_their_addresses(ui, playing_model):
@@ -232,3 +306,17 @@ def test_a_run_in_another_workspace_reaches_both_servers_by_their_addresses(ui, 
     assert len(ui.read("flow_runs")) > before
     address = f"{ui.mlflow}/api/2.0/mlflow/experiments/get-by-name?experiment_name=other"
     assert httpx.get(address, auth=("", ui.secret), trust_env=False).is_success
+
+
+def test_after_a_stop_no_run_seems_alive_and_none_starts_by_itself(ui, tmp_path):
+    running = ui.start("evolve", rounds=1, other_settings="train_challenger.batches=9999")
+    wait_until(lambda: "steps" in ui.tags(running))
+    queued = ui.start("one_more_round")
+    ui.server.send_signal(signal.SIGINT)
+    ui.server.wait()
+    with serving(ui.folder.rename(tmp_path / "moved")) as again:
+        states = {one["id"]: one["state_type"] for one in again.read("flow_runs")}
+        assert (states[running], states[queued]) == ("CRASHED", "CANCELLED")
+        assert not {*states.values()} & {"RUNNING", "PENDING", "SCHEDULED"}
+        assert "now:" not in again.tags(running)
+        assert [one["name"] for one in again.read("deployments")] == ["moved"] * 3

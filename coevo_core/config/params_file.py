@@ -59,7 +59,7 @@ def parse_assignment(assignment: str, defaults: Settings) -> Values:
         if inner := [name for name in known if name.startswith(f"{key}.")]:
             raise InputError(f"'{key}' is a section. Set one of: {', '.join(inner)}.")
         raise InputError(unknown_key(key, defaults))
-    with blaming(f"--set {key}"):
+    with blaming(key):
         value = _typed(text, *known[key])
     for name in reversed(key.split(".")):
         value = {name: value}

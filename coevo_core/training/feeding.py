@@ -12,7 +12,7 @@ from transformers import PrinterCallback, TrainerCallback
 from coevo_core.config.training import Optimiser
 from coevo_core.models.loading import LanguageModel, load_backbone
 from coevo_core.models.sharding import is_sharded, shard
-from coevo_core.progress import Progress
+from coevo_core.progress import STEPS, Progress
 from coevo_core.sampling.cast import Cast
 from coevo_core.training import team
 from coevo_core.training.episodes import Episode
@@ -94,7 +94,7 @@ def run(trainer: Any, journal: Journal, checkpoints: Path) -> Any:
 class _Recorder(TrainerCallback):
     def __init__(self, journal: Journal, steps: int) -> None:
         self._journal = journal
-        self._progress = Progress(steps - len(journal.steps), "steps")
+        self._progress = Progress(steps, STEPS, done=len(journal.steps))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if "loss" in logs:

@@ -2,16 +2,26 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
-from flows.access.credentials import SECRET_FILE
-from flows.access.gate import Gate
+from flows.access.credentials import REPORTS, REPORTS_FOLDER, SECRET_FILE
+from flows.access.gate import App, Gate
+from flows.access.reports import Reports
 
 
-def prefect() -> Gate:
+def prefect() -> App:
     os.environ["PREFECT_SERVER_API_AUTH_STRING"] = _secret()
     from prefect.server.api.server import create_app
 
-    return Gate(create_app(final=True), "Prefect")
+    pages = Gate(create_app(final=True), "Prefect")
+    # A plain link cannot send the password that Prefect's pages store, so the browser keeps one.
+    reports = Gate(Reports(Path(os.environ[REPORTS_FOLDER])), "Prefect", _secret())
+
+    async def either(scope: Any, receive: Any, send: Any) -> None:
+        is_report = scope["type"] == "http" and scope["path"].startswith(REPORTS)
+        await (reports if is_report else pages)(scope, receive, send)
+
+    return either
 
 
 def mlflow() -> Gate:

@@ -10,6 +10,8 @@ from urllib.parse import quote, urlsplit
 LOOPBACK = ("127.0.0.1", "localhost")
 APPS = "flows.access.apps"
 SIGN_IN = "/sign-in"
+REPORTS = "/reports/"
+REPORTS_FOLDER = "COEVO_REPORTS_FOLDER"  # the variable that names it to Prefect's server
 SECRET_FILE = "COEVO_SECRET_FILE"  # the variable that names it to a server
 
 

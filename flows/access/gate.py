@@ -16,9 +16,9 @@ from flows.access.credentials import LOOPBACK, SIGN_IN
 
 App = Callable[[Any, Any, Any], Awaitable[None]]
 PAGE = Path(__file__).with_name("sign_in.html")
-_TEXT, _HTML = ({"content-type": f"text/{kind}; charset=utf-8"} for kind in ("plain", "html"))
+TEXT, HTML = ({"content-type": f"text/{kind}; charset=utf-8"} for kind in ("plain", "html"))
 # A browser keeps this password for one port. It would send a cookie to them all.
-_ASKING = _TEXT | {"www-authenticate": 'Basic realm="coevo"'}
+_ASKING = TEXT | {"www-authenticate": 'Basic realm="coevo"'}
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,7 @@ class Gate:
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         else:
-            status, headers, text = answer
-            pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
-            await send({"type": "http.response.start", "status": status, "headers": pairs})
-            await send({"type": "http.response.body", "body": text.encode()})
+            await respond(send, *answer)
 
     def _answer(self, scope: Any) -> tuple[int, dict[str, str], str] | None:
         """Returns the gate's own answer, unless the request may pass."""
@@ -46,14 +43,20 @@ class Gate:
         read = scope["path"] if scope.get("method") == "GET" else None
         host = headers.get("host", "")
         if host.partition(":")[0] not in LOOPBACK:
-            return 403, _TEXT, "coevo answers only at 127.0.0.1 and localhost."
+            return 403, TEXT, "coevo answers only at 127.0.0.1 and localhost."
         if read == SIGN_IN:
-            return 200, _HTML, PAGE.read_text().replace("SERVER_NAME", self.name)
+            return 200, HTML, PAGE.read_text().replace("SERVER_NAME", self.name)
         if _is_foreign(headers, host):
-            return 403, _TEXT, "coevo answers only its own pages."
+            return 403, TEXT, "coevo answers only its own pages."
         if self.password and read != "/health" and not _knows(headers, self.password):
             return 401, _ASKING, "Open the link that `coevo ui` printed."
         return None
+
+
+async def respond(send: Any, status: int, headers: Mapping[str, str], text: str) -> None:
+    pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": pairs})
+    await send({"type": "http.response.body", "body": text.encode()})
 
 
 def _is_foreign(headers: Mapping[str, str], host: str) -> bool:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from coevo_core.recipes.catalog import (
 )
 from flows import preflight, scaffold, workspace
 from flows.console import print_rows
-from flows.pipeline import TRACK, Pipeline
+from flows.pipeline import Pipeline
 from flows.workspace import PARAMS, Params, is_busy, only_writer
 
 
@@ -90,21 +92,29 @@ def run(assignments: list[str], retrain: bool, format: str) -> None:
     from flows.launcher import launcher
     from flows.prefect.server import prefect_api
     from flows.preparation import prepare
+    from flows.reporting import leave_report
     from flows.results import Results
+    from flows.verdict import conclude
+
+    def check_pool(pool: str) -> None:
+        with_prefect()
+        from flows.pool import dispatch
+
+        dispatch.check_pool(pool)
 
     origin = workspace.enter()
-    with only_writer():
-        pipeline, nodes = prepare(assignments, origin, retrain)
+    with only_writer(), ExitStack() as stack:
+        with_prefect = cache(lambda: stack.enter_context(prefect_api()))  # it takes seconds
+        pipeline, nodes = prepare(assignments, origin, retrain, check_pool)
         if nodes:
-            with launcher(nodes) as launch, prefect_api():
-                from flows.evolve import evolve
+            launch = stack.enter_context(launcher(nodes))
+            with_prefect()
+            from flows.evolve import evolve
 
-                evolve(pipeline, nodes, launch)
+            evolve(pipeline, nodes, launch)
         results = Results(pipeline)
-        if pipeline.find(TRACK, results.last) not in nodes:
-            from flows.mlflow.mirror import mirror
-
-            mirror(results)  # catches up after an outage or a lost database
+        if not nodes:
+            leave_report(results, conclude(results))
     print_rows(summary.by_round(results, format), format)
     sys.stdout.flush()
     log.info(summary.closing_words(results))

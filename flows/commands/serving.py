@@ -16,7 +16,7 @@ from flows.workspace import Params
 def ui(prefect_port: int, mlflow_port: int) -> None:
     from flows.mlflow.store import make_portable
 
-    if not (is_sweep := workspace.SWEEP.exists()):
+    if not workspace.SWEEP.exists():
         workspace.enter()
         Params.read()  # the forms show its values
     require_room()
@@ -26,7 +26,7 @@ def ui(prefect_port: int, mlflow_port: int) -> None:
     log.info("starting the servers; Ctrl-C stops them")
     secret = new_secret()
     with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port, secret) as mlflow:
-        for prefect in keep_prefect_up(prefect_port, secret, deploy=not is_sweep):
+        for prefect in keep_prefect_up(prefect_port, secret):
             print(f"Prefect  {sign_in_link(prefect, mlflow)}")
             print(f"MLflow   {sign_in_link(mlflow)}", flush=True)
 

@@ -17,11 +17,14 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, Crashed
 
 from coevo_core.errors import WARNING, RunError
+from coevo_core.progress import SHARDS, Progress
 from flows.pipeline import Node, Pipeline
 from flows.pool import protocol
 from flows.pool.piece import deploy
 from flows.pool.protocol import LOST, POLL_SECONDS
+from flows.pool.remote import Remote
 from flows.pool.transfer import Transfer
+from flows.prefect.connection import require_server
 
 TRIES = 4
 START_SECONDS = 180  # between a worker's taking a piece and its first heartbeat
@@ -36,8 +39,20 @@ def dispatch(pool: str, pipeline: Pipeline, node: Node, on_line: OnLine) -> int:
     transfer = Transfer(pipeline, node)
     with get_client(sync_client=True) as client:
         dispatcher = Dispatcher(client, pool, transfer, on_line)
-        apart = range(transfer.shards if transfer.shards > 1 else 0)
-        return dispatcher.side_by_side(apart) or dispatcher.side_by_side([None])
+        apart = transfer.unfinished if transfer.shards > 1 else []
+        progress = Progress(
+            transfer.shards, SHARDS, done=transfer.shards - len(transfer.unfinished)
+        )
+        return dispatcher.side_by_side(apart, progress) or dispatcher.side_by_side([None])
+
+
+def check_pool(pool: str) -> None:
+    """Refuses a pool, or a remote, that no stage could be handed to."""
+    protocol.timeout_seconds()
+    Remote.of_workspace()
+    require_server()
+    with get_client(sync_client=True) as client:
+        deploy(client, pool)
 
 
 class Dispatcher:
@@ -50,7 +65,7 @@ class Dispatcher:
         self._next_reminder = self._next_heartbeat = 0.0
         self._now = datetime.now(UTC)  # on the server's clock, from the first heartbeat on
 
-    def side_by_side(self, shards: Sequence[int | None]) -> int:
+    def side_by_side(self, shards: Sequence[int | None], progress: Progress | None = None) -> int:
         """Returns the status of the first piece to fail, which stops the others, or else 0."""
         with ExitStack() as stack:
             running = [stack.enter_context(closing(self._retried(shard))) for shard in shards]
@@ -63,6 +78,8 @@ class Dispatcher:
                         if end.value:
                             return end.value
                         running.remove(piece)
+                        if progress:
+                            progress.advance()
         return 0
 
     def _retried(self, shard: int | None) -> Steps:

@@ -1,123 +1,97 @@
-"""The flows that people start from the Prefect UI, and the process that runs them."""
+"""The flows that people start from the Prefect UI."""
 
 import json
-import shlex
 import subprocess
-import threading
-import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from httpx import HTTPError
-from prefect import flow, serve
+from prefect import State, flow
 from prefect.artifacts import create_table_artifact
-from prefect.types.entrypoint import EntrypointType
+from prefect.states import Completed
 
 from coevo_core.children import python_child
+from coevo_core.config.changes import changes_between, new_values
 from coevo_core.config.schema import Control
-from coevo_core.errors import InputError
+from coevo_core.progress import log
 from coevo_core.records import Score
-from flows import summary, workspace
+from flows import workspace
 from flows.evolve import run_rounds
+from flows.forecast import Tally
 from flows.launcher import launcher
-from flows.prefect.relay import Relay, logging_to_this_run
+from flows.pool.dispatch import check_pool
+from flows.prefect import cards
+from flows.prefect.ending import clear_page, ending_plainly, sum_up
+from flows.prefect.forms import assignments_of
+from flows.prefect.progress import showing_progress
+from flows.prefect.relay import Relay
+from flows.prefect.retries import Memo
 from flows.preparation import prepare
 from flows.workspace import Params, only_writer
 
-POLL_SECONDS = 2
 
-
-@flow(name="evolve")
-def evolve(rounds: int, seed: int, control: Control, model: str, other_settings: str = "") -> None:
-    """Saves these settings to params.yaml, and runs what is stale.
-
-    Args:
-        rounds: How many in all. Finished ones are not run again.
-        seed: Every random choice derives from it.
-        control: Takes one ingredient out, to see whether it mattered.
-        model: The base model, as a hub name or a folder.
-        other_settings: As KEY=VALUE, with spaces between.
-    """
-    chosen = {"rounds": rounds, "seed": seed, "control": control, "model.name": model}
-    _run([*(f"{key}={value}" for key, value in chosen.items()), *_words(other_settings)])
-
-
-@flow(name="one more round")
-def one_more_round() -> None:
-    """Raises `rounds` by one, and runs what is stale."""
+@flow(name="evolve", description="Trains and scores the rounds that are not finished.")
+@ending_plainly
+def evolve(
+    rounds: int | None = None,
+    seed: int | None = None,
+    control: Control | Literal["unchanged"] | None = None,
+    model: str | None = None,
+    other_settings: str | None = None,
+) -> State:
     workspace.enter()
-    _run([f"rounds={Params.read().recipe.settings.rounds + 1}"])
+    if (memo := Memo.begin()).changes is None:
+        chosen = {"rounds": rounds, "seed": seed, "control": control, "model": model}
+        return _run(assignments_of(chosen, other_settings or ""), memo)
+    present = Params.read().recipe.settings.model_dump()
+    for undoing in changes_between(present, new_values(memo.changes)):
+        log.warning(
+            f"{undoing.key} has been changed since this run set it, and a retry does not change "
+            f"it back. To change {undoing}, start a new run."
+        )
+    return _run([], memo)
 
 
-@flow(name="evaluate")
-def evaluate(model: str = "latest", data: str = "", limit: int = 0) -> None:
-    """Scores a model, as `coevo eval` does. It changes nothing.
+@flow(name="one more round", description="Adds one round, and trains and scores it.")
+@ending_plainly
+def one_more_round() -> State:
+    workspace.enter()
+    memo, rounds = Memo.begin(), Params.read().recipe.settings.rounds
+    if memo.last_round is None:
+        memo.last_round = rounds + (memo.changes is None)
+    return _run([f"rounds={max(rounds, memo.last_round)}"], memo.save())
 
-    Args:
-        model: base, best, latest, a round, a hub name or a folder.
-        data: A file or a built-in name. Empty means the workspace's sets.
-        limit: Questions per set. 0 means all.
-    """
+
+@flow(name="evaluate", description="Scores a model, as `coevo eval` does.")
+@ending_plainly
+def evaluate(model: str | None = None, data: str | None = None, limit: int | None = None) -> State:
+    model, data = (model or "").strip() or "latest", (data or "").strip()
+    if limit is None:
+        limit = Params.read().recipe.settings.eval.limit
     arguments = ["eval", f"--model={model}", "--format=json", f"--set=eval.limit={limit or 'null'}"]
-    relay, printed = Relay(), list[str]()
-    with python_child(
-        "flows", arguments + [f"--data={data}"] * bool(data), stdout=subprocess.PIPE
-    ) as child:
+    relay, printed = Relay(on_task=False), list[str]()
+    arguments += [f"--data={data}"] * bool(data)
+    with (
+        showing_progress(Tally("scoring")),
+        python_child("flows", arguments, stdout=subprocess.PIPE) as child,
+    ):
         for line in child.stdout or ():
             is_result = line == "[\n" or (printed and printed[-1] != "]\n")
             (printed.append if is_result else relay)(line)
         relay.check(child.wait(), "evaluate")
     scores = [Score(**row) for row in json.loads("".join(printed))]
-    create_table_artifact(summary.every_metric(scores), key="evaluation")
+    description, rows = cards.evaluation(model, scores)
+    clear_page()
+    create_table_artifact(rows, "evaluation", description)  # whose cells Prefect shows as text
+    return Completed(message="The scores are under Artifacts.")
 
 
-def deployments() -> list[Any]:
-    """With the workspace's present values in their forms."""
-    settings = Params.read().recipe.settings
-    forms: dict[Any, dict[str, object]] = {
-        evolve: settings.model_dump(include={"rounds", "seed", "control"})
-        | {"model": settings.model.name},
-        one_more_round: {},
-        evaluate: {"limit": settings.eval.limit or 0},
-    }
-    # Prefect refuses some characters in a name.
-    name = Path.cwd().name.translate(dict.fromkeys(map(ord, "/%&<>"), "_"))
-    return [
-        one.to_deployment(name, parameters=form, entrypoint_type=EntrypointType.MODULE_PATH)
-        for one, form in forms.items()
-    ]
-
-
-def serve_deployments() -> None:
-    workspace.enter()
-    threading.Thread(target=_keep_forms_current, daemon=True).start()
-    serve(*deployments(), limit=1, query_seconds=POLL_SECONDS, print_starting_message=False)
-
-
-def _keep_forms_current() -> None:
-    """An outdated form would undo later changes to the settings."""
-    shown = Params.read().text
-    while True:
-        time.sleep(POLL_SECONDS)
-        with suppress(InputError, OSError, HTTPError):  # a half-made edit, or a busy server
-            if (text := Params.read().text) != shown:
-                for deployment in deployments():
-                    deployment.apply()
-                shown = text
-
-
-def _run(assignments: list[str]) -> None:
-    workspace.enter()
+def _run(assignments: list[str], memo: Memo) -> State:
     with only_writer():
-        with logging_to_this_run():
-            pipeline, nodes = prepare(assignments, Path())
+        pipeline, nodes = prepare(assignments, Path(), check_pool=check_pool)
+        memo.changes = [*(memo.changes or ()), *pipeline.params.changes]
+        memo.save()
+        if memo.last_round is not None:
+            nodes = [node for node in nodes if node.round <= memo.last_round]
         with launcher(nodes) as launch:
             run_rounds(pipeline, nodes, launch)
-
-
-def _words(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise InputError(f"other settings: {str(error).lower()}") from None
+        return sum_up(pipeline)

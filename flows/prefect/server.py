@@ -3,11 +3,10 @@
 import os
 import subprocess
 import sys
-import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
 
 from filelock import FileLock, Timeout
 
@@ -15,6 +14,7 @@ from coevo_core.children import python_child
 from coevo_core.errors import InputError, RunError
 from flows.access.credentials import (
     LOOPBACK,
+    REPORTS_FOLDER,
     new_secret,
     prefect_credentials,
 )
@@ -27,6 +27,8 @@ ASK_URL = "from prefect.settings import PREFECT_API_URL as url; print(url.value(
 PREFECT_HOME = LOCAL / "prefect"
 PREFECT_LOCK = PREFECT_HOME / "lock"
 PREFECT_ADDRESS = PREFECT_HOME / "address"
+PREFECT_REPORTS = PREFECT_HOME / "reports"
+RUNNER = "flows.prefect.runner"
 
 
 def users_server() -> str:
@@ -108,6 +110,7 @@ def prefect_server(port: int, secret: str) -> Iterator[str]:
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",  # coevo uses none, and it takes seconds
+        REPORTS_FOLDER: str(PREFECT_REPORTS.resolve()),
     }
     with owner:
         PREFECT_ADDRESS.write_text(address)
@@ -115,32 +118,40 @@ def prefect_server(port: int, secret: str) -> Iterator[str]:
             yield address
 
 
-def keep_prefect_up(port: int, secret: str, deploy: bool) -> Iterator[str]:
-    """Yields the server's address whenever it changes, and may serve the deployments there.
+def keep_prefect_up(port: int, secret: str) -> Iterator[str]:
+    """Yields the server's address whenever it changes, and serves the deployments there.
 
     A run under way has a temporary server. That is shown until the run ends, then replaced.
     """
-    serve = _serve_deployments if deploy else lambda api: threading.Event().wait()
     external = users_server()
     # A profile often names Prefect's usual port, where this is the server that it means.
     if external and external.rstrip("/") not in (f"http://{h}:{port}/api" for h in LOOPBACK):
-        yield external.rstrip("/").removesuffix("/api")
-        serve(external)
+        yield from _with_runner(external.rstrip("/"), time.time(), "shared")
     while True:
+        since = time.time()
         with prefect_server(port, secret) as address:
-            yield address
             if address == f"http://{HOST}:{port}":
-                serve(f"{address}/api")
+                yield from _with_runner(f"{address}/api", since, "own")
+            yield address
             with FileLock(PREFECT_LOCK):
                 pass
 
 
-def _serve_deployments(api: str) -> NoReturn:
+def _with_runner(api: str, since: float, server: str) -> Iterator[str]:
+    """Yields the address once the runner has tidied up and deployed, and never returns."""
     LOCAL.mkdir(exist_ok=True)
     log, environment = LOCAL / "runner.log", os.environ | _client_of(api)
+    ours, theirs = os.pipe()
+    arguments = [str(theirs), str(since), server]
     with (
+        os.fdopen(ours, "rb") as ready,
         log.open("w") as output,
-        python_child("flows.prefect.runner", [], stdout=output, env=environment) as runner,
+        python_child(
+            RUNNER, arguments, stdout=output, env=environment, pass_fds=[theirs]
+        ) as runner,
     ):
+        os.close(theirs)
+        if ready.read(1):
+            yield api.removesuffix("/api")
         runner.wait()
     raise RunError(f"the process that runs the deployments stopped; see {log}")

@@ -86,7 +86,7 @@ def _spend(arm: Arm, seed: int, budget: int) -> Run:
             Pipeline(arm.params(seed, rounds)).save()
             pipeline, nodes = prepare([], Path())
             if nodes:
-                evolve(pipeline, nodes, launch)
+                evolve(pipeline, nodes, launch, report=False)
             results = Results(pipeline)
             costs = [health.tokens for health in results.read(HEALTH)]
             if (last := rounds_within(costs, budget)) or results.stop_reason:

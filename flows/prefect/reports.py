@@ -1,0 +1,19 @@
+"""Keeps each run's report where the workspace's Prefect server can show it."""
+
+import os
+import shutil
+
+from flows.access.credentials import REPORTS
+from flows.commands.reviewing import REPORT
+from flows.prefect.server import PREFECT_ADDRESS, PREFECT_REPORTS
+from flows.servers import HOST, mlflow_link
+
+
+def link_to_report(run: str) -> str:
+    """A server that is not the workspace's has none of its files, so MLflow's copy serves there."""
+    own = f"{PREFECT_ADDRESS.read_text()}/api" if PREFECT_ADDRESS.exists() else None
+    if os.environ.get("PREFECT_API_URL", "").rstrip("/").replace("localhost", HOST) != own:
+        return f"{mlflow_link().partition('?')[0]}/artifacts/{REPORT}"
+    PREFECT_REPORTS.mkdir(exist_ok=True)
+    shutil.copyfile(REPORT, PREFECT_REPORTS / f"{run}.html")  # the next run writes over the first
+    return f"{REPORTS}{run}.html"  # with no host, it works on any port and through a tunnel
