@@ -10,7 +10,7 @@ from flows.results import Results
 from flows.words import reason_in_words
 from tasks.files import PROTOCOLS
 
-MOST_EXAMPLES = {"won": 5, "lost": 5, "wrong": 3, "right": 3}
+MOST_EXAMPLES = {"won": 5, "lost": 5, "right": 3, "wrong": 3}
 
 # A question that training has seen has no mark in the last round, and so drops out of the join.
 PAIRS = f"""
@@ -85,7 +85,7 @@ class Answers:
             return truth | {
                 "dataset": dataset,
                 "kind": kind,
-                "request": request_in(kind, question),
+                "request": request_in(question),
                 "expected": expected(kind, truth["answer"]),
                 "replies": [row | {"error": _worded(row["error"])} for row in own],
             }

@@ -34,9 +34,9 @@ def expected(kind: str, answer: str) -> Expected:
     return Expected("Any one of these:" if len(accepted) > 1 else "", accepted)
 
 
-def request_in(kind: str, question: str) -> str:
+def request_in(question: str) -> str:
     """Leaves out the list of tools that follows a request for a tool call."""
-    return question.partition(MENU)[0] if kind == CALLS else question
+    return question.partition(MENU)[0]
 
 
 def _check(check: Check) -> str:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from flows.report.expected import request_in
 from flows.report.status import is_unfinished
 from flows.results import Results
 
@@ -88,4 +89,7 @@ class Practice:
         ids = [question["question_id"] for question in questions]
         for attempt in self._tables.rows(ATTEMPTS, ids, MOST_ATTEMPTS):
             attempts[attempt["round"], attempt["question_id"]].append(attempt)
-        return [row | {"attempts": attempts[row["round"], row["question_id"]]} for row in questions]
+        for row in questions:
+            row["request"] = request_in(row["text"])
+            row["attempts"] = attempts[row["round"], row["question_id"]]
+        return questions
