@@ -37,6 +37,7 @@ class Tables:
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._database = duckdb.connect(config=SEALED)
+        self._datasets: dict[str, ds.Dataset] = {}
         views = {table.name: table.view for table in _TABLES}
         files = {
             path: views.get(path.name) for node in nodes for path in node.outs if path.exists()
@@ -44,8 +45,18 @@ class Tables:
         files |= dict.fromkeys(sorted(AUDITS.glob("*.parquet")), "audits")
         for view, record in VIEWS.items():
             own = [str(Path.cwd() / path) for path in files if files[path] == view]
-            self._database.register(view, ds.dataset(own, schema_of(record), format="parquet"))
+            self._datasets[view] = ds.dataset(own, schema_of(record), format="parquet")
+            self._database.register(view, self._datasets[view])
         self._database.register("audits", self._database.sql(OWN_AUDITS).to_arrow_table())
+
+    def pick(self, view: str, column: str, values: Sequence[str]) -> None:
+        """Offers the view's rows that hold one of those values as the view `picked`.
+
+        Arrow's threads would read a whole table ahead of a query that wants only a few rows.
+        """
+        wanted = ds.field(column).isin(pa.array(values, pa.string()))
+        rows = self._datasets[view].to_table(filter=wanted, use_threads=False)
+        self._database.register("picked", rows)
 
     def select(self, sql: str, *values: object) -> tuple[list[str], list[dict[str, Any]]]:
         """The columns and the rows."""

@@ -162,6 +162,15 @@ def test_parts_of_long_lists_say_so_and_unknown_codes_read_as_words(workspace, m
     assert "too_dull" not in page.text
 
 
+@given(st.lists(st.integers(0, 60), max_size=200))
+def test_a_funnel_lists_few_reasons_and_loses_no_question(reasons):
+    funnel = practice.Funnel()
+    for reason in reasons:
+        funnel.add(not reason, f"rated_{reason}", 2)
+    assert len(funnel.reasons) <= practice.MOST_REASONS + 1
+    assert funnel.kept + sum(count for _, count in funnel.reasons) == 2 * len(reasons)
+
+
 def record(status, *stages, cause=""):
     Invocation(plan="", pid=0, born=0, status=status, cause=cause, stages=[*stages]).save()
 

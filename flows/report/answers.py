@@ -34,16 +34,14 @@ CHOSEN = f"""
     order by row_number() over (partition by dataset order by md5(item_id)), dataset limit $5
 """
 REPLIES = """
-    select round, dataset, item_id, question, kind, text, evals.truncated, timed_out, error,
+    select round, dataset, item_id, question, kind, text, picked.truncated, timed_out, error,
         if($2 = 'strict', answer, lenient_answer) as answer,
         greedy_correct as is_right, samples, samples_correct, marks.credit[$3] as credit
-    from evals join marks using (round, dataset, item_id)
-    where greedy and grading = $2 and round in (0, $1) and item_id in (select unnest($4))
+    from picked join marks using (round, dataset, item_id)
+    where greedy and grading = $2 and round in (0, $1)
     order by round
 """
-TRUTHS = """
-    select item_id, question, answer, passage from held_out where item_id in (select unnest(?))
-"""
+TRUTHS = "select item_id, question, answer, passage from picked"
 
 
 class Answers:
@@ -75,8 +73,10 @@ class Answers:
             if self.counts[outcome]
         }
         ids = [row["item_id"] for rows in chosen.values() for row in rows]
-        replies = self._tables.rows(REPLIES, *self._values, ids)
-        truths = {(row["item_id"], row["question"]): row for row in self._tables.rows(TRUTHS, ids)}
+        self._tables.pick("evals", "item_id", ids)
+        replies = self._tables.rows(REPLIES, *self._values)
+        self._tables.pick("held_out", "item_id", ids)
+        truths = {(row["item_id"], row["question"]): row for row in self._tables.rows(TRUTHS)}
 
         def example(dataset: str, item_id: str) -> dict[str, Any]:
             own = [row for row in replies if (row["dataset"], row["item_id"]) == (dataset, item_id)]

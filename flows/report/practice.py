@@ -9,7 +9,7 @@ from flows.report.status import is_unfinished
 from flows.results import Results
 
 # These keep the page small enough to send, whatever the size of the run.
-MOST_QUESTIONS, MOST_ATTEMPTS, MOST_UNREAD = 300, 10, 100
+MOST_QUESTIONS, MOST_ATTEMPTS, MOST_UNREAD, MOST_REASONS = 300, 10, 100, 20
 
 # A question that is brought back from an earlier round has a decision, and no row of its own.
 OUTCOMES = """
@@ -27,17 +27,16 @@ QUESTIONS = """
         limit ?
     )
     select round, question_id, kept, reason, curriculum.text, curriculum.label,
-        votes.label as commonest, agreement, passages.source as document, passages.text as passage
+        votes.label as commonest, agreement, passage_id
     from curriculum semi join chosen using (round, question_id)
         left join votes using (round, question_id)
         left join (select question_id, passage_id from questions) using (question_id)
-        left join (select passage_id, source, text from passages) passages using (passage_id)
     order by round, not kept, question_id
 """
 ATTEMPTS = """
     select round, question_id, text, answer, truncated,
         count(*) over (partition by round, question_id) as total
-    from attempts where question_id in (select unnest(?))
+    from picked
     qualify row_number() over (partition by round, question_id order by sample) <= ?
     order by round, question_id, sample
 """
@@ -59,6 +58,13 @@ class Funnel:
     @property
     def total(self) -> int:
         return self.kept + self.dropped.total()
+
+    @property
+    def reasons(self) -> list[tuple[str, int]]:
+        """Lists them from the commonest on. A user's recipe may give each question its own."""
+        commonest = self.dropped.most_common(MOST_REASONS)
+        rest = self.dropped.total() - sum(count for _, count in commonest)
+        return commonest + [("other reasons", rest)] * bool(rest)
 
     def add(self, kept: bool, reason: str, questions: int) -> None:
         if kept:
@@ -86,10 +92,13 @@ class Practice:
     @property
     def questions(self) -> list[dict[str, Any]]:
         questions, attempts = self._tables.rows(QUESTIONS, MOST_QUESTIONS), defaultdict(list)
-        ids = [question["question_id"] for question in questions]
-        for attempt in self._tables.rows(ATTEMPTS, ids, MOST_ATTEMPTS):
+        self._tables.pick("passages", "passage_id", [row["passage_id"] or "" for row in questions])
+        passages = {row["passage_id"]: row for row in self._tables.rows("from picked")}
+        self._tables.pick("attempts", "question_id", [row["question_id"] for row in questions])
+        for attempt in self._tables.rows(ATTEMPTS, MOST_ATTEMPTS):
             attempts[attempt["round"], attempt["question_id"]].append(attempt)
         for row in questions:
             row["request"] = request_in(row["text"])
+            row["passage"] = passages.get(row["passage_id"])
             row["attempts"] = attempts[row["round"], row["question_id"]]
         return questions
