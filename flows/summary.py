@@ -23,11 +23,6 @@ TRAINING = """
     select role, count(*) as steps, avg(reward) as reward, avg(signal) as signal
     from steps where round = ? group by role order by role
 """
-# Of the questions that the funnel counts as written.
-REASONS = """
-    select reason, count(*) as questions from questions join curriculum using (round, question_id)
-    where round = ? and source != 'given' group by reason order by questions desc, reason
-"""
 AUDITS = """
     select auditor, round, count(*) filter (answer is null) as "found no answer",
         list(agrees) as outcomes

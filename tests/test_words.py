@@ -22,7 +22,12 @@ FILES = [
     ),
 ]
 HOLDS_A_REASON = re.compile(r"problem|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
-TAKES_A_REASON = re.compile(r"(.*\.)?(decide|Parsed|Decision|Reward|paid|Ruling|Rating)")
+# The records that hold one, and every function that has a parameter for one.
+TAKERS = {"Parsed", "Decision", "Reward", "Ruling", "Rating"} | {
+    name
+    for path in (*FILES, ROOT / "coevo_core/training/episodes.py")
+    for name in re.findall(r"def (\w+)\([^)]*\b(?:problem|reason|fault): str \|", path.read_text())
+}
 
 
 def codes(node):
@@ -52,7 +57,7 @@ def reasons_in(source):
             case ast.Call(ast.Attribute(attr="gate"), _):
                 claims = re.findall(r'Claim\("(\w+)"', source)
                 yield from (f"failed_{subject}" for subject in claims if subject != "constraint")
-            case ast.Call(function, arguments) if TAKES_A_REASON.fullmatch(ast.unparse(function)):
+            case ast.Call(function, arguments) if ast.unparse(function).split(".")[-1] in TAKERS:
                 places = arguments
             case ast.FunctionDef(returns=kind) if kind and ast.unparse(kind) == "str | None":
                 places = [one.value for one in ast.walk(node) if isinstance(one, ast.Return)]
@@ -71,6 +76,7 @@ def test_the_reasons_in_the_source_are_exactly_those_that_have_words():
         'scene.decide(question, None if fine else "brand_new")',
         'replace(question, problem=question.problem or "brand_new")',
         'reason = "brand_new" if dull else None',
+        'reward.unless("brand_new" if slow else None)',
         'faults["brand_new"] = True',
         'def flaw(self) -> str | None:\n    return "brand_new" if dull else None',
     ],
