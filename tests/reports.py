@@ -92,11 +92,12 @@ def rescore(sets, metric="accuracy", grading="lenient", unseen=0, text=""):
 
 def _eval(round, item, sample, is_right, text):
     is_right = bool(is_right) == (sample is None)
+    answer = None if not is_right and item.item_id.endswith("0") else "7"
     credit = {"f1": 0.25 + 0.75 * is_right} if item.kind == "text" else {}
     return Eval(
         *(round, "test", item.dataset, item.item_id, sample is None, sample, item.question, ""),
         f"Reply {sample} of round {round} to {item.item_id}.{text}",
-        *("7", not is_right, "7", is_right, False, False, 5, "w", item.kind),
+        *("7", not is_right, answer, is_right, False, False, 5, "w", item.kind),
         credit=credit,
         lenient_credit=credit,
     )

@@ -70,6 +70,7 @@ def test_a_gain_shows_its_won_and_lost_questions_and_is_green_unless_a_control_m
     assert texts(page, "#verdict .bar b") == ["17.5%", "62.5%"] and page.select(".card.better")
     assert "7 right before training and 25 after" in texts(page, "#relation")[0]
     assert "17.5% and 62.5%" in texts(page, "#relation")[0]
+    assert texts(page, "#unanswered")[0].startswith("Of the 20 questions won, 2 had no readable")
     assert texts(page, "#won h3, #lost h3") == ["Won 5 of 20 shown", "Lost 2 of 2 shown"]
     for example in page.select("#lost .example"):
         number = texts(example, "summary")[0].split()[1]

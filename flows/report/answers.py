@@ -33,6 +33,11 @@ CHOSEN = f"""
     select dataset, item_id from ({PAIRS}) where outcome = $4
     order by row_number() over (partition by dataset order by md5(item_id)), dataset limit $5
 """
+WON_FROM_NOTHING = f"""
+    select count(*) as questions from ({PAIRS}) join evals using (dataset, item_id)
+    where outcome = 'won' and round = 0 and greedy
+        and if($2 = 'strict', answer, lenient_answer) is null
+"""
 REPLIES = """
     select round, dataset, item_id, question, kind, text, picked.truncated, timed_out, error,
         if($2 = 'strict', answer, lenient_answer) as answer,
@@ -64,6 +69,11 @@ class Answers:
     def moved(self, measure: str, direction: int) -> int:
         """Counts the questions that rose or fell `by_samples` or `by_credit`."""
         return sum(row["questions"] for row in self._counts if row[measure] == direction)
+
+    @property
+    def won_from_nothing(self) -> int:
+        """Counts the won questions to which the base model gave no answer that could be read."""
+        return self._tables.rows(WON_FROM_NOTHING, *self._values)[0]["questions"]
 
     @property
     def examples(self) -> dict[str, list[dict[str, Any]]]:
