@@ -68,7 +68,7 @@ def weigh(
     scores: Sequence[Score], arm: Comparison | None, controls: Sequence[Comparison]
 ) -> tuple[str, list[str]]:
     """A gain counts only if it holds over all the seeds in `arm`, and over every control."""
-    last, seeds = _headline(scores), arm.seeds if arm else 1
+    base, last, seeds = headline(scores, TEST)[0], _headline(scores), arm.seeds if arm else 1
     reasons = [sentence(last)]
     if arm and seeds > 1:
         scores, last = arm.scores, _headline(arm.scores)
@@ -83,7 +83,7 @@ def weigh(
     if verdict == "better" and any(_headline(one.scores).verdict != verdict for one in controls):
         verdict = NOT_OVER_CONTROL
         reasons.append("So the gain cannot be credited to the method.")
-    elif kind := kind_of_change(last, scores):
+    elif kind := kind_of_change(base, last, scores):
         reasons.append(kind)
     return verdict, reasons + [ONE_SEED] * (seeds == 1)
 

@@ -92,6 +92,7 @@ def test_a_question_that_fills_the_context_counts_as_wrong(sit, caplog):
         ([RIGHT, RIGHT, WRONG], [RIGHT] * 3, "better", "no more than sharpening"),
         ([WRONG, RIGHT, WRONG], [RIGHT] * 3, "better", "new ability is not shown"),
         ([WRONG] * 3, [RIGHT] * 3, "better", "fits new ability"),
+        (["Who knows?"] * 3, [RIGHT] * 3, "better", "fell from 100.0% to 0.0%, which alone could"),
         (["It is 14"] * 3, [WRONG] * 3, "worse", "regression"),
     ],
 )
@@ -100,7 +101,7 @@ def test_a_change_is_called_by_its_name(sit, before, after, verdict, said):
     scores = score([last], [first])
     (top,) = headline(scores, "test")
     assert (top.metric, top.grading, top.verdict) == ("pass@1", "lenient", verdict)
-    assert said in kind_of_change(top, scores)
+    assert said in kind_of_change(*headline(score([first]), "test"), top, scores)
 
 
 @pytest.mark.parametrize(

@@ -161,7 +161,8 @@ def test_a_gain_in_f1_comes_with_the_recall_that_shortening_cannot_raise(sit):
     scores = score([short], [long])
     (top,) = (row for row in scores if row.headline)
     assert (top.metric, top.change, top.verdict) == ("f1", approx(2 / 3 - 0.4), "better")
-    assert "words given, which they cannot raise, moved by +0.0" in kind_of_change(top, scores)
+    said = kind_of_change(score([long])[0], top, scores)
+    assert "words given, which they cannot raise, moved by +0.0" in said
 
 
 def test_multiple_choice_stays_a_choice_of_letters_among_text_answers(sit):

@@ -32,7 +32,8 @@ def run(right, control="none", seed=0, **method):
 def judged(own, *others):
     comparisons = compare([own, *others])
     controls = [one for one in comparisons if one.is_control]
-    verdict, reasons = weigh(score([own.trained], [own.base]), comparisons[0], controls)
+    scores = score([own.base]) + score([own.trained], [own.base])
+    verdict, reasons = weigh(scores, comparisons[0], controls)
     return verdict, " ".join(reasons)
 
 

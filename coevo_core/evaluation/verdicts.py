@@ -52,7 +52,7 @@ def sentence(score: Score) -> str:
     )
 
 
-def kind_of_change(headline: Score, scores: Sequence[Score]) -> str:
+def kind_of_change(base: Score, headline: Score, scores: Sequence[Score]) -> str:
     """Says whether a gain is format, sharpening or more than that, and nothing if none moved."""
     same = [row for row in scores if (row.round, row.dataset) == (headline.round, headline.dataset)]
     lenient = {row.metric: row.verdict for row in same if row.grading == "lenient"}
@@ -68,6 +68,13 @@ def kind_of_change(headline: Score, scores: Sequence[Score]) -> str:
         )
     if headline.metric in CREDITS and lenient["greedy"] != "better":
         return ""
+    became_readable = _steady(base.no_answer - headline.no_answer)
+    if headline.verdict == "better" and became_readable >= _steady(headline.change or 0):
+        return (
+            f"Replies with no readable answer fell from {percent(base.no_answer)} to "
+            f"{percent(headline.no_answer)}, which alone could explain the gain. So it may be "
+            "format, and new ability is not shown."
+        )
     if lenient["greedy"] == "better":
         if tries > 1 and lenient[f"pass@{tries}"] == "better":
             return (

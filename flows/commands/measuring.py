@@ -79,6 +79,6 @@ def eval(
         summary.every_metric(scores) if format == "table" else [*map(asdict, scores)], format
     )
     if before:
-        (last,) = headline(scores, TEST)
-        lines = (f"Verdict: {last.verdict}.", sentence(last), kind_of_change(last, scores))
+        (base,), (last,) = headline(score(before), TEST), headline(scores, TEST)
+        lines = (f"Verdict: {last.verdict}.", sentence(last), kind_of_change(base, last, scores))
         log.info("\n".join(filter(None, (*lines, ONE_SEED))))
