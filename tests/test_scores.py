@@ -92,7 +92,7 @@ def test_a_question_that_fills_the_context_counts_as_wrong(sit, caplog):
         ([RIGHT, RIGHT, WRONG], [RIGHT] * 3, "better", "no more than sharpening"),
         ([WRONG, RIGHT, WRONG], [RIGHT] * 3, "better", "new ability is not shown"),
         ([WRONG] * 3, [RIGHT] * 3, "better", "fits new ability"),
-        (["Who knows?"] * 3, [RIGHT] * 3, "better", "fell from 100.0% to 0.0%, which alone could"),
+        (["I do not know what it could be"] * 3, [RIGHT] * 3, "better", "may be format"),
         (["It is 14"] * 3, [WRONG] * 3, "worse", "regression"),
     ],
 )
