@@ -3,22 +3,20 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, suppress
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
 from coevo_core.errors import InputError, blaming
-from coevo_core.evaluation.scores import Scorecard, differences, require_one_protocol, score
+from coevo_core.evaluation.scores import Scorecard, require_one_protocol, score
 from coevo_core.hashing import digest
 from coevo_core.records import Score
 from flows import history
 from flows.pipeline import NOT_RESULTS, Pipeline
 from flows.results import Results
-from flows.workspace import PARAMS, Params, find_root
+from flows.workspace import Params, find_root
 
 BASE = "base model"
 MOST_NAMED = 3  # settings in an arm's name
@@ -58,7 +56,13 @@ class Comparison:
 
 
 def load_run(folder: Path, checkpoint: str, name: str) -> Run:
-    """Reads a workspace, or else the run of that name that was kept in this one."""
+    with opened(folder, name) as results:
+        return run_of(results, results.scored_round(checkpoint), name, checkpoint)
+
+
+@contextmanager
+def opened(folder: Path, name: str) -> Iterator[Results]:
+    """Enters a workspace, or else finds the run of that name that was kept in this one."""
     root = find_root(folder if folder.exists() else Path.cwd())
     is_kept = not folder.exists() and str(folder).startswith(history.PREFIX)
     if not root or not (is_kept or root == folder.resolve()):
@@ -67,8 +71,7 @@ def load_run(folder: Path, checkpoint: str, name: str) -> Run:
     with chdir(root):
         kept = history.find_run(str(folder)).results if is_kept else None
         with blaming(name):
-            results = kept or Results(Pipeline(Params.read()))
-            return run_of(results, results.scored_round(checkpoint), name, checkpoint)
+            yield kept or Results(Pipeline(Params.read()))
 
 
 def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") -> Run:
@@ -85,36 +88,6 @@ def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") 
     by_rule = checkpoint == "best" or (checkpoint == "latest" and results.stop_reason)
     method["rounds"] = settings.rounds if by_rule else round
     return Run(name, settings.seed, round, method, results.card(name, 0), results.card(name, round))
-
-
-def controls_here(own: Run, known: Sequence[Run]) -> list[Run]:
-    """Finds the controls of that run in this workspace, apart from those that are `known`."""
-    if not own.round or own.method["control"] != "none":
-        return []
-    found: dict[tuple[str, int], Run] = {}
-    for name, results in _control_runs():
-        if results.last < 1:
-            continue
-        run = run_of(results, min(own.round, results.last), name)
-        key = run.method["control"], run.seed
-        is_like = set(_varied([own, run])) <= {"control", "rounds"}
-        if is_like and not differences(own.base, run.base):
-            found[key] = max(run, found.get(key, run), key=attrgetter("round"))
-    for run in known:
-        if set(_varied([own, run])) <= {"control", "rounds"}:
-            found.pop((run.method["control"], run.seed), None)
-    return list(found.values())
-
-
-def _control_runs() -> Iterator[tuple[str, Results]]:
-    """A run whose recipe is gone, or whose settings are being edited, cannot be compared."""
-    for run in history.kept_runs():
-        with suppress(InputError):
-            if params_file.parse(run.read(PARAMS).decode()).get("control", "none") != "none":
-                yield run.name, run.results
-    with suppress(InputError):
-        if (params := Params.read()).recipe.settings.control != "none":
-            yield ".", Results(Pipeline(params))
 
 
 def compare(runs: Sequence[Run]) -> list[Comparison]:
@@ -136,7 +109,7 @@ def compare(runs: Sequence[Run]) -> list[Comparison]:
             _listed([*first, *arm]),
             score(_trained(first), _trained(arm)),
             arm[0].method["control"],
-            _varied([first[0], arm[0]]),
+            varied([first[0], arm[0]]),
         )
         for name, arm in others
     ]
@@ -152,16 +125,17 @@ def _arms(runs: Sequence[Run]) -> dict[str, list[Run]]:
                 "one run counted twice. Leave one out, or give it another seed."
             )
         arm.append(run)
-    varied = _varied(runs)
-    if len(varied) > MOST_NAMED or HASHED.intersection(varied):
+    keys = varied(runs)
+    if len(keys) > MOST_NAMED or HASHED.intersection(keys):
         return {arm[0].name: arm for arm in pooled.values()}
     return {
-        ", ".join(f"{key}={arm[0].method.get(key)}" for key in varied or ["recipe"]): arm
+        ", ".join(f"{key}={arm[0].method.get(key)}" for key in keys or ["recipe"]): arm
         for arm in pooled.values()
     }
 
 
-def _varied(runs: Sequence[Run]) -> list[str]:
+def varied(runs: Sequence[Run]) -> list[str]:
+    """Lists the keys in which the runs' methods differ."""
     keys = dict.fromkeys(key for run in runs for key in run.method)
     return [key for key in keys if len({json.dumps(run.method.get(key)) for run in runs}) > 1]
 

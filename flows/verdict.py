@@ -14,7 +14,8 @@ from coevo_core.evaluation.verdicts import (
     sentence,
 )
 from coevo_core.records import Score
-from flows.comparison import MOST_NAMED, Comparison, Run, compare, controls_here, run_of
+from flows.companions import companions
+from flows.comparison import MOST_NAMED, Comparison, Run, compare, run_of
 from flows.results import Results
 from flows.servers import home
 from flows.words import alarm_in_words
@@ -23,8 +24,9 @@ NOT_YET, NOT_OVER_CONTROL = "no verdict yet", "no clear gain over its control"
 ONE_SEED = "This is one run with one random seed, and another seed may come out differently."
 NO_CONTROL = (
     "No control run is compared here. A control is the same training with one ingredient taken "
-    "out, and even random rewards lift some models. Run one with the setting "
-    "control=random_reward; if it is in another folder, add it with `coevo report --against DIR`."
+    "out, and even random rewards lift some models. To add one, run "
+    "`coevo run --set control=random_reward` in a copy of this folder, and then "
+    "`coevo report --against COPY` here."
 )
 CONTROLS = {
     "random_reward": "rewards the model at random",
@@ -44,9 +46,9 @@ class Conclusion:
 
 
 def conclude(results: Results, others: Sequence[Run] = ()) -> Conclusion:
-    """Judges a run beside those others, and beside its controls that this workspace holds."""
+    """Judges a run beside those others, and beside the controls and seeds that coevo knows of."""
     own = run_of(results, results.last, home().name)
-    others = [*others, *controls_here(own, others)]
+    others = [*others, *companions(own, others)]
     comparisons = compare([own, *others]) if others else []
     is_real = results.settings.control == "none"
     controls = [one for one in comparisons if is_real and one.is_control]

@@ -15,7 +15,9 @@ from mlflow import MlflowClient
 from safetensors.torch import load_file
 
 from flows.cli import main
+from flows.results import finished_here
 from flows.servers import tracking_uri
+from flows.verdict import conclude
 
 MINE = "question,answer\n" + "".join(f"What is {n} plus 10?,{1 + n % 2}\n" for n in range(12))
 OWN_DATA = ("eval.datasets=../mine.csv", "eval.validation=word_problems_validation")
@@ -203,3 +205,16 @@ def test_a_control_is_named_beside_its_run_in_mlflow():
     found = MlflowClient(tracking_uri()).search_runs(["1"], "params.recipe = 'r_zero'")
     names = {run.data.params["control"]: run.info.run_name.rpartition("-")[0] for run in found}
     assert names == {"none": "r_zero", "random_reward": "r_zero-random_reward"}
+
+
+@pytest.mark.slow
+def test_runs_that_a_report_named_count_in_later_verdicts_until_the_next_report(cli):
+    def compared():
+        return [(one.seeds, one.control) for one in conclude(finished_here()).comparisons]
+
+    cli("report", "--against", "../seed1", "../random")
+    assert compared() == [(2, "none"), (1, "none"), (1, "random_reward")]
+    shutil.rmtree("../seed1")
+    assert compared() == [(1, "none"), (1, "none"), (1, "random_reward")]
+    cli("report")
+    assert compared() == []

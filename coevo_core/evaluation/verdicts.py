@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coevo_core.config.evaluation import CREDITS
-from coevo_core.datasets.held_out import VALIDATION
+from coevo_core.datasets.held_out import AVERAGES, VALIDATION
 from coevo_core.evaluation.scores import BEST_OF_N
 from coevo_core.records import Score
 
@@ -40,8 +40,14 @@ def metric_in_words(score: Score) -> str:
     return "model-judged " * score.model_judged + "strict " * (score.grading == "strict") + name
 
 
+def set_in_words(score: Score) -> str:
+    return (
+        f"the {score.split} sets together" if score.dataset in AVERAGES.values() else score.dataset
+    )
+
+
 def sentence(score: Score) -> str:
-    name = f"{metric_in_words(score)} on {score.dataset}"
+    name = f"{metric_in_words(score)} on {set_in_words(score)}"
     if score.change is None:
         return f"The base model's {name} is {percent(score.score)}."
     change, low, high = _points(score)

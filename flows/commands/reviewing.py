@@ -6,6 +6,7 @@ from pathlib import Path
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.progress import log
 from flows import comparison, workspace
+from flows.companions import remember
 from flows.console import print_rows
 from flows.results import finished_here
 from flows.verdict import conclude
@@ -42,7 +43,8 @@ def report(against: list[Path]) -> None:
     from flows.report.page import render
 
     others = [comparison.load_run(folder, "latest", str(folder)) for folder in against]
-    results = finished_here()
+    origin, results = Path.cwd(), finished_here()
+    remember(against, origin)
     page = render(results, conclude(results, others))
     workspace.write_if_changed(REPORT, page)
     mirror(results, REPORT)
