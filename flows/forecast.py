@@ -37,9 +37,10 @@ def estimate_seconds(
 
 @dataclass(frozen=True)
 class Status:
-    """How a run stands: a phrase on its stage, a sentence on all of it, and the share done."""
+    """How a run stands: its stage, that stage's count, a sentence on all of it, the share done."""
 
     stage: str
+    count: str
     run: str
     share: float
 
@@ -112,7 +113,8 @@ class Forecast:
             left += sum(expected[one.stage.name] for one in self._waiting if one is not node)
         outlook = f", and about {clock(left)} is left in all" if left else ""
         self.status = Status(
-            ", ".join(filter(None, (str(node), work))),
+            str(node),
+            work,
             f"This is stage {self._finished + 1} of {self._total}{outlook}.",
             (self._finished + share) / self._total,
         )
@@ -135,7 +137,7 @@ class Tally:
 
     def hear(self, line: str) -> None:
         if count := Count.parse(line):
-            self.status = Status(f"{self.name}, {count.line()}", "", _share(count))
+            self.status = Status(self.name, count.line(), "", _share(count))
 
 
 def _share(count: Count | None) -> float:

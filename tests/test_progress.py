@@ -53,13 +53,10 @@ def test_a_resumed_run_counts_all_its_stages_and_forecasts_whole_ones(clock):
     with run.running(first):
         run.hear("    200/300 steps")
         run.hear("    8/16 solver samples, 0:05 left")
-        assert (
-            run.status.stage
-            == "round 1 train_solver, 200/300 steps; 8/16 solver samples, 0:05 left"
-        )
+        assert run.status.count == "200/300 steps; 8/16 solver samples, 0:05 left"
         run.hear("    201/300 steps, reward 0.5, 1:39 left")
         run.hear("    8/16 solver samples, 0:05 left")
-        assert run.status.stage == "round 1 train_solver, 201/300 steps, 1:39 left"
+        assert run.status.count == "201/300 steps, 1:39 left"
         assert run.status.share == pytest.approx((total - 2 + 0.67) / total)
         clock.now = 100
     with run.running(second):

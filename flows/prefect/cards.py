@@ -58,15 +58,13 @@ def summary(
 
 def stopped(cause: str, results: Results | None, changes: Sequence[Change]) -> Card:
     """`results` are absent if params.yaml cannot be read."""
-    parts = {
-        "Settings": "This run changed these, and they are saved:\n\n" + bullets(map(str, changes))
-        if changes
-        else "This run changed none."
-    }
+    saved = f"This run changed these, and they are saved:\n\n{bullets(map(str, changes))}"
+    parts = {"Settings": saved if changes else "This run changed none."}
     if results:
         parts["What is finished"] = _finished(results)
         parts["Scores so far"] = _scores(results.scores)
-    return Card(as_prose(cause), sections(parts))
+    lead, *details = cause.strip().splitlines()
+    return Card(as_prose(lead), f"{bullets(details)}\n\n{sections(parts)}")
 
 
 def one_round(results: Results) -> Card:
@@ -120,10 +118,10 @@ def _score(row: Score) -> dict[str, object]:
 
 def _finished(results: Results) -> str:
     last = results.last
-    rounds = {-1: "No round is", 0: "Round 0 is"}.get(last, f"Rounds 0 to {last} are")
+    rounds = {-1: "No whole round is", 0: "Round 0 is"}.get(last, f"Rounds 0 to {last} are")
     lines = [f"{rounds} finished under the present settings."]
     if stages := [node.stage.name for node in results.finished if node.round == last + 1]:
-        lines.append(f"In round {last + 1}, these stages are: {as_text(', '.join(stages))}.")
+        lines.append(f"Round {last + 1} has finished these stages: {as_text(', '.join(stages))}.")
     if last < results.settings.rounds:
         lines.append("The next run, or a retry of this one, goes on from there.")
     return " ".join(lines)

@@ -71,7 +71,7 @@ def evaluate(model: str | None = None, data: str | None = None, limit: int | Non
     relay, printed = Relay(on_task=False), list[str]()
     arguments += [f"--data={data}"] * bool(data)
     with (
-        showing_progress(Tally("scoring")),
+        showing_progress(Tally("evaluate")),
         python_child("flows", arguments, stdout=subprocess.PIPE) as child,
     ):
         for line in child.stdout or ():

@@ -45,9 +45,12 @@ def _keep_current(
     with get_client(sync_client=True) as client:
         while not ended.wait(REFRESH_SECONDS):
             if (status := forecast.status) and status != shown:
-                description = as_text(f"{status.stage}. {status.run}")
+                # A card's description is cut short, so the count comes first.
+                lead = f"{status.count} in {status.stage}" if status.count else f"In {status.stage}"
+                description = as_text(f"{lead}. {status.run}")
+                tag = page.NOW + ", ".join(filter(None, (status.stage, status.count)))
                 with suppress(HTTPError, ObjectNotFound):  # the next refresh tries again
                     update = ArtifactUpdate(data=100 * status.share, description=description)
                     client.update_artifact(card, update)
-                    page.set_tag(client, run, page.NOW + status.stage)
+                    page.set_tag(client, run, tag)
                     shown = status

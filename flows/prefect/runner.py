@@ -55,7 +55,7 @@ def main(ready: int, since: datetime, owns_server: bool) -> None:
     is_sweep = workspace.SWEEP.exists()
     if not is_sweep:
         workspace.enter()
-    served = [] if is_sweep else deployments()
+    shown, served = ("", []) if is_sweep else (Params.read().text, deployments())
     ids = [deployment.apply() for deployment in served]
     with get_client(sync_client=True) as client:
         close_leftovers(client, since, None if owns_server else ids)
@@ -65,7 +65,7 @@ def main(ready: int, since: datetime, owns_server: bool) -> None:
     os.close(ready)
     if is_sweep:
         threading.Event().wait()
-    threading.Thread(target=_keep_forms_current, daemon=True).start()
+    threading.Thread(target=_keep_forms_current, args=[shown], daemon=True).start()
     serve(*served, limit=1, query_seconds=POLL_SECONDS, print_starting_message=False)
 
 
@@ -79,8 +79,7 @@ def _delete_others(client: SyncPrefectClient, served: list[UUID]) -> None:
             client.delete_deployment(deployment.id)
 
 
-def _keep_forms_current() -> None:
-    shown = None
+def _keep_forms_current(shown: str) -> None:
     while True:
         time.sleep(POLL_SECONDS)
         with suppress(InputError, OSError, HTTPError):  # a half-made edit, or a busy server
