@@ -360,7 +360,7 @@ def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
             assert {task["state_type"] for task in tasks} == {"COMPLETED"}
             assert any("kept" in line["message"] for line in read("logs"))
             summaries = {artifact["key"]: artifact["data"] for artifact in read("artifacts")}
-            assert summaries.keys() == {"round-0", "round-1", "scores", "questions", "mlflow", None}
+            assert summaries.keys() == {"round-0", "round-1", "summary"}
             assert "word_problems" in summaries["round-1"]
             models = f"http://127.0.0.1:{mlflow}/api/2.0/mlflow/registered-models/search"
             found = httpx.get(models, auth=("coevo", secret), trust_env=False).json()
