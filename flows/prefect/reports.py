@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 
 from flows.access.credentials import REPORTS
 from flows.commands.reviewing import REPORT
@@ -12,8 +13,9 @@ from flows.servers import HOST, mlflow_link
 def link_to_report(run: str) -> str:
     """A server that is not the workspace's has none of its files, so MLflow's copy serves there."""
     own = f"{PREFECT_ADDRESS.read_text()}/api" if PREFECT_ADDRESS.exists() else None
-    if os.environ.get("PREFECT_API_URL", "").rstrip("/").replace("localhost", HOST) != own:
-        return f"{mlflow_link().partition('?')[0]}/artifacts/{REPORT}"
-    PREFECT_REPORTS.mkdir(exist_ok=True)
-    shutil.copyfile(REPORT, PREFECT_REPORTS / f"{run}.html")  # the next run writes over the first
-    return f"{REPORTS}{run}.html"  # with no host, it works on any port and through a tunnel
+    if os.environ.get("PREFECT_API_URL", "").rstrip("/").replace("localhost", HOST) == own:
+        with suppress(OSError):  # a copy that cannot be made must not fail a finished run
+            PREFECT_REPORTS.mkdir(exist_ok=True)
+            shutil.copyfile(REPORT, PREFECT_REPORTS / f"{run}.html")
+            return f"{REPORTS}{run}.html"  # with no host, it works on any port and in a tunnel
+    return f"{mlflow_link().partition('?')[0]}/artifacts/{REPORT}"
