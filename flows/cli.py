@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from coevo_core.errors import ERROR, InputError, RunError
 from flows.arguments import parser
@@ -23,8 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         module = import_module(f"flows.commands.{options.pop('module')}")
-        getattr(module, options.pop("command"))(**options)
+        getattr(module, command := options.pop("command"))(**options)
         sys.stdout.flush()
+        if command != "stage" and Path(".coevo").is_dir():
+            import_module("flows.mlflow.tracking").close_killed_runs()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

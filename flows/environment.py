@@ -25,19 +25,21 @@ DEFAULTS = {
     "TRANSFORMERS_VERBOSITY": "error",
     # On CUDA, transformers would fetch kernels from the Hub in mid-run, and fail when offline.
     "USE_HUB_KERNELS": "NO",
-    # MLflow would otherwise wait for minutes on a server that is down.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    # A request that is sent again may be obeyed twice. coevo catches up by itself.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     # Left without an address, Prefect would start a server that is open to all.
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
     # A user's own tasks.py or flows/ must not shadow ours in a child.
     "PYTHONSAFEPATH": "1",
 }
+COMMAND_ID = "COEVO_COMMAND_ID"  # tells this command from the earlier ones of its process
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def prepare_process() -> None:
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
+    os.environ[COMMAND_ID] = os.urandom(8).hex()
     os.environ.update(mlflow_credentials(os.environ.get("MLFLOW_TRACKING_URI", "")))
     # At the usual threshold, collections take a good part of the time of the imports.
     gc.set_threshold(100_000)

@@ -223,12 +223,12 @@ class Pipeline:
 
     def _track(self, stages: list[Stage]) -> Stage:
         def mirror_round(job: Job) -> None:
-            from flows.mlflow.mirror import mirror
+            from flows.mlflow.tracking import track_round
             from flows.results import Results, stopped_before
 
             results = Results(self, None if stopped_before(self, job.round) else job.round)
             dvc_metrics.write_metrics(job, results.scores)
-            mirror(results)
+            track_round(self, job.round)
 
         keys = tuple(key for key in type(self.settings).model_fields if key not in NOT_RESULTS)
         files = dict.fromkeys([*PIN_MODEL.outputs, *(f for stage in stages for f in stage.outputs)])

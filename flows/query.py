@@ -1,7 +1,7 @@
 """Read-only SQL over the tables of all rounds."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,13 +35,12 @@ OWN_AUDITS = "from audits semi join curriculum using (round, question_id, text, 
 class Tables:
     """The tables that these stages have written, and the audits of their questions."""
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], place: Callable[[Path], Path] = Path) -> None:
         self._database = duckdb.connect(config=SEALED)
         self._datasets: dict[str, ds.Dataset] = {}
         views = {table.name: table.view for table in _TABLES}
-        files = {
-            path: views.get(path.name) for node in nodes for path in node.outs if path.exists()
-        }
+        outs = (path for node in nodes for path in node.outs if path.name in views)
+        files = {place(path): views[path.name] for path in outs if place(path).exists()}
         files |= dict.fromkeys(sorted(AUDITS.glob("*.parquet")), "audits")
         for view, record in VIEWS.items():
             own = [str(Path.cwd() / path) for path in files if files[path] == view]

@@ -59,13 +59,13 @@ def is_whole(text: str) -> bool:
         return False
 
 
-def follow_dvc(output: Path) -> None:
-    """Ends this stage when its DVC is killed, and leaves a process to mend DVC's files then.
+def follow_dvc(output: Path) -> psutil.Process | None:
+    """Returns this stage's DVC, ends the stage with it, and leaves a process to mend its files.
 
     DVC would leave the stage running, and cannot start again on a file that it had half written.
     """
     if "DVC_STAGE" not in os.environ:
-        return
+        return None
     with suppress(OSError, ValueError, KeyError, psutil.NoSuchProcess):
         writer = json.loads(DVC_WRITERS.read_text())["write"][str(output.absolute())]
         dvc = psutil.Process(writer["pid"])
@@ -79,6 +79,8 @@ def follow_dvc(output: Path) -> None:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
+        return dvc
+    return None
 
 
 def _end_with(dvc: psutil.Process) -> None:
@@ -108,3 +110,6 @@ def _mend_after(pid: int) -> None:
 
 if __name__ == "__main__":
     _mend_after(int(sys.argv[1]))
+    from flows.mlflow.tracking import close_killed_runs
+
+    close_killed_runs()

@@ -1,5 +1,6 @@
 """The rounds of a workspace that are finished under its present settings."""
 
+import json
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -43,18 +44,18 @@ class Results:
 
     @cached_property
     def base(self) -> BaseModel:
-        return read_base(self._place(BASE_MODEL.path(0)))
+        return read_base(self.place(BASE_MODEL.path(0)))
 
     def read(self, table: Table[R], *rounds: int) -> list[R]:
         """Reads the rows of those rounds, or else of all that have the table."""
         written = {path for node in self.pipeline.nodes for path in node.outs}
         paths = [table.path(round) for round in rounds or range(self.last + 1)]
-        places = [self._place(path) for path in paths if path in written]
+        places = [self.place(path) for path in paths if path in written]
         return [row for place in places for row in read_rows(place, table.record)]
 
     @cached_property
     def tables(self) -> Tables:
-        return Tables(node for node in self.pipeline.nodes if node.round <= self.last)
+        return Tables((node for node in self.pipeline.nodes if node.round <= self.last), self.place)
 
     def tables_so_far(self) -> Tables:
         """Adds what an unfinished round has written, and stages that were run by hand."""
@@ -185,8 +186,13 @@ class Results:
     def _lock(self) -> Lock:
         return read_lock()
 
-    def _place(self, output: Path) -> Path:
+    def place(self, output: Path) -> Path:
+        """Says where a stage's file can be read."""
         return output
+
+    def folder(self, output: Path) -> dict[str, Path]:
+        """Says where each file in a stage's folder can be read, by its name."""
+        return {path.name: path for path in output.iterdir()}
 
 
 class KeptResults(Results):
@@ -208,9 +214,13 @@ class KeptResults(Results):
     def _changed(self, paths: tuple[Path, ...], entry: Entry) -> list[Path]:
         return []
 
-    def _place(self, output: Path) -> Path:
+    def place(self, output: Path) -> Path:
         maker = next(node for node in self.pipeline.nodes if output in node.outs)
         return self._cache.path(self._lock[maker.name].outs[output])
+
+    def folder(self, output: Path) -> dict[str, Path]:
+        listed = json.loads(self.place(output).read_text())
+        return {file["relpath"]: self._cache.path(file["md5"]) for file in listed}
 
 
 def finished_here() -> Results:

@@ -43,15 +43,19 @@ def mlflow_link() -> str:
         file.read_text() if file.exists() else "" for file in (MLFLOW_ADDRESS, MLFLOW_PAGE)
     )
     if tracking_uri().startswith(("http://", "https://")):
-        address = str(httpx.URL(tracking_uri()).copy_with(userinfo=b"")).rstrip("/")
+        address = _without_user(tracking_uri())
     return f"{address or f'http://{HOST}:{MLFLOW_PORT}'}/{page}"
+
+
+def _without_user(uri: str) -> str:
+    return str(httpx.URL(uri).copy_with(userinfo=b"")).rstrip("/")
 
 
 @contextmanager
 def mlflow_server(port: int, secret: str) -> Iterator[str]:
     uri = tracking_uri()
     if uri.startswith(("http://", "https://")):
-        yield uri
+        yield _without_user(uri)
         return
     LOCAL.mkdir(exist_ok=True)
     # Its job runners are for features that coevo does not use, and take gigabytes.

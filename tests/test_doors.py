@@ -23,9 +23,10 @@ from helpers import (
     wait_until,
 )
 from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
 
 from coevo_core.children import python_child
-from flows.mlflow.mirror import safe_name
+from flows.mlflow.address import safe_name
 from flows.pipeline import Pipeline
 from flows.servers import await_health, free_port
 from flows.workspace import PARAMS, Params
@@ -163,7 +164,9 @@ def test_mlflow_mirrors_the_run(finished, door):
         "it_s_a_run-solver",
     ]
     for version in versions:
-        saved = Path(client.download_artifacts(version.run_id, "weights"), "coevo.json")
+        saved = Path(
+            download_artifacts(version.source, tracking_uri=client.tracking_uri), "coevo.json"
+        )
         assert json.loads(saved.read_text())["hash"] == version.tags["hash"]
 
 
@@ -260,7 +263,6 @@ def test_mlflow_is_rebuilt_from_the_files_and_its_outage_fails_nothing(copy):
     (folder / ".coevo/mlflow.db").unlink()
     down = {
         "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}",
-        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     }
     assert "MLflow was not updated" in shell("coevo", "run", cwd=folder, env=down).stderr
     assert go("prefect", folder) == []

@@ -87,20 +87,14 @@ def test_mlflows_aliases_answer_questions_as_their_rounds_do(run, select, monkey
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     client, results = mlflow.MlflowClient(), Results(Pipeline(Params.read()))
 
-    def version(alias):
-        return client.get_model_version_by_alias("run-solver", alias)
-
-    for best in (1, 0):
-        results.scores = [replace(row, change=row.round == best) for row in results.scores]
-        mirror(results)
-        assert (version("best").tags["round"], version("latest").tags["round"]) == (f"{best}", "1")
-    assert version("latest").tags["parent"] == version("best").tags["hash"]
+    results.scores = [replace(row, change=float(row.round)) for row in results.scores]
+    mirror(results)
     for weights in Path("rounds/1").glob("*/*.safetensors"):
         assert any(map(weights.samefile, Path(".coevo/mlflow-artifacts").rglob(weights.name)))
-    for alias, round in (("best", 0), ("latest", 1)):
+    rows = select("from evals where greedy and round = 1")
+    expected = [{"reply": row["text"], "answer": row["answer"]} for row in rows]
+    for alias in ("best", "latest"):
         model = mlflow.pyfunc.load_model(f"models:/run-solver@{alias}")
-        rows = select(f"from evals where greedy and round = {round}")
-        expected = [{"reply": row["text"], "answer": row["answer"]} for row in rows]
         assert model.predict(pd.DataFrame(rows)) == expected
         assert model.predict(rows[0]["question"]) == expected[:1]
     with pytest.raises(InputError, match="column `question`"):

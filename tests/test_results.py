@@ -11,12 +11,10 @@ from statistics import fmean
 
 import pytest
 from helpers import change, init_arguments, outputs, run_here, sets, shell
-from mlflow import MlflowClient
 from safetensors.torch import load_file
 
 from flows.cli import main
 from flows.results import finished_here
-from flows.servers import tracking_uri
 from flows.verdict import conclude
 
 MINE = "question,answer\n" + "".join(f"What is {n} plus 10?,{1 + n % 2}\n" for n in range(12))
@@ -196,15 +194,6 @@ def test_a_model_audits_kept_questions(rows, select, playing_model):
     (audit,) = rows("audit", "--model", playing_model, "--questions", 4)
     stored = select("select answer = label as same from audits")
     assert (audit["audited"], audit["agreed"]) == (4, sum(row["same"] for row in stored))
-
-
-def test_a_control_is_named_beside_its_run_in_mlflow():
-    run_here(track=True)
-    change("control=random_reward")
-    run_here(track=True)
-    found = MlflowClient(tracking_uri()).search_runs(["1"], "params.recipe = 'r_zero'")
-    names = {run.data.params["control"]: run.info.run_name.rpartition("-")[0] for run in found}
-    assert names == {"none": "r_zero", "random_reward": "r_zero-random_reward"}
 
 
 @pytest.mark.slow

@@ -162,7 +162,8 @@ LISTEN = """([url, token]) => new Promise((done) => {
 def test_either_link_opens_its_pages_and_prefects_opens_both(ui):
     search = "/ajax-api/2.0/mlflow/experiments/search?max_results=1"
     with signed_in(ui.mlflow_link, ui.mlflow) as page:
-        expect(page.get_by_text("Default").first).to_be_visible(timeout=MINUTES)
+        expect(page.get_by_text("No runs logged")).to_be_visible(timeout=MINUTES)
+        assert "/experiments/1/runs" in page.url
     with signed_in(ui.link.replace("127.0.0.1", "localhost"), "http://localhost") as page:
         page.goto(f"{ui.address}/deployments".replace("127.0.0.1", "localhost"))
         expect(page.get_by_text("one more round").first).to_be_visible(timeout=MINUTES)
@@ -191,7 +192,7 @@ def test_a_page_on_another_port_can_do_nothing_though_the_browser_is_signed_in(u
         page.goto(f"{ui.mlflow}/version")
         assert page.evaluate(SEND, [create, '{"name": "own"}'])[0]
         found = page.goto(create.replace("create", "search?max_results=9")).json()
-    assert {one["name"] for one in found["experiments"]} == {"Default", "own"}
+    assert {one["name"] for one in found["experiments"]} == {"Default", "R_D_run", "own"}
     assert not ui.read("flow_runs")
     assert other_port.heard
     assert not any(one["authorization"] or one["cookie"] for one in other_port.heard)

@@ -50,12 +50,17 @@ def mlflow_credentials(uri: str) -> dict[str, str]:
     return {}
 
 
-def sign_in_link(address: str, mlflow: str = "") -> str:
-    """The secret follows the #, so it reaches no log. Prefect's link signs in to `mlflow` too."""
+def sign_in_link(address: str, mlflow: str = "", experiment: str = "") -> str:
+    """The secret follows the #, so it reaches no log. Prefect's link signs in to `mlflow` too.
+
+    MLflow's link leads on to the runs of the `experiment`, in the view that coevo saved there.
+    """
     if not (secret := secret_of(address)):
-        return address
+        view = "workflowType=machine_learning&viewStateShareKey=coevo"
+        return f"{address}/#/experiments/{experiment}/runs?{view}" if experiment else address
     also = f"?mlflow={urlsplit(mlflow).port}" if secret_of(mlflow) == secret else ""
-    return f"{address}{SIGN_IN}{also}#{quote(secret, safe='')}"
+    options = f"?experiment={experiment}" if experiment else also
+    return f"{address}{SIGN_IN}{options}#{quote(secret, safe='')}"
 
 
 def _secrets_on(port: int | None) -> Iterator[str]:

@@ -47,5 +47,5 @@ def report(against: list[Path]) -> None:
     remember(against, origin)
     page = render(results, conclude(results, others))
     workspace.write_if_changed(REPORT, page)
-    mirror(results, REPORT)
+    mirror(results, REPORT, others)
     print(REPORT.resolve())

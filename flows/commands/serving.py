@@ -14,21 +14,20 @@ from flows.workspace import Params
 
 
 def ui(prefect_port: int, mlflow_port: int) -> None:
-    from flows.mlflow.store import make_portable
+    from flows.mlflow.mirror import open_experiment
 
     if not workspace.SWEEP.exists():
         workspace.enter()
         Params.read()  # the forms show its values
     require_room()
-    make_portable()
     servers.check_port(prefect_port, "--prefect-port")
     servers.check_port(mlflow_port, "--mlflow-port")
     log.info("starting the servers; Ctrl-C stops them")
-    secret = new_secret()
+    secret, experiment = new_secret(), open_experiment()
     with suppress(KeyboardInterrupt), servers.mlflow_server(mlflow_port, secret) as mlflow:
         for prefect in keep_prefect_up(prefect_port, secret):
             print(f"Prefect  {sign_in_link(prefect, mlflow)}")
-            print(f"MLflow   {sign_in_link(mlflow)}", flush=True)
+            print(f"MLflow   {sign_in_link(mlflow, experiment=experiment)}", flush=True)
 
 
 def worker(pool: str, gpus_per_slot: int) -> None:

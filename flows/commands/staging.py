@@ -9,6 +9,7 @@ from coevo_core.training import team
 from flows import preflight, recovery, workspace
 from flows.environment import keep_freed_memory
 from flows.failures import explaining_limits
+from flows.mlflow.tracking import tracked_stage
 from flows.pipeline import TRACK, Node, Pipeline
 from flows.skipping import leave_notes
 from flows.workspace import PARAMS, Params, only_writer
@@ -21,29 +22,36 @@ def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
     workspace.enter()
     with only_writer():
         pipeline = Pipeline(Params.read())
-        node, compute = pipeline.find(name, round), pipeline.settings.compute
-        recovery.follow_dvc(node.outs[0])
-        job = Job(node.stage, round, pipeline.recipe, team.rank() if shard is None else 1 + shard)
+        node = pipeline.find(name, round)
+        dvc = recovery.follow_dvc(node.outs[0])
         pipeline.require_saved()
-        if _skipped(pipeline, node):
-            return
-        _require_ready(pipeline, node, job)
-        with explaining_limits(node.stage.trains):
-            if shard is not None:
-                job.run_shard(shard)
-                return
-            if team.size() == 1:
-                recovery.back_up_lock()
-                recovery.remove_strays()
-                _keep_weights(node)
-            if node.stage.trains and team.size() < compute.processes:
-                from flows.ranks import run_as_ranks
+        if not _skipped(pipeline, node):
+            with tracked_stage(pipeline, node, dvc):
+                _work(pipeline, node, shard)
 
-                sys.exit(run_as_ranks(node, compute))
-            job.run()
-        if team.rank() == 0:
-            require_same_settings(pipeline, node)
-            job.publish()
+
+def _work(pipeline: Pipeline, node: Node, shard: int | None) -> None:
+    compute, part = pipeline.settings.compute, team.rank() if shard is None else 1 + shard
+    job = Job(node.stage, node.round, pipeline.recipe, part)
+    _require_ready(pipeline, node, job)
+    with explaining_limits(node.stage.trains):
+        if shard is not None:
+            job.run_shard(shard)
+            return
+        if team.size() == 1:
+            recovery.back_up_lock()
+            recovery.remove_strays()
+            _keep_weights(node)
+        if node.stage.trains and team.size() < compute.processes:
+            from flows.ranks import run_as_ranks
+
+            if status := run_as_ranks(node, compute):
+                sys.exit(status)
+            return
+        job.run()
+    if team.rank() == 0:
+        require_same_settings(pipeline, node)
+        job.publish()
 
 
 def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:

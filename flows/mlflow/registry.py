@@ -1,78 +1,123 @@
-"""The versions of one role in MLflow's model registry."""
+"""The versions of one role in MLflow's model registry, and what `latest` and `best` point to."""
 
-import json
-import os
-import shutil
 from collections.abc import Mapping
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-from mlflow import MlflowClient
-from mlflow.models import Model
-from mlflow.pyfunc import add_to_model
-from mlflow.utils.file_utils import local_file_uri_to_path
+from flows.mlflow.descriptions import version_note
+from flows.mlflow.experiment import PARENT, Experiment, Logged
+from flows.mlflow.names import varied_settings
+from flows.mlflow.notes import revised
 
-from coevo import pyfunc
-from coevo.artifacts import ROOT, local_path
-from coevo_core.config.schema import Settings
-from coevo_core.models.source import BaseModel
-from flows.servers import tracking_uri
-
-BEST = "best"  # MLflow keeps the alias `latest` itself
-
-
-def write_model_files(folder: Path, settings: Settings, base: BaseModel) -> None:
-    """All that goes beside the weights, or in their place for the base model."""
-    values = settings.model_dump(exclude={"compute", "eval", "early_stop"})
-    spec = {"base": asdict(base.anywhere()), "settings": values}
-    (folder / pyfunc.SPEC).write_text(json.dumps(spec, indent=2) + "\n")
-    add_to_model(model := Model(), loader_module=pyfunc.__name__)
-    model.save(folder / "MLmodel")
+BEST = "best"
+IDENTIFYING = ("round", "hash", "prompts")
+LONGEST_TAG = 1500
 
 
 class RegisteredModel:
-    def __init__(self, client: MlflowClient, name: str) -> None:
-        self._client, self._name = client, name
-        if not client.search_registered_models(f"name = '{name}'"):
-            client.create_registered_model(name)
+    """It is made with its first version. Versions that the user registered are left alone."""
+
+    def __init__(self, experiment: Experiment, name: str) -> None:
+        self._experiment, self._client, self.name = experiment, experiment.client, name
+        named = f"name = '{name}'"
+        self._model = next(iter(self._client.search_registered_models(named)), None)
+        found = self._client.every("search_model_versions", named) if self._model else ()
+        ours = (version for version in found if {*IDENTIFYING} <= version.tags.keys())
+        self._versions = {int(version.version): version for version in ours}
+
+    def made_by(self, child: Logged) -> Any:
+        return self._newest([one for one in self._versions.values() if one.run_id == child.id])
 
     def find(self, tags: Mapping[str, str]) -> Any:
-        same = (f"tags.`{key}` = '{value}'" for key, value in tags.items())
-        found = self._client.search_model_versions(" and ".join([f"name = '{self._name}'", *same]))
-        return found[0] if found else None
+        """Finds a version of equal weights and prompts. Only a control can share a control's."""
+        return self._newest(
+            [
+                version
+                for version in self._versions.values()
+                if all(version.tags[key] == tags[key] for key in tags.keys() & IDENTIFYING)
+                and (self._control(version) == "none") == ("control" not in tags)
+            ]
+        )
 
-    def add(self, run: Any, folders: list[Path], tags: Mapping[str, str]) -> None:
-        """It keeps its own files, because another setting will replace a round's folder."""
-        source = f"{run.info.artifact_uri}/weights"
-        for folder in folders:
-            if not _linked(folder, source):
-                self._client.log_artifacts(run.info.run_id, str(folder), "weights")
-        self._client.create_model_version(self._name, source, run.info.run_id, dict(tags))
+    def add(self, source: str, run_id: str, model_id: str | None, tags: Mapping[str, str]) -> Any:
+        self._model = self._model or self._client.create_registered_model(self.name)
+        version = self._client.create_model_version(
+            self.name, source, run_id, dict(tags), model_id=model_id
+        )
+        self._versions[int(version.version)] = version
+        return version
+
+    def tag(self, version: Any, tags: Mapping[str, str]) -> None:
+        for key, value in tags.items():
+            if version.tags.get(key) != value:
+                self._client.set_model_version_tag(self.name, version.version, key, value)
+                version.tags[key] = value
+
+    def is_latest(self, version: Any) -> bool:
+        return int(version.version) == max(self._versions)
+
+    def make_latest(self, version: Any) -> Any:
+        """MLflow's `latest` is the highest number, so an older version is registered again."""
+        if self.is_latest(version):
+            return version
+        tags = {"same_as": str(version.version)} | version.tags
+        return self.add(version.source, version.run_id, version.model_id or None, tags)
 
     def mark_best(self, version: Any) -> None:
         """With no version, an earlier run's choice must not stand for this one's."""
-        if version:
-            self._client.set_registered_model_alias(self._name, BEST, version.version)
-        elif BEST in self._client.get_registered_model(self._name).aliases:
-            self._client.delete_registered_model_alias(self._name, BEST)
+        if version and int(version.version) != self._best:
+            self._client.set_registered_model_alias(self.name, BEST, version.version)
+        elif not version and self._best:
+            self._client.delete_registered_model_alias(self.name, BEST)
+        self._model = self._client.get_registered_model(self.name)
 
+    def pass_over_unfit(self) -> None:
+        """Earlier releases also registered controls and the base model here. Those stay."""
+        fit = [one for one in self._versions.values() if self._is_fit(one)]
+        if self._best in self._versions and not self._is_fit(self._versions[self._best]):
+            self.mark_best(None)
+        if fit:
+            self.make_latest(self._newest(fit))
 
-def _linked(folder: Path, uri: str) -> bool:
-    """Hard links take no room. They are safe because weights are replaced, never rewritten."""
-    if not uri.startswith(("file:", ROOT)):
-        return False
-    is_file = uri.startswith("file:")
-    target = Path(local_file_uri_to_path(uri)) if is_file else local_path(uri, tracking_uri())
+    def describe(self, text: str) -> None:
+        if self._model and (note := revised(self._model.description, {0: text})):
+            self._model = self._client.update_registered_model(self.name, note)
 
-    def unlink() -> None:
-        for path in folder.iterdir():
-            (target / path.name).unlink(missing_ok=True)
+    def describe_versions(self) -> None:
+        """Keeps up with the names of the runs, and with the settings that differ between them."""
+        neighbours = [run.traits for run in self._experiment.parents if run.is_active]
+        for number, version in self._versions.items():
+            if not (run := self._run_of(version)):
+                continue
+            traits = run.traits
+            varied = [
+                f"{key}={traits.settings[key]}" for key in varied_settings(traits, neighbours)
+            ]
+            tags = {"run": run.name, "settings": ", ".join(varied)[:LONGEST_TAG]}
+            tags["control"] = run.control if run.control != "none" else ""
+            self.tag(version, {key: value for key, value in tags.items() if value})
+            text = version_note(self.name, str(number), version.tags, run.link)
+            if note := revised(version.description, {0: text}):
+                self._client.update_model_version(self.name, version.version, note)
 
-    unlink()  # what an interrupted try left
-    try:
-        shutil.copytree(folder, target, copy_function=os.link, dirs_exist_ok=True)
-    except OSError:  # another file system, or one with no links
-        unlink()
-        return False
-    return True
+    @property
+    def is_described(self) -> bool:
+        return bool(self._model and self._model.description)
+
+    @property
+    def _best(self) -> int:
+        return int(self._model.aliases.get(BEST, 0)) if self._model else 0
+
+    def _newest(self, versions: list[Any]) -> Any:
+        return max(versions, key=lambda version: int(version.version), default=None)
+
+    def _is_fit(self, version: Any) -> bool:
+        return version.tags["round"] != "0" and self._control(version) == "none"
+
+    def _control(self, version: Any) -> str:
+        run = self._run_of(version)
+        return run.control if run else version.tags.get("control", "none")
+
+    def _run_of(self, version: Any) -> Logged | None:
+        runs = self._experiment.runs
+        source = runs.get(version.run_id)
+        return source and runs.get(source.tags.get(PARENT, source.id))

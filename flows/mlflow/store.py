@@ -4,6 +4,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from mlflow.utils.file_utils import local_file_uri_to_path
+
 from coevo.artifacts import ROOT, local_path
 from flows.servers import tracking_uri
 from tasks.stage import LOCAL
@@ -22,6 +24,13 @@ def artifact_root() -> str | None:
         return None
     folder = local_path(ROOT, tracking_uri())
     return ROOT if folder.parent.name == LOCAL.name else folder.as_uri()
+
+
+def local_folder(location: str) -> Path | None:
+    """Finds the folder of an artifact address, if it is on this machine."""
+    if location.startswith("file:"):
+        return Path(local_file_uri_to_path(location))
+    return local_path(location, tracking_uri()) if location.startswith(ROOT) else None
 
 
 def make_portable() -> None:

@@ -15,6 +15,7 @@ from flows.servers import home
 from tasks.stage import LOCAL
 
 RUNNING, FINISHED, FAILED, KILLED = "RUNNING", "FINISHED", "FAILED", "KILLED"
+SCHEDULED = "SCHEDULED"  # MLflow has no better word for a run that waits for its next round
 HEARTBEAT_SECONDS = 2
 SILENCE_MILLISECONDS = 60_000  # after which a command on another host counts as dead
 
@@ -32,16 +33,18 @@ class Span(BaseModel):
 class StageSpan(Span):
     """`weights` is the hash of those that the stage trained."""
 
+    round: int
     name: str
     is_done: bool = False
     weights: str | None = None
 
 
 class Invocation(Span):
-    """One command's work on the run that `plan` identifies, by the process `pid`."""
+    """One command's work on so many `rounds` of the run that has this `plan`."""
 
     id: str = Field(default_factory=lambda: uuid4().hex)
     plan: str
+    rounds: int
     host: str = Field(default_factory=socket.gethostname)
     pid: int
     born: float
@@ -50,8 +53,8 @@ class Invocation(Span):
     stages: list[StageSpan] = Field(default_factory=list)
 
     @classmethod
-    def of(cls, process: psutil.Process, plan: str) -> "Invocation":
-        return cls(plan=plan, pid=process.pid, born=process.create_time())
+    def of(cls, process: psutil.Process, plan: str, rounds: int) -> "Invocation":
+        return cls(plan=plan, rounds=rounds, pid=process.pid, born=process.create_time())
 
     def is_by(self, process: psutil.Process) -> bool:
         # Setting the clock shifts the time at which the system says that a process began.
@@ -119,7 +122,7 @@ def close_abandoned() -> bool:
     for one in abandoned:
         stage = one.unfinished_stage
         one.status = KILLED
-        one.cause = f"Its process ended in {stage}." if stage else "It ended between two stages."
+        one.cause = f"Its process ended in {stage}." if stage else "It ended between stages."
         one.save()
     return bool(abandoned)
 
@@ -127,6 +130,14 @@ def close_abandoned() -> bool:
 def busy(spans: Sequence[Span]) -> int:
     """Adds up their milliseconds, without the idle time between them."""
     return sum(span.end - span.start for span in spans)
+
+
+def until_round(last: int, among: Sequence[Invocation]) -> list[Span]:
+    """Cuts each off where it went on to a later round."""
+    return [
+        Span(start=one.start, end=next((s.start for s in one.stages if s.round > last), one.end))
+        for one in among
+    ]
 
 
 def training_spans(weights: str, among: Sequence[Invocation]) -> list[StageSpan]:

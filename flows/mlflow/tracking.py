@@ -1,16 +1,30 @@
-"""The hooks through which every door records that a run began, what it did and how it ended."""
+"""The hooks through which every door records that a run began, what it did and how it ended.
+
+MLflow takes seconds to import, so a command tells it only of its start and its end.
+"""
 
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 import psutil
 
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.weights import CARD
-from flows.mlflow.timings import FAILED, FINISHED, KILLED, Invocation, StageSpan
+from flows.mlflow.timings import (
+    FAILED,
+    FINISHED,
+    KILLED,
+    RUNNING,
+    Invocation,
+    StageSpan,
+    close_abandoned,
+    invocations,
+)
 from flows.pipeline import Node, Pipeline
+from flows.workspace import LOCK_HELD
 from tasks.files import WEIGHTS
 
 _current: ContextVar[Invocation] = ContextVar("invocation")
@@ -19,17 +33,29 @@ _current: ContextVar[Invocation] = ContextVar("invocation")
 @contextmanager
 def tracked(pipeline: Pipeline) -> Iterator[None]:
     """Records a flow's work on these settings."""
-    invocation = Invocation.of(psutil.Process(), pipeline.code)
-    with _recording(invocation):
+    invocation = _begin(pipeline, psutil.Process())
+    with _working(pipeline, invocation, is_new=True):
         yield
         invocation.status = FINISHED
+
+
+@contextmanager
+def tracked_stage(pipeline: Pipeline, node: Node, dvc: psutil.Process | None) -> Iterator[None]:
+    """Records a stage that no flow does. All the stages of one `dvc repro` share a record."""
+    known = next((one for one in invocations() if dvc and one.is_by(dvc)), None)
+    if not dvc or LOCK_HELD in os.environ or (not known and _has_nothing_to_do(pipeline, node)):
+        yield
+        return
+    invocation = known or _begin(pipeline, dvc)
+    with _working(pipeline, invocation, is_new=not known), timed(node):
+        yield
 
 
 @contextmanager
 def timed(node: Node) -> Iterator[None]:
     """Records one stage of the run that is being tracked."""
     invocation = _current.get()
-    invocation.stages.append(span := StageSpan(name=str(node)))
+    invocation.stages.append(span := StageSpan(round=node.round, name=str(node)))
     invocation.touch()
     yield
     for card in (path / CARD for path in node.outs if path.name in WEIGHTS):
@@ -38,25 +64,82 @@ def timed(node: Node) -> Iterator[None]:
     span.is_done = True
 
 
-@contextmanager
-def _recording(invocation: Invocation) -> Iterator[None]:
-    with _current_is(invocation), invocation.beating():
-        try:
-            yield
-        except Exception as error:
-            is_ours = isinstance(error, InputError | RunError)
-            invocation.status = FAILED
-            invocation.cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
-            raise
-        except BaseException:
-            invocation.status = KILLED
-            raise
+def track_round(pipeline: Pipeline, round: int) -> None:
+    """Is the `track` stage's part. Under DVC the last one also ends the run."""
+    from flows.mlflow.identity import is_complete
+    from flows.mlflow.mirror import mirror
+    from flows.results import Results, stopped_before
+
+    results = Results(pipeline)  # later rounds may be finished, too
+    if results.last < round and not stopped_before(pipeline, round):
+        results = Results(pipeline, round)
+    invocation = _current.get(None)
+    if (
+        invocation
+        and invocation.status == RUNNING
+        and round >= results.last
+        and is_complete(results)
+    ):
+        invocation.status = FINISHED
+    else:
+        mirror(results, insist=False)
+
+
+def close_killed_runs() -> None:
+    """Tells MLflow of the runs in this workspace that could not tell it themselves."""
+    if close_abandoned():
+        from flows.mlflow.mirror import catch_up
+
+        catch_up()
+
+
+def _has_nothing_to_do(pipeline: Pipeline, node: Node) -> bool:
+    """DVC checks the settings after any edit, and may then run no stage that could end the run."""
+    from flows.mlflow.identity import is_complete
+    from flows.results import Results
+
+    return node.is_bookkeeping and is_complete(Results(pipeline))
+
+
+def _begin(pipeline: Pipeline, owner: psutil.Process) -> Invocation:
+    from flows.mlflow.identity import plan_of
+
+    close_abandoned()
+    return Invocation.of(owner, plan_of(pipeline), pipeline.settings.rounds)
 
 
 @contextmanager
-def _current_is(invocation: Invocation) -> Iterator[None]:
-    token = _current.set(invocation)
+def _working(pipeline: Pipeline, invocation: Invocation, is_new: bool) -> Iterator[None]:
+    token, before = _current.set(invocation), invocation.status
     try:
-        yield
+        with invocation.beating():
+            if is_new:
+                _tell_mlflow(pipeline, invocation)
+            yield
+    except BaseException as error:
+        invocation.status, invocation.cause = _outcome(error, invocation.unfinished_stage)
+        invocation.save()
+        raise
     finally:
         _current.reset(token)
+        if invocation.status != before:
+            _tell_mlflow(pipeline, invocation)
+
+
+def _outcome(error: BaseException, stage: str | None) -> tuple[str, str]:
+    if isinstance(error, SystemExit):
+        error = RunError(f"its process ended with status {error.code}")
+    if not isinstance(error, Exception):  # Ctrl-C, or Prefect's Cancel
+        return KILLED, f"It was interrupted in {stage}." if stage else "It was interrupted."
+    is_ours = isinstance(error, InputError | RunError)
+    cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    return FAILED, cause if not stage or cause.startswith(stage) else f"{stage}: {cause}"
+
+
+def _tell_mlflow(pipeline: Pipeline, invocation: Invocation) -> None:
+    """Sends no files at the start or on Ctrl-C, when the user is waiting for something else."""
+    from flows.mlflow.mirror import announce, mirror
+    from flows.results import Results
+
+    with suppress(InputError):  # dvc.lock is unreadable, which the run reports
+        (announce if invocation.status in (RUNNING, KILLED) else mirror)(Results(pipeline))

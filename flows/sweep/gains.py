@@ -1,20 +1,20 @@
 """A sweep's result: each arm's gain on the test sets against the tokens that it cost."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
-
-from mlflow import MlflowClient
-from mlflow.entities import Metric
-from mlflow.utils.time import get_current_time_millis as now
 
 from coevo_core.datasets.held_out import TEST
 from coevo_core.evaluation.scores import headline, score
 from coevo_core.hashing import digest
 from coevo_core.records import Score
-from flows.mlflow.mirror import find_experiment, find_run, outage_as_warning
-from flows.servers import tracking_uri
+from flows.mlflow.client import Client
+from flows.mlflow.experiment import KEY, Experiment, Logged
+from flows.mlflow.metrics import CHANGE, SCORE, Point, log_new
+from flows.mlflow.outage import despite_outage
+from flows.mlflow.timings import FINISHED, now
 from flows.sweep.running import Run
 
 FIGURES = ("score", "change", "change_low", "change_high")
@@ -40,21 +40,29 @@ def curve(runs: Sequence[Run]) -> list[Gain]:
 
 def mirror_gains(curves: dict[str, list[Gain]], budget: int, files: Sequence[Path]) -> None:
     """A run for the files, and one for each arm. Nested, MLflow would leave them off its charts."""
-    with outage_as_warning("coevo sweep"):
-        client, key = MlflowClient(tracking_uri(), tracking_uri()), digest(repr(curves), budget)
-        experiment = find_experiment(client)
-        whole = find_run(client, experiment, key, f"{budget} tokens").info.run_id
+    despite_outage(partial(_log_gains, curves, budget, files), insist=True, command="coevo sweep")
+
+
+def _log_gains(curves: dict[str, list[Gain]], budget: int, files: Sequence[Path]) -> None:
+    experiment, key = Experiment(client := Client()), digest(repr(curves), budget)
+    known = {run.tags[KEY]: run for run in experiment.parents if run.is_active}
+
+    def run_of(key: str, name: str) -> Logged:
+        return known.get(key) or experiment.create(key, name, now(), {"budget": str(budget)})
+
+    for arm, gains in curves.items():
+        if (own := run_of(digest(key, arm), arm)).run.info.status != FINISHED:
+            log_new(client, own.run, [point for gain in gains for point in _points(gain)])
+            experiment.tag(own, {"verdict": gains[-1].score.verdict})
+            client.set_terminated(own.id)
+    if (whole := run_of(key, f"{budget} tokens")).run.info.status != FINISHED:
         for file in files:
-            client.log_artifact(whole, str(file))
-        for arm, gains in curves.items():
-            own = find_run(client, experiment, digest(key, arm), arm, {"budget": str(budget)}).info
-            if own.status != "FINISHED":
-                client.log_batch(own.run_id, [one for gain in gains for one in _metrics(gain)])
-                client.set_terminated(own.run_id)
-        client.set_terminated(whole)
+            client.upload(file, whole.run.info.artifact_uri)
+        client.set_terminated(whole.id)
 
 
-def _metrics(gain: Gain) -> list[Metric]:
+def _points(gain: Gain) -> list[Point]:
     """Their steps are tokens."""
     figures = {"tokens": gain.tokens} | {name: getattr(gain.score, name) for name in FIGURES}
-    return [Metric(name, value, now(), gain.tokens) for name, value in figures.items()]
+    figures |= {SCORE: gain.score.score, CHANGE: gain.score.change}
+    return [Point(name, value, gain.tokens) for name, value in figures.items()]

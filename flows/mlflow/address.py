@@ -1,0 +1,35 @@
+"""Where MLflow is, in forms that are safe to show."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from flows.servers import home, tracking_uri
+
+_USER_INFO = re.compile(r"(?<=://)(?!/)\S*@")
+
+
+def safe_name(name: str) -> str:
+    return re.sub(r"[^\w.\-]+", "_", name.replace("@", "_at_"), flags=re.ASCII)
+
+
+def experiment_name() -> str:
+    return safe_name(home().name)
+
+
+def is_embedded() -> bool:
+    return tracking_uri().startswith("sqlite:")
+
+
+def public_uri() -> str:
+    """Gives the tracking URI without its user, its password or its options."""
+    return _USER_INFO.sub("", tracking_uri()).partition("?")[0]
+
+
+def without_passwords(text: str) -> str:
+    """Removes those in any address, and MLflow's own wherever an error has quoted it."""
+    text = _USER_INFO.sub("", text.replace(tracking_uri(), public_uri()))
+    in_uri = "".join(_USER_INFO.findall(tracking_uri())).removesuffix("@").partition(":")[2]
+    for secret in {in_uri, unquote(in_uri), os.environ.get("MLFLOW_TRACKING_PASSWORD", "")} - {""}:
+        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    return text

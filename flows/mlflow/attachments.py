@@ -1,0 +1,62 @@
+"""The files of a run: its settings, a few graded replies, and its report while that is true."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from coevo_core.datasets.held_out import TEST
+from coevo_core.hashing import digest
+from flows.mlflow.experiment import OURS, Experiment, Logged
+from flows.mlflow.identity import Identity
+from flows.workspace import PARAMS
+
+REPLIES, REPORT, TABLES = "replies.json", "report.html", "mlflow.loggedArtifacts"
+# The same number of each outcome, so that neither wins nor losses crowd the others out.
+SAMPLE = """
+    with greedy as (
+        select *, if(grading = 'strict', correct, lenient_correct) as is_right
+        from evals join protocols using (round, split, dataset) where greedy and split = $1
+    )
+    select
+        case when trained.is_right and not base.is_right then 'gained'
+            when base.is_right and not trained.is_right then 'lost'
+            when trained.is_right then 'still right' else 'still wrong' end as outcome,
+        left(trained.question, 1000) as question, left(trained.reference, 300) as "right answer",
+        left(trained.text, 1500) as "trained reply", left(base.text, 1500) as "base reply",
+        dataset, trained.round
+    from greedy trained join greedy base using (dataset, item_id)
+    where trained.round = $2 and base.round = 0
+    qualify row_number() over (partition by outcome order by md5(item_id), dataset) <= 5
+    order by outcome, md5(item_id), dataset
+"""
+
+
+def attach(experiment: Experiment, run: Logged, identity: Identity, report: Path | None) -> None:
+    client, place, results = experiment.client, run.run.info.artifact_uri, identity.results
+    settings, rounds = results.pipeline.params.text, f"{results.last} of {results.settings.rounds}"
+    tags = {f"{OURS}settings": digest(settings), f"{OURS}attached": rounds}
+    # A kept run's settings are pieced together, so those that it ran with are the better ones.
+    has_own = run.own("settings") and run.own("attached").startswith(f"{results.last} ")
+    if (identity.is_kept and has_own) or (tags.items() <= run.tags.items() and not report):
+        return
+    with TemporaryDirectory() as folder:
+        (file := Path(folder, PARAMS)).write_bytes(settings.encode())
+        client.upload(file, place)
+        if results.last > 0:
+            columns, rows = results.tables.select(SAMPLE, TEST, results.last)
+            table = {"columns": columns, "data": [[*row.values()] for row in rows]}
+            (file := Path(folder, REPLIES)).write_text(json.dumps(table))
+            client.upload(file, place)
+            tags[TABLES] = _with_replies(run.tags.get(TABLES, "[]"))
+    is_outdated = run.own("attached") != rounds
+    if report:
+        client.upload(report, place)
+    elif is_outdated and REPORT in (file.path for file in client.list_artifacts(run.id)):
+        client.remove(place, REPORT)
+    experiment.tag(run, tags)
+
+
+def _with_replies(listed: str) -> str:
+    """MLflow draws the files in this list as tables. Its `log_table` would append each round's."""
+    others = [entry for entry in json.loads(listed) if entry["path"] != REPLIES]
+    return json.dumps([*others, {"path": REPLIES, "type": "table"}])

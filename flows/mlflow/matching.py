@@ -1,0 +1,77 @@
+"""Finds the MLflow run that some results belong to. More rounds continue a run."""
+
+import json
+from math import isclose
+
+from coevo_core.config.validation import leaves
+from coevo_core.datasets.held_out import TEST
+from coevo_core.evaluation.scores import headline
+from coevo_core.models.weights import CARD
+from flows.mlflow.experiment import Experiment, Logged
+from flows.mlflow.identity import Identity, as_param
+from flows.mlflow.metrics import score_name
+from flows.results import Results
+from tasks.files import WEIGHTS
+
+
+def find_run(experiment: Experiment, identity: Identity) -> Logged | None:
+    """MLflow cannot drop a metric, so fewer rounds than a run has logged make another run.
+
+    A kept run is also found if it was deleted or has gone on, so that it is not logged again.
+    """
+    rounds, runs = identity.results.settings.rounds, experiment.parents
+    if not identity.is_kept:
+        runs = [run for run in runs if run.is_active and run.scored <= rounds]
+    runs.sort(key=lambda run: (run.is_active, run.scored <= rounds, run.scored, bool(run.facts)))
+    return next((run for run in reversed(runs) if _is_same(experiment, run, identity)), None)
+
+
+def lineage(results: Results, role: str, round: int) -> dict[str, str]:
+    card = json.loads(results.folder(WEIGHTS[role].path(round))[CARD].read_text())
+    return {key: str(card[key]) for key in ("role", "round", "hash", "parent")}
+
+
+def _is_same(experiment: Experiment, run: Logged, identity: Identity) -> bool:
+    if identity.results.last < 0 and identity.plan in run.plans:
+        return True
+    if not run.params:  # a request was lost, or it is the run of a sweep
+        return identity.plan in run.plans
+    if not _has_settings(run, identity):
+        return False
+    if any(run.facts.get(fact, value) != value for fact, value in identity.facts.items()):
+        return False
+    if identity.results.last < 0:
+        return run.scored < 0
+    return _has_weights(experiment, run, identity.results) and _has_scores(
+        experiment, run, identity.results
+    )
+
+
+def _has_settings(run: Logged, identity: Identity) -> bool:
+    """A setting that the run's release lacked counts as its default, and a model may move."""
+    results, ours = identity.results, identity.params
+    defaults = {key: as_param(value) for key, _, value in leaves(type(results.settings)())}
+    if "model.revision" in ours and "model.revision" in run.params:
+        del ours["model.name"]
+    theirs = {key: value for key, value in defaults.items() if "model." not in key} | run.params
+    return all(theirs.get(key, value) == value for key, value in ours.items())
+
+
+def _has_weights(experiment: Experiment, run: Logged, results: Results) -> bool:
+    """Training again on a GPU can give other weights under the very same settings."""
+    return all(
+        child.tags["hash"] == lineage(results, child.tags["role"], round)["hash"]
+        for child in experiment.children(run)
+        if (round := int(child.tags["round"])) <= results.last
+    )
+
+
+def _has_scores(experiment: Experiment, run: Logged, results: Results) -> bool:
+    """Another release may grade the same replies differently."""
+    curve = headline(results.scores, TEST)
+    logged = experiment.client.get_metric_history(run.id, score_name(curve[0]))
+    return all(
+        isclose(point.value, curve[point.step].score, abs_tol=1e-9)
+        for point in logged
+        if point.step <= results.last
+    )

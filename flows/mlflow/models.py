@@ -1,0 +1,104 @@
+"""A round's weights as a logged model, which fills the experiment's Models tab."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow.models import Model
+from mlflow.pyfunc import add_to_model
+
+from coevo import pyfunc
+from flows.mlflow import metrics
+from flows.mlflow.experiment import OURS, Experiment, Logged
+from flows.mlflow.store import local_folder
+from flows.results import Results
+from tasks.files import WEIGHTS
+
+READY, VERSIONS = "READY", "mlflow.modelVersions"
+
+
+class LoggedModels:
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._client = experiment, experiment.client
+
+    def ensure(self, results: Results, child: Logged, key: str) -> Any:
+        """It is ready only once all its files are there, so a broken upload is simply repeated."""
+        role, round = child.tags["role"], int(child.tags["round"])
+        if not (model := self._by_key.get(key)):
+            tags = {f"{OURS}key": key} | {k: v for k, v in child.tags.items() if k == "control"}
+            name = "control-" * ("control" in tags) + f"{role}-round-{round}"
+            params = {"round": str(round)}
+            model = self._client.create_logged_model(
+                self._experiment.id, name, child.id, tags, params
+            )
+        if model.status != READY:
+            self._store(results, role, round, model.artifact_location)
+            model = self._client.finalize_logged_model(model.model_id, READY)
+        self._by_key[key] = model
+        return model
+
+    def score(self, model: Any, child: Logged, points: list[metrics.Point]) -> None:
+        """Logs them to the child too, which is where a comparison of versions reads its metrics."""
+        if model.source_run_id != child.id:
+            metrics.log_new(self._client, child.run, points)
+            return
+        known = {metric.key for metric in model.metrics or ()}
+        new = [point for point in points if point.name not in known and point.value is not None]
+        metrics.log(self._client, child.id, new, child.run.info.start_time, model.model_id)
+
+    def link(self, model: Any, version: Any) -> None:
+        """Names its version in the Models tab, as `mlflow.register_model` would."""
+        listed = json.loads(model.tags.get(VERSIONS, "[]"))
+        if (own := {"name": version.name, "version": int(version.version)}) not in listed:
+            model.tags[VERSIONS] = json.dumps([*listed, own])
+            self._client.set_logged_model_tags(model.model_id, {VERSIONS: model.tags[VERSIONS]})
+
+    @cached_property
+    def _by_key(self) -> dict[str, Any]:
+        found = self._client.every("search_logged_models", [self._experiment.id])
+        return {model.tags.get(f"{OURS}key"): model for model in found}
+
+    def _store(self, results: Results, role: str, round: int, location: str) -> None:
+        """It keeps its own files, because another setting will replace a round's folder."""
+        weights = results.folder(WEIGHTS[role].path(round))
+        with TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            if role == "solver":
+                _write_loader(folder, results)
+            for name in () if _linked(weights, location) else weights:
+                (folder / name).symlink_to(weights[name].resolve())
+            for file in sorted(folder.iterdir(), key=lambda file: file.stat().st_size):
+                self._client.upload(file, location)
+
+
+def _write_loader(folder: Path, results: Results) -> None:
+    values = results.settings.model_dump(exclude={"compute", "eval", "early_stop"})
+    spec = {"base": asdict(results.base.anywhere()), "settings": values}
+    (folder / pyfunc.SPEC).write_text(json.dumps(spec, indent=2) + "\n")
+    add_to_model(model := Model(), loader_module=pyfunc.__name__)
+    model.save(folder / "MLmodel")
+
+
+def _linked(files: Mapping[str, Path], location: str) -> bool:
+    """Hard links take no room. They are safe because weights are replaced, never rewritten."""
+    if not (target := local_folder(location)):
+        return False
+
+    def unlink() -> None:
+        for name in files:
+            (target / name).unlink(missing_ok=True)
+
+    unlink()  # what an interrupted try left
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        for name, file in files.items():
+            os.link(file, target / name)
+    except OSError:  # another file system, or one with no links
+        unlink()
+        return False
+    return True

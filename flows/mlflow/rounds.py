@@ -1,0 +1,122 @@
+"""Each training stage of a run: its child run, its logged model and its version."""
+
+from functools import cache
+from typing import Any
+
+from coevo_core.datasets.held_out import TEST, VALIDATION
+from coevo_core.evaluation.scores import headline
+from coevo_core.evaluation.selection import best_round
+from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
+from coevo_core.hashing import digest
+from coevo_core.records import Score
+from flows.mlflow import metrics
+from flows.mlflow.descriptions import aliases_note, use_note
+from flows.mlflow.experiment import PARENT, Experiment, Logged
+from flows.mlflow.identity import Identity, is_complete
+from flows.mlflow.matching import lineage
+from flows.mlflow.models import LoggedModels
+from flows.mlflow.registry import IDENTIFYING, RegisteredModel
+from flows.mlflow.timings import FINISHED, busy, invocations, training_spans
+from flows.mlflow.upgrade import upgrade_runs
+from flows.results import Results
+from tasks.files import ROLES, WEIGHTS
+
+FOR_CONTROLS = "These are the models of control runs. They are for comparison, not for use."
+
+
+class Rounds:
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._invocations = experiment, invocations()
+        self._models, self._registered = LoggedModels(experiment), cache(self._open)
+
+    def log(self, run: Logged, identity: Identity) -> str:
+        """Logs all the run's rounds, and returns the words that say how to load its model."""
+        results = identity.results
+        written = {path for node in results.pipeline.nodes for path in node.outs}
+        versions: dict[str, dict[int, Any]] = {role: {} for role in ROLES}
+        for round in range(1, results.last + 1):
+            for role in (role for role in ROLES if WEIGHTS[role].path(round) in written):
+                child = self._child(run, results, role, round)
+                versions[role][round] = self._version(results, child)
+        best, solvers = best_round(results.scores), versions["solver"]
+        # A run takes the aliases with its first new weights, or as the present run once it is done.
+        is_real = run.control == "none"
+        if is_real and is_complete(results) and not identity.is_kept:
+            for role, own in versions.items():
+                for last in sorted(own)[-1:]:
+                    own[last] = self._registered(role, False).make_latest(own[last])
+        if not solvers:
+            return ""
+        if is_real and (model := self._registered("solver", False)).is_latest(
+            solvers[max(solvers)]
+        ):
+            model.mark_best(solvers.get(best or 0))
+            model.describe(aliases_note(best, solvers, run.link))
+        return use_note(best, solvers, is_real)
+
+    def settle(self) -> None:
+        """Brings all versions up to date, whichever run they are of."""
+        for role in ROLES:
+            self._registered(role, False).pass_over_unfit()
+        upgrade_runs(self._experiment, self._registered("solver", False))
+        for role in ROLES:
+            self._registered(role, True).describe(FOR_CONTROLS)
+            for is_control in (False, True):
+                self._registered(role, is_control).describe_versions()
+
+    def _open(self, role: str, is_control: bool) -> RegisteredModel:
+        name = f"{self._experiment.name}-{role}" + "-control" * is_control
+        return RegisteredModel(self._experiment, name)
+
+    def _child(self, run: Logged, results: Results, role: str, round: int) -> Logged:
+        experiment, tags = self._experiment, lineage(results, role, round)
+        spans = training_spans(tags["hash"], self._invocations)
+        same = (one for one in experiment.children(run) if tags.items() <= one.tags.items())
+        if not (child := next((one for one in same if one.is_active), None)):
+            tags |= {PARENT: run.id} | ({"control": run.control} if run.control != "none" else {})
+            start = spans[0].start if spans else run.run.info.start_time
+            child = experiment.create(digest(tags), f"round {round} train_{role}", start, tags)
+        if child.run.info.status != FINISHED:
+            points = metrics.training_points(results, role, round)
+            metrics.log_new(experiment.client, child.run, points)
+            end = child.run.info.start_time + busy(spans)
+            experiment.client.set_terminated(child.id, FINISHED, end)
+        return child
+
+    def _version(self, results: Results, child: Logged) -> Any:
+        """Equal weights under other prompts answer differently, so they are another version."""
+        role, round, base = child.tags["role"], int(child.tags["round"]), results.base
+        is_control = results.settings.control != "none"
+        tags = lineage(results, role, round) | {
+            "prompts": digest(results.settings.model_dump(include={"recipe", "prompts", role})),
+            "base_model": base.name,
+            "base_revision": base.revision,
+        }
+        tags |= {"control": results.settings.control} if is_control else {}
+        model = self._models.ensure(
+            results, child, digest(role, is_control, *(tags[key] for key in IDENTIFYING))
+        )
+        scores = [row for row in results.scores if row.round == round and role == "solver"]
+        self._models.score(model, child, [*metrics.score_points(scores)])
+        registered = self._registered(role, is_control)
+        # An earlier release kept controls with the real models, and hashed the prompts otherwise.
+        for place in (registered, self._registered(role, False)):
+            if version := place.made_by(child):
+                place.tag(version, _score_tags(scores))
+                break
+        else:
+            version = registered.find(tags) or registered.add(
+                model.artifact_location, child.id, model.model_id, _score_tags(scores) | tags
+            )
+        self._models.link(model, version)
+        return version
+
+
+def _score_tags(scores: list[Score]) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    for test in headline(scores, TEST):
+        measure = f"{percent(test.score)} {metric_in_words(test)} on {test.dataset}"
+        tags |= {"score": percent(test.score), "scored_on": measure, "change": in_points(test)}
+    for validation in headline(scores, VALIDATION):
+        tags["validation"] = percent(validation.score)
+    return tags

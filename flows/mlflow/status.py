@@ -1,0 +1,79 @@
+"""A run's status and duration, which follow from its results and from the commands' records."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flows.mlflow.address import without_passwords
+from flows.mlflow.descriptions import LONGEST_CAUSE, STATUS, status_note
+from flows.mlflow.experiment import Experiment, Logged
+from flows.mlflow.identity import Identity, is_complete
+from flows.mlflow.timings import (
+    FAILED,
+    FINISHED,
+    KILLED,
+    RUNNING,
+    SCHEDULED,
+    Invocation,
+    busy,
+    invocations,
+    until_round,
+)
+
+
+class State(NamedTuple):
+    """`rounds` is how many the run set out to do."""
+
+    status: str
+    rounds: int
+    cause: str = ""
+
+
+def state_of(identity: Identity, own: Sequence[Invocation]) -> State:
+    """A kept run's settings name only the rounds that it has, so they cannot say that it failed."""
+    results, rounds = identity.results, identity.results.settings.rounds
+    if identity.is_kept:
+        own = [one for one in own if one.status != RUNNING and one.rounds >= results.last]
+    for last in own[-1:]:
+        if last.status == RUNNING:
+            return State(RUNNING, rounds)
+        wanted = last.rounds if identity.is_kept else rounds
+        fell_short = results.last < min(wanted, last.rounds) and not results.stop_reason
+        if last.status in (FAILED, KILLED) and fell_short:
+            return State(last.status, wanted, last.cause)
+    return State(FINISHED if is_complete(results) else SCHEDULED, rounds)
+
+
+def show_state(
+    experiment: Experiment, run: Logged, state: State, own: Sequence[Invocation]
+) -> None:
+    """MLflow shows the end minus the start as the duration, so the end leaves out idle time."""
+    info, note = run.run.info, status_note(state.status, state.cause, run.scored, state.rounds)
+    cause = without_passwords(state.cause)[:LONGEST_CAUSE]
+    experiment.describe(run, {STATUS: note}, {"cause": cause or None})
+    end = info.start_time + busy(until_round(state.rounds, own))
+    end = end if own else info.end_time or end  # a clone has no timings
+    if state.status == RUNNING and not info.end_time:
+        return
+    if (info.status, info.end_time) != (state.status, end):
+        experiment.client.set_terminated(run.id, state.status, end)
+    experiment.refresh(run.id)
+
+
+def close_others(experiment: Experiment, present: Logged | None) -> None:
+    """Ends this workspace's other runs that MLflow still shows as running."""
+    # A command that works on the present run may have begun on another one of the same plan.
+    taken = present.plans if present else []
+    known = [one for one in invocations() if not (one.status == RUNNING and one.plan in taken)]
+    for run in experiment.parents:
+        own = [one for one in known if one.plan in run.plans]
+        is_ours = bool(own or {*taken} & {*run.plans}) and run != present
+        is_open = run.is_active and run.run.info.status == RUNNING
+        if is_ours and is_open and not any(one.status == RUNNING for one in own):
+            show_state(experiment, run, _final_state(run, own), own)
+
+
+def _final_state(run: Logged, own: Sequence[Invocation]) -> State:
+    for last in [one for one in own if one.rounds >= run.scored][-1:]:
+        if last.status != FINISHED and run.scored < last.rounds:
+            return State(last.status, last.rounds, last.cause)
+    return State(FINISHED, run.scored)
