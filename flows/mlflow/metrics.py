@@ -15,7 +15,7 @@ from flows.results import Results
 from flows.summary import FUNNEL, TRAINING
 
 # MLflow's pages sort metrics by code point, and Compare picks the first.
-SCORE, CHANGE = "0 headline/score", "0 headline/score change"
+SCORE, CHANGE = "0 score/headline", "0 score/its change"
 HEADLINE_FIGURES = ("change", "change_low", "change_high", "no_answer", "truncated")
 BY_ROUND = {"questions": FUNNEL, "health": "select * exclude (top_label) from health"}
 STEPS = "select * exclude (round, role) from steps where round = ? and role = ?"
