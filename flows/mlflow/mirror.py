@@ -64,6 +64,7 @@ def open_experiment() -> str:
 
 
 def _catch_up() -> None:
+    workspace.enter()  # so that a user's recipe imports in the process that outlives DVC
     present = _present(Results(Pipeline(workspace.Params.read())))
     own = [one.status for one in invocations() if one.plan == present.plan]
     has_run = is_complete(present.results) or own[-1:] not in ([], [FINISHED])
