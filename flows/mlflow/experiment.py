@@ -25,7 +25,11 @@ EXPERIMENT_TAGS = {
     "mlflow.experimentKind": "custom_model_development",
     # MLflow's table of runs shows no metric unless a saved view asks for it.
     VIEW: json.dumps(
-        {"selectedColumns": [*COLUMNS], "columnWidths": COLUMNS | {"attributes.`Run Name`": 270}}
+        {
+            "selectedColumns": [*COLUMNS],
+            "columnOrder": ["attributes.`Run Name`", "runDateAndNestInfo", "duration", *COLUMNS],
+            "columnWidths": COLUMNS | {"attributes.`Run Name`": 270},
+        }
     ),
 }
 
