@@ -14,7 +14,7 @@ from flows.lock import read_lock
 from flows.pipeline import DVC_YAML, MARKERS, TRACK, Node, Pipeline
 from flows.results import Results
 from flows.skipping import forget_skips
-from flows.workspace import DVC_LOCK, PARAMS, Params, write_if_changed
+from flows.workspace import DVC_LOCK, PARAMS, REPORT, Params, write_if_changed
 from tasks.evaluate import EVALUATE
 from tasks.files import BASE_MODEL, ROUNDS
 from tasks.pin_model import PIN_MODEL
@@ -121,6 +121,7 @@ def make_way(pipeline: Pipeline, retrain: bool = False) -> None:
             f"The run that this replaces is kept as {name}: see `coevo runs`, "
             f"`coevo compare . {name}` and `coevo restore {name}`."
         )
+        REPORT.unlink(missing_ok=True)  # or it would pass for the new run's, if that fails
         for round in range(Results(pipeline).last + 1, pipeline.settings.rounds + 1):
             for path in pipeline.find(TRACK, round).outs:
                 path.unlink(missing_ok=True)  # or `dvc metrics` would show both runs as one

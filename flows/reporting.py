@@ -1,10 +1,9 @@
 """Leaves a current report at the end of a run."""
 
 from coevo_core.progress import log
-from flows.commands.reviewing import REPORT
 from flows.results import Results
 from flows.verdict import Conclusion
-from flows.workspace import write_if_changed
+from flows.workspace import REPORT, write_if_changed
 
 
 def leave_report(results: Results, conclusion: Conclusion) -> bool:

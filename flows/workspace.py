@@ -24,7 +24,7 @@ from coevo_core.play.recipe import Recipe
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, configure, recipe_named_in
 from tasks.stage import LOCAL
 
-PARAMS, DVC_LOCK = Path("params.yaml"), Path("dvc.lock")
+PARAMS, DVC_LOCK, REPORT = Path("params.yaml"), Path("dvc.lock"), Path("report.html")
 WRITERS_LOCK = LOCAL / "lock"
 SWEEP = Path(".coevo-sweep")  # marks a folder of workspaces
 # Set for the stages that `coevo run` starts, which work under its lock.

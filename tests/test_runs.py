@@ -71,7 +71,9 @@ def upgrade(monkeypatch, *stages, **changes):
 
 def test_a_replaced_run_can_be_listed_compared_and_restored(cli, caplog):
     before, settings = outputs(Path()), PARAMS.read_text()
+    Path("report.html").write_text("The first run was better.")
     go("train_solver.learning_rate=0.01")
+    assert not Path("report.html").exists()
     after = outputs(Path())
     assert "kept as run-1" in caplog.text and after != before
     listed = kept(cli)

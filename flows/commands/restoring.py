@@ -50,6 +50,7 @@ def restore(name: str) -> None:
         _require_restorable(run)
         kept = history.keep_run()
         pipeline.params.save()
+        workspace.REPORT.unlink(missing_ok=True)
         workspace.write_if_changed(DVC_LOCK, run.read(DVC_LOCK).decode())
         recovery.back_up_lock()
         save_plan(pipeline)

@@ -10,8 +10,7 @@ from flows.companions import remember
 from flows.console import print_rows
 from flows.results import finished_here
 from flows.verdict import conclude
-
-REPORT = Path("report.html")
+from flows.workspace import REPORT
 
 
 def compare(folders: list[Path], round: str, all_metrics: bool, format: str) -> None:

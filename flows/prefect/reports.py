@@ -5,9 +5,9 @@ import shutil
 from contextlib import suppress
 
 from flows.access.credentials import REPORTS
-from flows.commands.reviewing import REPORT
 from flows.prefect.server import PREFECT_ADDRESS, PREFECT_REPORTS
 from flows.servers import HOST, mlflow_link
+from flows.workspace import REPORT
 
 
 def link_to_report(run: str) -> str:
