@@ -160,12 +160,11 @@ def _reviewing(command: Command) -> None:
     report = command("report", "write report.html, and log it to MLflow")
     report.add_argument(
         "--against",
-        nargs="+",
+        nargs="*",
         action="extend",
-        default=[],
         type=Path,
         metavar="DIR",
-        help="controls and other seeds to show beside this run",
+        help="controls and other seeds to judge this run beside, from now on",
     )
 
     compare = command("compare", "compare workspaces, pooling those that differ in seed", _table)

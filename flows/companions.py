@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from coevo_core.config import params_file
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, RunError
 from coevo_core.evaluation.scores import differences
 from flows import history
 from flows.comparison import Run, opened, run_of, varied
@@ -18,30 +19,40 @@ from tasks.stage import LOCAL
 NAMED = LOCAL / "against.json"
 
 
+class Companions(NamedTuple):
+    """`outdated` names the kinds of control that were only ever scored in another way."""
+
+    runs: list[Run]
+    outdated: list[str]
+
+
 def remember(folders: Sequence[Path], origin: Path) -> None:
     """Keeps the runs that the user last named, or a later page would forget their control."""
     names = [os.path.relpath(origin / one) if (origin / one).exists() else one for one in folders]
     write_if_changed(NAMED, json.dumps([*map(str, names)]))
 
 
-def companions(own: Run, known: Sequence[Run]) -> list[Run]:
+def companions(own: Run, known: Sequence[Run]) -> Companions:
     """Looks in this workspace and in the remembered ones, and leaves out those that are `known`."""
     if not own.round or own.method["control"] != "none":
-        return []
+        return Companions([], [])
     found: dict[tuple[str, int], Run] = {}
-    for name in dict.fromkeys([*_controls_here(), *_remembered()]):
-        if (run := _up_to(own.round, name)) and _belongs(own, run):
+    names = dict.fromkeys([*_controls_here(), *_remembered()])
+    alike = [run for name in names if (run := _up_to(own.round, name)) and _is_alike(own, run)]
+    for run in alike:
+        if not differences(own.base, run.base):
             found[_key(run)] = max(run, found.get(_key(run), run), key=attrgetter("round"))
+    compared = {run.method["control"] for run in (own, *known, *found.values())}
     for run in (own, *known):
-        if _belongs(own, run):
+        if _is_alike(own, run):
             found.pop(_key(run), None)
-    return list(found.values())
+    return Companions([*found.values()], sorted({r.method["control"] for r in alike} - compared))
 
 
-def _belongs(own: Run, other: Run) -> bool:
+def _is_alike(own: Run, other: Run) -> bool:
     """A control with fewer rounds still counts, for it may have gained as much already."""
     allowed = set() if other.method["control"] == "none" else {"control", "rounds"}
-    return set(varied([own, other])) <= allowed and not differences(own.base, other.base)
+    return set(varied([own, other])) <= allowed
 
 
 def _key(run: Run) -> tuple[str, int]:
@@ -49,8 +60,8 @@ def _key(run: Run) -> tuple[str, int]:
 
 
 def _up_to(round: int, name: str) -> Run | None:
-    """Passes over a run that is gone, whose recipe is gone, or whose settings are being edited."""
-    with suppress(InputError), opened(Path(name), name) as results:
+    """Passes over a run that is gone or unreadable, which must not fail the one that is judged."""
+    with suppress(InputError, RunError, OSError), opened(Path(name), name) as results:
         if results.last > 0:
             return run_of(results, min(round, results.last), name)
     return None
@@ -65,4 +76,6 @@ def _controls_here() -> Iterator[str]:
 
 
 def _remembered() -> list[str]:
-    return json.loads(NAMED.read_text()) if NAMED.exists() else []
+    with suppress(OSError, ValueError):
+        return json.loads(NAMED.read_text())
+    return []

@@ -22,7 +22,7 @@ from flows.servers import home
 from flows.skipping import is_skipped
 from flows.workspace import DVC_LOCK, PARAMS, Params
 from tasks.evaluate import EVALUATE
-from tasks.files import WEIGHTS
+from tasks.files import MARKS, WEIGHTS
 
 PREFIX = "run-"
 DVC_CONFIG = Path(".dvc/config")
@@ -73,11 +73,13 @@ def keep_replaced_run(pipeline: Pipeline, retrain: bool = False) -> str | None:
 
 
 def keep_run(endangered: Collection[Path] | None = None) -> str | None:
-    """Names a tag that has those weights, or all of them, and tags the run if none has."""
+    """Names a tag that has those weights, or all, with their scores. Tags the run if none has."""
     weights = _weights(lock := read_lock())
     needed = {pair for pair in weights if endangered is None or pair[0] in endangered}
     if not needed or home() != Path.cwd():  # a queued DVC experiment replaces nothing
         return None
+    scores = {MARKS.path(int(path.parent.name)) for path, _ in needed}
+    needed |= {pair for entry in lock.values() for pair in entry.outs.items() if pair[0] in scores}
     for run in kept_runs():
         if needed <= {pair for entry in run.lock.values() for pair in entry.outs.items()}:
             return run.name

@@ -1,6 +1,7 @@
 """The Prefect and MLflow servers of a workspace. They listen on loopback, and want a secret."""
 
 import os
+import re
 import socket
 import subprocess
 import time
@@ -24,6 +25,7 @@ HOST = "127.0.0.1"
 START_SECONDS = 180
 MLFLOW_PORT = 5000
 MLFLOW_ADDRESS, MLFLOW_PAGE = LOCAL / "mlflow-address", LOCAL / "mlflow-page"
+USER_INFO = re.compile(r"(?<=://)(?!/)\S*@")  # also one with an unescaped / or #
 
 
 def home() -> Path:
@@ -38,24 +40,25 @@ def tracking_uri() -> str:
 
 
 def mlflow_link() -> str:
-    """To the newest run's page, where `coevo ui` serves it or last did."""
+    """Leads to the present run's page, or to MLflow's first if an outage kept the run from it."""
     address, page = (
         file.read_text() if file.exists() else "" for file in (MLFLOW_ADDRESS, MLFLOW_PAGE)
     )
     if tracking_uri().startswith(("http://", "https://")):
-        address = _without_user(tracking_uri())
+        address = public_uri()
     return f"{address or f'http://{HOST}:{MLFLOW_PORT}'}/{page}"
 
 
-def _without_user(uri: str) -> str:
-    return str(httpx.URL(uri).copy_with(userinfo=b"")).rstrip("/")
+def public_uri() -> str:
+    """Gives the tracking URI without its user, its password or its options."""
+    return USER_INFO.sub("", tracking_uri()).partition("?")[0].rstrip("/")
 
 
 @contextmanager
 def mlflow_server(port: int, secret: str) -> Iterator[str]:
     uri = tracking_uri()
     if uri.startswith(("http://", "https://")):
-        yield _without_user(uri)
+        yield public_uri()
         return
     LOCAL.mkdir(exist_ok=True)
     # Its job runners are for features that coevo does not use, and take gigabytes.

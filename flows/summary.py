@@ -114,8 +114,6 @@ def _ideas(settings: Settings) -> dict[str, str]:
         "open Prefect and MLflow": "ui",
         "run one more round": f"run --set rounds={settings.rounds + 1}",
     }
-    if settings.control == "none":
-        ideas["set up a control"] = "init ../control --from . --round 0 --set control=random_reward"
     if settings.eval.limit:
         ideas["narrow the intervals"] = "run --set eval.limit=null"
     return ideas

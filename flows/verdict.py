@@ -48,15 +48,17 @@ class Conclusion:
 def conclude(results: Results, others: Sequence[Run] = ()) -> Conclusion:
     """Judges a run beside those others, and beside the controls and seeds that coevo knows of."""
     own = run_of(results, results.last, home().name)
-    others = [*others, *companions(own, others)]
+    found, outdated = companions(own, others)
+    others = [*others, *found]
     comparisons = compare([own, *others]) if others else []
     is_real = results.settings.control == "none"
     controls = [one for one in comparisons if is_real and one.is_control]
-    cautions = list(_cautions(results, controls))
+    cautions = list(_cautions(results, controls, outdated))
     if not results.last:
         return Conclusion(NOT_YET, [sentence(_headline(results.scores))], cautions, comparisons)
     verdict, reasons = weigh(results.scores, comparisons[0] if comparisons else None, controls)
     if not is_real:
+        verdict = f"control only ({verdict})"  # or it could pass for the run that won
         reasons.insert(0, f"This run is a control: it {CONTROLS[results.settings.control]}.")
     reasons.append(_choice(results.scores))
     if results.stop_reason:
@@ -123,7 +125,9 @@ def _why_it_stopped(results: Results) -> str:
     return "because its score on the validation questions was no longer rising"
 
 
-def _cautions(results: Results, controls: Sequence[Comparison]) -> Iterator[str]:
+def _cautions(
+    results: Results, controls: Sequence[Comparison], outdated: Sequence[str]
+) -> Iterator[str]:
     settings = results.settings
     if results.last < settings.rounds and not results.stop_reason:
         yield f"The run is not finished: it has {results.last} of its {settings.rounds} rounds."
@@ -132,7 +136,12 @@ def _cautions(results: Results, controls: Sequence[Comparison]) -> Iterator[str]
         yield f"The run raised {alarms} that training may have gone wrong."
     for warning in range_warnings(results.scores):
         yield f"{warning[0].upper()}{warning[1:]}."
-    if results.last and settings.control == "none" and not controls:
+    for name in outdated:
+        yield (
+            f"The control that {CONTROLS[name]} was tested in another way than this run, so the "
+            "verdict leaves it out. Run it again under the present settings."
+        )
+    if results.last and settings.control == "none" and not (controls or outdated):
         yield NO_CONTROL
     for control in controls:
         if differs := [key for key in control.differs if key != "control"]:

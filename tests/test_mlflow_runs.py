@@ -110,6 +110,45 @@ def test_a_control_takes_no_alias_and_enters_the_real_runs_verdict(view):
     assert "boxed" in shell("python", "-c", snippet(View().solver.description), cwd="/").stdout
 
 
+def test_a_control_that_is_run_again_counts_again_and_leaves_best_alone(view, cli):
+    def real():
+        (run,) = (
+            one
+            for one in view.runs.values()
+            if "validation" in one.data.params["eval.validation"]
+            and one.data.params["control"] == "none"
+        )
+        return run
+
+    go("control=random_reward")
+    go("control=none", VALIDATED)
+    assert "was tested in another way" in real().data.tags[NOTE]
+    cli("report")
+    view.client.set_registered_model_alias("run-solver", "best", best := view.versions()[0].version)
+    go("control=random_reward")
+    assert (
+        view.runs["control: random_reward, eval.validation=word_problems_validation"]
+        .data.tags["verdict"]
+        .startswith("control only")
+    )
+    assert "A control run, which rewards" in real().data.tags[NOTE]
+    assert view.alias("best").version == best
+    go("control=none")
+    assert "A control run, which rewards" in real().data.tags[NOTE]
+
+
+def test_a_report_leaves_its_run_when_the_verdict_is_another(view, cli):
+    def files():
+        return {file.path for file in view.client.list_artifacts(view.run.info.run_id)}
+
+    cli("report")
+    mirror(present())
+    assert "report.html" in files()
+    view.client.set_tag(view.run.info.run_id, "verdict", "no clear gain over its control")
+    mirror(present())
+    assert "report.html" not in files()
+
+
 def test_latest_follows_the_present_run_and_the_users_words_stay(view, cli):
     first, run = weights(2), view.run.info.run_id
     go("train_solver.learning_rate=0.01")

@@ -16,6 +16,7 @@ from flows.mlflow.descriptions import snippet
 from flows.mlflow.names import Traits, run_names
 from flows.mlflow.notes import plain, revised
 from flows.mlflow.timings import Invocation, StageSpan, busy, training_spans, until_round
+from flows.servers import mlflow_link
 
 SETTINGS = {"seed": "0", "a.low": "0.3", "a.high": "0.9", "b.kl": "0", "sets": '["gsm8k"]'}
 BASE = Traits("r_zero", "none", SETTINGS, {"code": "c", "tests": "t", "data": "d"}, 2)
@@ -88,6 +89,8 @@ def test_a_description_is_revised_in_parts_until_the_user_edits_it():
     [
         "http://me:s3cr%40t@127.0.0.1:5000",
         "https://me:s3cr@t@127.0.0.1/path",
+        "http://me:s3cr#t@127.0.0.1:1",
+        "http://me:12/s3cr@127.0.0.1:1",
         "postgresql://me:s3cr%40t@127.0.0.1/db",
         "postgresql://127.0.0.1/db?password=s3cr",
     ],
@@ -95,7 +98,7 @@ def test_a_description_is_revised_in_parts_until_the_user_edits_it():
 def test_no_password_is_shown(monkeypatch, uri):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     shown = without_passwords(f"no answer from {uri}/api") + snippet("solver", "m/1")
-    assert "s3cr" not in shown and "127.0.0.1" in shown
+    assert "s3cr" not in shown + mlflow_link() and "127.0.0.1" in shown
 
 
 def test_a_stage_lasts_as_long_as_its_tries_and_a_run_leaves_out_later_rounds():

@@ -30,7 +30,9 @@ from reports import (
 
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.records import Alarm
+from flows.mlflow.identity import plan_of
 from flows.mlflow.timings import FAILED, FINISHED, Invocation, StageSpan
+from flows.pipeline import Pipeline
 from flows.report import practice
 from flows.report.expected import expected
 from flows.report.glossary import Glossary
@@ -38,6 +40,7 @@ from flows.report.opening import Opening
 from flows.report.page import MOST_CHARACTERS, clipped
 from flows.results import finished_here
 from flows.servers import tracking_uri
+from flows.workspace import Params
 from tasks.files import ALARMS, ATTEMPTS, CURRICULUM
 
 slow = pytest.mark.slow
@@ -173,7 +176,10 @@ def test_a_funnel_lists_few_reasons_and_loses_no_question(reasons):
 
 
 def record(status, *stages, cause=""):
-    Invocation(plan="", pid=0, born=0, status=status, cause=cause, stages=[*stages]).save()
+    plan = plan_of(Pipeline(Params.read()))
+    Invocation(
+        plan=plan, rounds=1, pid=0, born=0, status=status, cause=cause, stages=[*stages]
+    ).save()
 
 
 @slow

@@ -197,7 +197,7 @@ def test_a_model_audits_kept_questions(rows, select, playing_model):
 
 
 @pytest.mark.slow
-def test_runs_that_a_report_named_count_in_later_verdicts_until_the_next_report(cli):
+def test_runs_that_a_report_named_count_in_later_verdicts(cli):
     def compared():
         return [(one.seeds, one.control) for one in conclude(finished_here()).comparisons]
 
@@ -206,4 +206,6 @@ def test_runs_that_a_report_named_count_in_later_verdicts_until_the_next_report(
     shutil.rmtree("../seed1")
     assert compared() == [(1, "none"), (1, "none"), (1, "random_reward")]
     cli("report")
+    assert "No control run" not in Path("report.html").read_text()
+    cli("report", "--against")
     assert compared() == []

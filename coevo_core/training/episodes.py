@@ -72,7 +72,9 @@ def damped(groups: Sequence[Sequence[float]]) -> Rule:
     So a group whose rewards differ only by noise gets small advantages.
     """
     usual = fmean([stdev(group) for group in groups if min(group) < max(group)] or [0])
-    return lambda rewards: [one / (stdev(rewards) + usual + EPSILON) for one in centred(rewards)]
+    return lambda rewards: [
+        one and one / (stdev(rewards) + usual + EPSILON) for one in centred(rewards)
+    ]
 
 
 def as_weights(rewards: Sequence[float]) -> list[float]:

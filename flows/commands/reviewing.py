@@ -37,13 +37,15 @@ def compare(folders: list[Path], round: str, all_metrics: bool, format: str) -> 
         log.info("A verdict from one seed holds for those runs only.")
 
 
-def report(against: list[Path]) -> None:
+def report(against: list[Path] | None) -> None:
     from flows.mlflow.mirror import mirror
     from flows.report.page import render
 
-    others = [comparison.load_run(folder, "latest", str(folder)) for folder in against]
+    others = [comparison.load_run(folder, "latest", str(folder)) for folder in against or ()]
     origin, results = Path.cwd(), finished_here()
-    remember(against, origin)
+    if against is not None:
+        comparison.compare([comparison.run_of(results, results.last, "."), *others])  # or refuses
+        remember(against, origin)
     page = render(results, conclude(results, others))
     workspace.write_if_changed(REPORT, page)
     mirror(results, REPORT, others)

@@ -4,9 +4,7 @@ import os
 import re
 from urllib.parse import unquote
 
-from flows.servers import home, tracking_uri
-
-_USER_INFO = re.compile(r"(?<=://)(?!/)\S*@")
+from flows.servers import USER_INFO, home, public_uri, tracking_uri
 
 
 def safe_name(name: str) -> str:
@@ -21,15 +19,10 @@ def is_embedded() -> bool:
     return tracking_uri().startswith("sqlite:")
 
 
-def public_uri() -> str:
-    """Gives the tracking URI without its user, its password or its options."""
-    return _USER_INFO.sub("", tracking_uri()).partition("?")[0]
-
-
 def without_passwords(text: str) -> str:
     """Removes those in any address, and MLflow's own wherever an error has quoted it."""
-    text = _USER_INFO.sub("", text.replace(tracking_uri(), public_uri()))
-    in_uri = "".join(_USER_INFO.findall(tracking_uri())).removesuffix("@").partition(":")[2]
+    text = USER_INFO.sub("", text.replace(tracking_uri(), public_uri()))
+    in_uri = "".join(USER_INFO.findall(tracking_uri())).removesuffix("@").partition(":")[2]
     for secret in {in_uri, unquote(in_uri), os.environ.get("MLFLOW_TRACKING_PASSWORD", "")} - {""}:
         text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
     return text

@@ -35,6 +35,9 @@ def attach(experiment: Experiment, run: Logged, identity: Identity, report: Path
     client, place, results = experiment.client, run.run.info.artifact_uri, identity.results
     settings, rounds = results.pipeline.params.text, f"{results.last} of {results.settings.rounds}"
     tags = {f"{OURS}settings": digest(settings), f"{OURS}attached": rounds}
+    verdict = run.tags.get("verdict", "")  # which a later control can change
+    if run.own("reported") not in ("", verdict) and not report:
+        _remove_report(experiment, run)
     # A kept run's settings are pieced together, so those that it ran with are the better ones.
     has_own = run.own("settings") and run.own("attached").startswith(f"{results.last} ")
     if (identity.is_kept and has_own) or (tags.items() <= run.tags.items() and not report):
@@ -48,12 +51,17 @@ def attach(experiment: Experiment, run: Logged, identity: Identity, report: Path
             (file := Path(folder, REPLIES)).write_text(json.dumps(table))
             client.upload(file, place)
             tags[TABLES] = _with_replies(run.tags.get(TABLES, "[]"))
-    is_outdated = run.own("attached") != rounds
     if report:
         client.upload(report, place)
-    elif is_outdated and REPORT in (file.path for file in client.list_artifacts(run.id)):
-        client.remove(place, REPORT)
+        tags[f"{OURS}reported"] = verdict
+    elif run.own("attached") != rounds:
+        _remove_report(experiment, run)
     experiment.tag(run, tags)
+
+
+def _remove_report(experiment: Experiment, run: Logged) -> None:
+    if REPORT in (file.path for file in experiment.client.list_artifacts(run.id)):
+        experiment.client.remove(run.run.info.artifact_uri, REPORT)
 
 
 def _with_replies(listed: str) -> str:

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from flows.mlflow.address import public_uri
 from flows.mlflow.notes import bullets, paragraphs, plain
 from flows.mlflow.timings import FAILED, FINISHED, KILLED, RUNNING, SCHEDULED
 from flows.results import Results
-from flows.servers import tracking_uri
+from flows.servers import public_uri, tracking_uri
 from flows.verdict import Conclusion
 
 STATUS, VERDICT, USE, ALARMS = range(4)  # the parts of a run's description

@@ -23,6 +23,7 @@ class RegisteredModel:
         found = self._client.every("search_model_versions", named) if self._model else ()
         ours = (version for version in found if {*IDENTIFYING} <= version.tags.keys())
         self._versions = {int(version.version): version for version in ours}
+        self._newest_before = max(self._versions, default=0)
 
     def made_by(self, child: Logged) -> Any:
         return self._newest([one for one in self._versions.values() if one.run_id == child.id])
@@ -54,6 +55,9 @@ class RegisteredModel:
 
     def is_latest(self, version: Any) -> bool:
         return int(version.version) == max(self._versions)
+
+    def is_new(self, version: Any) -> bool:
+        return int(version.version) > self._newest_before
 
     def make_latest(self, version: Any) -> Any:
         """MLflow's `latest` is the highest number, so an older version is registered again."""

@@ -47,9 +47,10 @@ class Rounds:
                     own[last] = self._registered(role, False).make_latest(own[last])
         if not solvers:
             return ""
-        if is_real and (model := self._registered("solver", False)).is_latest(
-            solvers[max(solvers)]
-        ):
+        model, newest = self._registered("solver", False), solvers[max(solvers)]
+        # A kept run may share its weights with a later one that had a validation set.
+        may_choose = not identity.is_kept or model.is_new(newest) or not model.is_described
+        if is_real and may_choose and model.is_latest(newest):
             model.mark_best(solvers.get(best or 0))
             model.describe(aliases_note(best, solvers, run.link))
         return use_note(best, solvers, is_real)

@@ -24,6 +24,7 @@ from flows.mlflow.timings import (
     invocations,
 )
 from flows.pipeline import Node, Pipeline
+from flows.servers import MLFLOW_PAGE
 from flows.workspace import LOCK_HELD
 from tasks.files import WEIGHTS
 
@@ -105,6 +106,7 @@ def _begin(pipeline: Pipeline, owner: psutil.Process) -> Invocation:
     from flows.mlflow.identity import plan_of
 
     close_abandoned()
+    MLFLOW_PAGE.unlink(missing_ok=True)  # or after an outage, links would lead to the last run
     return Invocation.of(owner, plan_of(pipeline), pipeline.settings.rounds)
 
 

@@ -8,13 +8,15 @@ from coevo_core.datasets.held_out import TEST
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from coevo_core.records import Score
+from flows.console import Row
 from flows.prefect.markdown import as_prose, as_text, bullets, sections, table
 from flows.results import Results
 from flows.summary import every_metric
 from flows.verdict import Conclusion
+from flows.words import reason_in_words
 
 REASONS = """
-    select replace(reason, '_', ' ') as outcome, count(*) as questions from curriculum
+    select reason as outcome, count(*) as questions from curriculum
     where round = ? group by reason order by questions desc, reason
 """
 TRAINING = """
@@ -22,7 +24,7 @@ TRAINING = """
     from steps where round = ? group by role order by role
 """
 SAMPLE_QUESTIONS = """
-    select replace(reason, '_', ' ') as outcome, left(text, 600) as question,
+    select reason as outcome, left(text, 600) as question,
         left(votes.label, 80) as "voted answer", round(agreement, 2) as agreement
     from curriculum left join votes using (round, question_id) where round = ?
     qualify row_number() over (partition by kept order by md5(question_id)) <= 5
@@ -73,9 +75,9 @@ def one_round(results: Results) -> Card:
     parts = {
         "Scores": _scores([row for row in results.scores if row.round == round]),
         "Alarms": bullets(alarm.message for alarm in results.alarms if alarm.round == round),
-        "What became of the questions": table(rows(REASONS, round)),
+        "What became of the questions": _outcomes(rows(REASONS, round)),
         "Training (reward is not accuracy)": table(rows(TRAINING, round)),
-        "Sample questions": table(rows(SAMPLE_QUESTIONS, round)),
+        "Sample questions": _outcomes(rows(SAMPLE_QUESTIONS, round)),
     }
     held = "scores, questions and training" if round else "scores of the model before training"
     return Card(f"Round {round}: the {held}.", sections(parts))
@@ -87,14 +89,18 @@ def evaluation(model: str, scores: Sequence[Score]) -> tuple[str, list[dict[str,
     return as_text(f"The model {model} scores {', '.join(found)}."), every_metric(scores)
 
 
+def _outcomes(rows: Sequence[Row]) -> str:
+    return table([{**row, "outcome": reason_in_words(row["outcome"])} for row in rows])
+
+
 def _course(results: Results) -> str:
-    base, *trained = headline(results.scores, TEST)
-    if not trained:
-        return f"Before any training, the test score is {percent(base.score)}."
+    last = headline(results.scores, TEST)[-1]
+    if not results.last:
+        return f"Before any training, the test score is {percent(last.score)}."
     return (
         f"In {results.last} round{'s' * (results.last > 1)}, the test score went from "
-        f"{percent(base.score)} to {percent(trained[-1].score)}, a change in points of "
-        f"{in_points(trained[-1])}."
+        f"{percent(last.score - (last.change or 0))} to {percent(last.score)}, a change in "
+        f"points of {in_points(last)}."
     )
 
 

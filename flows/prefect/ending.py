@@ -22,7 +22,7 @@ from flows.prefect.reports import link_to_report
 from flows.prefect.retries import Memo
 from flows.reporting import leave_report
 from flows.results import Results
-from flows.servers import mlflow_link
+from flows.servers import MLFLOW_PAGE, mlflow_link
 from flows.verdict import conclude
 from flows.workspace import Params
 
@@ -60,9 +60,9 @@ def sum_up(pipeline: Pipeline, report: bool = True) -> State:
     """Gives the verdict in the run's tag, at the end of its log, and on its card."""
     conclusion, logger = conclude(results := Results(pipeline)), get_run_logger()
     links = {}
-    if report and leave_report(results, conclusion):
-        links["Read the report"] = link_to_report(flow_run.id)
-    links["Open this run in MLflow"] = mlflow_link()
+    if report and leave_report(results, conclusion) and (link := link_to_report(flow_run.id)):
+        links["Read the report"] = link
+    links["Open this run in MLflow" if MLFLOW_PAGE.exists() else "Open MLflow"] = mlflow_link()
     changes = Memo.of_this_run().changes or ()
     _show(cards.summary(results, conclusion, changes, links), page.VERDICT + conclusion.verdict)
     for alarm in results.alarms:

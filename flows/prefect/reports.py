@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from flows.access.credentials import REPORTS
 from flows.prefect.server import PREFECT_ADDRESS, PREFECT_REPORTS
-from flows.servers import HOST, mlflow_link
+from flows.servers import HOST, MLFLOW_PAGE, mlflow_link
 from flows.workspace import REPORT
 
 
-def link_to_report(run: str) -> str:
+def link_to_report(run: str) -> str | None:
     """A server that is not the workspace's has none of its files, so MLflow's copy serves there."""
     own = f"{PREFECT_ADDRESS.read_text()}/api" if PREFECT_ADDRESS.exists() else None
     if os.environ.get("PREFECT_API_URL", "").rstrip("/").replace("localhost", HOST) == own:
@@ -18,4 +18,4 @@ def link_to_report(run: str) -> str:
             PREFECT_REPORTS.mkdir(exist_ok=True)
             shutil.copyfile(REPORT, PREFECT_REPORTS / f"{run}.html")
             return f"{REPORTS}{run}.html"  # with no host, it works on any port and in a tunnel
-    return f"{mlflow_link().partition('?')[0]}/artifacts/{REPORT}"
+    return f"{mlflow_link()}/artifacts/{REPORT}" if MLFLOW_PAGE.exists() else None

@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 
 from coevo_core.models.weights import CARD
+from flows.mlflow.identity import plan_of
 from flows.mlflow.timings import FAILED, KILLED, RUNNING, invocations, training_spans
 from flows.results import Results
 from tasks.evaluate import EVALUATE
@@ -17,7 +18,8 @@ class Status:
         self._results, self._invocations = results, invocations()
         self.is_unfinished = is_unfinished(results)
         self.state, self.error = "has not finished", ""
-        for latest in self._invocations[-1:]:
+        plan = plan_of(results.pipeline)
+        for latest in [one for one in self._invocations if one.plan == plan][-1:]:
             self.state = STATES.get(KILLED if latest.is_abandoned else latest.status, self.state)
             self.error = latest.cause if latest.status == FAILED else ""
 
