@@ -14,7 +14,7 @@ from coevo_core.evaluation.scores import Scorecard, require_one_protocol, score
 from coevo_core.hashing import digest
 from coevo_core.records import Score
 from flows import history
-from flows.pipeline import NOT_RESULTS, Pipeline
+from flows.pipeline import NOT_RESULTS, SCORING, Pipeline
 from flows.results import Results
 from flows.workspace import Params, find_root
 
@@ -82,7 +82,8 @@ def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") 
         if key.partition(".")[0] not in {*NOT_RESULTS, "seed", "eval", "model"}
     }
     method["model"] = results.base.revision[:8]
-    method["code"] = " ".join([results.pipeline.code[:8], *results.other_versions])
+    older = [stage for stage in results.other_versions if stage.split()[0] not in SCORING]
+    method["code"] = " ".join([results.pipeline.code[:8], *older])
     method["files"] = results.users_files[:8]
     # A rule chooses the round of `best` and of an early stop, and the rule is the method.
     by_rule = checkpoint == "best" or (checkpoint == "latest" and results.stop_reason)

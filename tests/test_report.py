@@ -188,8 +188,14 @@ def test_the_date_is_when_these_weights_were_first_scored(workspace):
     own = json.loads(Path("rounds/1/solver/coevo.json").read_text())["hash"]
     for weights, year in (("replaced", 2019), (own, 2020), ("restored over", 2021)):
         time = int((year - 1969.5) * 365.25 * 86_400_000)
-        trained = StageSpan(name="round 1 train_solver", end=time, is_done=True, weights=weights)
-        record(FINISHED, trained, StageSpan(name="round 1 evaluate", end=time + 1, is_done=True))
+        trained = StageSpan(
+            round=1, name="round 1 train_solver", end=time, is_done=True, weights=weights
+        )
+        record(
+            FINISHED,
+            trained,
+            StageSpan(round=1, name="round 1 evaluate", end=time + 1, is_done=True),
+        )
     (line,) = texts(read(results_of()), "header p")
     assert "finished on" in line and "July 2020" in line
 
