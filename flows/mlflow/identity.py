@@ -84,7 +84,8 @@ def kept_identity(results: Results, lock: Lock) -> Identity:
         {read[path] for path in paths if path in read}
         for paths in (pipeline.recipe_files, _users_files(pipeline))
     )
-    code = _code(pipeline, [entry.command for entry in lock.values()], recipe)
+    # The entries of the stages that it never reached are an earlier run's.
+    code = _code(pipeline, [lock[node.name].command for node in results.finished], recipe)
     return Identity(results, _plan(pipeline, code, files), code, is_kept=True)
 
 

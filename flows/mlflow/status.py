@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from flows.mlflow.address import without_passwords
 from flows.mlflow.descriptions import LONGEST_CAUSE, STATUS, status_note
-from flows.mlflow.experiment import Experiment, Logged
+from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.mlflow.identity import Identity, is_complete
 from flows.mlflow.timings import (
     FAILED,
@@ -49,9 +49,12 @@ def show_state(
     """MLflow shows the end minus the start as the duration, so the end leaves out idle time."""
     info, note = run.run.info, status_note(state.status, state.cause, run.scored, state.rounds)
     cause = without_passwords(state.cause)[:LONGEST_CAUSE]
-    experiment.describe(run, {STATUS: note}, {"cause": cause or None})
-    end = info.start_time + busy(until_round(state.rounds, own))
-    end = end if own else info.end_time or end  # a clone has no timings
+    tags, logged = {"cause": cause or None}, (info.end_time or info.start_time) - info.start_time
+    # A clone, or a run of an earlier release, has no timings of the work that MLflow knows of.
+    earlier = int(run.own("earlier") or logged * (not own or own[0].start > info.start_time))
+    tags |= {f"{OURS}earlier": str(earlier)} if own else {}
+    experiment.describe(run, {STATUS: note}, tags)
+    end = info.start_time + earlier + busy(until_round(state.rounds, own))
     if state.status == RUNNING and not info.end_time:
         return
     if (info.status, info.end_time) != (state.status, end):
