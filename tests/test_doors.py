@@ -328,7 +328,7 @@ def test_a_prefect_server_that_goes_away_loses_no_finished_stage(copy, cli):
         error = run.communicate()[1]
     assert (run.returncode, "Traceback" in error) == (1, False), error
     assert "the Prefect server went away" in error
-    assert planned(cli) == in_round(2, ROUND[1:])
+    assert planned(cli) == []  # the round under way needs no server
 
 
 @pytest.mark.slow
@@ -340,11 +340,11 @@ def test_runs_appear_later_in_the_ui_and_a_failed_stage_fails_its_flows(copy):
             link, _, secret = ui.stdout.readline().strip().partition("#")
             assert link == f"Prefect  http://127.0.0.1:{prefect}/sign-in?mlflow={mlflow}"
             headers = {"Authorization": f"Basic {b64encode(secret.encode()).decode()}"}
+            family = {process.pid for process in psutil.Process(ui.pid).children(recursive=True)}
             listening = [
                 connection.laddr
-                for process in psutil.Process(ui.pid).children(recursive=True)
-                for connection in process.net_connections()
-                if connection.status == psutil.CONN_LISTEN
+                for connection in psutil.net_connections()
+                if connection.status == psutil.CONN_LISTEN and connection.pid in family
             ]
             assert set(map(tuple, listening)) == {("127.0.0.1", prefect), ("127.0.0.1", mlflow)}
 
