@@ -51,6 +51,7 @@ def commit():
     git("commit", "--quiet", "--message", "One round")
 
 
+@pytest.mark.slow
 def test_a_branch_applies_its_settings_after_the_rounds_that_it_inherits(cli, select):
     before = outputs(Path())
     cli("init", "../deeper/branch", "--from", ".", *sets("filter.high=1", "seed=4"))

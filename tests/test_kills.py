@@ -83,7 +83,8 @@ def test_a_lock_file_that_was_cut_short_costs_one_stage_at_most(cli, playing_mod
     assert DVC_LOCK.read_text() == conflict
 
 
-@pytest.mark.parametrize("kill", [os.kill, pytest.param(os.killpg, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
 def test_dvc_goes_on_by_itself_after_a_kill_that_cut_its_files_short(cli, playing_model, kill):
     cli(*init_arguments("w", playing_model, "rounds=0"))
     path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}

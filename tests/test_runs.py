@@ -173,6 +173,7 @@ def test_files_that_are_not_those_of_the_lock_are_no_result(cli, select):
     assert "is not what round 1 evaluate wrote" in cli("compare", ".", "--round", 1, code=2).stderr
 
 
+@pytest.mark.slow
 def test_an_upgrade_retrains_nothing_unless_asked(cli, monkeypatch, caplog):
     before = weights()
     upgrade(monkeypatch, "verify", "train_solver", version=99)
