@@ -98,6 +98,11 @@ class Results:
             return None
         return stop_reason(self.settings.early_stop, self.last, self.scores, self.alarms)
 
+    @property
+    def is_complete(self) -> bool:
+        """Tells whether the run has all its rounds, or has stopped early."""
+        return self.last >= self.settings.rounds or bool(self.stop_reason)
+
     def card(self, name: str, round: int) -> Scorecard:
         return Scorecard(name, self.read(PROTOCOLS, round), self.read(MARKS, round))
 

@@ -129,7 +129,7 @@ def _cautions(
     results: Results, controls: Sequence[Comparison], outdated: Sequence[str]
 ) -> Iterator[str]:
     settings = results.settings
-    if results.last < settings.rounds and not results.stop_reason:
+    if not results.is_complete:
         yield f"The run is not finished: it has {results.last} of its {settings.rounds} rounds."
     if count := len(results.alarms):
         alarms = "an alarm, which is a sign" if count == 1 else f"{count} alarms, which are signs"

@@ -89,10 +89,6 @@ def kept_identity(results: Results, lock: Lock) -> Identity:
     return Identity(results, _plan(pipeline, code, files), code, is_kept=True)
 
 
-def is_complete(results: Results) -> bool:
-    return results.last >= results.settings.rounds or bool(results.stop_reason)
-
-
 def _plan(pipeline: Pipeline, code: str, files: set[str]) -> str:
     return digest(settings_as_params(pipeline), code, sorted(files))
 

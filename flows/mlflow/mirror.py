@@ -12,7 +12,7 @@ from flows import history, workspace
 from flows.comparison import Run
 from flows.mlflow.client import LONG, Client
 from flows.mlflow.experiment import Experiment
-from flows.mlflow.identity import Identity, is_complete, kept_identity, present_identity
+from flows.mlflow.identity import Identity, kept_identity, present_identity
 from flows.mlflow.matching import find_run
 from flows.mlflow.outage import despite_outage
 from flows.mlflow.rounds import Rounds
@@ -67,7 +67,7 @@ def _catch_up() -> None:
     workspace.enter()  # so that a user's recipe imports in the process that outlives DVC
     present = _present(Results(Pipeline(workspace.Params.read())))
     own = [one.status for one in invocations() if one.plan == present.plan]
-    has_run = is_complete(present.results) or own[-1:] not in ([], [FINISHED])
+    has_run = present.results.is_complete or own[-1:] not in ([], [FINISHED])
     _mirror(present, with_present=has_run)
 
 

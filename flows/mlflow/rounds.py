@@ -12,7 +12,7 @@ from coevo_core.records import Score
 from flows.mlflow import metrics
 from flows.mlflow.descriptions import aliases_note, use_note
 from flows.mlflow.experiment import PARENT, Experiment, Logged
-from flows.mlflow.identity import Identity, is_complete
+from flows.mlflow.identity import Identity
 from flows.mlflow.matching import lineage
 from flows.mlflow.models import LoggedModels
 from flows.mlflow.registry import IDENTIFYING, RegisteredModel
@@ -41,7 +41,7 @@ class Rounds:
         best, solvers = best_round(results.scores), versions["solver"]
         # A run takes the aliases with its first new weights, or as the present run once it is done.
         is_real = run.control == "none"
-        if is_real and is_complete(results) and not identity.is_kept:
+        if is_real and results.is_complete and not identity.is_kept:
             for role, own in versions.items():
                 for last in sorted(own)[-1:]:
                     own[last] = self._registered(role, False).make_latest(own[last])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from flows.mlflow.address import without_passwords
 from flows.mlflow.descriptions import LONGEST_CAUSE, STATUS, status_note
 from flows.mlflow.experiment import OURS, Experiment, Logged
-from flows.mlflow.identity import Identity, is_complete
+from flows.mlflow.identity import Identity
 from flows.mlflow.timings import (
     FAILED,
     FINISHED,
@@ -40,7 +40,7 @@ def state_of(identity: Identity, own: Sequence[Invocation]) -> State:
         fell_short = results.last < min(wanted, last.rounds) and not results.stop_reason
         if last.status in (FAILED, KILLED) and fell_short:
             return State(last.status, wanted, last.cause)
-    return State(FINISHED if is_complete(results) else SCHEDULED, rounds)
+    return State(FINISHED if results.is_complete else SCHEDULED, rounds)
 
 
 def show_state(

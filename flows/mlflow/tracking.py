@@ -67,7 +67,6 @@ def timed(node: Node) -> Iterator[None]:
 
 def track_round(pipeline: Pipeline, round: int) -> None:
     """Is the `track` stage's part. Under DVC the last one also ends the run."""
-    from flows.mlflow.identity import is_complete
     from flows.mlflow.mirror import mirror
     from flows.results import Results, stopped_before
 
@@ -79,7 +78,7 @@ def track_round(pipeline: Pipeline, round: int) -> None:
         invocation
         and invocation.status == RUNNING
         and round >= results.last
-        and is_complete(results)
+        and results.is_complete
     ):
         invocation.status = FINISHED
     else:
@@ -96,10 +95,9 @@ def close_killed_runs() -> None:
 
 def _has_nothing_to_do(pipeline: Pipeline, node: Node) -> bool:
     """DVC checks the settings after any edit, and may then run no stage that could end the run."""
-    from flows.mlflow.identity import is_complete
     from flows.results import Results
 
-    return node.is_bookkeeping and is_complete(Results(pipeline))
+    return node.is_bookkeeping and Results(pipeline).is_complete
 
 
 def _begin(pipeline: Pipeline, owner: psutil.Process) -> Invocation:

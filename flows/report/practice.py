@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flows.report.expected import request_in
-from flows.report.status import is_unfinished
 from flows.results import Results
 
 # These keep the page small enough to send, whatever the size of the run.
@@ -77,7 +76,7 @@ class Practice:
     """It includes the round that a run stopped in, whose questions often tell why it did."""
 
     def __init__(self, results: Results) -> None:
-        self._tables = results.tables_so_far() if is_unfinished(results) else results.tables
+        self._tables = results.tables if results.is_complete else results.tables_so_far()
         self.by_origin: dict[str, Funnel] = defaultdict(Funnel)
         self.by_round: dict[str, dict[int, Funnel]] = defaultdict(lambda: defaultdict(Funnel))
         for row in self._tables.rows(OUTCOMES):

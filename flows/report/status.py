@@ -16,7 +16,7 @@ STATES = {FAILED: "failed", KILLED: "was stopped", RUNNING: "is still going"}
 class Status:
     def __init__(self, results: Results) -> None:
         self._results, self._invocations = results, invocations()
-        self.is_unfinished = is_unfinished(results)
+        self.is_unfinished = not results.is_complete
         self.state, self.error = "has not finished", ""
         plan = plan_of(results.pipeline)
         for latest in [one for one in self._invocations if one.plan == plan][-1:]:
@@ -43,7 +43,3 @@ class Status:
         weights = json.loads((WEIGHTS["solver"].path(last) / CARD).read_text())["hash"]
         trained = training_spans(weights, self._invocations)
         return next((end / 1000 for end in ends if trained and end >= trained[-1].end), None)
-
-
-def is_unfinished(results: Results) -> bool:
-    return results.last < results.settings.rounds and not results.stop_reason
