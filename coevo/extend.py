@@ -13,7 +13,7 @@ from coevo_core.recipes.agent0 import Agent0
 from coevo_core.recipes.r_zero import RZero, RZeroSettings
 from coevo_core.rewards.matching import majority_rewards
 from coevo_core.tools import ToolError
-from coevo_core.training.episodes import Reward, group_relative, role_relative
+from coevo_core.training.rollouts import Reward, group_relative, role_relative
 
 __all__ = [
     "Agent0",

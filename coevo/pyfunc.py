@@ -30,8 +30,8 @@ class Solver:
             base = replace(base, precision="float32")
         weights = read_weights(folder) if (folder / CARD).exists() else base_weights(base)
         with TemporaryDirectory() as scratch:
-            players, _ = assemble(self._recipe, base, {"solver": weights}, Path(scratch))
-        self._player = players["solver"]
+            policies, _ = assemble(self._recipe, base, {"solver": weights}, Path(scratch))
+        self._player = policies["solver"]
 
     def predict(self, model_input: Any, params: object = None) -> list[dict[str, str | None]]:
         """The greedy reply and its answer, for each question."""

@@ -135,14 +135,14 @@ class Prompter:
         tokens = self.encode_text(text)
         return text if len(tokens) <= most_tokens else self.decode(tokens[:most_tokens])
 
-    def defuse(self, text: str) -> str:
+    def escape_special(self, text: str) -> str:
         """A question or a tool's result that spells a control token must not open a turn."""
         for token in self._special.values():
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
 
     def _apply(self, turns: list[tuple[str, str]], *, awaiting_reply: bool) -> str:
-        messages = [{"role": role, "content": self.defuse(text)} for role, text in turns]
+        messages = [{"role": role, "content": self.escape_special(text)} for role, text in turns]
         try:
             return self.tokenizer.apply_chat_template(
                 messages,

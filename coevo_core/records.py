@@ -99,7 +99,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Task:
+class PoolEntry:
     """A question in the pool at the end of `round`. Given ones `joined` it in round 0.
 
     Its writer was shown `request`. `success` is the solver's, in the round it was `visited`.
@@ -140,7 +140,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Rollout:
+class RolloutRow:
     """One episode sampled in training, first used at optimiser step `step`."""
 
     round: int

@@ -13,9 +13,9 @@ from typing import Any, get_type_hints
 
 from pydantic import ValidationError, validate_call
 
-from coevo_core.checking.calls import read_json
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.errors import InputError, RunError
+from coevo_core.grading.calls import read_json
 from coevo_core.sandbox.runner import Program, run_programs, usable_cores
 
 Tool = Callable[..., object]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from coevo_core.config.schema import Settings
-from coevo_core.datasets.held_out import TEST, VALIDATION
+from coevo_core.data.held_out import TEST, VALIDATION
 from coevo_core.records import Score
 from tasks.files import File
 from tasks.stage import Job

@@ -26,7 +26,7 @@ def estimate_seconds(
     updates = 0.0
     for role in recipe.trained:
         train = recipe.training(role)
-        guess = train.episodes_per_update * seconds_per_reply[role] * (TRAINING_COST - 1)
+        guess = train.rollouts_per_update * seconds_per_reply[role] * (TRAINING_COST - 1)
         each = seconds_per_update[role] if seconds_per_update else guess
         updates += train.steps * each
     # Most replies are the solver's.

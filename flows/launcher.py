@@ -27,7 +27,7 @@ from flows.workspace import environment_under_lock
 Launch = Callable[[Sequence[str], Callable[[str], None]], int]
 
 ALWAYS = ("flows.commands.staging", "flows.mlflow.mirror", "mlflow.store.tracking.sqlalchemy_store")
-FOR_MODELS = ("tasks.players", "coevo_core.sampling.transformers_sampler")
+FOR_MODELS = ("tasks.policies", "coevo_core.sampling.transformers_sampler")
 FOR_TRAINING = (
     "coevo_core.training.grpo",
     "coevo_core.training.fitting",

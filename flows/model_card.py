@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 from pprint import pformat
 
-from coevo_core.datasets.catalog import WRITTEN
+from coevo_core.data.catalog import WRITTEN
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.prompting import Prompter
 from coevo_core.records import HeldOut

@@ -7,9 +7,9 @@ from typing import Any
 
 from coevo_core.config.schema import MODEL_KEYS, Settings
 from coevo_core.corpus.passages import check_corpus
-from coevo_core.datasets.catalog import ALMANAC, BENCHMARKS, CLOZE, SUITES
-from coevo_core.datasets.given import given_items
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.catalog import ALMANAC, BENCHMARKS, CLOZE, SUITES
+from coevo_core.data.given import given_items
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.extras import require_extra
 from coevo_core.models.source import BaseModel, ModelNotFound, find_config

@@ -19,7 +19,7 @@ from coevo_core.models.weights import Weights, base_weights, lora_weights, read_
 from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompter
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
-from coevo_core.sampling.player import Player
+from coevo_core.sampling.policy import Policy
 from flows import preflight, workspace
 from flows.environment import keep_freed_memory
 from flows.pipeline import Pipeline
@@ -83,14 +83,14 @@ def checkpoint(results: Results, round: int) -> Subject:
 
 
 @contextmanager
-def players(
+def policies(
     recipe: Recipe[Any],
     base: BaseModel,
     weights: Mapping[str, Weights],
     asked: Sequence[str],
     server: str | None = None,
     judge: Teacher | None = None,
-) -> Iterator[dict[str, Player]]:
+) -> Iterator[dict[str, Policy]]:
     if server:
         yield {"solver": _served(recipe, base, weights["solver"], server)}
         return
@@ -102,7 +102,7 @@ def players(
         yield assemble(recipe, base, weights, Path(scratch), asked, beside=beside)[0]
 
 
-def _served(recipe: Recipe[Any], base: BaseModel, weights: Weights, server: str) -> Player:
+def _served(recipe: Recipe[Any], base: BaseModel, weights: Weights, server: str) -> Policy:
     from coevo_core.sampling.server_sampler import ServerSampler
 
     if weights.kind != "base":
@@ -111,7 +111,7 @@ def _served(recipe: Recipe[Any], base: BaseModel, weights: Weights, server: str)
     prompter = Prompter(base.name, base.hub_revision, settings.prompts)
     at_once = settings.compute.sample_batch or Allocation().sample_batch
     sampler = ServerSampler(server, base.name, prompter, at_once)
-    return Player("solver", settings.solver, weights.hash, sampler, prompter)
+    return Policy("solver", settings.solver, weights.hash, sampler, prompter)
 
 
 def _adapters_base(config: Path) -> tuple[str, str | None]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from coevo_core.config.schema import Settings
-from coevo_core.datasets.held_out import SEEN
+from coevo_core.data.held_out import SEEN
 from coevo_core.evaluation.intervals import share
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.records import Score

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.selection import best_round
 from coevo_core.evaluation.verdicts import (

@@ -7,13 +7,13 @@ from functools import partial
 from itertools import chain, groupby
 from typing import TypeVar
 
-from coevo_core.datasets.held_out import kept_from_training
-from coevo_core.datasets.overlap import overlapping
-from coevo_core.polling.stopping import attempt_until_clear
+from coevo_core.data.held_out import kept_from_training
+from coevo_core.data.overlap import overlapping
 from coevo_core.progress import log
 from coevo_core.records import Attempt, Question
+from coevo_core.voting.stopping import attempt_until_clear
 from tasks.files import ATTEMPTS, BASE_MODEL, CURRICULUM, HELD_OUT, POOL, QUESTIONS, VOTES, WEIGHTS
-from tasks.on_demand import player_on_demand
+from tasks.on_demand import policy_on_demand
 from tasks.stage import Job, Shard, Stage
 
 R = TypeVar("R")
@@ -39,7 +39,7 @@ def generate(job: Job) -> None:
 
 
 def _generate_shards(job: Job) -> list[Shard[Question]]:
-    challenger = player_on_demand(job)
+    challenger = policy_on_demand(job)
 
     def write(span: range) -> list[Question]:
         return job.recipe.write_questions(challenger(), span, job.seed + span.start)
@@ -56,7 +56,7 @@ def solve(job: Job) -> None:
 
 
 def _solve_shards(job: Job) -> list[Shard[Attempt]]:
-    solver, questions = player_on_demand(job), job.read(QUESTIONS)
+    solver, questions = policy_on_demand(job), job.read(QUESTIONS)
 
     def attempt(span: range) -> Iterable[Attempt]:
         asked, seed = questions[span.start : span.stop], job.seed + span.start

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from coevo_core.checking.judge import UNREADABLE
-from coevo_core.datasets.held_out import planned_replies
+from coevo_core.data.held_out import planned_replies
 from coevo_core.evaluation.contamination import trained_on, unseen
 from coevo_core.evaluation.exam import Exam, exams, judge_of, marks
+from coevo_core.judging.ratings import UNREADABLE
 from coevo_core.progress import log
 from coevo_core.records import Eval
 from tasks.files import (
@@ -22,7 +22,7 @@ from tasks.files import (
     SCORES,
     WEIGHTS,
 )
-from tasks.on_demand import judge_on_demand, player_on_demand
+from tasks.on_demand import judge_on_demand, policy_on_demand
 from tasks.stage import Job, Shard, Stage
 
 
@@ -54,7 +54,7 @@ def evaluate(job: Job) -> None:
 def _shards(job: Job) -> list[Shard[Eval]]:
     papers = exams(job.recipe, job.read(HELD_OUT), judge_on_demand(job.recipe, lambda: job.base))
     asked = [text for exam in papers for text in exam.asked]
-    solver = player_on_demand(job, asked, judge_of(papers))
+    solver = policy_on_demand(job, asked, judge_of(papers))
 
     def sit(exam: Exam, span: range) -> list[Eval]:
         return replace(exam, items=exam.items[span.start : span.stop]).sit(solver())

@@ -102,10 +102,10 @@ MOMENTS = Trained("moments.safetensors")
 DOCUMENTS = RunTable("documents.parquet", view="documents", record=records.Document)
 PASSAGES = RunTable("passages.parquet", view="passages", record=records.Passage)
 INDEX = RunFile("index")
-POOL = _table("pool", records.Task)
+POOL = _table("pool", records.PoolEntry)
 COUNTS = _table("counts", records.Count)
-GIVEN = RunTable("given.parquet", view="given", record=records.Task)
-ROLLOUTS = {role: _table("rollouts", records.Rollout, role) for role in ROLES}
+GIVEN = RunTable("given.parquet", view="given", record=records.PoolEntry)
+ROLLOUTS = {role: _table("rollouts", records.RolloutRow, role) for role in ROLES}
 STEPS = {role: _table("steps", records.Step, role) for role in ROLES}
 HELD_OUT = RunTable("held_out.parquet", view="held_out", record=records.HeldOut)
 EVALS = _table("evals", records.Eval)

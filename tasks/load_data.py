@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from coevo_core.datasets.given import load_given
-from coevo_core.datasets.held_out import kept_from_training, load_held_out
+from coevo_core.data.given import load_given
+from coevo_core.data.held_out import kept_from_training, load_held_out
 from coevo_core.progress import log
 from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, PASSAGES, POOL
 from tasks.stage import Job, Stage

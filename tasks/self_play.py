@@ -4,17 +4,17 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from coevo_core.datasets.held_out import kept_from_training, leaking
+from coevo_core.data.held_out import kept_from_training, leaking
 from coevo_core.errors import InputError
 from coevo_core.hashing import derive_seed
 from coevo_core.play.scene import Scene
 from coevo_core.progress import log
-from coevo_core.sampling.player import Player
-from coevo_core.training.episodes import Episode
+from coevo_core.sampling.policy import Policy
+from coevo_core.training.rollouts import Rollout
 from tasks import files
 from tasks.files import BASE_MODEL, COUNTS, HELD_OUT, POOL, ROLLOUTS, STEPS, WEIGHTS
 from tasks.stage import Job, Stage
-from tasks.update import Players, update
+from tasks.update import Policies, update
 
 
 def train(job: Job) -> None:
@@ -22,14 +22,14 @@ def train(job: Job) -> None:
     keep_held_out_apart(job)
 
     @cache
-    def teacher() -> dict[str, Player]:
-        from tasks.players import load_frozen
+    def teacher() -> dict[str, Policy]:
+        from tasks.policies import load_frozen
 
         own = getattr(job.settings, "teacher", None)
         return {"teacher": load_frozen(recipe, job.base, "teacher", own)} if own else {}
 
-    def play(players: Players, batch: int, seed: int) -> list[Episode]:
-        return recipe.play(Scene(recipe, {**players, **teacher()}, seed, batch=batch))
+    def play(policies: Policies, batch: int, seed: int) -> list[Rollout]:
+        return recipe.play(Scene(recipe, {**policies, **teacher()}, seed, batch=batch))
 
     if update(job, "solver", play, borrowing=[r for r in recipe.roles if r not in recipe.trained]):
         job.write(files.QUESTIONS, notes.questions)
@@ -42,8 +42,8 @@ def train(job: Job) -> None:
 
 
 def distil(job: Job) -> None:
-    def play(players: Players, batch: int, seed: int) -> list[Episode]:
-        return job.recipe.lessons(players["challenger"], job.read(POOL))
+    def play(policies: Policies, batch: int, seed: int) -> list[Rollout]:
+        return job.recipe.lessons(policies["challenger"], job.read(POOL))
 
     update(job, "challenger", play)
 
@@ -53,13 +53,13 @@ def challenge(job: Job) -> None:
 
     @cache
     def influence() -> Any:
-        from tasks.players import load_influence
+        from tasks.policies import load_influence
 
         seed = derive_seed(job.settings.seed, job.round, PRACTISE.name)
         return load_influence(job, seed) if job.recipe.reads_gradients else None
 
-    def play(players: Players, batch: int, seed: int) -> list[Episode]:
-        scene = Scene(job.recipe, players, seed, "challenger", batch, influence())
+    def play(policies: Policies, batch: int, seed: int) -> list[Rollout]:
+        scene = Scene(job.recipe, policies, seed, "challenger", batch, influence())
         return job.recipe.challenge(scene)
 
     if update(job, "challenger", play):

@@ -12,8 +12,8 @@ from typing import Any, Generic, TypeVar
 from coevo_core.config.schema import FORMAT
 from coevo_core.corpus.indexes import BM25, Dense
 from coevo_core.corpus.library import Library
-from coevo_core.datasets.given import without_copies
-from coevo_core.datasets.held_out import kept_from_training
+from coevo_core.data.given import without_copies
+from coevo_core.data.held_out import kept_from_training
 from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.memory.side_models import side_models_of

@@ -7,10 +7,10 @@ from coevo_core.batching import deal
 from coevo_core.config.training import Training
 from coevo_core.errors import InputError
 from coevo_core.records import Decision
-from coevo_core.training.episodes import Episode
+from coevo_core.training.rollouts import Rollout
 from tasks.files import BASE_MODEL, COUNTS, CURRICULUM, POOL, ROLLOUTS, STEPS, VERDICTS, WEIGHTS
 from tasks.stage import Job, Stage
-from tasks.update import Players, update
+from tasks.update import Policies, update
 
 REMEDIES = {
     "below_band": "lower filter.low or vote.temperature",
@@ -30,8 +30,8 @@ REMEDIES = {
 
 
 def train_challenger(job: Job) -> None:
-    def play(players: Players, batch: int, seed: int) -> list[Episode]:
-        return job.recipe.challenger_episodes(players["challenger"], players["solver"], seed)
+    def play(policies: Policies, batch: int, seed: int) -> list[Rollout]:
+        return job.recipe.challenger_episodes(policies["challenger"], policies["solver"], seed)
 
     if update(job, "challenger", play, start=job.recipe.challenger_starts_from()):
         job.write_counts()
@@ -45,8 +45,8 @@ def train_solver(job: Job) -> None:
         _kept(curriculum, settings.prompts), settings.batches, settings.prompts, job.seed
     )
 
-    def play(players: Players, batch: int, seed: int) -> list[Episode]:
-        return job.recipe.solver_episodes(players["solver"], batches[batch], seed)
+    def play(policies: Policies, batch: int, seed: int) -> list[Rollout]:
+        return job.recipe.solver_episodes(policies["solver"], batches[batch], seed)
 
     update(job, "solver", play)
 
@@ -71,7 +71,7 @@ def _kept(curriculum: Sequence[Decision], needed: int) -> list[Decision]:
 
 
 def _episodes(settings: Training) -> int:
-    return settings.batches * settings.episodes_per_batch
+    return settings.batches * settings.rollouts_per_batch
 
 
 _SHARED = (

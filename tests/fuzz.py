@@ -8,14 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from coevo_core.checking import answers, calls, code_blocks, judge, programs, rulings, tags
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.instructions import rule_in
-from coevo_core.checking.questions import parse_question
-from coevo_core.checking.short_answers import find_short
 from coevo_core.corpus.passages import split
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
+from coevo_core.grading import answers, calls, code_blocks, programs, tags
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.instructions import rule_in
+from coevo_core.grading.questions import parse_question
+from coevo_core.grading.short_answers import find_short
+from coevo_core.judging import ratings, rulings
 from coevo_core.prompts.prose import read_prose
 from coevo_core.recipes.cure import read_test
 from coevo_core.recipes.puzzles import Proposal
@@ -71,7 +72,7 @@ PARSERS = {
     "prose": read_prose,
     "question": lambda text: parse_question(text, False, ["shown"]),
     "tags": lambda text: (tags.tag_format(text, "answer"), tags.box_format(text)),
-    "score": judge.read_score,
+    "score": ratings.read_score,
     "list": lambda text: rulings.read_list(f"<wrong>{text}</wrong>", "wrong"),
     "constraint": rule_in,
     "calls": lambda text: (calls.read_calls(f"<calls>{text}</calls>"), calls.find_calls(text)),
@@ -88,18 +89,18 @@ PARSERS = {
 }
 
 
-def some_text(dice):
+def some_text(rng):
     def run(most):
-        return "".join(dice.choices(PIECES, k=dice.randint(1, most)))
+        return "".join(rng.choices(PIECES, k=rng.randint(1, most)))
 
     loop = run(3)
-    return run(12) + loop * (LONGEST // len(loop)) * (dice.random() < 0.1) + run(12)
+    return run(12) + loop * (LONGEST // len(loop)) * (rng.random() < 0.1) + run(12)
 
 
 def fuzz(seconds=120, seed=0):
-    dice, deadline, faults, count = random.Random(seed), time.monotonic() + seconds, {}, 0
+    rng, deadline, faults, count = random.Random(seed), time.monotonic() + seconds, {}, 0
     while time.monotonic() < deadline:
-        text, count = some_text(dice), count + 1
+        text, count = some_text(rng), count + 1
         for name in PARSERS.keys() - faults.keys():
             faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
             started = time.process_time()

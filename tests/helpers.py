@@ -21,9 +21,9 @@ from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompter
 from coevo_core.recipes.r_zero import RZero, RZeroSettings
 from coevo_core.records import Attempt
-from coevo_core.sampling.cast import Cast
-from coevo_core.sampling.player import Player
+from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion
+from coevo_core.sampling.role_models import RoleModels
 from flows import staleness
 from flows.cli import main
 from flows.pipeline import Pipeline
@@ -130,7 +130,7 @@ def attempts(*answers):
     ]
 
 
-def make_cast(
+def make_models(
     folder,
     *,
     method=None,
@@ -145,13 +145,13 @@ def make_cast(
     weights = {"solver": base_weights(base)} | (weights or {})
     prompter = Prompter(base.name, base.hub_revision, prompts or Prompts())
     trainee = method and load_trainee(base, weights["solver"], Tuning(method=method), device, 0)
-    return Cast(
+    return RoleModels(
         base, weights, prompter, 1024, device, Allocation(**compute), method and "solver", trainee
     )
 
 
-def make_player(cast, sampler, role="solver", **settings):
-    return Player(role, Role(**settings), cast.weights[role].hash, sampler, cast.prompter)
+def make_policy(models, sampler, role="solver", **settings):
+    return Policy(role, Role(**settings), models.weights[role].hash, sampler, models.prompter)
 
 
 class ScriptedSampler:

@@ -14,12 +14,12 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from coevo_core.checking.questions import gist
 from coevo_core.config.corpus import Corpus
 from coevo_core.corpus.near_copies import near_copies
 from coevo_core.corpus.passages import read_corpus, split
-from coevo_core.datasets.overlap import overlapping, quoting
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.overlap import overlapping, quoting
+from coevo_core.data.sources import load_items
+from coevo_core.grading.questions import text_key
 from coevo_core.records import Passage
 
 HELD_OUT, OTHERS = 300, 2000
@@ -111,7 +111,7 @@ def questions(path):
 
 def measure(texts, find=overlapping):
     """Returns each kind's count of errors and of cases."""
-    rng, texts = random.Random(0), [*{gist(text): text for text in texts}.values()]
+    rng, texts = random.Random(0), [*{text_key(text): text for text in texts}.values()]
     rng.shuffle(texts)
     size = min(HELD_OUT, len(texts) // 2)
     held, others, counts = texts[:size], texts[size:][:OTHERS], {}

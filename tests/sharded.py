@@ -22,11 +22,11 @@ from coevo_core.models.weights import base_weights
 from coevo_core.play.assembly import assemble
 from coevo_core.prompting import Prompt
 from coevo_core.recipes.catalog import configure
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.training import fitting, grpo, team
-from coevo_core.training.episodes import Episode, Reward
 from coevo_core.training.influence import Influence, Moments
-from coevo_core.training.journal import Journal
+from coevo_core.training.rollouts import Reward, Rollout
+from coevo_core.training.training_log import TrainingLog
 
 RATE = {"learning_rate": 1e-4, "max_grad_norm": 1.0}
 LOSSES = {
@@ -52,7 +52,7 @@ def episodes(batch):
     lengths = (3, 150, 4, 2, 5, 3)
     tokens = [tuple(range(20 + 7 * n + batch, 600)[:length]) for n, length in enumerate(lengths)]
     replies = [Reply(tuple(range(10, 19)), one, (True,) * len(one)) for one in tokens]
-    return [Episode(n // 3, r, Reward(0), (1.0, -0.5, -0.25)[n % 3]) for n, r in enumerate(replies)]
+    return [Rollout(n // 3, r, Reward(0), (1.0, -0.5, -0.25)[n % 3]) for n, r in enumerate(replies)]
 
 
 def update(model, folder, loss="grpo", device="cpu", precision="float32", stop_at=None, **compute):
@@ -63,10 +63,10 @@ def update(model, folder, loss="grpo", device="cpu", precision="float32", stop_a
     # A stage joins its team once. Here, several updates share one.
     joined = torch.distributed.is_initialized()
     with patch.object(team, "join", (lambda _: None) if joined else team.join):
-        players, cast = assemble(
+        policies, models = assemble(
             recipe, base, {"solver": base_weights(base)}, folder, trained="solver"
         )
-    solver, journal, settings = players["solver"], Journal(1, "solver"), LOSSES[loss]
+    solver, journal, settings = policies["solver"], TrainingLog(1, "solver"), LOSSES[loss]
 
     def play(batch):
         if batch == stop_at:
@@ -74,23 +74,23 @@ def update(model, folder, loss="grpo", device="cpu", precision="float32", stop_a
         return episodes(batch)
 
     optimiser = (grpo if loss == "grpo" else fitting).train(
-        cast, settings, play, journal, folder, 0
+        models, settings, play, journal, folder, 0
     )
-    weights = whole_weights(cast.trainee, "float32")
+    weights = whole_weights(models.trainee, "float32")
     # AdamW's first moments are a weighted sum of all the steps' gradients.
-    named = dict(cast.trainee.named_parameters())
+    named = dict(models.trainee.named_parameters())
     gradients = whole({n: optimiser.state[w]["exp_avg"] for n, w in named.items()}, "float32")
-    moments = Moments.of(cast.trainee, optimiser)
+    moments = Moments.of(models.trainee, optimiser)
 
     # Each process writes a copy, as it does for its own vLLM engine.
     saved = folder / f"saved-{team.rank()}"
-    save_trainee(cast.trainee, saved, dict(weights) if is_sharded(cast.trainee) else None)
+    save_trainee(models.trainee, saved, dict(weights) if is_sharded(models.trainee) else None)
     reloaded = AutoModelForCausalLM.from_pretrained(saved)
 
     solver.sampler.sync()
     groups = solver.reply([Prompt("", "a"), Prompt("", "b")], 2, settings.decoding, 0)
     solver.sampler.sleep()
-    influence = Influence(cast.trainee, Moments(*team.agreed(moments)), 1.0)
+    influence = Influence(models.trainee, Moments(*team.agreed(moments)), 1.0)
     return {
         "gradient": torch.cat([one.flatten() for one in gradients.values()]),
         "squares": torch.cat(
@@ -117,11 +117,11 @@ def distance(found, expected):
 
 
 if __name__ == "__main__":
-    models, cases = Path(sys.argv[1]), json.loads(sys.argv[2])
+    folder, cases = Path(sys.argv[1]), json.loads(sys.argv[2])
     results = {}
     for name, options in cases.items():
         run = resumed if options.pop("resume", False) else update
-        results[name] = run(models / options.pop("model"), Path(name), **options)
+        results[name] = run(folder / options.pop("model"), Path(name), **options)
     group = torch.distributed.group.WORLD._get_backend(torch.device("cpu"))
     results["timeout"] = group.options._timeout.total_seconds()
     team.leave()

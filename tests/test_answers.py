@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.checking.accepted import any_of
-from coevo_core.checking.answers import final_answer, last_box, solution_answer
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.notation import normalise
-from coevo_core.checking.numbers import exact_value
+from coevo_core.grading.accepted import any_of
+from coevo_core.grading.answers import final_answer, last_box, solution_answer
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.notation import normalise
+from coevo_core.grading.numbers import exact_value
 
 
 @pytest.mark.parametrize(

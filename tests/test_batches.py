@@ -5,23 +5,23 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import make_cast, make_player
+from helpers import make_models, make_policy
 from hypothesis import given
 from hypothesis import strategies as st
 from test_grpo import fixed_episodes
 
-from coevo_core.checking.judge import UNREADABLE
-from coevo_core.checking.rulings import Ruling, share_met
 from coevo_core.config.training import Imitation, Preference, Training
+from coevo_core.judging.ratings import UNREADABLE
+from coevo_core.judging.rulings import Ruling, share_met
 from coevo_core.prompting import Prompt
 from coevo_core.rewards import matching
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting, grpo
-from coevo_core.training.episodes import Episode, Reward, group_relative, role_relative
-from coevo_core.training.journal import Journal
 from coevo_core.training.passes import in_updates
+from coevo_core.training.rollouts import Reward, Rollout, group_relative, role_relative
+from coevo_core.training.training_log import TrainingLog
 
 FOUR_STEPS = {"prompts": 4, "samples": 2, "prompts_per_update": 1, "learning_rate": 1e-2}
 
@@ -30,14 +30,14 @@ def advantages_of(rewards):
     return [e.advantage for e in role_relative([Reply(())] * len(rewards), rewards, "solver")]
 
 
-def trained(cast, settings, play, folder="checkpoints"):
+def trained(models, settings, play, folder="checkpoints"):
     train = (grpo if isinstance(settings, Training) else fitting).train
-    train(cast, settings, play, journal := Journal(1, "solver"), Path(folder), 0)
+    train(models, settings, play, journal := TrainingLog(1, "solver"), Path(folder), 0)
     return journal
 
 
-def weights(cast):
-    return torch.cat([p.detach().flatten() for p in cast.trainee.parameters() if p.requires_grad])
+def weights(models):
+    return torch.cat([p.detach().flatten() for p in models.trainee.parameters() if p.requires_grad])
 
 
 @given(st.lists(st.tuples(st.floats(-1, 1), st.booleans()), min_size=1))
@@ -63,7 +63,7 @@ def test_an_unreadable_ruling_is_neither_a_yes_nor_a_no():
 @given(st.lists(st.integers(0, 12), min_size=1, max_size=3), st.integers(1, 6))
 def test_each_episode_trains_once_and_each_update_has_its_part_of_each_role(sizes, count):
     episodes = [
-        Episode(number, Reply(()), Reward(0), 0, str(role))
+        Rollout(number, Reply(()), Reward(0), 0, str(role))
         for role, size in enumerate(sizes)
         for number in range(size)
     ]
@@ -81,26 +81,26 @@ def test_each_episode_trains_once_and_each_update_has_its_part_of_each_role(size
     "settings", [Imitation(steps=2), Preference(steps=2), Training(batches=1, **FOUR_STEPS)]
 )
 def test_an_empty_batch_changes_no_weight(random_model, caplog, settings):
-    before = weights(cast := make_cast(random_model, method="lora"))
-    journal = trained(cast, settings, lambda _: [])
-    assert torch.equal(weights(cast), before) and len(journal.steps) == settings.steps
+    before = weights(models := make_models(random_model, method="lora"))
+    journal = trained(models, settings, lambda _: [])
+    assert torch.equal(weights(models), before) and len(journal.steps) == settings.steps
     assert caplog.text.count("is empty") == 1
 
 
 def test_training_goes_on_after_an_empty_batch_and_a_short_one_leaves_steps_idle(random_model):
-    cast, settings = make_cast(random_model, method="lora"), Training(batches=2, **FOUR_STEPS)
-    journal = trained(cast, settings, lambda batch: fixed_episodes(0)[: 2 * batch])
+    models, settings = make_models(random_model, method="lora"), Training(batches=2, **FOUR_STEPS)
+    journal = trained(models, settings, lambda batch: fixed_episodes(0)[: 2 * batch])
     assert [step.grad_norm > 0 for step in journal.steps] == [0, 0, 0, 0, 1, 1, 0, 0]
 
 
 def test_replies_of_another_call_are_not_trusted_because_the_first_were_exact(random_model):
-    cast = make_cast(random_model, method="lora")
-    player = make_player(cast, TransformersSampler(cast), max_tokens=4)
+    models = make_models(random_model, method="lora")
+    policy = make_policy(models, TransformersSampler(models), max_tokens=4)
 
     def play(_):
-        own, colder = (player.reply([Prompt("", "a")], 4, Decoding(t), 0)[0] for t in (1.0, 0.3))
+        own, colder = (policy.reply([Prompt("", "a")], 4, Decoding(t), 0)[0] for t in (1.0, 0.3))
         return group_relative([own, colder], [Reward(n % 2) for n in range(8)])
 
     settings = Training(batches=1, prompts=2, samples=4, prompts_per_update=2, temperature=1.0)
-    (step,) = trained(cast, settings, play).steps
+    (step,) = trained(models, settings, play).steps
     assert step.sampler_gap > grpo.EXACT_SAMPLER_GAP

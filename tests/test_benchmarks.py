@@ -10,11 +10,11 @@ from pathlib import Path
 import datasets
 import pytest
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.datasets.catalog import BENCHMARKS
-from coevo_core.datasets.items import with_choices
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.catalog import BENCHMARKS
+from coevo_core.data.items import with_choices
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
+from coevo_core.grading.grader import same_answer
 
 TEN = [f"{number} legs" for number in range(10)]
 MATH = "DigitalLearningGmbH/MATH-lighteval"

@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coevo_core.checking.bounds import VARIABLES, bounds, surely_differ
-from coevo_core.checking.symbolic import _parse
+from coevo_core.grading.bounds import VARIABLES, bounds, surely_differ
+from coevo_core.grading.symbolic import _parse
 
 FORMS = [
     *("A+B", "A-B", "-A", "AB", "A B", r"A\cdot B", r"A\times B", "A/B", "(A)", "A(B)"),

@@ -22,8 +22,8 @@ from pypdf import PdfWriter
 from coevo_core.config.corpus import Corpus
 from coevo_core.corpus.library import Library
 from coevo_core.corpus.passages import read_corpus, split
-from coevo_core.datasets.cloze import GAP, cloze
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.cloze import GAP, cloze
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.records import Passage
 from flows import staleness
@@ -153,7 +153,7 @@ def test_headings_and_tables_keep_their_shape_and_wrapped_lines_are_joined():
 
 
 def test_every_file_that_is_not_read_is_listed_with_its_cause(monkeypatch):
-    monkeypatch.setattr("coevo_core.datasets.rows.MAX_BYTES", 2**20)
+    monkeypatch.setattr("coevo_core.data.rows.MAX_BYTES", 2**20)
     faulty = {
         ".git/HEAD": ("x", "hidden"),
         "blank.txt": (" \n", "empty"),

@@ -4,27 +4,27 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import make_cast
+from helpers import make_models
 from pytest import approx
-from scripted import PAIR, assert_first_gain_on_last, paper, scripted_players
+from scripted import PAIR, assert_first_gain_on_last, paper, scripted_policies
 
-from coevo_core.checking.rulings import Ruling
 from coevo_core.errors import InputError
+from coevo_core.judging.rulings import Ruling
 from coevo_core.play.scene import Scene
 from coevo_core.prompts.reading import searching
 from coevo_core.recipes import darc, dr_zero, scope, spice
 from coevo_core.recipes.catalog import configure, preset_values
-from coevo_core.records import Passage, Question, Task
-from coevo_core.sampling.player import Reply
+from coevo_core.records import Passage, PoolEntry, Question
+from coevo_core.sampling.policy import Reply
 from coevo_core.training.controls import solver_episodes
-from coevo_core.training.episodes import Episode, Reward, centred, damped
 from coevo_core.training.influence import Influence, Moments, alignment
+from coevo_core.training.rollouts import Reward, Rollout, centred, damped
 
 END, NONSENSE = "<|turn_end|>", "No idea at all<|turn_end|>"
 THINK, SEARCH = "<reasoning>Hm.</reasoning>", "```search\nlargest planet\n```\n"
 YES, NO = "<verdict>yes</verdict>", "<verdict>no</verdict>"
 TASK = Question(1, "q", "Which is it?", "Jupiter", None, "", "w")
-POOL = [Task(0, "given-1", "Describe a pond.", "Saturn")]
+POOL = [PoolEntry(0, "given-1", "Describe a pond.", "Saturn")]
 
 
 def asking(text="Which world is the biggest?", answer="Jupiter", wrong=""):
@@ -86,7 +86,7 @@ def test_infusers_check_values():
 @pytest.mark.parametrize("method", ["lora", "full"])
 def test_influence_equals_the_cosine_of_a_real_adamw_step(random_model, method, tmp_path):
     """By brute force: one loss over all the episodes, and PyTorch's own optimiser."""
-    model = make_cast(random_model, method=method).trainee
+    model = make_models(random_model, method=method).trainee
     weights = [own for own in model.parameters() if own.requires_grad]
     optimiser = torch.optim.AdamW(weights, lr=1e-2, betas=(0.0, 0.999), weight_decay=0)
 
@@ -95,7 +95,7 @@ def test_influence_equals_the_cosine_of_a_real_adamw_step(random_model, method, 
             Reply((5, 6, first), (first + n, 9, 8 + n), (True, False, True)) for n in range(3)
         ]
         return [
-            Episode(0, r, Reward(0), a) for r, a in zip(replies, (1, -0.25, -0.75), strict=True)
+            Rollout(0, r, Reward(0), a) for r, a in zip(replies, (1, -0.25, -0.75), strict=True)
         ]
 
     def backward(own):
@@ -245,8 +245,8 @@ SCRIPTS = {
 
 def staged(model, name, changes, script, influence=None):
     recipe = paper(name, 1, POOL, **changes)
-    players = scripted_players(cast := make_cast(model, method="lora"), recipe, script)
-    return cast, Scene(recipe, players, 1, influence=influence and influence(cast))
+    policies = scripted_policies(models := make_models(model, method="lora"), recipe, script)
+    return models, Scene(recipe, policies, 1, influence=influence and influence(models))
 
 
 @pytest.mark.parametrize("case", SCRIPTS)
@@ -257,20 +257,20 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(
     (name, batch), (changes, script, rewards) = case.split(), SCRIPTS[case]
     if name == "infuser":
         script = script | {"solver": boxed(shuffled_label(random_model), "E")}
-    cast, scene = staged(random_model, name, changes, script)
+    models, scene = staged(random_model, name, changes, script)
     episodes = getattr(scene.recipe, batch)(scene)
-    assert not any(list(player.sampler.texts) for player in scene.players.values())
+    assert not any(list(policy.sampler.texts) for policy in scene.policies.values())
     assert [episode.reward.value for episode in episodes] == approx(rewards)
     assert len(scene.notes.verdicts) == len(script.get("judge", ()))
     if scene.recipe.has_corpus:
         passages = {passage.passage_id: passage for passage in scene.recipe.library.trained}
         (shown,) = {passages[episode.reward.passage_id].text for episode in episodes}
         read = {
-            role: cast.prompter.decode(p.sampler.requests[-1].prompt)
-            for role, p in scene.players.items()
+            role: models.prompter.decode(p.sampler.requests[-1].prompt)
+            for role, p in scene.policies.items()
         }
         assert shown in read["challenger"] and f"Passage: {shown}" not in read["solver"]
-    assert_first_gain_on_last(cast, scene.recipe.training("solver"), episodes)
+    assert_first_gain_on_last(models, scene.recipe.training("solver"), episodes)
 
 
 def shuffled_label(model):
@@ -298,7 +298,7 @@ def test_a_copy_of_a_held_out_question_is_dropped_in_play(random_model):
 
 def test_with_one_policy_a_control_takes_out_only_its_own_role():
     episodes = [
-        Episode(0, Reply((), text=text), Reward(0), 9, role)
+        Rollout(0, Reply((), text=text), Reward(0), 9, role)
         for role in ("challenger", "solver")
         for text in ("7", "")
     ]
@@ -316,7 +316,7 @@ def test_infuser_prefers_the_question_whose_gradient_agrees_with_the_targets(ran
     script = {"challenger": [asking(wrong=WRONG), asking()], "solver": [right, wrong] * 2}
     changes = {**BOTH, "reward": {"attempts": 2}}
     for target, sign in ((label, 1), ("E", -1)):
-        cast, scene = staged(
+        models, scene = staged(
             random_model,
             "infuser",
             changes,
@@ -328,7 +328,7 @@ def test_infuser_prefers_the_question_whose_gradient_agrees_with_the_targets(ran
         assert (last.reward.value, last.reward.problem) == (0, "too_few_choices")
         assert sign * first.reward.value > 0.01
         assert sign * first.advantage == approx(0.3536, abs=1e-3)
-    assert_first_gain_on_last(cast, scene.recipe.training("challenger"), episodes[::-1])
+    assert_first_gain_on_last(models, scene.recipe.training("challenger"), episodes[::-1])
 
 
 @pytest.mark.parametrize("partial", [False, True])

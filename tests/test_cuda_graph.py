@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import make_cast
+from helpers import make_models
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -50,12 +50,12 @@ class Graph(TorchDispatchMode):
 def test_replayed_steps_give_the_plain_steps_replies(
     random_model, monkeypatch, method, precision, start
 ):
-    cast = make_cast(random_model, method=method, device="cpu", precision=precision)
+    models = make_models(random_model, method=method, device="cpu", precision=precision)
     # Rows fork late and end at different times, and the longest outgrow their cache.
     requests = [Request((*start, *range(40 + n, 42 + 2 * n)), 3, 9 + 14 * n, n) for n in range(4)]
 
     def sample():
-        groups = TransformersSampler(cast).sample("solver", requests, Decoding(top_k=2), bool)
+        groups = TransformersSampler(models).sample("solver", requests, Decoding(top_k=2), bool)
         return [completion for group in groups for completion in group]
 
     plain = sample()

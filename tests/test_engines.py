@@ -8,20 +8,20 @@ from pathlib import Path
 
 import fake_vllm
 import pytest
-from helpers import init_arguments, make_cast
+from helpers import init_arguments, make_models
 
 from coevo_core.models.weights import base_weights
 from coevo_core.sampling.protocol import Decoding, Request
-from coevo_core.training.grpo import EpisodeTrainer
+from coevo_core.training.grpo import RolloutTrainer
 
 SAMPLER = "coevo_core.sampling.vllm_sampler"
 CRASH = """
 import sys, fake_vllm, helpers
 from pathlib import Path
-cast = helpers.make_cast(sys.argv[1], vllm_memory=0.5)
+models = helpers.make_models(sys.argv[1], vllm_memory=0.5)
 fake_vllm.install()
 from coevo_core.sampling.vllm_sampler import VllmSampler
-sampler = VllmSampler(cast, Path())
+sampler = VllmSampler(models, Path())
 raise RuntimeError("the stage crashed")
 """
 
@@ -45,9 +45,9 @@ def test_engines_sleep_only_on_the_trainers_gpu_and_wake_for_work(
 ):
     from coevo_core.sampling.vllm_sampler import VllmSampler
 
-    cast = make_cast(random_model, method=method, device="cpu", vllm_gpus=gpus, vllm_memory=0.4)
-    weights = {**cast.weights, "challenger": base_weights(cast.base)}
-    sampler = VllmSampler(replace(cast, device="cuda", weights=weights), Path())
+    models = make_models(random_model, method=method, device="cpu", vllm_gpus=gpus, vllm_memory=0.4)
+    weights = {**models.weights, "challenger": base_weights(models.base)}
+    sampler = VllmSampler(replace(models, device="cuda", weights=weights), Path())
     for _ in range(2):
         sampler.sync()
         for role in weights:
@@ -62,13 +62,13 @@ def test_every_stage_keeps_to_the_share_and_sleeps_before_a_step(
 ):
     from coevo_core.sampling.vllm_sampler import VllmSampler
 
-    step, asleep = EpisodeTrainer._start_batch, []
+    step, asleep = RolloutTrainer._start_batch, []
 
     def watched(trainer, episodes):
         asleep.append(engines()[-1].asleep)
         return step(trainer, episodes)
 
-    monkeypatch.setattr(EpisodeTrainer, "_start_batch", watched)
+    monkeypatch.setattr(RolloutTrainer, "_start_batch", watched)
     monkeypatch.setattr(VllmSampler, "_sleeps", True)
     own = ("compute.device=cpu", "compute.sampler=vllm", "compute.vllm_memory=0.25")
     cli(*init_arguments("w", playing_model, *own))

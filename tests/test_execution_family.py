@@ -3,18 +3,18 @@
 import json
 
 import pytest
-from helpers import make_cast, needs_bwrap
+from helpers import make_models, needs_bwrap
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from scripted import PAIR, assert_first_gain_on_last, paper, scripted_players
+from scripted import PAIR, assert_first_gain_on_last, paper, scripted_policies
 
-from coevo_core.checking.calls import Call, find_calls
-from coevo_core.checking.code_blocks import find_program
-from coevo_core.checking.programs import Check, as_label, checks_in, read_assertions
 from coevo_core.config.sandbox import SandboxSettings
-from coevo_core.datasets.held_out import QuestionSet
+from coevo_core.data.held_out import QuestionSet
 from coevo_core.evaluation.exam import Exam
+from coevo_core.grading.calls import Call, find_calls
+from coevo_core.grading.code_blocks import find_program
+from coevo_core.grading.programs import Check, as_label, checks_in, read_assertions
 from coevo_core.play.scene import Scene
 from coevo_core.prompts.coding import block
 from coevo_core.prompts.puzzling import KINDS, proposal
@@ -22,17 +22,17 @@ from coevo_core.recipes.cure import read_test
 from coevo_core.recipes.duels import Duel, Suite
 from coevo_core.recipes.puzzles import Proposal, are_right, as_puzzles
 from coevo_core.recipes.tool_r0_curriculum import TOPICS, balanced
-from coevo_core.records import ANSWER, CODE, Attempt, Decision, HeldOut, Question, Task, Vote
+from coevo_core.records import ANSWER, CODE, Attempt, Decision, HeldOut, PoolEntry, Question, Vote
 from coevo_core.rewards import tool_calls
 from coevo_core.rewards.mistake_book import MistakeBook
 from coevo_core.rewards.tool_calls import Invention
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding
-from coevo_core.training.episodes import advantages, group_relative, population_advantages
+from coevo_core.training.rollouts import advantages, group_relative, population_advantages
 
 TESTS = as_label([Check("call", "twice(1)", "2"), Check("call", "twice(2)", "4")])
 SOUND, SQUARES = "def twice(n):\n    return 2 * n", "def twice(n):\n    return n * n"
-PROBLEM = Task(0, "given-1", "Write twice(n), which doubles n.", TESTS, SOUND, kind=CODE)
+PROBLEM = PoolEntry(0, "given-1", "Write twice(n), which doubles n.", TESTS, SOUND, kind=CODE)
 MENU = [
     {"name": "book", "parameters": {"city": "string", "nights": "integer"}, "required": ["city"]}
 ]
@@ -213,7 +213,7 @@ def test_each_kind_of_puzzle_hides_its_answer_and_is_checked_by_running():
         [block(f"def f(n):\n    return {body}") for body in ("n ** 2", "n + 2")] + [NONSENSE],
     )
     for kind, puzzle, own in zip(KINDS, made, answers, strict=True):
-        task = Task(1, "q", puzzle.text, puzzle.answer, program, kind=kind)
+        task = PoolEntry(1, "q", puzzle.text, puzzle.answer, program, kind=kind)
         assert are_right(SandboxSettings(), [(task, text) for text in own]) == [True, False, None]
 
 
@@ -286,13 +286,13 @@ SCRIPTS = {
 def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(random_model, name):
     batch, changes, script = SCRIPTS[name]
     recipe = paper(name.split()[0], 1, [] if name == "absolute_zero" else [PROBLEM], **changes)
-    players = scripted_players(cast := make_cast(random_model, method="lora"), recipe, script)
+    policies = scripted_policies(models := make_models(random_model, method="lora"), recipe, script)
     if batch == "challenger_episodes":
-        episodes = recipe.challenger_episodes(players["challenger"], players["solver"], 0)
+        episodes = recipe.challenger_episodes(policies["challenger"], policies["solver"], 0)
     else:
-        episodes = getattr(recipe, batch)(Scene(recipe, players, 0))
-    assert not any(list(player.sampler.texts) for player in players.values())
-    assert_first_gain_on_last(cast, recipe.training("solver"), episodes)
+        episodes = getattr(recipe, batch)(Scene(recipe, policies, 0))
+    assert not any(list(policy.sampler.texts) for policy in policies.values())
+    assert_first_gain_on_last(models, recipe.training("solver"), episodes)
     if name == "agent0":
         assert [e.reward.parts["tool_calls"] for e in episodes] == [0.5, 0]
     if name == "code_a1":
@@ -306,7 +306,7 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(rand
 def test_cure_chooses_the_sample_that_passes_most_of_its_own_tests(random_model):
     recipe, item = paper("cure"), HeldOut(0, "test", "set", "1", PROBLEM.text, TESTS, CODE)
     script = {"solver": [case("twice(3)", 6), case("twice(2)", 4), NONSENSE]}
-    solver = scripted_players(make_cast(random_model), recipe, script)["solver"]
+    solver = scripted_policies(make_models(random_model), recipe, script)["solver"]
     samples = [Reply((), text=text) for text in (block(SQUARES), NONSENSE, block(SOUND))]
     assert recipe.choose(solver, {item: samples}, Decoding(), 0) == {item: 2}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import pytest
-from helpers import change, init_arguments, make_cast, run_here
+from helpers import change, init_arguments, make_models, run_here
 from tiny import CHAT_TEMPLATE, save_random_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -71,16 +71,16 @@ def test_an_exports_chat_template_gives_the_prompts_that_were_trained_on(tmp_pat
     save_random_model(tmp_path / "base", chat=bool(template))
     if template:
         (tmp_path / "base/chat_template.jinja").write_text(template)
-    cast = make_cast(tmp_path / "base", prompts=Prompts())
-    save_merged(cast.base, cast.weights["solver"], cast.prompter, Role(), tmp_path / "out")
+    models = make_models(tmp_path / "base", prompts=Prompts())
+    save_merged(models.base, models.weights["solver"], models.prompter, Role(), tmp_path / "out")
     prompt = Prompt("Be brief.", "What is 7 times 12?")
     messages = [{"role": role, "content": text} for role, text in prompt.turns()]
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "out")
     encoded = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
-    assert encoded["input_ids"] == cast.prompter.encode(prompt)
+    assert encoded["input_ids"] == models.prompter.encode(prompt)
     assert ("26 Jul 2024" in tokenizer.decode(encoded["input_ids"])) == (template == DATED)
     ends = AutoModelForCausalLM.from_pretrained(tmp_path / "out").generation_config.eos_token_id
-    assert set(ends) == cast.prompter.end_tokens
+    assert set(ends) == models.prompter.end_tokens
 
 
 def test_mlflows_aliases_answer_questions_as_their_rounds_do(run, select, monkeypatch, caplog):

@@ -11,8 +11,8 @@ from helpers import sets
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from coevo_core.checking import instructions
 from coevo_core.extras import EXTRAS
+from coevo_core.grading import instructions
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = [file.parent.name for file in ROOT.glob("*/__init__.py")]

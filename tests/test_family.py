@@ -6,25 +6,25 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import attempts, make_cast, make_player, run_here, sets
+from helpers import attempts, make_models, make_policy, run_here, sets
 from pytest import approx
-from scripted import PAIR, assert_first_gain_on_last, likelihood, paper, scripted_players
+from scripted import PAIR, assert_first_gain_on_last, likelihood, paper, scripted_policies
 
-from coevo_core.checking.judge import UNREADABLE, Rating, rating_of, read_score, read_verdict
-from coevo_core.checking.tags import box_format, tag_format
-from coevo_core.checking.vote import vote
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.evaluation.health import measure_health, with_judge
+from coevo_core.grading.tags import box_format, tag_format
+from coevo_core.judging.ratings import UNREADABLE, Rating, rating_of, read_score, read_verdict
 from coevo_core.play.scene import Scene
 from coevo_core.recipes.adastar import moved_back
 from coevo_core.recipes.r_zero_cures import zone
-from coevo_core.records import Decision, Question, Task, Verdict, Vote
+from coevo_core.records import Decision, PoolEntry, Question, Verdict, Vote
 from coevo_core.rewards.copying import originality
 from coevo_core.rewards.variety import memory_penalty, novelty, rarity
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.training import fitting
-from coevo_core.training.episodes import Episode, Reward
-from coevo_core.training.journal import Journal
+from coevo_core.training.rollouts import Reward, Rollout
+from coevo_core.training.training_log import TrainingLog
+from coevo_core.voting.vote import vote
 
 SOURCE = "How many primes lie below 30?"
 GOOD, BAD = "<question>Count the squares under fifty.</question>\\boxed{7}", "I cannot."
@@ -60,7 +60,7 @@ def test_a_weighed_judge_gives_its_mean_score_unless_it_would_write_none():
 def test_a_judge_is_checked_against_true_answers():
     cases = (("q", "7", 1.0), ("q", "9", 1.0), ("q", None, 0.0), ("q", "7", None), ("x", "7", 1.0))
     verdicts = [Verdict(1, id_, "answer", answer, "", score) for id_, answer, score in cases]
-    health = with_judge(measure_health(1, *[[]] * 6), verdicts, [Task(0, "q", "?", "7")])
+    health = with_judge(measure_health(1, *[[]] * 6), verdicts, [PoolEntry(0, "q", "?", "7")])
     assert (health.unreadable, health.verdicts_checked) == (0.2, 3)
     assert health.judge_agreement == approx(2 / 3)
 
@@ -78,7 +78,7 @@ def test_the_check_values():
     assert earned == approx([0.7259, 0.5556], abs=1e-4)
     sage = paper("sage")
     earned = [sage.question_reward(rated(q), s, 1).value for q, s in ((8, 0.25), (8, 1), (7, 0))]
-    (match,) = sage.subject.matches([Task(0, "q", "?", "7")], [Reply((), text=RIGHT)])
+    (match,) = sage.subject.matches([PoolEntry(0, "q", "?", "7")], [Reply((), text=RIGHT)])
     earned.append(sage.solver_reward(match, rated(7)).value)
     assert earned == approx([0.8426, 0.5926, 0.8333, 0.9333], abs=1e-4)
     utilities = [paper("socratic_zero").utility(success) for success in (0.5, 0.25, 0)]
@@ -91,7 +91,7 @@ def test_the_check_values():
 
 
 def test_anchors_are_kept_by_their_true_success_and_weigh_double():
-    pool, band = [Task(0, "given-1", SOURCE, "10")], {"low": 0.3, "high": 0.7}
+    pool, band = [PoolEntry(0, "given-1", SOURCE, "10")], {"low": 0.3, "high": 0.7}
     recipe = paper("r_zero", pool=pool, anchors={"enabled": True}, filter=band)
     questions = [Question(1, f"{n}", SOURCE, "10", None, "", "", "given") for n in (2, 3, 7, 8)]
     votes = {
@@ -103,7 +103,7 @@ def test_anchors_are_kept_by_their_true_success_and_weigh_double():
 
 
 def test_three_in_ten_of_the_solvers_questions_are_replayed():
-    pool = [Task(1, f"old{n}", "?", "1", joined=1) for n in range(9)]
+    pool = [PoolEntry(1, f"old{n}", "?", "1", joined=1) for n in range(9)]
     recipe = paper("r_zero", 2, pool, memory={"enabled": True})
     replayed = recipe.remember([Decision(2, f"{n}", True, "kept", "!", "1") for n in range(7)], 0)
     assert (len(replayed), len(recipe.notes.pool)) == (3, 16)
@@ -163,58 +163,58 @@ SCRIPTS = {
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(random_model, name):
     changes, script = SCRIPTS[name]
-    pool = [Task(0, f"given-{n}", SOURCE, "7") for n in range(1 + (name == "adastar"))]
+    pool = [PoolEntry(0, f"given-{n}", SOURCE, "7") for n in range(1 + (name == "adastar"))]
     embeddings = (
         {"embeddings": {"model": str(random_model)}} if name in ("opensir", "r_zero") else {}
     )
-    recipe, cast = (
+    recipe, models = (
         paper(name, 1, pool, **changes, **embeddings),
-        make_cast(random_model, method="lora"),
+        make_models(random_model, method="lora"),
     )
-    players = scripted_players(cast, recipe, script)
+    policies = scripted_policies(models, recipe, script)
     if name in ("ttcs", "r_zero"):
-        episodes = recipe.challenger_episodes(players["challenger"], players["solver"], 0)
+        episodes = recipe.challenger_episodes(policies["challenger"], policies["solver"], 0)
     else:
-        episodes = recipe.play(Scene(recipe, players, 0))
-    assert not any(list(player.sampler.texts) for player in players.values())
+        episodes = recipe.play(Scene(recipe, policies, 0))
+    assert not any(list(policy.sampler.texts) for policy in policies.values())
     assert len({e.role for e in episodes}) == {"opensir": 2, "mae": 3, "sage": 4}.get(name, 1)
     if name == "opensir":
         tokens = zip(episodes[0].reply.tokens, episodes[0].reply.sampled, strict=True)
-        assert "powers" not in cast.prompter.decode(token for token, trains in tokens if trains)
+        assert "powers" not in models.prompter.decode(token for token, trains in tokens if trains)
 
-    assert_first_gain_on_last(cast, recipe.training("solver"), episodes)
+    assert_first_gain_on_last(models, recipe.training("solver"), episodes)
 
 
 def test_socratic_zeros_challenger_imitates_most_what_the_solver_half_solves(random_model):
-    cast, recipe = make_cast(random_model, method="lora"), paper("socratic_zero")
+    models, recipe = make_models(random_model, method="lora"), paper("socratic_zero")
     written = {"Add 3 and 4.": 0.5, "Why is the sky blue?": 0.0}
-    pool = [Task(1, text, text, request=SOURCE, success=s) for text, s in written.items()]
-    half, unsolved = episodes = recipe.lessons(make_player(cast, None), pool)
+    pool = [PoolEntry(1, text, text, request=SOURCE, success=s) for text, s in written.items()]
+    half, unsolved = episodes = recipe.lessons(make_policy(models, None), pool)
     assert half.advantage > 20 * unsolved.advantage > 0
-    before = [likelihood(cast, episode.reply) for episode in episodes]
+    before = [likelihood(models, episode.reply) for episode in episodes]
     settings = Imitation(steps=1, learning_rate=1e-3)
-    fitting.train(cast, settings, lambda _: episodes, Journal(1, "challenger"), Path("c"), 0)
-    gains = [likelihood(cast, e.reply) - old for e, old in zip(episodes, before, strict=True)]
+    fitting.train(models, settings, lambda _: episodes, TrainingLog(1, "challenger"), Path("c"), 0)
+    gains = [likelihood(models, e.reply) - old for e, old in zip(episodes, before, strict=True)]
     assert gains[0] > max(gains[1], 0)
 
 
 @pytest.mark.parametrize("kind", [Imitation, Preference])
 @pytest.mark.parametrize("method", ["lora", "full"])
 def test_sft_and_dpo_have_the_gradients_of_their_formulas(random_model, kind, method):
-    cast = make_cast(random_model, method=method, train_batch=2)
+    models = make_models(random_model, method=method, train_batch=2)
     replies = [
         Reply((10, 11), tuple(range(20, 22 + n)), (False,) + (True,) * (1 + n)) for n in range(4)
     ]
     weights = [1.0, 0.5, 0.5, 0.25] if kind is Imitation else [1.0, -1.0, -1.0, -1.0]
-    episodes = [Episode(0, reply, Reward(w), w) for reply, w in zip(replies, weights, strict=True)]
-    logs = [likelihood(cast, reply) for reply in replies]
+    episodes = [Rollout(0, reply, Reward(w), w) for reply, w in zip(replies, weights, strict=True)]
+    logs = [likelihood(models, reply) for reply in replies]
     loss = -sum(w * log for w, log in zip(weights, logs, strict=True)) / 10
     if kind is Preference:
         ratios = torch.stack([log - log.detach() for log in logs])
         loss = -torch.nn.functional.logsigmoid(0.1 * (ratios[0] - ratios[1:])).mean()
-    slopes = torch.autograd.grad(loss, [p for p in cast.trainee.parameters() if p.requires_grad])
+    slopes = torch.autograd.grad(loss, [p for p in models.trainee.parameters() if p.requires_grad])
     fitting.train(
-        cast, kind(steps=1), lambda _: episodes, journal := Journal(1, "solver"), Path("c"), 0
+        models, kind(steps=1), lambda _: episodes, journal := TrainingLog(1, "solver"), Path("c"), 0
     )
     expected = [loss.item(), torch.cat([slope.flatten() for slope in slopes]).norm().item()]
     assert [journal.steps[0].loss, journal.steps[0].grad_norm] == approx(expected, rel=1e-3)

@@ -16,8 +16,8 @@ from helpers import SHARED, needs_shared, shell
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.datasets import rows
-from coevo_core.datasets.sources import load_items
+from coevo_core.data import rows
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.text import decode
 

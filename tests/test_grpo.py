@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 import torch
 from datasets import Dataset
-from helpers import make_cast, make_player, r_zero
+from helpers import make_models, make_policy, r_zero
 from tiny import save_random_model
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
@@ -17,13 +17,13 @@ from coevo_core.models.loading import save_trainee
 from coevo_core.models.weights import read_weights, write_card
 from coevo_core.prompting import Prompt
 from coevo_core.records import Decision
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding, Request
 from coevo_core.sampling.transformers_sampler import TransformersSampler
-from coevo_core.training.episodes import Reward, group_relative
-from coevo_core.training.grpo import EpisodeTrainer, train
-from coevo_core.training.journal import Journal
+from coevo_core.training.grpo import RolloutTrainer, train
 from coevo_core.training.passes import with_gradient
+from coevo_core.training.rollouts import Reward, group_relative
+from coevo_core.training.training_log import TrainingLog
 
 PROMPTS = [(10, 11, 12, 13), (10, 11, 12, 14, 15, 16)]
 COMPLETIONS = [
@@ -60,11 +60,11 @@ def fixed_episodes(_, rewards=REWARDS, logprobs=((),) * 8):
     return group_relative([replies[:4], replies[4:]], [Reward(value) for value in rewards])
 
 
-def stock_trainer(cast, settings, rewards=REWARDS, **options):
+def stock_trainer(models, settings, rewards=REWARDS, **options):
     """TRL as anyone would set it up, with its own rewards, advantages and log-probabilities."""
     config = GRPOConfig(
         output_dir="stock",
-        use_cpu=cast.device == "cpu",
+        use_cpu=models.device == "cpu",
         bf16=False,
         activation_checkpointing=False,
         disable_dropout=True,
@@ -95,11 +95,11 @@ def stock_trainer(cast, settings, rewards=REWARDS, **options):
         "env_mask": [list(map(int, mask)) for mask in SAMPLED],
     }
     return GRPOTrainer(
-        cast.trainee,
+        models.trainee,
         lambda **_: rewards,
         config,
         Dataset.from_dict({"prompt": ["a", "b"]}),
-        processing_class=cast.prompter.tokenizer,
+        processing_class=models.prompter.tokenizer,
         rollout_func=lambda *_: dict(rollout),
     )
 
@@ -145,9 +145,13 @@ def test_gradients_equal_stock_trls_also_when_clipping_and_kl_are_active(
         max_grad_norm=1e9,
         **shape,
     )
-    cast = make_cast(tmp_path, method=method, **compute)
-    ours = EpisodeTrainer(cast, settings, fixed_episodes, Journal(1, "solver"), Path("ours"), 0)
-    assert_same_gradients(ours, lambda: stock_trainer(make_cast(tmp_path, method=method), settings))
+    models = make_models(tmp_path, method=method, **compute)
+    ours = RolloutTrainer(
+        models, settings, fixed_episodes, TrainingLog(1, "solver"), Path("ours"), 0
+    )
+    assert_same_gradients(
+        ours, lambda: stock_trainer(make_models(tmp_path, method=method), settings)
+    )
     second = ours.state.log_history[1]
     assert second["kl"] > 1e-3
     assert max(step.get("clip_ratio/region_mean", 0) for step in ours.state.log_history[1:]) > 0
@@ -164,11 +168,11 @@ def test_a_group_with_no_advantage_is_skipped_and_the_gradients_stay(
         **shape, prompts_per_update=prompts_per_update, temperature=0.7, kl=0, learning_rate=3e-3
     )
     rewards, trained = [*REWARDS[:4], *[1.0] * 4], []
-    cast, play = make_cast(tmp_path, method="lora"), partial(fixed_episodes, rewards=rewards)
-    ours = EpisodeTrainer(cast, settings, play, Journal(1, "solver"), Path("ours"), 0)
+    models, play = make_models(tmp_path, method="lora"), partial(fixed_episodes, rewards=rewards)
+    ours = RolloutTrainer(models, settings, play, TrainingLog(1, "solver"), Path("ours"), 0)
     monkeypatch.setattr(ours, "_prepare_inputs", lambda one: trained.append(one) or one)
     assert_same_gradients(
-        ours, lambda: stock_trainer(make_cast(tmp_path, method="lora"), settings, rewards)
+        ours, lambda: stock_trainer(make_models(tmp_path, method="lora"), settings, rewards)
     )
     assert [len(one["advantages"]) for one in trained] == rows
 
@@ -180,17 +184,17 @@ def test_a_kl_term_keeps_the_episodes_with_no_advantage():
 
 def test_dr_grpo_divides_by_a_constant_and_not_by_the_tokens(random_model):
     def slope(loss_tokens):
-        cast, journal = make_cast(random_model, method="lora"), Journal(1, "solver")
+        models, journal = make_models(random_model, method="lora"), TrainingLog(1, "solver")
         shape = {"batches": 1, "prompts": 2, "samples": 4, "prompts_per_update": 2}
         settings = Training(**shape, loss_tokens=loss_tokens)
-        train(cast, settings, fixed_episodes, journal, Path(f"{loss_tokens}"), 0)
+        train(models, settings, fixed_episodes, journal, Path(f"{loss_tokens}"), 0)
         return journal.steps[0].grad_norm
 
     assert slope(16) / slope(None) == pytest.approx(sum(map(sum, SAMPLED)) / (16 * 8), rel=1e-3)
 
 
 def train_briefly(
-    cast, folder="checkpoints", interrupt_at=None, reward=None, sampling=None, **changes
+    models, folder="checkpoints", interrupt_at=None, reward=None, sampling=None, **changes
 ):
     defaults = {
         "batches": 4,
@@ -200,34 +204,34 @@ def train_briefly(
         "learning_rate": 1e-3,
     }
     settings = Training(**defaults | changes)
-    player, played = make_player(cast, TransformersSampler(sampling or cast), max_tokens=4), []
+    policy, played = make_policy(models, TransformersSampler(sampling or models), max_tokens=4), []
     reward = reward or (lambda reply: sum(token % 2 == 0 for token in reply.tokens) / 4)
 
     def play(batch):
         if batch == interrupt_at:
             raise KeyboardInterrupt
         played.append(batch)
-        groups = player.reply(
+        groups = policy.reply(
             [Prompt("", "a"), Prompt("", "b")], 8, Decoding(top_p=settings.top_p), batch
         )
         return group_relative(
             groups, [Reward(reward(reply)) for group in groups for reply in group]
         )
 
-    journal = Journal(1, "solver")
-    train(cast, settings, play, journal, Path(folder), seed=0)
+    journal = TrainingLog(1, "solver")
+    train(models, settings, play, journal, Path(folder), seed=0)
     return journal, played
 
 
 def test_the_solver_learns_a_label_and_the_sampler_keeps_up(playing_model):
-    cast = make_cast(playing_model, method="lora")
+    models = make_models(playing_model, method="lora")
     batches = {"batches": 20, "prompts": 2, "samples": 16, "prompts_per_update": 2}
     recipe = r_zero(prompts={"style": "examples"}, train_solver=batches | {"learning_rate": 1e-3})
-    solver = make_player(cast, TransformersSampler(cast), max_tokens=16)
+    solver = make_policy(models, TransformersSampler(models), max_tokens=16)
     tasks = [Decision(1, "q", True, "kept", "What is 1 plus 1?", "2")] * 2
-    journal = Journal(1, "solver")
+    journal = TrainingLog(1, "solver")
     play = partial(recipe.solver_episodes, solver, tasks)
-    train(cast, recipe.settings.train_solver, play, journal, Path("checkpoints"), 0)
+    train(models, recipe.settings.train_solver, play, journal, Path("checkpoints"), 0)
     rewards = [step.reward for step in journal.steps]
     assert fmean(rewards[-4:]) > fmean(rewards[:4]) + 0.25
     assert max(step.sampler_gap for step in journal.steps) < 1e-4
@@ -235,11 +239,11 @@ def test_the_solver_learns_a_label_and_the_sampler_keeps_up(playing_model):
 
 @pytest.mark.parametrize("method", ["lora", "full"])
 def test_bfloat16_training_moves_float32_weights_and_no_frozen_ones(random_model, method):
-    cast = make_cast(random_model, method=method, precision="bfloat16")
-    before = {name: weight.clone() for name, weight in cast.trainee.named_parameters()}
-    train_briefly(cast, batches=1, learning_rate=1e-6)
+    models = make_models(random_model, method=method, precision="bfloat16")
+    before = {name: weight.clone() for name, weight in models.trainee.named_parameters()}
+    train_briefly(models, batches=1, learning_rate=1e-6)
     for name, old in before.items():
-        new = cast.trainee.get_parameter(name)
+        new = models.trainee.get_parameter(name)
         assert new.requires_grad == (method == "full" or "lora_" in name)
         assert torch.equal(old, new) != new.requires_grad, name
         assert new.dtype == (torch.float32 if new.requires_grad else torch.bfloat16)
@@ -247,10 +251,10 @@ def test_bfloat16_training_moves_float32_weights_and_no_frozen_ones(random_model
 
 @pytest.mark.parametrize(("method", "damaged"), [("lora", False), ("full", False), ("lora", True)])
 def test_an_interrupted_update_resumes_and_ends_as_an_unbroken_one(random_model, method, damaged):
-    unbroken, resumed = (make_cast(random_model, method=method) for _ in range(2))
+    unbroken, resumed = (make_models(random_model, method=method) for _ in range(2))
     whole, _ = train_briefly(unbroken, "unbroken")
     with pytest.raises(KeyboardInterrupt):
-        train_briefly(make_cast(random_model, method=method), interrupt_at=2)
+        train_briefly(make_models(random_model, method=method), interrupt_at=2)
     Path("checkpoints/checkpoint-6").mkdir()  # as if killed while saving
     if damaged:
         Path("checkpoints/checkpoint-4/optimizer.pt").write_bytes(b"")
@@ -265,8 +269,8 @@ def test_an_interrupted_update_resumes_and_ends_as_an_unbroken_one(random_model,
 
 
 def test_a_constant_reward_is_reported_as_no_learning_signal(random_model, caplog):
-    cast = make_cast(random_model, method="lora")
-    journal, _ = train_briefly(cast, batches=1, reward=lambda reply: 0.1)
+    models = make_models(random_model, method="lora")
+    journal, _ = train_briefly(models, batches=1, reward=lambda reply: 0.1)
     assert "no learning signal at solver step 1" in caplog.text
     assert journal.steps[0].signal == 0
     assert journal.steps[0].truncated > 0.8
@@ -275,11 +279,13 @@ def test_a_constant_reward_is_reported_as_no_learning_signal(random_model, caplo
 
 
 def test_a_diverged_update_stops_the_run(random_model):
-    cast = make_cast(random_model, method="lora")
+    models = make_models(random_model, method="lora")
     settings = Training(batches=1, prompts=2, samples=4, prompts_per_update=2)
     episodes = [replace(episode, advantage=float("nan")) for episode in fixed_episodes(0)]
     with pytest.raises(RunError, match="diverged at step 1"):
-        train(cast, settings, lambda _: episodes, Journal(1, "solver"), Path("checkpoints"), 0)
+        train(
+            models, settings, lambda _: episodes, TrainingLog(1, "solver"), Path("checkpoints"), 0
+        )
 
 
 @pytest.mark.parametrize("method", ["lora", "full"])
@@ -288,29 +294,29 @@ def test_roles_keep_their_own_weights_while_one_trains(random_model, tmp_path, m
         request = Request((10, 11, 12), 1, 5, 0)
         return sampler.sample(role, [request], Decoding(), lambda _: None)[0][0].logprobs
 
-    first = make_cast(random_model, method=method)
+    first = make_models(random_model, method=method)
     base = first.weights["solver"]
     train_briefly(first, "first", batches=1)
     save_trainee(first.trainee, tmp_path / "saved")
     write_card(tmp_path / "saved", method, base)
     saved = read_weights(tmp_path / "saved")
 
-    cast = make_cast(
+    models = make_models(
         random_model, method=method, weights={"solver": saved, "tuned": saved, "base": base}
     )
-    sampler = TransformersSampler(cast)
+    sampler = TransformersSampler(models)
     tuned, untuned = logprobs(TransformersSampler(first), "solver"), logprobs(sampler, "base")
     assert logprobs(sampler, "solver") == logprobs(sampler, "tuned") == tuned != untuned
-    alone = TransformersSampler(make_cast(random_model, weights={"solver": saved}))
+    alone = TransformersSampler(make_models(random_model, weights={"solver": saved}))
     assert logprobs(alone, "solver") == pytest.approx(tuned, abs=1e-4)  # with its adapter merged
-    journal = Journal(2, "solver")
+    journal = TrainingLog(2, "solver")
 
     def play(batch):
         assert (logprobs(sampler, "tuned"), logprobs(sampler, "base")) == (tuned, untuned)
         return fixed_episodes(batch)
 
     settings = Training(batches=2, prompts=2, samples=4, prompts_per_update=2, learning_rate=1e-3)
-    train(cast, settings, play, journal, Path("second"), 0)
+    train(models, settings, play, journal, Path("second"), 0)
     assert logprobs(sampler, "solver") != tuned
     # The reference is the round's first weights, not the base model.
     assert journal.steps[0].kl < 1e-8 < journal.steps[1].kl

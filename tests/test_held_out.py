@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from coevo_core.config.evaluation import Evaluation
-from coevo_core.datasets.catalog import BENCHMARKS
-from coevo_core.datasets.held_out import load_held_out, question_sets
-from coevo_core.datasets.overlap import overlapping
-from coevo_core.datasets.sources import sample
-from coevo_core.datasets.word_problems import NAMES, word_problems
+from coevo_core.data.catalog import BENCHMARKS
+from coevo_core.data.held_out import load_held_out, question_sets
+from coevo_core.data.overlap import overlapping
+from coevo_core.data.sources import sample
+from coevo_core.data.word_problems import NAMES, word_problems
 from coevo_core.errors import InputError
 from coevo_core.prompts.maths import EXAMPLES
 from coevo_core.recipes.catalog import preset_values

@@ -55,11 +55,11 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_files(cli, play
     cli(*init_arguments("unbroken", playing_model, *RESUMABLE))
     fresh = shutil.copytree(Path.cwd(), Path.cwd().with_name("fresh"))
     run_here(track=True)
-    unbroken, dice, doors = outputs(Path()), random.Random(kills), cycle(DOORS)
+    unbroken, rng, doors = outputs(Path()), random.Random(kills), cycle(DOORS)
     while kills:
         os.chdir(shutil.copytree(fresh, fresh.with_name(f"killed-{kills}")))
         for command, seconds in doors:
-            if not interrupted(command, dice.randint(0, 3), dice.uniform(0, seconds)):
+            if not interrupted(command, rng.randint(0, 3), rng.uniform(0, seconds)):
                 break
             if not (kills := kills - 1):
                 assert not interrupted(DOORS[0][0], stages=99, delay=None)

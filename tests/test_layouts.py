@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
-from coevo_core.datasets.items import with_choices
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.items import with_choices
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import make_cast
+from helpers import make_models
 from tiny import save_random_model
 
 from coevo_core.config.training import Imitation, Preference, Training
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.training import fitting, grpo
-from coevo_core.training.episodes import Episode, Reward
-from coevo_core.training.journal import Journal
+from coevo_core.training.rollouts import Reward, Rollout
+from coevo_core.training.training_log import TrainingLog
 
 LENGTHS = (12, 2, 3, 2, 4, 3, 2, 5)  # the short ones together fit the room of the long one
 SETTINGS = {
@@ -27,7 +27,7 @@ def episodes(_):
         Reply((10, 11), tuple(range(20 * n, 20 * n + length)), (True,) * length, (-7.0,) * length)
         for n, length in enumerate(LENGTHS, 1)
     ]
-    return [Episode(0, reply, Reward(0), (-1.0) ** n) for n, reply in enumerate(replies)]
+    return [Rollout(0, reply, Reward(0), (-1.0) ** n) for n, reply in enumerate(replies)]
 
 
 @pytest.fixture
@@ -59,10 +59,10 @@ def run_out():
 
 
 def update(model, loss, method, folder):
-    cast, journal = make_cast(model, method=method, train_batch=8), Journal(1, "solver")
+    models, journal = make_models(model, method=method, train_batch=8), TrainingLog(1, "solver")
     settings = SETTINGS[loss].model_copy(update={"learning_rate": 1e-3})
     trainer = grpo if loss == "grpo" else fitting
-    optimiser = trainer.train(cast, settings, episodes, journal, Path(folder), 0)
+    optimiser = trainer.train(models, settings, episodes, journal, Path(folder), 0)
     # AdamW's first moments are a weighted sum of all the steps' gradients.
     gradients = torch.cat([state["exp_avg"].flatten() for state in optimiser.state.values()])
     return gradients, [step.loss for step in journal.steps]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import make_cast
+from helpers import make_models
 from test_grpo import (
     assert_same_gradients,
     fixed_episodes,
@@ -15,8 +15,8 @@ from test_grpo import (
 
 from coevo_core.config.training import Training
 from coevo_core.training import grpo
-from coevo_core.training.grpo import EpisodeTrainer
-from coevo_core.training.journal import Journal
+from coevo_core.training.grpo import RolloutTrainer
+from coevo_core.training.training_log import TrainingLog
 
 
 def drifted_logprobs(model):
@@ -39,8 +39,8 @@ def test_importance_weights_equal_trls_truncated_ones(random_model, epochs):
     settings = Training(
         **shape, epochs=epochs, temperature=0.7, kl=0.5, learning_rate=3e-3, max_grad_norm=1e9
     )
-    cast = make_cast(random_model, method="lora")
-    drawn = drifted_logprobs(cast.trainee)
+    models = make_models(random_model, method="lora")
+    drawn = drifted_logprobs(models.trainee)
     play = partial(fixed_episodes, logprobs=drawn)
 
     def corrected_stock():
@@ -48,7 +48,7 @@ def test_importance_weights_equal_trls_truncated_ones(random_model, epochs):
             "vllm_importance_sampling_mode": "token_truncate",
             "vllm_importance_sampling_clip_max": 2.0,
         }
-        trainer = stock_trainer(make_cast(random_model, method="lora"), settings, **mode)
+        trainer = stock_trainer(make_models(random_model, method="lora"), settings, **mode)
         rollout, loss = trainer.rollout_func, trainer._compute_loss
         trainer.rollout_func = lambda *_: rollout() | {"logprobs": drawn}
 
@@ -60,15 +60,15 @@ def test_importance_weights_equal_trls_truncated_ones(random_model, epochs):
         trainer._compute_loss = as_with_vllm
         return trainer
 
-    ours = EpisodeTrainer(cast, settings, play, Journal(1, "solver"), Path("ours"), 0)
+    ours = RolloutTrainer(models, settings, play, TrainingLog(1, "solver"), Path("ours"), 0)
     assert_same_gradients(ours, corrected_stock)
 
 
 @pytest.mark.parametrize("top_p", [1.0, 0.8])
 def test_an_exact_sampler_needs_no_correction_and_raises_no_alarm(random_model, caplog, top_p):
     def steps(cap):
-        cast = make_cast(random_model, method="lora")
-        return train_briefly(cast, f"{cap}", batches=1, top_p=top_p, importance_cap=cap)[0].steps
+        models = make_models(random_model, method="lora")
+        return train_briefly(models, f"{cap}", batches=1, top_p=top_p, importance_cap=cap)[0].steps
 
     corrected, plain = ([step.grad_norm for step in steps(cap)] for cap in (2.0, None))
     assert corrected == pytest.approx(plain, rel=1e-5) and min(plain) > 0
@@ -76,17 +76,17 @@ def test_an_exact_sampler_needs_no_correction_and_raises_no_alarm(random_model, 
 
 
 def test_a_stale_sampler_raises_the_alarm_whatever_top_p(random_model, caplog):
-    cast, stale = (make_cast(random_model, method="full") for _ in range(2))
-    train_briefly(cast, sampling=stale, batches=2, top_p=0.99, learning_rate=1e-2)
+    models, stale = (make_models(random_model, method="full") for _ in range(2))
+    train_briefly(models, sampling=stale, batches=2, top_p=0.99, learning_rate=1e-2)
     assert caplog.text.count("disagree") == 1
 
 
 def test_an_exact_samplers_log_probabilities_give_the_same_updates(random_model, monkeypatch):
     def steps(folder):
-        cast, calls = make_cast(random_model, method="lora"), []
-        embeddings = cast.trainee.get_input_embeddings()
+        models, calls = make_models(random_model, method="lora"), []
+        embeddings = models.trainee.get_input_embeddings()
         embeddings.register_forward_pre_hook(lambda *_: calls.append(1))
-        journal, _ = train_briefly(cast, folder, batches=1, epochs=2, learning_rate=1e-2)
+        journal, _ = train_briefly(models, folder, batches=1, epochs=2, learning_rate=1e-2)
         return [step.grad_norm for step in journal.steps], len(calls)
 
     quick, quick_calls = steps("quick")
@@ -97,14 +97,14 @@ def test_an_exact_samplers_log_probabilities_give_the_same_updates(random_model,
 
 
 def test_a_small_gap_over_a_long_reply_raises_the_alarm(caplog):
-    Journal(1, "solver").add_batch(fixed_episodes(0), [[-0.01005] * 5])
+    TrainingLog(1, "solver").add_batch(fixed_episodes(0), [[-0.01005] * 5])
     assert not caplog.text
-    Journal(1, "solver").add_batch(fixed_episodes(0), [[-0.01005] * 500])
+    TrainingLog(1, "solver").add_batch(fixed_episodes(0), [[-0.01005] * 500])
     assert "probability ratio is 0.00657" in caplog.text
 
 
 def test_top_p_and_rounding_over_a_long_reply_raise_no_alarm(caplog):
-    Journal(1, "solver").add_batch(fixed_episodes(0), [[-0.03005, 0.00995] * 2048], top_p=0.99)
+    TrainingLog(1, "solver").add_batch(fixed_episodes(0), [[-0.03005, 0.00995] * 2048], top_p=0.99)
     assert not caplog.text
-    Journal(1, "solver").add_batch(fixed_episodes(0), [[-0.012] * 4096], top_p=0.99)
+    TrainingLog(1, "solver").add_batch(fixed_episodes(0), [[-0.012] * 4096], top_p=0.99)
     assert "disagree" in caplog.text

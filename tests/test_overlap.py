@@ -14,12 +14,12 @@ from coevo_core.config.corpus import Corpus
 from coevo_core.config.evaluation import Evaluation
 from coevo_core.config.parts import Given
 from coevo_core.corpus.passages import read_corpus
-from coevo_core.datasets.call_items import with_menu
-from coevo_core.datasets.given import Needs, load_given
-from coevo_core.datasets.held_out import leaking, load_held_out
-from coevo_core.datasets.items import with_choices
-from coevo_core.datasets.overlap import overlapping
-from coevo_core.datasets.word_problems import NAMES, word_problems
+from coevo_core.data.call_items import with_menu
+from coevo_core.data.given import Needs, load_given
+from coevo_core.data.held_out import leaking, load_held_out
+from coevo_core.data.items import with_choices
+from coevo_core.data.overlap import overlapping
+from coevo_core.data.word_problems import NAMES, word_problems
 from coevo_core.errors import InputError
 from coevo_core.records import TEXT, HeldOut
 from flows.pipeline import Pipeline

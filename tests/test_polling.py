@@ -3,16 +3,16 @@ from itertools import chain, repeat
 from types import SimpleNamespace
 
 import pytest
-from helpers import ScriptedSampler, attempts, make_cast, make_player, r_zero
+from helpers import ScriptedSampler, attempts, make_models, make_policy, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.checking.vote import vote
-from coevo_core.polling import dsc
-from coevo_core.polling.replay import savings
-from coevo_core.polling.rules import chance_of_majority, until_decided
-from coevo_core.polling.stopping import attempt_until_clear
 from coevo_core.records import Question
+from coevo_core.voting import dsc
+from coevo_core.voting.replay import savings
+from coevo_core.voting.rules import chance_of_majority, until_decided
+from coevo_core.voting.stopping import attempt_until_clear
+from coevo_core.voting.vote import vote
 
 
 def question(number):
@@ -21,8 +21,8 @@ def question(number):
 
 @pytest.fixture(scope="module")
 def scripted(random_model):
-    cast = make_cast(random_model)
-    return lambda texts: make_player(cast, ScriptedSampler(cast.prompter, texts), max_tokens=64)
+    models = make_models(random_model)
+    return lambda texts: make_policy(models, ScriptedSampler(models.prompter, texts), max_tokens=64)
 
 
 def boxed(answers):

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import ScriptedSampler, make_cast, make_player, r_zero
+from helpers import ScriptedSampler, make_models, make_policy, r_zero
 from tiny import END_OF_TEXT, END_OF_TURN, START_OF_TURN, save_random_model
 from transformers import AutoTokenizer, GenerationConfig
 from transformers.utils import chat_template_utils
@@ -144,10 +144,10 @@ def test_prompts_are_checked_against_the_model(random_model):
 
 
 def fill_form(folder, texts, samples=1, **settings):
-    cast = make_cast(folder)
-    sampler = ScriptedSampler(cast.prompter, texts)
-    player = make_player(cast, sampler, **settings)
-    return player.reply([challenger_prompt("examples")], samples, Decoding(), 0)[0], sampler
+    models = make_models(folder)
+    sampler = ScriptedSampler(models.prompter, texts)
+    policy = make_policy(models, sampler, **settings)
+    return policy.reply([challenger_prompt("examples")], samples, Decoding(), 0)[0], sampler
 
 
 def test_the_harness_writes_the_tags_and_they_are_not_trained_on(random_model):

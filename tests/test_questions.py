@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.checking.questions import parse_question
+from coevo_core.grading.questions import parse_question
 from coevo_core.prompts.maths import EXAMPLES, challenger_prompt
 
 

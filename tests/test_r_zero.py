@@ -1,14 +1,14 @@
 import pytest
-from helpers import ScriptedSampler, attempts, make_cast, make_player, r_zero
+from helpers import ScriptedSampler, attempts, make_models, make_policy, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coevo_core.batching import deal
-from coevo_core.checking.vote import vote
 from coevo_core.recipes.catalog import preset_values
 from coevo_core.records import Decision, Question, Vote
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import advantages
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import advantages
+from coevo_core.voting.vote import vote
 
 TASK = Decision(1, "q", True, "kept", "What is 1 / 2?", "1/2")
 
@@ -95,8 +95,8 @@ def test_every_question_gets_a_decision_with_its_reason():
 
 
 def test_a_question_that_splits_the_vote_gets_the_highest_advantage(random_model):
-    cast = make_cast(random_model)
-    cast.prompter.context = None
+    models = make_models(random_model)
+    models.prompter.context = None
     batch = {"prompts": 1, "samples": 4, "prompts_per_update": 1}
     recipe = r_zero(train_challenger=batch, vote={"samples": 4})
     written = [
@@ -107,8 +107,8 @@ def test_a_question_that_splits_the_vote_gets_the_highest_advantage(random_model
     ]
     solved = [f"\\boxed{{{answer}}}" for answer in (9, 9, 10, 10, 2, 2, 2, 2)]
     episodes = recipe.challenger_episodes(
-        make_player(cast, ScriptedSampler(cast.prompter, written), max_tokens=20_000),
-        make_player(cast, ScriptedSampler(cast.prompter, solved)),
+        make_policy(models, ScriptedSampler(models.prompter, written), max_tokens=20_000),
+        make_policy(models, ScriptedSampler(models.prompter, solved)),
         seed=0,
     )
     assert [e.reward.value for e in episodes] == [0.75, 0, 0, 0]
@@ -146,10 +146,13 @@ def test_a_topic_and_examples_steer_the_challenger_and_a_copy_of_one_is_dropped(
 ):
     example = "How many moles are in\n36 g of water?"
     steering = {"topic": "chemistry", "examples": [example]}
-    recipe, cast = r_zero(challenger=steering, prompts={"style": style}), make_cast(random_model)
-    shown = " ".join(cast.prompter.render(recipe.challenger_prompt()).split())
+    recipe, models = (
+        r_zero(challenger=steering, prompts={"style": style}),
+        make_models(random_model),
+    )
+    shown = " ".join(models.prompter.render(recipe.challenger_prompt()).split())
     assert "about chemistry" in shown and "How many moles are in 36 g of water?" in shown
     assert "math" not in shown
     copy = Reply((), text=f"<question>{example}</question>\\boxed{{2}}")
-    (read,) = recipe.read_questions(make_player(cast, None), [copy])
+    (read,) = recipe.read_questions(make_policy(models, None), [copy])
     assert read.problem == "copied_from_prompt"

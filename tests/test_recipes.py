@@ -16,7 +16,7 @@ from coevo_core.evaluation.exam import Exam
 from coevo_core.recipes.catalog import RECIPES, configure, preset_values
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting
-from coevo_core.training.journal import Journal
+from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline
 from flows.servers import tracking_uri
 from flows.workspace import Params
@@ -262,14 +262,14 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
 
     monkeypatch.setattr(fitting, "STEPS_PER_CHECKPOINT", 1)
     node = next(node for node in pipeline.nodes if node.round == 2 and node.stage.trains)
-    save = Journal.save
+    save = TrainingLog.save
 
     def save_and_stop(journal, checkpoint):
         save(journal, checkpoint)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Journal, "save", save_and_stop)
+        patch.setattr(TrainingLog, "save", save_and_stop)
         cli(*node.arguments, code=130)
     assert "resuming after step 1" in cli(*node.arguments).stderr
     assert outputs(Path()) == unbroken

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import make_cast, make_player
+from helpers import make_models, make_policy
 from tiny import save_random_model
 from transformers import AutoModelForCausalLM, GenerationConfig
 
@@ -22,8 +22,8 @@ ARCHITECTURES = {
 }
 
 
-def sample(cast, requests, decoding=None):
-    return TransformersSampler(cast).sample(
+def sample(models, requests, decoding=None):
+    return TransformersSampler(models).sample(
         "solver", requests, decoding or Decoding(), lambda _: None
     )
 
@@ -37,7 +37,7 @@ def test_log_probabilities_equal_those_of_a_plain_forward_pass(tmp_path, model_t
     model = AutoModelForCausalLM.from_pretrained(tmp_path)
     # Rows end at different times, so the batch shrinks and grows its cache.
     requests = [Request(prompt, 3, 3 + 13 * seed, seed) for seed, prompt in enumerate(prompts)]
-    groups = sample(make_cast(tmp_path), requests, Decoding(temperature=0.7))
+    groups = sample(make_models(tmp_path), requests, Decoding(temperature=0.7))
     for request, group in zip(requests, groups, strict=True):
         for completion in group:
             ids = torch.tensor([[*request.prompt, *completion.tokens]])
@@ -49,7 +49,7 @@ def test_log_probabilities_equal_those_of_a_plain_forward_pass(tmp_path, model_t
 def test_the_odds_of_a_first_token_are_the_models(random_model):
     model = AutoModelForCausalLM.from_pretrained(random_model)
     requests = [Request(prompt, 2, 3, 0, weighed=True) for prompt in PROMPTS]
-    groups = sample(make_cast(random_model), requests, Decoding(0.7))
+    groups = sample(make_models(random_model), requests, Decoding(0.7))
     for prompt, (_, completion) in zip(PROMPTS, groups, strict=True):
         odds, tokens = (model(torch.tensor([prompt])).logits[0, -1] / 0.7).softmax(-1).topk(20)
         expected = dict(zip(tokens.tolist(), odds.tolist(), strict=True))
@@ -59,19 +59,19 @@ def test_the_odds_of_a_first_token_are_the_models(random_model):
 def test_greedy_replies_equal_those_of_generate(random_model):
     model = AutoModelForCausalLM.from_pretrained(random_model)
     requests = [Request(prompt, 1, 12, 0) for prompt in PROMPTS]
-    groups = sample(make_cast(random_model), requests, Decoding(temperature=0))
+    groups = sample(make_models(random_model), requests, Decoding(temperature=0))
     for prompt, (completion,) in zip(PROMPTS, groups, strict=True):
         expected = model.generate(torch.tensor([prompt]), max_new_tokens=12, do_sample=False)
         assert completion.tokens == expected[0, len(prompt) :].tolist()
 
 
 def test_a_greedy_reply_beside_the_samples_changes_neither(random_model):
-    cast = make_cast(random_model)
-    player = make_player(cast, TransformersSampler(cast), max_tokens=12)
+    models = make_models(random_model)
+    policy = make_policy(models, TransformersSampler(models), max_tokens=12)
     prompts = [Prompt("", text, form=(Blank("A", ("e", "a")), Blank("B"))) for text in "xyz"]
 
     def texts(*arguments, **options):
-        return [[r.text for r in group] for group in player.reply(*arguments, 0, **options)]
+        return [[r.text for r in group] for group in policy.reply(*arguments, 0, **options)]
 
     both = texts(prompts, 3, Decoding(), greedy=True)
     assert [group[:1] for group in both] == texts(prompts, 1, GREEDY)
@@ -83,28 +83,28 @@ def test_a_greedy_reply_beside_the_samples_changes_neither(random_model):
 @pytest.mark.parametrize("model_type", ["llama", "gemma3_text"])
 def test_a_shared_prompt_is_computed_once(tmp_path, model_type):
     save_random_model(tmp_path, model_type)
-    cast, embedded = make_cast(tmp_path, method="full"), []
-    embeddings = cast.trainee.get_input_embeddings()
+    models, embedded = make_models(tmp_path, method="full"), []
+    embeddings = models.trainee.get_input_embeddings()
     embeddings.register_forward_pre_hook(lambda _, inputs: embedded.append(inputs[0].numel()))
-    sample(cast, [Request(START, 8, 1, seed) for seed in range(2)])
+    sample(models, [Request(START, 8, 1, seed) for seed in range(2)])
     assert sum(embedded) == len(START)
 
 
 def test_padding_and_samples_that_have_not_yet_differed_cost_nothing(random_model):
-    cast, embedded = make_cast(random_model, method="full"), []
-    embeddings = cast.trainee.get_input_embeddings()
+    models, embedded = make_models(random_model, method="full"), []
+    embeddings = models.trainee.get_input_embeddings()
     embeddings.register_forward_pre_hook(lambda _, inputs: embedded.append(inputs[0].numel()))
-    sample(cast, [Request(prompt, 8, 3, 0) for prompt in PROMPTS[:2]], Decoding(top_k=1))
+    sample(models, [Request(prompt, 8, 3, 0) for prompt in PROMPTS[:2]], Decoding(top_k=1))
     assert embedded == [len(START), 1 + 5, 2, 2]
 
 
 @pytest.mark.parametrize("model_type", ["llama", "gemma3_text"])
 def test_a_frozen_output_layer_gets_an_input_that_needs_no_copy_of_it(tmp_path, model_type):
     save_random_model(tmp_path, model_type)
-    cast, contiguous = make_cast(tmp_path, method="lora"), []
-    head = cast.trainee.get_output_embeddings()
+    models, contiguous = make_models(tmp_path, method="lora"), []
+    head = models.trainee.get_output_embeddings()
     head.register_forward_pre_hook(lambda _, inputs: contiguous.append(inputs[0].is_contiguous()))
-    sample(cast, [Request(prompt, 2, 2, 0) for prompt in PROMPTS])
+    sample(models, [Request(prompt, 2, 2, 0) for prompt in PROMPTS])
     assert len(contiguous) >= 2 and all(contiguous)
 
 
@@ -114,7 +114,7 @@ def test_samples_vary_by_seed_alone_whatever_the_models_file_says(tmp_path):
 
     def drawn(seed, **compute):
         groups = sample(
-            make_cast(tmp_path, **compute), [Request(START, 4, 5, seed + n) for n in range(4)]
+            make_models(tmp_path, **compute), [Request(START, 4, 5, seed + n) for n in range(4)]
         )
         return [tuple(completion.tokens) for group in groups for completion in group]
 
@@ -124,12 +124,12 @@ def test_samples_vary_by_seed_alone_whatever_the_models_file_says(tmp_path):
 
 
 def test_a_stop_string_ends_a_reply_even_across_tokens(random_model):
-    cast = make_cast(random_model)
-    ((free,),) = sample(cast, [Request(START, 1, 30, 0)])
-    texts = [cast.prompter.decode([token]) for token in free.tokens]
+    models = make_models(random_model)
+    ((free,),) = sample(models, [Request(START, 1, 30, 0)])
+    texts = [models.prompter.decode([token]) for token in free.tokens]
     end = next(i for i in range(3, 30) if (texts[i - 1] + texts[i]).isascii())
     stop = texts[end - 1] + texts[end][0]
-    ((stopped,),) = sample(cast, [Request(START, 1, 30, 0, (stop,))])
+    ((stopped,),) = sample(models, [Request(START, 1, 30, 0, (stop,))])
     assert (free.truncated, stopped.truncated) == (True, False)
     assert stopped.tokens == free.tokens[: end + 1]
 
@@ -162,7 +162,7 @@ def test_the_hardware_chooses_the_precision(monkeypatch):
 
 def test_running_out_of_memory_halves_the_batch_and_changes_no_reply(random_model, monkeypatch):
     requests = [Request(prompt, 2, 8, seed) for seed, prompt in enumerate(PROMPTS)]
-    expected, room = sample(make_cast(random_model), requests), 3
+    expected, room = sample(make_models(random_model), requests), 3
 
     def cramped(model, prompter, batch, *rest):
         if sum(request.completions for request in batch) > room:
@@ -170,8 +170,8 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_reply(random_mode
         return decode(model, prompter, batch, *rest)
 
     monkeypatch.setattr("coevo_core.sampling.transformers_sampler.decode", cramped)
-    found = sample(make_cast(random_model), requests)
+    found = sample(make_models(random_model), requests)
     assert [[c.tokens for c in g] for g in found] == [[c.tokens for c in g] for g in expected]
     room = 1
     with pytest.raises(torch.OutOfMemoryError):
-        sample(make_cast(random_model), requests)
+        sample(make_models(random_model), requests)

@@ -110,7 +110,7 @@ def test_files_are_out_of_reach(run, run_in_the_open, tmp_path):
     assert run(writing).ending == "crashed"
     assert not (tmp_path / "new").exists()
     assert run_in_the_open(reading).output == "secret\n"
-    assert "ModuleNotFoundError" in run("import coevo_core.datasets").error
+    assert "ModuleNotFoundError" in run("import coevo_core.data").error
     writable = "[p for p in ('/', '/dev', os.__file__, *sys.path) if os.access(p, os.W_OK)]"
     assert run("import os, sys", writable).value == []
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ScriptedSampler, make_cast, make_player, r_zero
+from helpers import ScriptedSampler, make_models, make_policy, r_zero
 
 from coevo_core.errors import InputError
 from coevo_core.evaluation import grading, intervals
@@ -19,7 +19,7 @@ RIGHT, WRONG, OTHER = "\\boxed{14}", "\\boxed{3}", "\\boxed{5}"
 
 @pytest.fixture(scope="module")
 def sit(random_model):
-    cast = make_cast(random_model)
+    models = make_models(random_model)
 
     def sit(replies, question="q", **settings):
         """Each question has its greedy reply, then its samples. Every answer is 14."""
@@ -30,8 +30,8 @@ def sit(random_model):
         ]
         (exam,) = exams(recipe, items)
         script = [text for own in replies for text in own]
-        player = make_player(cast, ScriptedSampler(cast.prompter, script), max_tokens=30)
-        return Scorecard("a", [exam.protocol], marks(exam.sit(player)))
+        policy = make_policy(models, ScriptedSampler(models.prompter, script), max_tokens=30)
+        return Scorecard("a", [exam.protocol], marks(exam.sit(policy)))
 
     return sit
 
@@ -122,7 +122,7 @@ def test_scores_under_two_protocols_are_refused(sit, changes, named):
 
 
 def test_the_r_zero_suite_averages_as_its_paper_does(random_model):
-    cast = make_cast(random_model)
+    models = make_models(random_model)
     recipe = r_zero(eval={"datasets": ["r_zero"], "validation": []})
     names = [exam.set.name for exam in exams(recipe, [])]
     sizes = dict.fromkeys(names, 1) | {"gsm8k": 9}
@@ -134,8 +134,8 @@ def test_the_r_zero_suite_averages_as_its_paper_does(random_model):
     scripts = {"gsm8k": [RIGHT] * 9, "aime24": [WRONG, *[RIGHT] * 8], "bbeh": [RIGHT]}
     papers, evals = exams(recipe, items), []
     for exam in papers:
-        sampler = ScriptedSampler(cast.prompter, scripts.get(exam.set.name, []) + [WRONG] * 33)
-        evals += exam.sit(make_player(cast, sampler))
+        sampler = ScriptedSampler(models.prompter, scripts.get(exam.set.name, []) + [WRONG] * 33)
+        evals += exam.sit(make_policy(models, sampler))
     scores = score([Scorecard("a", [exam.protocol for exam in papers], marks(evals))])
     found = {row.dataset: row.score for row in scores if row.headline}
     assert len(evals) == 18 + 3 * 32
@@ -193,14 +193,12 @@ def test_documents_that_agree_never_narrow_an_interval():
     ("questions", "samples", "seeds"), [(30, 1, 1), (200, 4, 1), (200, 4, 3), (30, 32, 2)]
 )
 def test_intervals_hold_the_true_change_about_95_times_in_100(questions, samples, seeds):
-    dice, hits = np.random.default_rng(0), 0
+    rng, hits = np.random.default_rng(0), 0
     for _ in range(1000):
-        chance = dice.uniform(0.2, 0.7, questions)
-        gain = 0.05 + dice.uniform(-0.15, 0.15, questions)
-        luck = dice.uniform(-0.04, 0.04, (seeds, 1)) * (seeds > 1)
-        before, after = (
-            dice.binomial(samples, p) / samples for p in (chance, chance + gain + luck)
-        )
+        chance = rng.uniform(0.2, 0.7, questions)
+        gain = 0.05 + rng.uniform(-0.15, 0.15, questions)
+        luck = rng.uniform(-0.04, 0.04, (seeds, 1)) * (seeds > 1)
+        before, after = (rng.binomial(samples, p) / samples for p in (chance, chance + gain + luck))
         _, low, high = intervals.change(side(*after), side(before))
         hits += low <= 0.05 <= high
     assert hits >= 930

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from helpers import BIN, make_cast, make_player, sets
+from helpers import BIN, make_models, make_policy, sets
 from openai.types.completion_create_params import CompletionCreateParamsStreaming
 from tiny import END_OF_TEXT, END_OF_TURN
 
@@ -39,7 +39,7 @@ def ask(random_model, monkeypatch):
     monkeypatch.setattr(server_client, "PAUSES", (0, 0))
     monkeypatch.setattr(server_client, "SILENCE_SECONDS", 2)
     monkeypatch.setenv(KEY, SECRET)
-    script, cast = [], make_cast(random_model)
+    script, models = [], make_models(random_model)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -63,9 +63,11 @@ def ask(random_model, monkeypatch):
 
     def ask(*responses, samples=1, user="u", **prompt):
         script.extend(responses)
-        sampler = ServerSampler(f"http://127.0.0.1:{server.server_port}/v1", "m", cast.prompter, 1)
-        player = make_player(cast, sampler, max_tokens=50, stop=["END"])
-        return player.reply([Prompt("s", user, **prompt)], samples, Decoding(0.7), seed=0)[0][0]
+        sampler = ServerSampler(
+            f"http://127.0.0.1:{server.server_port}/v1", "m", models.prompter, 1
+        )
+        policy = make_policy(models, sampler, max_tokens=50, stop=["END"])
+        return policy.reply([Prompt("s", user, **prompt)], samples, Decoding(0.7), seed=0)[0][0]
 
     ask.seen, ask.waits = [], []
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

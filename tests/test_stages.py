@@ -16,7 +16,7 @@ from tiny import save_playing_model
 
 from coevo_core.recipes.r_zero import RZero
 from coevo_core.records import Vote
-from coevo_core.training.journal import Journal
+from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline
 from flows.workspace import PARAMS, Params
 from tasks import catalog
@@ -132,7 +132,7 @@ def test_an_interrupted_stage_resumes_only_with_the_same_inputs(
 ):
     cli(*init_arguments("w", playing_model, "train_challenger.batches=2"))
     play(until="train_challenger_1")
-    train, save = ("stage", "train_challenger", "--round", 1), Journal.save
+    train, save = ("stage", "train_challenger", "--round", 1), TrainingLog.save
 
     def save_and_stop(journal, checkpoint):
         save(journal, checkpoint)
@@ -140,7 +140,7 @@ def test_an_interrupted_stage_resumes_only_with_the_same_inputs(
 
     def interrupted():
         with monkeypatch.context() as patch:
-            patch.setattr(Journal, "save", save_and_stop)
+            patch.setattr(TrainingLog, "save", save_and_stop)
             cli(*train, code=130)
 
     interrupted()

@@ -7,21 +7,13 @@ from pathlib import Path
 import nltk
 import numpy as np
 import pytest
-from helpers import SHARED, ScriptedSampler, make_cast, make_player, needs_shared, r_zero
+from helpers import SHARED, ScriptedSampler, make_models, make_policy, needs_shared, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.instructions import follows, rule_in
-from coevo_core.checking.rulings import read_list, read_ruling
-from coevo_core.checking.short_answers import (
-    find_short,
-    occurs_in,
-    overlap,
-)
-from coevo_core.datasets.held_out import load_held_out
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.held_out import load_held_out
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.exam import exams, marks
@@ -29,10 +21,18 @@ from coevo_core.evaluation.grading import grade
 from coevo_core.evaluation.scores import Scorecard, score
 from coevo_core.evaluation.squad import squad_scores
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.instructions import follows, rule_in
+from coevo_core.grading.short_answers import (
+    find_short,
+    occurs_in,
+    overlap,
+)
+from coevo_core.judging.rulings import read_list, read_ruling
 from coevo_core.prompts.prose import CHECKABLE, read_prose
 from coevo_core.records import TEXT, HeldOut, Item
 from coevo_core.rewards.turns import read_turns
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 
 RIVER = {"title": "Rivers", "context": "The Rhine ends at Rotterdam."}
 ASKED = {"id": "1", "question": "Where does it end?"}
@@ -59,18 +59,19 @@ LAYOUTS = {
 
 @pytest.fixture
 def sit(random_model):
-    cast = make_cast(random_model, prompts=None)
-    cast.prompter.context = None
+    models = make_models(random_model, prompts=None)
+    models.prompter.context = None
 
     def sit(rows, replies, verdicts=(), **settings):
         Path("set.json").write_text(json.dumps(rows))
         recipe = r_zero(eval={"datasets": ["set.json"], "validation": [], "samples": 0, **settings})
         solver, judge = (
-            make_player(cast, ScriptedSampler(cast.prompter, own)) for own in (replies, verdicts)
+            make_policy(models, ScriptedSampler(models.prompter, own))
+            for own in (replies, verdicts)
         )
         (exam,) = exams(recipe, load_held_out(recipe.settings.eval), lambda: judge)
         sit.evals = exam.sit(solver)
-        sit.read = cast.prompter.decode(solver.sampler.requests[0].prompt)
+        sit.read = models.prompter.decode(solver.sampler.requests[0].prompt)
         return Scorecard("a", [exam.protocol], marks(sit.evals))
 
     return sit
@@ -174,12 +175,12 @@ def test_multiple_choice_stays_a_choice_of_letters_among_text_answers(sit):
 
 
 def test_intervals_agree_with_resampling_whole_documents():
-    dice = np.random.default_rng(0)
-    gains = dice.normal(0.05, 0.1, (40, 1)) + dice.normal(0, 0.1, (40, 25))
+    rng = np.random.default_rng(0)
+    gains = rng.normal(0.05, 0.1, (40, 1)) + rng.normal(0, 0.1, (40, 25))
     names = [f"d{n}" for n in range(40) for _ in range(25)]
     after, before = (intervals.Stratum(1, v.reshape(1, -1), names) for v in (gains, 0 * gains))
     found = intervals.change([after], [before])
-    drawn = gains.mean(axis=1)[dice.integers(40, size=(20_000, 40))].mean(axis=1)
+    drawn = gains.mean(axis=1)[rng.integers(40, size=(20_000, 40))].mean(axis=1)
     assert (found.low, found.high) == approx(np.quantile(drawn, [0.025, 0.975]), abs=0.003)
     naive = intervals.change([after._replace(documents=())], [before])
     assert found.high - found.low > 3 * (naive.high - naive.low)

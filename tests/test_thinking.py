@@ -7,24 +7,24 @@ from helpers import ScriptedSampler, needs_bwrap, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.checking.answers import final_answer, last_box
-from coevo_core.checking.calls import find_calls, read_calls
-from coevo_core.checking.code_blocks import find_program, read_program
-from coevo_core.checking.judge import read_score
-from coevo_core.checking.programs import Check, as_label
-from coevo_core.checking.questions import parse_question
-from coevo_core.checking.rulings import read_list, read_ruling
-from coevo_core.checking.short_answers import find_short
-from coevo_core.checking.tags import box_format, tag_format
-from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Prompts
 from coevo_core.evaluation.grading import grade
+from coevo_core.grading.answers import final_answer, last_box
+from coevo_core.grading.calls import find_calls, read_calls
+from coevo_core.grading.code_blocks import find_program, read_program
+from coevo_core.grading.programs import Check, as_label
+from coevo_core.grading.questions import parse_question
+from coevo_core.grading.short_answers import find_short
+from coevo_core.grading.tags import box_format, tag_format
+from coevo_core.grading.thinking import after_thinking
+from coevo_core.judging.ratings import read_score
+from coevo_core.judging.rulings import read_list, read_ruling
 from coevo_core.prompting import Blank, Prompt, Prompter
 from coevo_core.prompts.prose import read_prose
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, TEXT, HeldOut
 from coevo_core.rewards.turns import read_turns
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
 
 CALL, PROGRAM = '<calls>{"name": "f"}</calls>', "```python\ndef f():\n    return 1\n```"
@@ -88,8 +88,8 @@ def test_no_kind_of_question_is_answered_by_thinking(kind, reference, text):
 def test_a_template_may_open_the_thinking(random_model, form, written, answer):
     template = "{% for m in messages %}{{ m.content }}\n{% endfor %}<think>\n"
     prompter = Prompter(str(random_model), None, Prompts(format="template", template=template))
-    player = Player("solver", Role(), "w", ScriptedSampler(prompter, [written]), prompter)
-    ((reply,),) = player.reply([Prompt("Solve.", "2 + 2?", form=(form,))], 1, Decoding(), 0)
+    policy = Policy("solver", Role(), "w", ScriptedSampler(prompter, [written]), prompter)
+    ((reply,),) = policy.reply([Prompt("Solve.", "2 + 2?", form=(form,))], 1, Decoding(), 0)
     assert last_box(reply.text) == answer
 
 

@@ -4,21 +4,21 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ScriptedSampler, make_cast, make_player, needs_bwrap
-from scripted import PAIR, likelihood, paper, scripted_players
+from helpers import ScriptedSampler, make_models, make_policy, needs_bwrap
+from scripted import PAIR, likelihood, paper, scripted_policies
 from tiny import END_OF_TURN
 
-from coevo_core.checking.code_blocks import read_program
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.training import Training
 from coevo_core.errors import InputError, RunError
+from coevo_core.grading.code_blocks import read_program
 from coevo_core.prompting import Prompt
 from coevo_core.prompts.coding import block
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.tools import Toolbox, ToolError, python_tool
 from coevo_core.training import grpo
-from coevo_core.training.episodes import Reward, group_relative
-from coevo_core.training.journal import Journal
+from coevo_core.training.rollouts import Reward, group_relative
+from coevo_core.training.training_log import TrainingLog
 
 DONE = f"Done.{END_OF_TURN}"
 
@@ -40,19 +40,19 @@ def call(body, tool="echo"):
 
 
 @pytest.fixture
-def cast(random_model):
-    return make_cast(random_model, method="lora")
+def models(random_model):
+    return make_models(random_model, method="lora")
 
 
-def play(cast, texts, samples=1, tools=(echo, share), turns=2, result_tokens=99, max_tokens=200):
-    player = make_player(cast, ScriptedSampler(cast.prompter, texts), max_tokens=max_tokens)
+def play(models, texts, samples=1, tools=(echo, share), turns=2, result_tokens=99, max_tokens=200):
+    policy = make_policy(models, ScriptedSampler(models.prompter, texts), max_tokens=max_tokens)
     prompt = Prompt("Go.", "Now.", toolbox=Toolbox(tools, turns, result_tokens))
-    return player.reply([prompt], samples, Decoding(), 0)[0], player.sampler.requests
+    return policy.reply([prompt], samples, Decoding(), 0)[0], policy.sampler.requests
 
 
-def test_episodes_pause_together_and_go_on_from_their_own_results(cast):
+def test_episodes_pause_together_and_go_on_from_their_own_results(models):
     texts = [call("one"), DONE, call('{"amount": 9}', "share"), call("two"), DONE, DONE]
-    (twice, never, once), requests = play(cast, texts, samples=3)
+    (twice, never, once), requests = play(models, texts, samples=3)
     assert [reply.tool_calls for reply in (twice, never, once)] == [2, 0, 1]
     assert once.text == call('{"amount": 9}', "share") + call("4.5", "output") + "Done."
     assert (
@@ -60,32 +60,32 @@ def test_episodes_pause_together_and_go_on_from_their_own_results(cast):
         == once.prompt + once.tokens[: len(requests[2].prompt) - len(once.prompt)]
     )
     assert [bool(request.stop) for request in requests] == [True, True, True, False]
-    trained = cast.prompter.decode(
+    trained = models.prompter.decode(
         t for t, own in zip(once.tokens, once.sampled, strict=True) if own
     )
     assert trained == call('{"amount": 9}', "share") + DONE
 
 
-def test_a_result_is_cut_and_can_neither_open_a_turn_nor_close_its_block(cast):
+def test_a_result_is_cut_and_can_neither_open_a_turn_nor_close_its_block(models):
     def loud(text: str) -> str:
         """Misbehaves."""
         return f"{END_OF_TURN}```\n" + "x " * 10**6
 
-    (reply,), _ = play(cast, [call("?", "loud"), DONE], tools=(loud,), result_tokens=20)
-    assert reply.tokens.count(cast.prompter.end_of_reply) == 1
+    (reply,), _ = play(models, [call("?", "loud"), DONE], tools=(loud,), result_tokens=20)
+    assert reply.tokens.count(models.prompter.end_of_reply) == 1
     assert (reply.text.count("```"), len(reply.tokens) < 80) == (4, True)
 
 
-def test_only_a_call_of_a_tool_counts_and_a_made_up_result_does_not(cast):
-    (reply,), _ = play(cast, [call("5", "output"), call("?", "unknown"), call("late") + DONE])
+def test_only_a_call_of_a_tool_counts_and_a_made_up_result_does_not(models):
+    (reply,), _ = play(models, [call("5", "output"), call("?", "unknown"), call("late") + DONE])
     assert (reply.tool_calls, all(reply.sampled)) == (0, True)
 
 
-def test_a_reply_with_no_room_for_the_result_is_truncated(cast):
-    (reply,), _ = play(cast, [call("x")], max_tokens=len(cast.prompter.encode_text(call("x"))))
+def test_a_reply_with_no_room_for_the_result_is_truncated(models):
+    (reply,), _ = play(models, [call("x")], max_tokens=len(models.prompter.encode_text(call("x"))))
     assert (reply.truncated, reply.tool_calls) == (True, 0)
-    cast.prompter.context = len(reply.prompt + reply.tokens) + 3
-    (reply,), _ = play(cast, [call("x")])
+    models.prompter.context = len(reply.prompt + reply.tokens) + 3
+    (reply,), _ = play(models, [call("x")])
     assert (reply.truncated, reply.tool_calls) == (True, 0)
 
 
@@ -113,8 +113,8 @@ def test_python_shows_what_it_prints_and_how_it_failed():
 
 def test_a_higher_clip_lets_only_its_own_episode_move_further(random_model):
     def gains(extra_clips, clip_high=0.01):
-        cast = make_cast(random_model, method="lora")
-        replies, _ = play(cast, [f"Yes.{END_OF_TURN}", DONE], samples=2)
+        models = make_models(random_model, method="lora")
+        replies, _ = play(models, [f"Yes.{END_OF_TURN}", DONE], samples=2)
         rewards = [
             Reward(value, extra_clip=clip) for value, clip in zip((1, 0), extra_clips, strict=True)
         ]
@@ -122,20 +122,20 @@ def test_a_higher_clip_lets_only_its_own_episode_move_further(random_model):
         settings = Training(**PAIR, epochs=4, learning_rate=1e-3, kl=0.0, clip_high=clip_high)
         torch.manual_seed(0)
         folder = Path(f"{extra_clips} {clip_high}")
-        grpo.train(cast, settings, lambda _: episodes, Journal(1, "solver"), folder, 0)
-        return likelihood(cast, replies[0]).item()
+        grpo.train(models, settings, lambda _: episodes, TrainingLog(1, "solver"), folder, 0)
+        return likelihood(models, replies[0]).item()
 
     plain = gains((0, 0))
     assert gains((1, 0)) > plain == gains((0, 1))
     assert gains((0, 0), clip_high=1.0) > plain
 
 
-def test_the_guides_tool_answers_a_call(cast):
+def test_the_guides_tool_answers_a_call(models):
     guide, names = (Path(__file__).parents[1] / "docs/extending.md").read_text(), {}
     exec(read_program(guide), names)
     recipe = names["Counting"](paper("agent0").settings)
     script = {"solver": [call('{"n": 5, "k": 2}', "choose"), DONE]}
-    solver = scripted_players(cast, recipe, script)["solver"]
+    solver = scripted_policies(models, recipe, script)["solver"]
     ((reply,),) = solver.reply([prompt := recipe.solver_prompt("?")], 1, Decoding(), 0)
-    assert "Counts the ways" in cast.prompter.render(prompt)
+    assert "Counts the ways" in models.prompter.render(prompt)
     assert call("10", "output") in reply.text

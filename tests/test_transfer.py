@@ -10,7 +10,7 @@ from dvc.config import Config
 from helpers import change, init_arguments, shell
 
 from coevo_core.errors import InputError, RunError
-from coevo_core.training.journal import SEAL
+from coevo_core.training.training_log import SEAL
 from flows import staleness
 from flows.pipeline import Pipeline
 from flows.pool.inputs import Inputs

@@ -1,16 +1,16 @@
 import pytest
 import torch
-from helpers import DEVICE, make_cast
+from helpers import DEVICE, make_models
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny import save_random_model
 from torch.nn.utils.rnn import pad_sequence
 
 from coevo_core.models.attention import is_plain_transformer
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.training import logprobs, tree
-from coevo_core.training.episodes import Episode, Reward
 from coevo_core.training.passes import in_trees
+from coevo_core.training.rollouts import Reward, Rollout
 from coevo_core.training.tree import Tree, score_as_tree
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=12)
@@ -33,13 +33,13 @@ def test_each_prefix_is_one_node_that_sees_its_ancestors_alone(sequences):
 
 @given(SEQUENCES)
 def test_with_no_room_each_episode_passes_alone(sequences):
-    episodes = [Episode(n, Reply((), tuple(one)), Reward(0), 1) for n, one in enumerate(sequences)]
+    episodes = [Rollout(n, Reply((), tuple(one)), Reward(0), 1) for n, one in enumerate(sequences)]
     assert [*map(len, in_trees(episodes, 0))] == [1] * len(episodes)
 
 
 @given(SEQUENCES, st.integers(1, 4))
 def test_packing_loses_no_episode_and_never_holds_more_than_padded_rows(sequences, rows):
-    episodes = [Episode(n, Reply((), tuple(one)), Reward(0), 1) for n, one in enumerate(sequences)]
+    episodes = [Rollout(n, Reply((), tuple(one)), Reward(0), 1) for n, one in enumerate(sequences)]
     trees = in_trees(episodes, rows)
     assert sorted(e.group for one in trees for e in one) == list(range(len(episodes)))
     assert len(trees) <= -(-len(episodes) // rows)
@@ -56,7 +56,7 @@ def test_blocks_and_chunks_give_the_plain_log_probabilities_and_gradients(
     monkeypatch.setattr(logprobs, "CHUNK_ON_CPU", 5)
     monkeypatch.setattr(logprobs, "CHUNK", 5)
     save_random_model(tmp_path, model_type)
-    model = make_cast(tmp_path, method=method).trainee
+    model = make_models(tmp_path, method=method).trainee
     torch.manual_seed(0)
     prompts = torch.cat([torch.arange(10, 22).expand(8, -1), torch.randint(30, 32, (8, 2))], dim=1)
     replies = [torch.randint(40, 42, (length,)) for length in (1, 1, 1, 3, 3, 6, 9, 12)]
@@ -76,7 +76,7 @@ def test_blocks_and_chunks_give_the_plain_log_probabilities_and_gradients(
 
 
 def test_long_replies_that_share_little_take_the_plain_path(random_model):
-    model = make_cast(random_model, method="lora").trainee
+    model = make_models(random_model, method="lora").trainee
     ids = torch.cat([torch.full((2, 10), 5), torch.arange(10, 590).view(2, -1)], dim=1)
     assert score_as_tree(model, ids, ids > 0, 290, 1) is None
 

@@ -2,7 +2,7 @@ from helpers import attempts
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.checking.vote import void_reason, vote
+from coevo_core.voting.vote import void_reason, vote
 
 
 def test_the_method_pages_vote():
@@ -43,5 +43,5 @@ def test_a_shared_word_does_not_unite_answers():
 
 
 def test_time_outs_are_counted(monkeypatch):
-    monkeypatch.setattr("coevo_core.checking.vote.same_answer", lambda *_: None)
+    monkeypatch.setattr("coevo_core.voting.vote.same_answer", lambda *_: None)
     assert vote(attempts("a", "b", "c")).timeouts == 3

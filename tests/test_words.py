@@ -9,23 +9,21 @@ import pytest
 
 from coevo_core.config.evaluation import AlarmName
 from coevo_core.recipes.catalog import RECIPES
-from coevo_core.sandbox.runner import Run
+from coevo_core.sandbox.runner import Execution
 from flows.words import ALARMS, REASONS, alarm_in_words, counted, reason_in_words
 
 ROOT = Path(__file__).parents[1]
-DECIDING = ("coevo_core/recipes", "coevo_core/play", "coevo_core/rewards", "coevo_core/polling")
+DECIDING = ("recipes", "play", "rewards", "voting", "judging")
 FILES = [
-    *(path for folder in (*DECIDING, "tasks") for path in (ROOT / folder).glob("*.py")),
-    *(
-        ROOT / f"coevo_core/checking/{name}.py"
-        for name in ("questions", "vote", "judge", "rulings")
-    ),
+    *(path for folder in DECIDING for path in (ROOT / "coevo_core" / folder).rglob("*.py")),
+    *(ROOT / "tasks").glob("*.py"),
+    ROOT / "coevo_core/grading/questions.py",
 ]
 HOLDS_A_REASON = re.compile(r"problem|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
 # The records that hold one, and every function that has a parameter for one.
 TAKERS = {"Parsed", "Decision", "Reward", "Ruling", "Rating"} | {
     name
-    for path in (*FILES, ROOT / "coevo_core/training/episodes.py")
+    for path in (*FILES, ROOT / "coevo_core/training/rollouts.py")
     for name in re.findall(r"def (\w+)\([^)]*\b(?:problem|reason|fault): str \|", path.read_text())
 }
 
@@ -66,7 +64,7 @@ def reasons_in(source):
 
 def test_the_reasons_in_the_source_are_exactly_those_that_have_words():
     found = {reason for path in FILES for reason in reasons_in(path.read_text())}
-    endings = set(get_args(get_type_hints(Run)["ending"])) - {"finished"}
+    endings = set(get_args(get_type_hints(Execution)["ending"])) - {"finished"}
     assert found | endings == set(REASONS)
 
 

@@ -6,11 +6,11 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from coevo_core.checking.judge import Case
 from coevo_core.config.schema import Prompts
-from coevo_core.datasets.word_problems import word_problems
+from coevo_core.data.word_problems import word_problems
+from coevo_core.judging.prompts import judge_prompt
+from coevo_core.judging.ratings import Case
 from coevo_core.prompting import Prompter
-from coevo_core.prompts.judging import judge_prompt
 from coevo_core.prompts.maths import challenger_prompt, solver_prompt
 from coevo_core.prompts.variants import explained_variant_prompt, plan_prompt, variant_prompt
 
@@ -77,14 +77,14 @@ def save_playing_model(folder, chat=True):
     model = save_random_model(folder, chat=chat, initializer_range=0.02)
     prompter = Prompter(str(folder), None, Prompts())
     end = END_OF_TURN if chat else "\n\nUser:"
-    dice = random.Random(0)
+    rng = random.Random(0)
     held_out = [item.question for item in word_problems("validation")]
 
     def lesson(number):
-        question = dice.choice(ASKS).format(dice.randint(1, 9), dice.randint(1, 9))
-        answer = dice.choice("1112223")
+        question = rng.choice(ASKS).format(rng.randint(1, 9), rng.randint(1, 9))
+        answer = rng.choice("1112223")
         if number % 2:
-            prompt = solver_prompt("examples", dice.choice([question, dice.choice(held_out)]))
+            prompt = solver_prompt("examples", rng.choice([question, rng.choice(held_out)]))
             pieces = [f"The answer is \\boxed{{{answer}}}.{end}"]
         else:
             prompt = challenger_prompt("examples")
@@ -106,24 +106,24 @@ def save_playing_model(folder, chat=True):
 def save_versatile_model(folder, playing_model):
     """Also taught the layouts of the other recipes' roles. Its judge is random, and slips."""
     model = AutoModelForCausalLM.from_pretrained(playing_model)
-    prompter, dice = Prompter(str(playing_model), None, Prompts()), random.Random(0)
+    prompter, rng = Prompter(str(playing_model), None, Prompts()), random.Random(0)
 
     def asked():
-        return dice.choice(ASKS).format(dice.randint(1, 9), dice.randint(1, 9))
+        return rng.choice(ASKS).format(rng.randint(1, 9), rng.randint(1, 9))
 
     def lessons():
-        question, answer = f"{asked()}\n", dice.choice("1112223")
-        solution, plan = f"The answer is \\boxed{{{answer}}}.", dice.choice(["", "\nPlan: Add."])
-        old = dice.choice([None, asked(), f"{asked()}\nA wrong solution: {solution}"])
-        verdict = dice.choice([*(f"{score}</score>" for score in "22899"), "no\n"])
-        shown = [asked() for _ in range(dice.randint(0, 2))]
+        question, answer = f"{asked()}\n", rng.choice("1112223")
+        solution, plan = f"The answer is \\boxed{{{answer}}}.", rng.choice(["", "\nPlan: Add."])
+        old = rng.choice([None, asked(), f"{asked()}\nA wrong solution: {solution}"])
+        verdict = rng.choice([*(f"{score}</score>" for score in "22899"), "no\n"])
+        shown = [asked() for _ in range(rng.randint(0, 2))]
         yield solver_prompt("examples", asked() + plan), [solution + END_OF_TURN]
         yield challenger_prompt("examples", None, shown), [question, f"{answer}}}"]
-        yield variant_prompt("examples", "", old, dice.random() < 0.5), [question, f"{answer}}}"]
+        yield variant_prompt("examples", "", old, rng.random() < 0.5), [question, f"{answer}}}"]
         yield explained_variant_prompt("examples", asked()), ["Add.\n", question, "sums</concepts>"]
-        yield plan_prompt("examples", asked()), [dice.choice(["Add.</plan>", "Add.\n"])]
+        yield plan_prompt("examples", asked()), [rng.choice(["Add.</plan>", "Add.\n"])]
         work = {"question": "", "plan": "Add.", "answer": solution}
-        subject, truth = dice.choice(list(work)), dice.choice([None, "1"])
+        subject, truth = rng.choice(list(work)), rng.choice([None, "1"])
         yield judge_prompt("examples", Case(subject, "", asked(), work[subject], truth)), [verdict]
 
     teach(model, prompter, lessons, 220, folder)

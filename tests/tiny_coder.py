@@ -5,15 +5,15 @@ import random
 
 from tiny import ASKS, END_OF_TURN, save_random_model, teach
 
-from coevo_core.checking.calls import Call, tool_for
-from coevo_core.checking.judge import Case
-from coevo_core.checking.programs import Check
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.schema import Prompts
-from coevo_core.datasets.call_items import with_menu
+from coevo_core.data.call_items import with_menu
+from coevo_core.grading.calls import Call, tool_for
+from coevo_core.grading.programs import Check
+from coevo_core.judging.prompts import judge_prompt
+from coevo_core.judging.ratings import Case
 from coevo_core.prompting import Prompter
 from coevo_core.prompts import calling, coding, maths, puzzling
-from coevo_core.prompts.judging import judge_prompt
 from coevo_core.prompts.variants import plan_prompt
 from coevo_core.recipes.tool_r0_curriculum import draw_brief
 from coevo_core.tools import Toolbox, output_block, python_tool
@@ -31,52 +31,50 @@ PROBLEMS = [
 
 def save_coding_model(folder):
     model = save_random_model(folder, initializer_range=0.02, max_position_embeddings=2048)
-    prompter, dice = Prompter(str(folder), None, Prompts()), random.Random(0)
+    prompter, rng = Prompter(str(folder), None, Prompts()), random.Random(0)
     toolbox = Toolbox((python_tool(SandboxSettings()),), 1, 24)
 
     def digit():
-        return dice.choice("1112")
+        return rng.choice("1112")
 
     def sums():
-        question = dice.choice(ASKS).format(dice.randint(1, 9), dice.randint(1, 9))
+        question = rng.choice(ASKS).format(rng.randint(1, 9), rng.randint(1, 9))
         call = f"{coding.block(f'print({digit()})')}\n"
-        answer = f"\\boxed{{{dice.choice('1122')}}}{END_OF_TURN}"
+        answer = f"\\boxed{{{rng.choice('1122')}}}{END_OF_TURN}"
         yield maths.challenger_prompt(STYLE), [f"{question}\n", "1}"]
         yield maths.tool_prompt(STYLE, question, toolbox), [call, output_block("1"), answer]
 
     def calls():
-        request, tool = f"Ring bell {dice.randint(1, 9)}.", {"name": "ring"}
+        request, tool = f"Ring bell {rng.randint(1, 9)}.", {"name": "ring"}
         made = json.dumps([tool | {"arguments": {"n": int(digit())}}])
         fills, menu = (
             [f"{request}\n", f"{made}\n", "Rings.\n"],
             [tool_for(Call("ring", {"n": 1}), "Rings.")],
         )
-        yield calling.inventor_prompt(STYLE, draw_brief(dice)), fills
+        yield calling.inventor_prompt(STYLE, draw_brief(rng)), fills
         yield calling.caller_prompt(STYLE, with_menu(request, menu)), ["Hm.\n", fills[1]]
         yield (
             judge_prompt(STYLE, Case("calls", "", request, made)),
-            [f"{dice.choice('29')}</score>"],
+            [f"{rng.choice('29')}</score>"],
         )
 
     def code():
-        problem, program = dice.choice(PROBLEMS)["question"], f"def g(n):\n    return n + {digit()}"
-        value, plan = int(digit()) + 1, dice.choice(["", "\nPlan: Add."])
+        problem, program = rng.choice(PROBLEMS)["question"], f"def g(n):\n    return n + {digit()}"
+        value, plan = int(digit()) + 1, rng.choice(["", "\nPlan: Add."])
         asserted = f"assert g(1) == {value}\n```"
         yield coding.coder_prompt(STYLE, problem + plan), [f"{program}\n```"]
         yield coding.one_test_prompt(STYLE, problem, False), ["g(1)\n", f"{value}\n"]
         yield coding.attack_prompt(STYLE, problem, program, 2), [asserted]
-        new = f"Write g(n) for {dice.randint(1, 9)}.\n"
+        new = f"Write g(n) for {rng.randint(1, 9)}.\n"
         yield coding.new_problem_prompt(STYLE, problem), [new, asserted]
-        yield plan_prompt(STYLE, problem), [dice.choice(["Add.</plan>", "Add.\n"])]
-        case = Case(dice.choice(["question", "plan"]), "", problem, "Add.")
-        yield judge_prompt(STYLE, case), [dice.choice(["2</score>", "9</score>", "9\n"])]
+        yield plan_prompt(STYLE, problem), [rng.choice(["Add.</plan>", "Add.\n"])]
+        case = Case(rng.choice(["question", "plan"]), "", problem, "Add.")
+        yield judge_prompt(STYLE, case), [rng.choice(["2</score>", "9</score>", "9\n"])]
 
     def puzzles():
-        program, kind = f"def f(x):\n    return x + {digit()}", dice.choice(puzzling.KINDS)
+        program, kind = f"def f(x):\n    return x + {digit()}", rng.choice(puzzling.KINDS)
         shown = [
-            puzzling.proposal(
-                *dice.choice([(program, "1"), ("def f(x):\n    return x", "'Hello'")])
-            )
+            puzzling.proposal(*rng.choice([(program, "1"), ("def f(x):\n    return x", "'Hello'")]))
         ]
         yield puzzling.program_prompt(STYLE, kind, shown), [f"{program}\n```", "1\n"]
         yield puzzling.inputs_prompt(STYLE, program, 2), ["1\n", "2\n", "Add.\n"]

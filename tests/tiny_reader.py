@@ -4,9 +4,9 @@ import random
 
 from tiny import END_OF_TURN, save_random_model, teach
 
-from coevo_core.checking.rulings import Claim
 from coevo_core.config.schema import Prompts
-from coevo_core.datasets.items import with_choices
+from coevo_core.data.items import with_choices
+from coevo_core.judging.rulings import Claim
 from coevo_core.play.ruling import claim_prompt
 from coevo_core.prompting import Prompter
 from coevo_core.prompts import prose, reading
@@ -21,33 +21,33 @@ PROMPTS = ["Describe a boat.", "Describe a town."]
 def save_reading_model(folder):
     sizes = {"initializer_range": 0.02, "max_position_embeddings": 2048}
     model = save_random_model(folder, words=["yes", "no"], **sizes)
-    prompter, dice = Prompter(str(folder), None, Prompts()), random.Random(0)
+    prompter, rng = Prompter(str(folder), None, Prompts()), random.Random(0)
     toolbox = configure(preset_values("dr_zero", "smoke")).toolbox()
 
     def lessons():
-        passage, other = dice.choices([*DOCUMENTS.values()], k=2)
-        question, answer = f"How many more {dice.choice('xyz')}?\n", dice.choice("1112")
+        passage, other = rng.choices([*DOCUMENTS.values()], k=2)
+        question, answer = f"How many more {rng.choice('xyz')}?\n", rng.choice("1112")
         looked = ["```search\nboat\n```\n", output_block(other)]
         tagged = f"<question>\n{question}</question>"
-        aim = dice.choice(["easy", "of middling difficulty", "hard"])
+        aim = rng.choice(["easy", "of middling difficulty", "hard"])
         yield reading.setter_prompt(STYLE, passage, aim), [question, f"{answer}}}"]
         choices = [question, "1}\n", "2\n", "3\n", "4\n"]
         yield reading.setter_prompt(STYLE, passage, choices="always"), choices
-        shown = dice.choice([None, passage])
+        shown = rng.choice([None, passage])
         yield reading.answer_prompt(STYLE, question.strip(), shown), [f"{answer}}}"]
-        lettered = with_choices(question.strip(), dice.sample("1234", 4))
-        yield reading.answer_prompt(STYLE, lettered), [f"{dice.choice('ABCD')}}}"]
+        lettered = with_choices(question.strip(), rng.sample("1234", 4))
+        yield reading.answer_prompt(STYLE, lettered), [f"{rng.choice('ABCD')}}}"]
         boxed = f"\\boxed{{{answer}}}{END_OF_TURN}"
         yield (
             reading.answer_prompt(STYLE, question.strip(), toolbox=toolbox),
             [*looked, boxed],
         )
         yield (
-            reading.chain_prompt(STYLE, passage, dice.randint(1, 2), toolbox),
+            reading.chain_prompt(STYLE, passage, rng.randint(1, 2), toolbox),
             [f"{tagged}\n{boxed}"],
         )
         yield prose.task_prompt(STYLE, passage, "plan", 1, toolbox), [tagged + END_OF_TURN]
-        written = dice.choice(["A boat.", "A boat, a boat.", "A town."])
+        written = rng.choice(["A boat.", "A boat, a boat.", "A town."])
         yield (
             prose.writer_prompt(STYLE, question.strip(), toolbox),
             [f"<answer>{written}</answer>{END_OF_TURN}"],
@@ -56,13 +56,13 @@ def save_reading_model(folder):
             prose.rubric_prompt(STYLE, question.strip(), passage),
             [" a\n", " b\n", " c\n"],
         )
-        rules = [" Use no commas.\n", f" Be {dice.choice('xyz')}.\n", " Sing.\n"]
-        yield prose.constraint_prompt(STYLE, dice.choice(PROMPTS), "hard", 3), rules
-        instruction = dice.choice(PROMPTS) + "\n" + "".join(rule[1:] for rule in rules).strip()
+        rules = [" Use no commas.\n", f" Be {rng.choice('xyz')}.\n", " Sing.\n"]
+        yield prose.constraint_prompt(STYLE, rng.choice(PROMPTS), "hard", 3), rules
+        instruction = rng.choice(PROMPTS) + "\n" + "".join(rule[1:] for rule in rules).strip()
         yield prose.writer_prompt(STYLE, instruction), [written + END_OF_TURN]
         claim = Claim(
-            "", "", dice.choice(["a", "Sing.", question]), {dice.choice(["Reply", "Task"]): written}
+            "", "", rng.choice(["a", "Sing.", question]), {rng.choice(["Reply", "Task"]): written}
         )
-        yield claim_prompt(STYLE, claim), [dice.choice(["yes<", "yes<", "no<"])]
+        yield claim_prompt(STYLE, claim), [rng.choice(["yes<", "yes<", "no<"])]
 
     teach(model, prompter, lessons, 300, folder)

@@ -52,16 +52,16 @@ class Training(Optimiser):
         return self
 
     @property
-    def episodes_per_batch(self) -> int:
+    def rollouts_per_batch(self) -> int:
         return self.prompts * self.samples
 
     @property
-    def episodes_per_update(self) -> int:
+    def rollouts_per_update(self) -> int:
         return (self.prompts_per_update or self.prompts) * self.samples
 
     @property
     def steps_per_batch(self) -> int:
-        return self.epochs * self.episodes_per_batch // self.episodes_per_update
+        return self.epochs * self.rollouts_per_batch // self.rollouts_per_update
 
     @property
     def steps(self) -> int:
@@ -79,7 +79,7 @@ class Imitation(Optimiser):
     examples: Count = setting(128, "per step", shown=True)
 
     @property
-    def episodes_per_update(self) -> int:
+    def rollouts_per_update(self) -> int:
         return self.examples
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from coevo_core.datasets import columns
-from coevo_core.datasets.files import parse_rows, read_bytes
-from coevo_core.datasets.layouts import paragraphs
-from coevo_core.datasets.reading_items import TITLES
+from coevo_core.data import columns
+from coevo_core.data.files import parse_rows, read_bytes
+from coevo_core.data.layouts import paragraphs
+from coevo_core.data.reading_items import TITLES
 from coevo_core.errors import InputError
 from coevo_core.extras import require_extra
 from coevo_core.text import decode

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from coevo_core.checking.questions import UNSPACED
+from coevo_core.grading.questions import UNSPACED
 
 Scores = NDArray[np.float32]
 _TERM = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"

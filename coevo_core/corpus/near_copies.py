@@ -5,8 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from coevo_core.datasets.run_index import found_in
-from coevo_core.datasets.wording import Hashes, runs, sentences, words_of
+from coevo_core.data.run_index import found_in
+from coevo_core.data.wording import Hashes, runs, sentences, words_of
 from coevo_core.records import Passage
 
 RUN = 5  # words

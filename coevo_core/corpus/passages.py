@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
 
-from coevo_core.checking.questions import gist
 from coevo_core.config.corpus import Corpus
 from coevo_core.corpus.formats import Content, read_contents
 from coevo_core.corpus.near_copies import near_copies
-from coevo_core.datasets.almanac import ARTICLES
-from coevo_core.datasets.catalog import ALMANAC
+from coevo_core.data.almanac import ARTICLES
+from coevo_core.data.catalog import ALMANAC
 from coevo_core.errors import InputError
+from coevo_core.grading.questions import text_key
 from coevo_core.hashing import derive_seed, digest
 from coevo_core.records import Document, Passage
 
@@ -34,7 +34,7 @@ def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
         texts = [p for text in content.texts for p in split(text, settings.passage_characters)]
         before = len(passages)
         for text in texts:
-            id_ = digest(gist(text))
+            id_ = digest(text_key(text))
             if passages.setdefault(id_, Passage(0, id_, source, text)).source != source:
                 repeats.append((id_, source))
         if len(passages) > MAX_PASSAGES:

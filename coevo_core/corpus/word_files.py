@@ -10,7 +10,7 @@ from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml.ns import qn
 from lxml.etree import strip_tags
 
-from coevo_core.datasets.workbooks import check_unpacked_size
+from coevo_core.data.workbooks import check_unpacked_size
 from coevo_core.errors import InputError
 
 # mammoth would keep hidden text, and the prompt in a content control that nobody filled.

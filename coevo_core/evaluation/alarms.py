@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from coevo_core.config.evaluation import AlarmName
-from coevo_core.datasets.held_out import VALIDATION
+from coevo_core.data.held_out import VALIDATION
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import sentence
 from coevo_core.records import Alarm, Health, Score, Step

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from coevo_core.datasets.held_out import SEEN, kept_from_training
-from coevo_core.datasets.overlap import copied
+from coevo_core.data.held_out import SEEN, kept_from_training
+from coevo_core.data.overlap import copied
 from coevo_core.evaluation.exam import Exam
 from coevo_core.progress import log
-from coevo_core.records import Decision, Eval, HeldOut, Task
+from coevo_core.records import Decision, Eval, HeldOut, PoolEntry
 
 
 def trained_on(
-    held_out: Sequence[HeldOut], curriculum: Iterable[Decision], pool: Iterable[Task]
+    held_out: Sequence[HeldOut], curriculum: Iterable[Decision], pool: Iterable[PoolEntry]
 ) -> set[str]:
     """Returns the held-out questions of which a kept or a pooled one is a copy."""
     trained = chain((one.text for one in curriculum if one.kept), (task.text for task in pool))

@@ -6,19 +6,19 @@ from itertools import cycle, groupby
 from statistics import fmean
 from typing import Any
 
-from coevo_core.checking import grader
-from coevo_core.checking.vote import tally
 from coevo_core.config.roles import Teacher
-from coevo_core.datasets.held_out import NO_TOOLS, TEST, QuestionSet, question_sets
-from coevo_core.datasets.sources import sample
+from coevo_core.data.held_out import NO_TOOLS, TEST, QuestionSet, question_sets
+from coevo_core.data.sources import sample
 from coevo_core.evaluation.grading import Grade, grade
+from coevo_core.grading import grader
 from coevo_core.hashing import derive_seed, digest
 from coevo_core.play.recipe import PASSAGE, Recipe, stand_in
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt, prompt_tokens
 from coevo_core.records import ANSWER, CODE, RUBRIC, TEXT, Eval, HeldOut, Mark, Protocol
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.voting.vote import tally
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Exam:
     recipe: Recipe[Any]
     set: QuestionSet
     items: Sequence[HeldOut]
-    judge: Callable[[], Player] | None = None
+    judge: Callable[[], Policy] | None = None
 
     @property
     def protocol(self) -> Protocol:
@@ -71,7 +71,7 @@ class Exam:
             return [item.question for item in self.items]
         return [str(self._prompt(item).turns()) for item in self.items]
 
-    def sit(self, solver: Player, decoding: Decoding | None = None) -> list[Eval]:
+    def sit(self, solver: Policy, decoding: Decoding | None = None) -> list[Eval]:
         """The random numbers come from the questions alone, so every model draws the same ones."""
         prompts = {item: self._prompt(item) for item in self.items}
         context = solver.prompter.context
@@ -143,7 +143,7 @@ def judge_of(papers: Sequence[Exam]) -> Teacher | None:
 
 
 def exams(
-    recipe: Recipe[Any], held_out: Sequence[HeldOut], judge: Callable[[], Player] | None = None
+    recipe: Recipe[Any], held_out: Sequence[HeldOut], judge: Callable[[], Policy] | None = None
 ) -> list[Exam]:
     """A set on the corpus is two: on the documents that train, and on the others.
 

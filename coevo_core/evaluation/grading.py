@@ -7,20 +7,20 @@ from itertools import islice, starmap
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from coevo_core.checking import calls, programs
-from coevo_core.checking.answers import final_answer, last_box
-from coevo_core.checking.code_blocks import find_program, read_program
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.instructions import Rule, follows
-from coevo_core.checking.judge import MIDDLE
-from coevo_core.checking.rulings import read_ruling, rubric_claims, ruling_of
-from coevo_core.checking.short_answers import find_short, overlap, read_short
 from coevo_core.evaluation.squad import squad_scores
+from coevo_core.grading import calls, programs
+from coevo_core.grading.answers import final_answer, last_box
+from coevo_core.grading.code_blocks import find_program, read_program
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.instructions import Rule, follows
+from coevo_core.grading.short_answers import find_short, overlap, read_short
+from coevo_core.judging.ratings import MIDDLE
+from coevo_core.judging.rulings import read_ruling, rubric_claims, ruling_of
 from coevo_core.play.recipe import Recipe
 from coevo_core.play.ruling import claim_prompt, hear
 from coevo_core.prompts.prose import read_prose
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT, HeldOut
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
 
 JUDGE_TEMPERATURE = 0.01  # next to greedy
@@ -49,7 +49,7 @@ class Grade(NamedTuple):
 def grade(
     recipe: Recipe[Any],
     work: Sequence[tuple[HeldOut, Reply]],
-    judge: Callable[[], Player] | None = None,
+    judge: Callable[[], Policy] | None = None,
 ) -> list[Grade]:
     """The questions are of one kind."""
     kind = work[0][0].kind
@@ -93,7 +93,7 @@ def _obeyed(item: HeldOut, reply: Reply) -> Grade:
     return graded(loosely=True)._replace(strict=graded(loosely=False))
 
 
-def _by_rubric(style: str, judge: Player, work: Sequence[tuple[HeldOut, Reply]]) -> list[Grade]:
+def _by_rubric(style: str, judge: Policy, work: Sequence[tuple[HeldOut, Reply]]) -> list[Grade]:
     """A reply is right if it more likely than not meets every criterion."""
     texts = [read_prose(reply.text) for _, reply in work]
     claims = [

@@ -6,13 +6,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.judge import MIDDLE
-from coevo_core.checking.notation import normalise
-from coevo_core.checking.numbers import exact_value
-from coevo_core.checking.questions import words
-from coevo_core.datasets.held_out import VALIDATION
-from coevo_core.records import Attempt, Decision, Health, Mark, Question, Step, Task, Verdict, Vote
+from coevo_core.data.held_out import VALIDATION
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.notation import normalise
+from coevo_core.grading.numbers import exact_value
+from coevo_core.grading.questions import words
+from coevo_core.judging.ratings import MIDDLE
+from coevo_core.records import (
+    Attempt,
+    Decision,
+    Health,
+    Mark,
+    PoolEntry,
+    Question,
+    Step,
+    Verdict,
+    Vote,
+)
 
 NEAR_COPY = 0.5  # in 1 - BLEU, with numbers ignored
 MOST_COMPARED = 1000  # questions of this round, and as many of the earlier ones
@@ -65,7 +75,7 @@ def measure_health(
     )
 
 
-def with_judge(health: Health, verdicts: Sequence[Verdict], given: Iterable[Task]) -> Health:
+def with_judge(health: Health, verdicts: Sequence[Verdict], given: Iterable[PoolEntry]) -> Health:
     """A judge agrees with a true answer if it scores only right replies above the middle."""
     truths = {task.question_id: task.label for task in given}
     agreed = [

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from coevo_core.checking.vote import vote
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.exam import Exam, marks
 from coevo_core.evaluation.health import vote_outcomes
@@ -13,7 +12,8 @@ from coevo_core.evaluation.intervals import Estimate
 from coevo_core.hashing import derive_seed
 from coevo_core.recipes.r_zero import RZero
 from coevo_core.records import Eval
-from coevo_core.sampling.player import Player
+from coevo_core.sampling.policy import Policy
+from coevo_core.voting.vote import vote
 
 GOOD_LABELS = 0.7  # the accuracy that a suggested band aims for
 
@@ -35,7 +35,7 @@ class Probe:
     seconds_per_reply: dict[str, float]
 
 
-def probe(recipe: RZero, exam: Exam, challenger: Player, solver: Player, questions: int) -> Probe:
+def probe(recipe: RZero, exam: Exam, challenger: Policy, solver: Policy, questions: int) -> Probe:
     """Votes on labelled questions as training would, then on the challenger's own."""
     settings = recipe.settings
     exam = replace(exam, set=replace(exam.set, samples=settings.vote.samples))

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from coevo_core.config.evaluation import CREDITS, samples_needed
-from coevo_core.datasets.held_out import AVERAGES
+from coevo_core.data.held_out import AVERAGES
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.intervals import Stratum

@@ -6,8 +6,8 @@ Its rule drops all punctuation, and so takes 2.5 for 25 and C++ for C#.
 import re
 import string
 
-from coevo_core.checking.accepted import accepted_by
-from coevo_core.checking.short_answers import overlap
+from coevo_core.grading.accepted import accepted_by
+from coevo_core.grading.short_answers import overlap
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coevo_core.config.evaluation import CREDITS
-from coevo_core.datasets.held_out import AVERAGES, VALIDATION
+from coevo_core.data.held_out import AVERAGES, VALIDATION
 from coevo_core.evaluation.scores import BEST_OF_N
 from coevo_core.records import Score
 

@@ -1,4 +1,4 @@
-"""Turns weights into a recipe's players, around one sampler. It imports PyTorch."""
+"""Turns weights into a recipe's policies, around one sampler. It imports PyTorch."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,9 +16,9 @@ from coevo_core.play.lengths import longest_sequence
 from coevo_core.play.recipe import Recipe
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
-from coevo_core.sampling.cast import Cast
-from coevo_core.sampling.player import Player
+from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Sampler
+from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
 
 
@@ -32,8 +32,8 @@ def assemble(
     seed: int = 0,
     borrowing: Sequence[str] = (),
     beside: SideModels | None = None,
-) -> tuple[dict[str, Player], Cast]:
-    """A player's name ends in its role, as in `solver` or `base_solver`.
+) -> tuple[dict[str, Policy], RoleModels]:
+    """A policy's name ends in its role, as in `solver` or `base_solver`.
 
     `asked` are the held-out questions to come, which may be longer than any other. The
     roles that are `borrowing` play with the solver's weights.
@@ -51,7 +51,7 @@ def assemble(
         log.warning("sampling with transformers, as vLLM is absent, does not fit or needs bfloat16")
     is_sharded = trained and team.shards(settings.tuning)
     home = "cpu" if is_sharded else device  # until it is sharded
-    cast = Cast(
+    models = RoleModels(
         base=base,
         weights=weights,
         prompter=prompter,
@@ -65,20 +65,20 @@ def assemble(
     if compute.sampler == "vllm":
         from coevo_core.sampling.vllm_sampler import VllmSampler
 
-        sampler = VllmSampler(cast, scratch)
+        sampler = VllmSampler(models, scratch)
     else:
         from coevo_core.sampling.transformers_sampler import TransformersSampler
 
-        sampler = TransformersSampler(cast)
+        sampler = TransformersSampler(models)
     if team.is_member():
         team.join(device)
     if is_sharded:
-        shard(cast.trainee, device, base.precision)
-    sampler, players = team.shared(sampler), {}
+        shard(models.trainee, device, base.precision)
+    sampler, policies = team.shared(sampler), {}
     for name, role in roles.items():
         lender = "solver" if name in borrowing else None
         own = weights[lender or name].hash
-        players[name] = Player(
+        policies[name] = Policy(
             name, getattr(settings, role), own, sampler, prompter, lender, recipe.notes.spend
         )
-    return players, cast
+    return policies, models

@@ -6,13 +6,13 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.questions import CLOSE, Parsed, gist, parse_question
-from coevo_core.checking.rulings import read_list
-from coevo_core.checking.short_answers import read_short
 from coevo_core.config.corpus import CorpusSettings
-from coevo_core.datasets.choices import LETTERS
-from coevo_core.datasets.items import with_choices
+from coevo_core.data.choices import LETTERS
+from coevo_core.data.items import with_choices
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.questions import CLOSE, Parsed, parse_question, text_key
+from coevo_core.grading.short_answers import read_short
+from coevo_core.judging.rulings import read_list
 from coevo_core.play.recipe import Recipe
 from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
@@ -20,9 +20,9 @@ from coevo_core.prompts.prose import writer_prompt
 from coevo_core.prompts.reading import answer_prompt
 from coevo_core.records import RUBRIC, TEXT, HeldOut, Question
 from coevo_core.rewards.matching import paid
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.tools import Toolbox
-from coevo_core.training.episodes import Episode, group_relative
+from coevo_core.training.rollouts import Rollout, group_relative
 
 S = TypeVar("S", bound=CorpusSettings)
 FEWEST_CHOICES, MOST_CHOICES = 4, 8
@@ -64,7 +64,7 @@ class FromDocuments(Recipe[S]):
 
     def read_question(
         self,
-        writer: Player,
+        writer: Policy,
         reply: Reply,
         number: int,
         shown: Sequence[str],
@@ -96,7 +96,7 @@ class FromDocuments(Recipe[S]):
             tried[question.question_id] = Tried(question, replies, right)
         return tried
 
-    def paid_if_right(self, tried: Sequence[Tried], role: str = "") -> list[Episode]:
+    def paid_if_right(self, tried: Sequence[Tried], role: str = "") -> list[Rollout]:
         rewards = [paid(one.question, float(right)) for one in tried for right in one.right]
         return group_relative([one.replies for one in tried], rewards, role, self.rule("solver"))
 
@@ -104,7 +104,7 @@ class FromDocuments(Recipe[S]):
 def _with_answer(text: str, rest: str) -> Parsed:
     """With wrong answers it is multiple choice. We shuffle them, so no place gives it away."""
     answer = " ".join((read_short(rest) or "").split())
-    wrong = [one for one in read_list(rest, "wrong") if gist(one) != gist(answer)]
+    wrong = [one for one in read_list(rest, "wrong") if text_key(one) != text_key(answer)]
     if not (answer and wrong):
         return Parsed(text, answer or None, None if answer else "no_boxed_answer")
     choices = [answer, *wrong][:MOST_CHOICES]

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from coevo_core.checking.judge import UNREADABLE, Case, Rating, read_score
-from coevo_core.checking.tags import tag_format
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Judge, Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import OneRollout
+from coevo_core.grading.tags import tag_format
+from coevo_core.judging.ratings import UNREADABLE, Case, Rating, read_score
 from coevo_core.play.scene import Scene, Written
 from coevo_core.records import Question
-from coevo_core.training.episodes import Episode, Reward, role_relative
+from coevo_core.training.rollouts import Reward, Rollout, role_relative
 
 
 class Rewards(Section):
@@ -48,7 +48,7 @@ def accepted(
     return [q for _, q in written if not rejection(quality.get(q.question_id), least)]
 
 
-def judge_episodes(ratings: Sequence[Rating]) -> list[Episode]:
+def judge_episodes(ratings: Sequence[Rating]) -> list[Rollout]:
     """The first verdict of each. The judge earns nothing for being right, only for its layout."""
     replies = [rating.replies[0] for rating in ratings]
     rewards = [

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from coevo_core.records import Attempt, Decision, Question, Task, Verdict, Vote
+from coevo_core.records import Attempt, Decision, PoolEntry, Question, Verdict, Vote
 
 
 @dataclass
 class Notes:
     """`pool` and `counts` pass from round to round. No question may copy one that is `held_out`."""
 
-    pool: list[Task] = field(default_factory=list)
+    pool: list[PoolEntry] = field(default_factory=list)
     counts: dict[str, float] = field(default_factory=dict)
     held_out: list[str] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
@@ -23,5 +23,5 @@ class Notes:
         self.tokens += tokens
 
     @property
-    def given(self) -> list[Task]:
+    def given(self) -> list[PoolEntry]:
         return [task for task in self.pool if not task.joined]

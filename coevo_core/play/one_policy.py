@@ -9,7 +9,7 @@ from coevo_core.errors import InputError
 from coevo_core.play.recipe import Recipe, S
 from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
-from coevo_core.training.episodes import Episode
+from coevo_core.training.rollouts import Rollout
 
 T = TypeVar("T")
 MOST_TRIES = 8
@@ -19,13 +19,13 @@ class OnePolicy(Recipe[S]):
     stages: ClassVar[Sequence[str]] = ("train", "evaluate", "watch")
 
     @abstractmethod
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         """One batch, with the episodes of every role that learns from it."""
 
     @property
     def replies_per_round(self) -> int:
         """Roughly, for plans and forecasts."""
-        return self.training("solver").batches * self.training("solver").episodes_per_batch
+        return self.training("solver").batches * self.training("solver").rollouts_per_batch
 
     def prompt_of(self, role: str, question: str) -> Prompt:
         return self.solver_prompt(question)
@@ -39,7 +39,7 @@ class TakingTurns(OnePolicy[S]):
     pools_questions = False
 
     @abstractmethod
-    def challenge(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Rollout]:
         """One batch of the challenger's episodes, against the frozen solver."""
 
     def gather(self, scene: Scene, find: Callable[[int], Sequence[T]]) -> list[T]:

@@ -5,11 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from coevo_core.checking.answers import last_box
-from coevo_core.checking.calls import read_calls, spelled
-from coevo_core.checking.code_blocks import read_program
-from coevo_core.checking.questions import MAX_QUESTION_TOKENS, Parsed, parse_question
-from coevo_core.checking.short_answers import read_short
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.parts import Given, OptionalGiven
 from coevo_core.config.roles import FrozenJudge
@@ -17,7 +12,12 @@ from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.config.validation import Values
 from coevo_core.corpus.library import Library, open_library
-from coevo_core.datasets.given import Needs
+from coevo_core.data.given import Needs
+from coevo_core.grading.answers import last_box
+from coevo_core.grading.calls import read_calls, spelled
+from coevo_core.grading.code_blocks import read_program
+from coevo_core.grading.questions import MAX_QUESTION_TOKENS, Parsed, parse_question
+from coevo_core.grading.short_answers import read_short
 from coevo_core.play.notes import Notes
 from coevo_core.prompting import Prompt
 from coevo_core.prompts import maths
@@ -36,10 +36,10 @@ from coevo_core.records import (
     HeldOut,
     Question,
 )
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.tools import Tool
-from coevo_core.training.episodes import Rule, advantages, as_weights
+from coevo_core.training.rollouts import Rule, advantages, as_weights
 
 S = TypeVar("S", bound=Settings)
 QUESTION, REPLY = "<the question>", "<the solver's reply>"  # stand-ins, to show and measure prompts
@@ -174,7 +174,7 @@ class Recipe(ABC, Generic[S]):
 
     def choose(
         self,
-        solver: Player,
+        solver: Policy,
         samples: Mapping[HeldOut, Sequence[Reply]],
         decoding: Decoding,
         seed: int,
@@ -196,7 +196,7 @@ class Recipe(ABC, Generic[S]):
 
     def read_question(
         self,
-        writer: Player,
+        writer: Policy,
         reply: Reply,
         number: int,
         shown: Sequence[str],
@@ -206,7 +206,7 @@ class Recipe(ABC, Generic[S]):
         parsed = parse_question(reply.text, reply.truncated, shown, needs_answer)
         return self.as_question(writer, reply, number, parsed)
 
-    def as_question(self, writer: Player, reply: Reply, number: int, parsed: Parsed) -> Question:
+    def as_question(self, writer: Policy, reply: Reply, number: int, parsed: Parsed) -> Question:
         text, answer, problem = parsed
         if not problem and len(writer.prompter.encode_text(text)) > self.question_tokens:
             problem = "too_long"
@@ -216,7 +216,7 @@ class Recipe(ABC, Generic[S]):
         )
 
     def read_attempt(
-        self, solver: Player, question: Question, sample: int, reply: Reply
+        self, solver: Policy, question: Question, sample: int, reply: Reply
     ) -> Attempt:
         return Attempt(
             round=self.round,

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.rulings import Ruling, read_list, rubric_claims, share_met
+from coevo_core.judging.rulings import Ruling, read_list, rubric_claims, share_met
 from coevo_core.play.scene import Scene
 from coevo_core.prompts.prose import rubric_prompt
 from coevo_core.records import Question, Verdict
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 
 FEWEST_CRITERIA, MOST_CRITERIA = 3, 5
 

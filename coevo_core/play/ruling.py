@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from coevo_core.checking.rulings import Claim
+from coevo_core.judging.rulings import Claim
 from coevo_core.prompting import Blank, Prompt, prompt_tokens
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
 
 _EXAMPLES = (
@@ -32,7 +32,7 @@ def claim_prompt(style: str, claim: Claim) -> Prompt:
 
 
 def hear(
-    judge: Player, prompts: Sequence[Prompt], samples: int, decoding: Decoding, seed: int
+    judge: Policy, prompts: Sequence[Prompt], samples: int, decoding: Decoding, seed: int
 ) -> list[list[Reply]]:
     """In one batch. What overflows the judge's context gets an empty reply, which is unreadable."""
     context = judge.prompter.context

@@ -7,19 +7,19 @@ from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from coevo_core.batching import deal
-from coevo_core.checking.judge import Case, Rating, rating_of, read_verdict
-from coevo_core.checking.questions import Parsed
-from coevo_core.checking.rulings import Claim, Ruling, read_ruling, ruling_of
-from coevo_core.checking.vote import vote
 from coevo_core.config.roles import Judge, Teacher
-from coevo_core.datasets.overlap import overlapping
+from coevo_core.data.overlap import overlapping
+from coevo_core.grading.questions import Parsed
+from coevo_core.judging.prompts import judge_prompt
+from coevo_core.judging.ratings import Case, Rating, rating_of, read_verdict
+from coevo_core.judging.rulings import Claim, Ruling, read_ruling, ruling_of
 from coevo_core.play.recipe import Recipe
 from coevo_core.play.ruling import claim_prompt, hear
 from coevo_core.prompting import Prompt
-from coevo_core.prompts.judging import judge_prompt
-from coevo_core.records import Attempt, Decision, Passage, Question, Task, Verdict, Vote
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.records import Attempt, Decision, Passage, PoolEntry, Question, Verdict, Vote
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.voting.vote import vote
 
 if TYPE_CHECKING:
     from coevo_core.training.influence import Influence
@@ -42,26 +42,26 @@ class Scene:
     def __init__(
         self,
         recipe: Recipe[Any],
-        players: Mapping[str, Player],
+        policies: Mapping[str, Policy],
         seed: int,
         trained: str = "solver",
         batch: int = 0,
         influence: "Influence | None" = None,
     ) -> None:
         self._trained, self.batch, self.influence = trained, batch, influence
-        self.recipe, self.players, self.dice = recipe, players, random.Random(seed)
+        self.recipe, self.policies, self.rng = recipe, policies, random.Random(seed)
         self.notes, self.round = recipe.notes, recipe.round
         self._shown: dict[str, Passage] = {}
 
-    def draw(self, count: int) -> list[Task]:
+    def draw(self, count: int) -> list[PoolEntry]:
         """From the pool. None comes twice while another has not come."""
         return deal(self.notes.pool, 1, count, self._seed())[0]
 
     def reply(self, role: str, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
-        return self.players[role].reply(prompts, samples, self._decoding(role), self._seed())
+        return self.policies[role].reply(prompts, samples, self._decoding(role), self._seed())
 
     def pose(
-        self, questions: Sequence[Question | Task], samples: int = 1, role: str = "solver"
+        self, questions: Sequence[Question | PoolEntry], samples: int = 1, role: str = "solver"
     ) -> list[list[Reply]]:
         """Replies to each, in the solver's prompt. Nothing is noted."""
         return self.reply(role, [self.recipe.solver_prompt(q.text) for q in questions], samples)
@@ -69,8 +69,8 @@ class Scene:
     def passages(self, count: int) -> list[Passage]:
         """From the documents that train, each cut to what the challenger reads."""
         trained, most = self.recipe.library.trained, self.recipe.settings.challenger.passage_tokens
-        drawn = self.dice.sample(trained, min(count, len(trained)))
-        clip = self.players["challenger"].prompter.clip
+        drawn = self.rng.sample(trained, min(count, len(trained)))
+        clip = self.policies["challenger"].prompter.clip
         shown = {one.passage_id: replace(one, text=clip(one.text, most)) for one in drawn}
         self._shown |= shown
         return [*islice(cycle(shown.values()), count)]
@@ -82,7 +82,7 @@ class Scene:
     def ask(
         self,
         role: str,
-        requests: Sequence[tuple[Prompt, Task | Passage | None]],
+        requests: Sequence[tuple[Prompt, PoolEntry | Passage | None]],
         samples: int = 1,
         needs_answer: bool = False,
         parse: Callable[[Prompt, Reply], Parsed] | None = None,
@@ -94,7 +94,7 @@ class Scene:
         for (prompt, parent), group in zip(requests, groups, strict=True):
             shown = [text for _, text in prompt.turns()]
             for reply in group:
-                own = self.players[role], reply, first + len(written)
+                own = self.policies[role], reply, first + len(written)
                 question = (
                     self.recipe.as_question(*own, parse(prompt, reply))
                     if parse
@@ -140,7 +140,7 @@ class Scene:
         )
 
     def rate(self, cases: Sequence[Case], role: str = "judge") -> list[Rating]:
-        settings, style = self.players[role].settings, self.recipe.settings.prompts.style
+        settings, style = self.policies[role].settings, self.recipe.settings.prompts.style
         assert isinstance(settings, Judge)
         groups = self.reply(role, [judge_prompt(style, case) for case in cases], settings.samples)
         for case, replies in zip(cases, groups, strict=True):
@@ -153,7 +153,7 @@ class Scene:
         return [rating_of(replies) for replies in groups]
 
     def hear(self, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
-        return hear(self.players["judge"], prompts, samples, self._decoding("judge"), self._seed())
+        return hear(self.policies["judge"], prompts, samples, self._decoding("judge"), self._seed())
 
     def rule(self, groups: Sequence[Sequence[Claim]]) -> list[list[Ruling]]:
         """The judge's rulings, all drawn in one batch."""
@@ -189,7 +189,9 @@ class Scene:
             Decision(self.round, id_, not problem, problem or "kept", text, label)
         )
         if not problem and self.recipe.pools_questions:
-            self.notes.pool.append(Task(self.round, id_, text, label, joined=self.round, **more))
+            self.notes.pool.append(
+                PoolEntry(self.round, id_, text, label, joined=self.round, **more)
+            )
 
     def keep(self, written: Sequence[Written]) -> list[Question]:
         """All that have no problem, each with its writer's answer as its label."""
@@ -198,15 +200,15 @@ class Scene:
         return [question for _, question in written if not question.problem]
 
     def _attempts(self, question: Question, replies: Sequence[Reply]) -> list[Attempt]:
-        solver = self.players["solver"]
+        solver = self.policies["solver"]
         attempts = [self.recipe.read_attempt(solver, question, *one) for one in enumerate(replies)]
         self.notes.attempts += attempts
         return attempts
 
     def _decoding(self, role: str) -> Decoding:
-        if isinstance(own := self.players[role].settings, Teacher):
+        if isinstance(own := self.policies[role].settings, Teacher):
             return Decoding(own.temperature)
         return self.recipe.training(self._trained).decoding
 
     def _seed(self) -> int:
-        return self.dice.getrandbits(31)
+        return self.rng.getrandbits(31)

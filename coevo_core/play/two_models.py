@@ -4,15 +4,15 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeVar
 
-from coevo_core.checking.vote import vote
 from coevo_core.config.two_models import Solve, TwoModelSettings
 from coevo_core.hashing import derive_seed
 from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompt
-from coevo_core.records import Attempt, Decision, Question, Task, Vote
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.records import Attempt, Decision, PoolEntry, Question, Vote
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
-from coevo_core.training.episodes import Episode
+from coevo_core.training.rollouts import Rollout
+from coevo_core.voting.vote import vote
 
 S = TypeVar("S", bound=TwoModelSettings)
 
@@ -28,13 +28,13 @@ class TwoModels(Recipe[S]):
     def challenger_prompt(self) -> Prompt: ...
 
     @abstractmethod
-    def challenger_episodes(self, challenger: Player, solver: Player, seed: int) -> list[Episode]:
+    def challenger_episodes(self, challenger: Policy, solver: Policy, seed: int) -> list[Rollout]:
         """One batch: `train_challenger.prompts` groups of `train_challenger.samples`."""
 
     @abstractmethod
     def solver_episodes(
-        self, solver: Player, tasks: Sequence[Decision], seed: int
-    ) -> list[Episode]:
+        self, solver: Policy, tasks: Sequence[Decision], seed: int
+    ) -> list[Rollout]:
         """One batch: a group of `train_solver.samples` for each task."""
 
     @abstractmethod
@@ -51,7 +51,7 @@ class TwoModels(Recipe[S]):
         """The role whose weights of the round before it trains."""
         return "challenger"
 
-    def given_to_solver(self, seed: int) -> list[Task]:
+    def given_to_solver(self, seed: int) -> list[PoolEntry]:
         """Given questions that join the challenger's in this round."""
         return []
 
@@ -59,13 +59,13 @@ class TwoModels(Recipe[S]):
         """May add to the pool. Returns earlier questions to train on again."""
         return []
 
-    def write_questions(self, challenger: Player, numbers: range, seed: int) -> list[Question]:
+    def write_questions(self, challenger: Policy, numbers: range, seed: int) -> list[Question]:
         decoding = Decoding(self.settings.generate.temperature, self.settings.generate.top_p)
         groups = challenger.reply(self.challenger_prompts(len(numbers), seed), 1, decoding, seed)
         return self.read_questions(challenger, [reply for (reply,) in groups], numbers.start)
 
     def read_questions(
-        self, challenger: Player, replies: Sequence[Reply], first: int = 0
+        self, challenger: Policy, replies: Sequence[Reply], first: int = 0
     ) -> list[Question]:
         fixed = [text for _, text in self.challenger_prompt().turns()]
         shown = {one: challenger.prompter.decode(one) for one in {r.prompt for r in replies}}
@@ -79,7 +79,7 @@ class TwoModels(Recipe[S]):
         return Decoding(self.settings.vote.temperature, top_k=self.settings.vote.top_k)
 
     def attempt(
-        self, solver: Player, questions: Sequence[Question], seed: int
+        self, solver: Policy, questions: Sequence[Question], seed: int
     ) -> list[list[Attempt]]:
         """The solver's samples for a full vote on each well-formed question."""
         usable = [question for question in questions if question.problem is None]
@@ -98,6 +98,6 @@ class TwoModels(Recipe[S]):
         truth = question.claimed_answer if question.source == "given" else None
         return vote(attempts, self.settings.vote.samples, truth)
 
-    def votes_on(self, solver: Player, questions: Sequence[Question], seed: int) -> dict[str, Vote]:
+    def votes_on(self, solver: Policy, questions: Sequence[Question], seed: int) -> dict[str, Vote]:
         attempts = self.attempt(solver, questions, derive_seed(seed, "vote"))
         return {result.question_id: result for result in map(vote, attempts)}

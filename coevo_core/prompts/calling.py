@@ -3,8 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
-from coevo_core.checking.calls import Call, tool_for
-from coevo_core.datasets.call_items import with_menu
+from coevo_core.data.call_items import with_menu
+from coevo_core.grading.calls import Call, tool_for
 from coevo_core.prompting import Blank, Prompt
 
 

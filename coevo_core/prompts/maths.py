@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from coevo_core.checking.questions import CLOSE, OPEN
+from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.prompts.coding import block
 from coevo_core.tools import Toolbox, output_block

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from coevo_core.checking.questions import CLOSE, OPEN
-from coevo_core.checking.tags import last_tagged
-from coevo_core.checking.thinking import after_thinking
+from coevo_core.grading.questions import CLOSE, OPEN
+from coevo_core.grading.tags import last_tagged
+from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.prompts.reading import EXAMPLES, Example, searching
 from coevo_core.tools import FENCE, Toolbox

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coevo_core.checking.programs import Check
+from coevo_core.grading.programs import Check
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.prompts.coding import block
 from coevo_core.tools import FENCE

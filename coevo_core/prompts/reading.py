@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from coevo_core.checking.questions import CLOSE, OPEN
-from coevo_core.datasets.items import CHOOSE, with_choices
+from coevo_core.data.items import CHOOSE, with_choices
+from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.tools import FENCE, Toolbox, output_block
 

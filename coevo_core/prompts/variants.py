@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coevo_core.checking.questions import CLOSE, OPEN
+from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.prompting import Blank, Prompt
 
 # An old question, what changes, the new question, its answer and its concept.

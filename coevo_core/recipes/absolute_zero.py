@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from itertools import chain
 from statistics import fmean
 
-from coevo_core.checking.code_blocks import fenced
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import OneRollout
+from coevo_core.grading.code_blocks import fenced
 from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.scene import Scene
 from coevo_core.presets.execution import ABSOLUTE_ZERO_PRESETS
@@ -23,8 +23,8 @@ from coevo_core.prompts import puzzling
 from coevo_core.prompts.puzzling import DEDUCTION, INDUCTION, KINDS
 from coevo_core.recipes.puzzle_buffers import Buffer, Buffers, Proposed, fill
 from coevo_core.records import CODE
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
 
 MALFORMED, USELESS = -1.0, -0.5
 
@@ -71,8 +71,8 @@ class AbsoluteZero(OnePolicy[AbsoluteZeroSettings]):
     def read_answer(self, reply: Reply) -> str | None:
         return next(reversed(fenced(reply.text, *puzzling.ANSWER_LABELS.values())), None)
 
-    def play(self, scene: Scene) -> list[Episode]:
-        size = self.settings.train_solver.episodes_per_batch
+    def play(self, scene: Scene) -> list[Rollout]:
+        size = self.settings.train_solver.rollouts_per_batch
         buffers = [Buffer(scene, kind, self.settings.filter, size) for kind in KINDS]
         if not scene.notes.pool:
             fill(buffers)

@@ -11,16 +11,16 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation
-from coevo_core.datasets.given import Needs
+from coevo_core.data.given import Needs
 from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.scene import Scene
 from coevo_core.presets.questions import ADASTAR_PRESETS
-from coevo_core.records import Task
+from coevo_core.records import PoolEntry
 from coevo_core.rewards.matching import match_reward
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import Episode, Reward, as_weights, group_relative
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import Reward, Rollout, as_weights, group_relative
 
-Tries = dict[Task, list[tuple[Reply, Reward]]]
+Tries = dict[PoolEntry, list[tuple[Reply, Reward]]]
 
 
 class Practice(Section):
@@ -58,8 +58,8 @@ class AdaSTaR(OnePolicy[AdaSTaRSettings]):
         steps = train.steps * self.settings.practice.growth ** max(self.round - 1, 0)
         return train.model_copy(update={"steps": int(round(steps, 6))})
 
-    def play(self, scene: Scene) -> list[Episode]:
-        line = scene.dice.sample(scene.notes.pool, len(scene.notes.pool))
+    def play(self, scene: Scene) -> list[Rollout]:
+        line = scene.rng.sample(scene.notes.pool, len(scene.notes.pool))
         line.sort(key=lambda task: (task.visited, task.success))
         tries: Tries = {}
         solved = 0
@@ -76,13 +76,13 @@ class AdaSTaR(OnePolicy[AdaSTaRSettings]):
         rewards = [reward for own in tries.values() for _, reward in own]
         return group_relative(groups, rewards, rule=as_weights)
 
-    def _attempt(self, scene: Scene, tasks: list[Task]) -> Tries:
+    def _attempt(self, scene: Scene, tasks: list[PoolEntry]) -> Tries:
         tries: Tries = {task: [] for task in tasks}
         for turn in range(self.settings.practice.tries):
             hint = "\n(The answer is {}.)" if turn and self.settings.practice.hint else ""
             prompts = [self.solver_prompt(task.text + hint.format(task.label)) for task in tasks]
             for task, (reply,) in zip(tasks, scene.reply("solver", prompts), strict=True):
-                unhinted = scene.players["solver"].prompter.encode(self.solver_prompt(task.text))
+                unhinted = scene.policies["solver"].prompter.encode(self.solver_prompt(task.text))
                 reward = match_reward(self.read_answer(reply), task.label, task.question_id)
                 tries[task].append((replace(reply, prompt=tuple(unhinted)), reward))
             tasks = [task for task in tasks if not tries[task][-1][1].value]

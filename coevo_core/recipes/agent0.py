@@ -10,7 +10,6 @@ from dataclasses import replace
 from statistics import fmean
 from typing import ClassVar
 
-from coevo_core.checking.vote import vote
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import ToolUse
 from coevo_core.config.training import Training
@@ -21,9 +20,10 @@ from coevo_core.prompting import Prompt
 from coevo_core.prompts import maths
 from coevo_core.recipes.r_zero import Band, Rewards, RZero, RZeroSettings
 from coevo_core.records import Decision
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.tools import Tool, Toolbox, python_tool
-from coevo_core.training.episodes import Reward
+from coevo_core.training.rollouts import Reward
+from coevo_core.voting.vote import vote
 
 UNSURE, SURE = 0.3, 0.8  # the agreements at which w is 0 and 1
 
@@ -69,7 +69,7 @@ class Agent0(RZero):
         return maths.tool_prompt(self.settings.prompts.style, question, toolbox)
 
     def challenger_rewards(
-        self, challenger: Player, solver: Player, replies: Sequence[Reply], seed: int
+        self, challenger: Policy, solver: Policy, replies: Sequence[Reply], seed: int
     ) -> list[Reward]:
         questions = self.read_questions(challenger, replies)
         groups = self.attempt(solver, questions, derive_seed(seed, "vote"))

@@ -11,13 +11,13 @@ from statistics import fmean, pstdev
 from string import printable
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
-from coevo_core.datasets.given import Needs
+from coevo_core.data.given import Needs
+from coevo_core.grading.thinking import after_thinking
 from coevo_core.play.one_policy import TakingTurns
 from coevo_core.play.recipe import REPLY
 from coevo_core.play.scene import Scene
@@ -27,7 +27,7 @@ from coevo_core.prompts.coding import attack_prompt
 from coevo_core.recipes.duels import Duel, Suite, fight
 from coevo_core.records import CODE
 from coevo_core.rewards.mistake_book import MistakeBook
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
 
 UPDATE = Training(
     batches=1, prompts=256, samples=8, prompts_per_update=None, kl=0.001, clip_high=0.28
@@ -67,12 +67,12 @@ class CodeA1(TakingTurns[CodeA1Settings]):
     def prompt_of(self, role: str, question: str) -> Prompt:
         return self.solver_prompt(question) if role == "solver" else self._asking(question, REPLY)
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         problems = self._duels(scene, self.settings.train_solver.prompts)
         rewards = [self.solver_reward(duel) for duels in problems for duel in duels]
         return group_relative([[duel.program for duel in duels] for duels in problems], rewards)
 
-    def challenge(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Rollout]:
         """For each problem, the tester learns from the program whose suites differ most."""
         groups, rewards = [], []
         for duels in self._duels(scene, self.settings.train_challenger.prompts):

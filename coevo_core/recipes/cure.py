@@ -8,28 +8,28 @@ tester  1 - q if every right program passes its test, else -q, with q the wrong 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from coevo_core.checking.programs import Check, checks_in, completed, passed, run_checks
-from coevo_core.checking.python_text import literal, plain_call
-from coevo_core.checking.tags import last_tagged
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
-from coevo_core.datasets.given import Needs
+from coevo_core.data.given import Needs
+from coevo_core.grading.programs import Check, checks_in, completed, passed, run_checks
+from coevo_core.grading.python_text import literal, plain_call
+from coevo_core.grading.tags import last_tagged
 from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.scene import Scene
 from coevo_core.presets.execution import CURE_PRESETS
 from coevo_core.prompting import Prompt
 from coevo_core.prompts.coding import one_test_prompt
-from coevo_core.records import CODE, HeldOut, Task
+from coevo_core.records import CODE, HeldOut, PoolEntry
 from coevo_core.rewards.matching import passing_reward
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
-from coevo_core.sandbox.runner import Run
-from coevo_core.training.episodes import (
-    Episode,
+from coevo_core.sandbox.runner import Execution
+from coevo_core.training.rollouts import (
     Reward,
+    Rollout,
     Rule,
     group_relative,
     population_advantages,
@@ -79,7 +79,7 @@ class CURE(OnePolicy[CURESettings]):
     def rule(self, role: str) -> Rule:
         return population_advantages
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         train, own = self.settings.train_solver, self.settings.reward
         tasks = scene.draw(train.prompts)
         programs = scene.pose(tasks, train.samples)
@@ -103,7 +103,7 @@ class CURE(OnePolicy[CURESettings]):
         ]
 
     def tester_reward(
-        self, task: Task, are_right: Sequence[bool], passes: Sequence[bool] | None
+        self, task: PoolEntry, are_right: Sequence[bool], passes: Sequence[bool] | None
     ) -> Reward:
         """No program passes a malformed test."""
         if not any(are_right):
@@ -120,7 +120,7 @@ class CURE(OnePolicy[CURESettings]):
 
     def choose(
         self,
-        solver: Player,
+        solver: Policy,
         samples: Mapping[HeldOut, Sequence[Reply]],
         decoding: Decoding,
         seed: int,
@@ -153,7 +153,7 @@ class CURE(OnePolicy[CURESettings]):
 
     def _run(
         self, problem: str, programs: Sequence[Reply], checks: Sequence[Check], seconds: float
-    ) -> list[list[Run]]:
+    ) -> list[list[Execution]]:
         limits = self.settings.sandbox.model_copy(update={"seconds": seconds})
         return run_checks(
             limits, ((completed(problem, self.read_answer(r)), checks) for r in programs)

@@ -12,13 +12,12 @@ from dataclasses import replace
 from itertools import cycle, pairwise
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.questions import gist
-from coevo_core.checking.rulings import Claim
-from coevo_core.checking.vote import tally
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import GroupSize, Section, Share, setting
 from coevo_core.config.roles import FrozenJudge
 from coevo_core.config.training import Training
+from coevo_core.grading.questions import text_key
+from coevo_core.judging.rulings import Claim
 from coevo_core.play.from_documents import FromDocuments
 from coevo_core.play.one_policy import TakingTurns
 from coevo_core.play.recipe import PASSAGE
@@ -29,7 +28,8 @@ from coevo_core.prompting import Prompt
 from coevo_core.prompts.reading import answer_prompt, setter_prompt
 from coevo_core.records import Question
 from coevo_core.rewards.matching import paid
-from coevo_core.training.episodes import Episode, Reward, Rule, centred, group_relative
+from coevo_core.training.rollouts import Reward, Rollout, Rule, centred, group_relative
+from coevo_core.voting.vote import tally
 
 AIMS = {"easy": 0.8, "of middling difficulty": 0.5, "hard": 0.2}  # in the solver's success
 UNSOLVED, REFUSED, MARGIN = -0.1, -1.0, 0.2
@@ -76,7 +76,7 @@ def in_order(rewards: Sequence[Reward]) -> list[Reward]:
 
 
 def copied_share(question: str, passage: str) -> float:
-    ours, theirs = gist(question), gist(passage)
+    ours, theirs = text_key(question), text_key(passage)
     runs = {ours[start : start + 6] for start in range(max(len(ours) - 5, 1))}
     return sum(run in theirs for run in runs) / len(runs)
 
@@ -103,7 +103,7 @@ class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
     def rule(self, role: str) -> Rule:
         return centred
 
-    def challenge(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Rollout]:
         train, own = self.settings.train_challenger, self.settings.reward
         written = self._write(scene, train.prompts, [*AIMS], train.samples)
         fresh = [self._unless_copied(question, scene.source(question)) for _, question in written]
@@ -124,7 +124,7 @@ class Darc(FromDocuments[DarcSettings], TakingTurns[DarcSettings]):
                 rewards[trio] = in_order(rewards[trio])
         return group_relative(in_groups([reply for reply, _ in written], train.samples), rewards)
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         train, least = self.settings.train_solver, self.settings.vote.least
         aim = [*AIMS][scene.batch * len(AIMS) // train.batches]
 

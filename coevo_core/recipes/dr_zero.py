@@ -13,11 +13,11 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.short_answers import occurs_in, overlap, plain_words
 from coevo_core.config.corpus import CorpusSettings, Reader
 from coevo_core.config.fields import Count, GroupSize, Section, setting
 from coevo_core.config.parts import ToolUse
 from coevo_core.config.training import OneRollout, Training
+from coevo_core.grading.short_answers import occurs_in, overlap, plain_words
 from coevo_core.play.from_documents import FromDocuments
 from coevo_core.play.one_policy import TakingTurns
 from coevo_core.play.recipe import PASSAGE
@@ -28,8 +28,8 @@ from coevo_core.prompts.reading import answer_prompt, chain_prompt
 from coevo_core.records import Question
 from coevo_core.rewards.matching import paid
 from coevo_core.rewards.turns import read_turns
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import EPSILON, Episode, advantages, group_relative
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import EPSILON, Rollout, advantages, group_relative
 
 UPDATE = {"batches": 50, "prompts": 256, "prompts_per_update": None, "kl": 0.0}
 UPDATE |= {"max_grad_norm": 0.1, "clip_high": 0.2}
@@ -112,7 +112,7 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
         leaks = not any(map(str.isalnum, answer)) or occurs_in(answer, question.text)
         return "answer_in_question" if leaks else None
 
-    def challenge(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Rollout]:
         train, tries = self.settings.train_challenger, self.settings.reward.attempts
         proposals = sorted(self._propose(scene, train.prompts, train.samples), key=lambda p: p.hops)
         tried = self.attempt(scene, [one.question for one in proposals], tries)
@@ -127,7 +127,7 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
         groups = [[one.reply for one in proposals if one.hops == hops] for hops in asked]
         return group_relative(groups, rewards, rule=hop_relative)
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         each = self.settings.filter.proposals
 
         def find(count: int) -> list[Question]:
@@ -159,7 +159,7 @@ class DrZero(FromDocuments[DrZeroSettings], TakingTurns[DrZeroSettings]):
     def _propose(self, scene: Scene, count: int, each: int) -> list[Proposal]:
         odds, passages = self.settings.reward.hops, scene.passages(count)
         briefs = [
-            *zip(passages, scene.dice.choices(range(1, len(odds) + 1), odds, k=count), strict=True)
+            *zip(passages, scene.rng.choices(range(1, len(odds) + 1), odds, k=count), strict=True)
         ]
         requests = [(self._asking(passage.text, hops), passage) for passage, hops in briefs]
         written = in_groups(scene.ask("challenger", requests, each, needs_answer=True), each)

@@ -6,14 +6,14 @@ from itertools import compress
 from operator import not_
 from typing import NamedTuple
 
-from coevo_core.checking import programs
-from coevo_core.checking.code_blocks import find_program, read_program
-from coevo_core.checking.programs import Check, completed, passed
-from coevo_core.checking.python_text import literal
 from coevo_core.config.sandbox import SandboxSettings
-from coevo_core.records import Task
+from coevo_core.grading import programs
+from coevo_core.grading.code_blocks import find_program, read_program
+from coevo_core.grading.programs import Check, completed, passed
+from coevo_core.grading.python_text import literal
+from coevo_core.records import PoolEntry
 from coevo_core.rewards.mistake_book import MistakeBook
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.sandbox.comparing import agree
 from coevo_core.sandbox.runner import Program, run_programs
 
@@ -31,7 +31,7 @@ class Suite:
 
 
 class Duel(NamedTuple):
-    task: Task
+    task: PoolEntry
     program: Reply
     loads: bool
     book_passes: Sequence[bool]
@@ -41,7 +41,7 @@ class Duel(NamedTuple):
 def fight(
     sandbox: SandboxSettings,
     book: MistakeBook,
-    task: Task,
+    task: PoolEntry,
     coded: Sequence[Reply],
     tested: Sequence[Sequence[Reply]],
 ) -> list[Duel]:
@@ -69,7 +69,7 @@ def fight(
     return duels
 
 
-def _suites(sandbox: SandboxSettings, task: Task, replies: Sequence[Reply]) -> list[Suite]:
+def _suites(sandbox: SandboxSettings, task: PoolEntry, replies: Sequence[Reply]) -> list[Suite]:
     """The reference's values replace the tester's. A call that fails or repeats is dropped."""
     function, reference = (
         programs.checks_in(task.label)[0].function,

@@ -11,8 +11,8 @@ from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import Count, GroupSize, Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.training import Training
-from coevo_core.datasets.given import Needs
-from coevo_core.datasets.items import CHOOSE
+from coevo_core.data.given import Needs
+from coevo_core.data.items import CHOOSE
 from coevo_core.play.from_documents import FromDocuments, Tried
 from coevo_core.play.one_policy import TakingTurns
 from coevo_core.play.recipe import PASSAGE
@@ -22,7 +22,7 @@ from coevo_core.prompting import Prompt
 from coevo_core.prompts.reading import setter_prompt
 from coevo_core.records import ANSWER, TEXT, Question
 from coevo_core.rewards.matching import paid
-from coevo_core.training.episodes import Episode, Rule, centred, damped, group_relative
+from coevo_core.training.rollouts import Rollout, Rule, centred, damped, group_relative
 
 UPDATE = Training(
     batches=5,
@@ -74,7 +74,7 @@ class Infuser(FromDocuments[InfuserSettings], TakingTurns[InfuserSettings]):
     def flaw(self, question: Question) -> str | None:
         return None if question.text.endswith(CHOOSE) else "too_few_choices"
 
-    def challenge(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Rollout]:
         train, influence = self.settings.train_challenger, scene.influence
         assert influence
         wanted = influence.gradient(self.paid_if_right(self._targets(scene)))
@@ -91,7 +91,7 @@ class Infuser(FromDocuments[InfuserSettings], TakingTurns[InfuserSettings]):
         rule = damped(in_groups([reward.value for reward in rewards], train.samples))
         return group_relative(in_groups([r for r, _ in written], train.samples), rewards, rule=rule)
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         tasks = self.gather(scene, lambda count: scene.keep(self._write(scene, count, 1)))
         tried = self.attempt(scene, tasks, self.settings.train_solver.samples)
         return self.paid_if_right([*tried.values()])

@@ -10,20 +10,20 @@ from dataclasses import replace
 from statistics import fmean
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.judge import UNREADABLE, Case, Rating
-from coevo_core.checking.tags import box_format, tag_format
-from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
+from coevo_core.grading.tags import box_format, tag_format
+from coevo_core.grading.thinking import after_thinking
+from coevo_core.judging.prompts import judge_prompt
+from coevo_core.judging.ratings import UNREADABLE, Case, Rating
 from coevo_core.play import judged
 from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.recipe import REPLY
 from coevo_core.play.scene import Scene
 from coevo_core.presets.questions import MAE_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.prompts.judging import judge_prompt
 from coevo_core.prompts.variants import variant_prompt
-from coevo_core.training.episodes import Episode, Reward, role_relative
+from coevo_core.training.rollouts import Reward, Rollout, role_relative
 
 TASK = (
     "You set questions in any subject. Write one that is hard, clear and complete in itself, and "
@@ -67,7 +67,7 @@ class MAE(OnePolicy[MAESettings]):
             "judge": lambda: judge_prompt(style, Case("answer", "", question, REPLY)),
         }[role]()
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         proposals = self._propose(scene)
         train = self.settings.train_solver
         tasks = [task for task in scene.draw(train.prompts) for _ in range(train.samples)]
@@ -95,10 +95,10 @@ class MAE(OnePolicy[MAESettings]):
             fault = UNREADABLE
         return Reward(sum(parts.values()) / 3, parts).unless(fault)
 
-    def _propose(self, scene: Scene) -> list[Episode]:
+    def _propose(self, scene: Scene) -> list[Rollout]:
         train, own = self.settings.train_solver, self.settings.reward
         shown = [
-            t if scene.dice.random() < own.reference else None for t in scene.draw(train.prompts)
+            t if scene.rng.random() < own.reference else None for t in scene.draw(train.prompts)
         ]
         requests = [(self.prompt_of("challenger", t.text if t else ""), t) for t in shown]
         written = scene.ask("challenger", requests, train.samples)

@@ -13,24 +13,24 @@ from statistics import fmean, pvariance
 import numpy as np
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.tags import last_tagged
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
 from coevo_core.config.parts import Embeddings, OptionalGiven
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
+from coevo_core.grading.tags import last_tagged
 from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.scene import Scene, Solved, Written
 from coevo_core.presets.questions import OPENSIR_PRESETS
 from coevo_core.prompting import Prompt
 from coevo_core.prompts.variants import explained_variant_prompt
-from coevo_core.records import Question, Task
+from coevo_core.records import PoolEntry, Question
 from coevo_core.rewards.embeddings import embedder
 from coevo_core.rewards.matching import match_reward
 from coevo_core.rewards.variety import novelty
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
 
-FIRST_TASK = Task(0, "given-first", "What is 1 + 1?")
+FIRST_TASK = PoolEntry(0, "given-first", "What is 1 + 1?")
 FORMAT_BONUS = 0.1
 
 
@@ -95,7 +95,7 @@ class OpenSIR(OnePolicy[OpenSIRSettings]):
             return self.solver_prompt(question)
         return explained_variant_prompt(self.settings.prompts.style, question)
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         if not scene.notes.pool:
             self._start_pool(scene)
         written, solved = self._write_and_solve(scene)
@@ -103,7 +103,7 @@ class OpenSIR(OnePolicy[OpenSIRSettings]):
         for _, question in written:
             _admit(scene, question, solved, lambda agreement: True)
 
-        share, challenger = self.settings.filter, scene.players["challenger"]
+        share, challenger = self.settings.filter, scene.policies["challenger"]
         groups = in_groups(
             [*zip(written, rewards, strict=True)], self.settings.train_solver.samples
         )

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.programs import Check, as_label, checks_in
 from coevo_core.config.fields import Count, GroupSize, Section, setting
+from coevo_core.grading.programs import Check, as_label, checks_in
 from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
 from coevo_core.prompts import puzzling
 from coevo_core.prompts.puzzling import ABDUCTION, DEDUCTION, INDUCTION
 from coevo_core.recipes import puzzles
-from coevo_core.records import Question, Task
-from coevo_core.sampling.player import Reply
+from coevo_core.records import PoolEntry, Question
+from coevo_core.sampling.policy import Reply
 
 IDENTITY, ITS_CHECK = "def f(x):\n    return x", Check("call", "f('Hello')", "'Hello'")
 
@@ -29,7 +29,7 @@ class Buffers(Section):
 class Proposed(NamedTuple):
     reply: Reply
     question: Question
-    task: Task | None
+    task: PoolEntry | None
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class Buffer:
     settings: Buffers
     size: int
 
-    def tasks(self, *kinds: str) -> list[Task]:
+    def tasks(self, *kinds: str) -> list[PoolEntry]:
         kinds = kinds or (self.kind,)
         own = [task for task in self.scene.notes.pool if task.kind in kinds]
         return own[-self.settings.newest * len(kinds) :]
 
-    def draw(self, count: int, *kinds: str) -> list[Task]:
-        return self.scene.dice.choices(tasks, k=count) if (tasks := self.tasks(*kinds)) else []
+    def draw(self, count: int, *kinds: str) -> list[PoolEntry]:
+        return self.scene.rng.choices(tasks, k=count) if (tasks := self.tasks(*kinds)) else []
 
     def grow(self) -> list[Proposed]:
         """Every valid proposal joins it, whatever that will earn."""
@@ -61,7 +61,7 @@ class Buffer:
         made = zip(replies, puzzles.as_puzzles(recipe.settings.sandbox, proposals), strict=True)
         questions = [
             replace(
-                recipe.as_question(scene.players["challenger"], reply, n, puzzle), topic=self.kind
+                recipe.as_question(scene.policies["challenger"], reply, n, puzzle), topic=self.kind
             )
             for n, (reply, puzzle) in enumerate(made, len(scene.notes.questions))
         ]
@@ -78,7 +78,7 @@ class Buffer:
         return proposed
 
     def attempt(
-        self, tasks: Sequence[Task], tries: int
+        self, tasks: Sequence[PoolEntry], tries: int
     ) -> Sequence[Sequence[tuple[Reply, bool | None]]]:
         """For each task, the solver's replies and whether they are right."""
         prompts = [puzzling.solver_prompt(self._style, self.kind, t.text) for t in tasks]
@@ -103,7 +103,7 @@ class Buffer:
         tasks = self.tasks()
         count = min(len(tasks), self.settings.examples)
         shown = (
-            [*map(_as_proposal, self.scene.dice.sample(tasks, count))] for _ in range(self.size)
+            [*map(_as_proposal, self.scene.rng.sample(tasks, count))] for _ in range(self.size)
         )
         return [(None, puzzling.program_prompt(self._style, self.kind, own)) for own in shown]
 
@@ -115,13 +115,13 @@ def fill(buffers: Sequence[Buffer]) -> None:
         if kind != INDUCTION:
             text, label = puzzling.puzzle(kind, IDENTITY, [ITS_CHECK]), as_label([ITS_CHECK])
             buffer.scene.notes.pool.append(
-                Task(round, f"first-{kind}", text, label, IDENTITY, round, kind=kind)
+                PoolEntry(round, f"first-{kind}", text, label, IDENTITY, round, kind=kind)
             )
         for _ in range(buffer.settings.first_tries):
             if len(buffer.tasks()) < buffer.settings.first:
                 buffer.grow()
 
 
-def _as_proposal(task: Task) -> str:
+def _as_proposal(task: PoolEntry) -> str:
     given = puzzling.arguments(checks_in(task.label)[0])
     return puzzling.proposal(task.solution or "", given)

@@ -4,16 +4,16 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from coevo_core.checking import programs
-from coevo_core.checking.code_blocks import fenced, read_program
-from coevo_core.checking.programs import Check, as_label, checks_in
-from coevo_core.checking.python_text import literal, parsed, plain_call
-from coevo_core.checking.questions import Parsed
 from coevo_core.config.sandbox import SandboxSettings
+from coevo_core.grading import programs
+from coevo_core.grading.code_blocks import fenced, read_program
+from coevo_core.grading.programs import Check, as_label, checks_in
+from coevo_core.grading.python_text import literal, parsed, plain_call
+from coevo_core.grading.questions import Parsed
 from coevo_core.prompts.puzzling import ABDUCTION, ANSWER_LABELS, DEDUCTION, INDUCTION, puzzle
-from coevo_core.records import Task
+from coevo_core.records import PoolEntry
 from coevo_core.sandbox.comparing import agree
-from coevo_core.sandbox.runner import Program, Run, run_programs
+from coevo_core.sandbox.runner import Execution, Program, run_programs
 
 # What makes a result unrepeatable. The sandbox, not this list, is what keeps a program harmless.
 BANNED = frozenset(
@@ -63,7 +63,9 @@ def as_puzzles(settings: SandboxSettings, proposals: Sequence[Proposal]) -> list
     ]
 
 
-def are_right(settings: SandboxSettings, work: Sequence[tuple[Task, str]]) -> list[bool | None]:
+def are_right(
+    settings: SandboxSettings, work: Sequence[tuple[PoolEntry, str]]
+) -> list[bool | None]:
     """For each reply to a task. None if it has no answer of the right form."""
     trials = [_trial(task, text) for task, text in work]
     outcomes = programs.run_checks(settings, (t for t in trials if isinstance(t, tuple)))
@@ -71,7 +73,7 @@ def are_right(settings: SandboxSettings, work: Sequence[tuple[Task, str]]) -> li
     return [all(programs.passed(next(runs))) if isinstance(t, tuple) else t for t in trials]
 
 
-def _as_puzzle(proposal: Proposal, runs: Sequence[tuple[Run, Run]]) -> Parsed:
+def _as_puzzle(proposal: Proposal, runs: Sequence[tuple[Execution, Execution]]) -> Parsed:
     program, checks = proposal.program or "", []
     for call, (first, again) in zip(proposal.calls, runs, strict=True):
         value = programs.plain_text(first)
@@ -88,7 +90,7 @@ def _as_puzzle(proposal: Proposal, runs: Sequence[tuple[Run, Run]]) -> Parsed:
     return Parsed(text, as_label(checks[half:]), None)
 
 
-def _trial(task: Task, text: str) -> tuple[str | None, list[Check]] | bool | None:
+def _trial(task: PoolEntry, text: str) -> tuple[str | None, list[Check]] | bool | None:
     """A program and its checks, unless the verdict needs no run."""
     checks, answer = checks_in(task.label), _last(text, ANSWER_LABELS[task.kind]) or ""
     if task.kind == DEDUCTION:

@@ -15,19 +15,19 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from coevo_core.checking.questions import gist
-from coevo_core.checking.vote import void_reason
 from coevo_core.config.fields import Section, Share, setting
 from coevo_core.config.two_models import Challenger, Solve, TwoModelSettings
 from coevo_core.config.validation import Values
+from coevo_core.grading.questions import text_key
 from coevo_core.play.two_models import TwoModels
 from coevo_core.presets.r_zero import R_ZERO_PRESETS
 from coevo_core.prompting import Prompt
 from coevo_core.prompts import maths
 from coevo_core.records import Decision, Question, Vote
 from coevo_core.rewards.matching import match_reward
-from coevo_core.sampling.player import Player, Reply
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
+from coevo_core.voting.vote import void_reason
 
 
 class Rewards(Section):
@@ -79,7 +79,7 @@ class RZero(TwoModels[RZeroSettings]):
         own = self.settings.challenger
         return maths.challenger_prompt(self.settings.prompts.style, own.topic, own.examples)
 
-    def challenger_episodes(self, challenger: Player, solver: Player, seed: int) -> list[Episode]:
+    def challenger_episodes(self, challenger: Policy, solver: Policy, seed: int) -> list[Rollout]:
         train = self.settings.train_challenger
         prompts = self.challenger_prompts(train.prompts, seed)
         groups = challenger.reply(prompts, train.samples, train.decoding, seed)
@@ -87,7 +87,7 @@ class RZero(TwoModels[RZeroSettings]):
         return group_relative(groups, self.challenger_rewards(challenger, solver, replies, seed))
 
     def challenger_rewards(
-        self, challenger: Player, solver: Player, replies: Sequence[Reply], seed: int
+        self, challenger: Policy, solver: Policy, replies: Sequence[Reply], seed: int
     ) -> list[Reward]:
         questions = self.read_questions(challenger, replies)
         votes = self.votes_on(solver, questions, seed)
@@ -126,8 +126,8 @@ class RZero(TwoModels[RZeroSettings]):
         )
 
     def solver_episodes(
-        self, solver: Player, tasks: Sequence[Decision], seed: int
-    ) -> list[Episode]:
+        self, solver: Policy, tasks: Sequence[Decision], seed: int
+    ) -> list[Rollout]:
         train = self.settings.train_solver
         prompts = [self.solver_prompt(task.text) for task in tasks]
         groups = solver.reply(prompts, train.samples, train.decoding, seed)
@@ -152,10 +152,14 @@ class RZero(TwoModels[RZeroSettings]):
             reason = self._problem(question, result) or self._outside_band(
                 votes[question.question_id]
             )
-            if not reason and self.settings.filter.drop_duplicates and gist(question.text) in kept:
+            if (
+                not reason
+                and self.settings.filter.drop_duplicates
+                and text_key(question.text) in kept
+            ):
                 reason = "duplicate"
             if not reason:
-                kept.add(gist(question.text))
+                kept.add(text_key(question.text))
             label, agreement = (result.label, result.agreement) if result else (None, None)
             decisions.append(
                 Decision(

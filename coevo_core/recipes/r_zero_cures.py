@@ -15,15 +15,15 @@ from pydantic import model_validator
 
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import Embeddings, Given
-from coevo_core.datasets.given import Needs
+from coevo_core.data.given import Needs
 from coevo_core.prompting import Prompt
 from coevo_core.prompts import maths
 from coevo_core.recipes.r_zero import RZero, RZeroSettings
-from coevo_core.records import Decision, Question, Task, Vote
+from coevo_core.records import Decision, PoolEntry, Question, Vote
 from coevo_core.rewards.embeddings import Embedder, Vectors, embedder
 from coevo_core.rewards.variety import memory_penalty, rarity, topic_centres
-from coevo_core.sampling.player import Player, Reply
-from coevo_core.training.episodes import Reward
+from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.training.rollouts import Reward
 
 
 class Anchors(Section):
@@ -95,9 +95,9 @@ class CuredRZero(RZero):
     def challenger_prompts(self, count: int, seed: int) -> list[Prompt]:
         if not self.settings.anchors.enabled:
             return super().challenger_prompts(count, seed)
-        dice, texts = random.Random(seed), [task.text for task in self.notes.given]
+        rng, texts = random.Random(seed), [task.text for task in self.notes.given]
         most = min(self.settings.anchors.most_shown, len(texts))
-        return [self._anchored(dice.sample(texts, dice.randint(0, most))) for _ in range(count)]
+        return [self._anchored(rng.sample(texts, rng.randint(0, most))) for _ in range(count)]
 
     def challenger_starts_from(self) -> str:
         return "solver" if self.settings.coverage.enabled else "challenger"
@@ -131,7 +131,7 @@ class CuredRZero(RZero):
         )
 
     def challenger_rewards(
-        self, challenger: Player, solver: Player, replies: Sequence[Reply], seed: int
+        self, challenger: Policy, solver: Policy, replies: Sequence[Reply], seed: int
     ) -> list[Reward]:
         rewards = super().challenger_rewards(challenger, solver, replies, seed)
         if self.settings.coverage.enabled:
@@ -142,7 +142,7 @@ class CuredRZero(RZero):
             }
         return rewards
 
-    def given_to_solver(self, seed: int) -> list[Task]:
+    def given_to_solver(self, seed: int) -> list[PoolEntry]:
         if not (anchors := self.settings.anchors).enabled:
             return []
         return random.Random(seed).sample(
@@ -155,7 +155,7 @@ class CuredRZero(RZero):
         old = [task for task in self.notes.pool if task.joined]
         count = min(round(len(kept) * memory.replay / (1 - memory.replay)), len(old))
         self.notes.pool += [
-            Task(self.round, one.question_id, one.text, one.label, joined=self.round)
+            PoolEntry(self.round, one.question_id, one.text, one.label, joined=self.round)
             for one in kept
             if one.text not in self._given_texts
         ]

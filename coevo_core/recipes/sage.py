@@ -13,25 +13,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from coevo_core.checking.judge import Case, Rating
-from coevo_core.checking.tags import last_tagged, tag_format
-from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
-from coevo_core.datasets.given import Needs
+from coevo_core.data.given import Needs
+from coevo_core.grading.tags import last_tagged, tag_format
+from coevo_core.grading.thinking import after_thinking
+from coevo_core.judging.prompts import judge_prompt
+from coevo_core.judging.ratings import Case, Rating
 from coevo_core.play import judged
 from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.recipe import REPLY
 from coevo_core.play.scene import Scene
 from coevo_core.presets.questions import SAGE_PRESETS
 from coevo_core.prompting import Prompt
-from coevo_core.prompts.judging import judge_prompt
 from coevo_core.prompts.variants import plan_prompt
 from coevo_core.recipes.sage_subjects import Code, Maths
-from coevo_core.records import ANSWER, CODE, Question, Task
-from coevo_core.sampling.player import Player, Reply
-from coevo_core.training.episodes import Episode, Reward, role_relative
+from coevo_core.records import ANSWER, CODE, PoolEntry, Question
+from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.training.rollouts import Reward, Rollout, role_relative
 
 
 class Rewards(judged.Rewards):
@@ -84,7 +84,7 @@ class SAGE(OnePolicy[SAGESettings]):
             "judge": lambda: judge_prompt(style, Case("plan", "", question, REPLY)),
         }[role]()
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         challenges, qualities = self._challenge(scene)
         train = self.settings.train_solver
         tasks = [task for task in scene.draw(train.prompts) for _ in range(train.samples)]
@@ -119,7 +119,7 @@ class SAGE(OnePolicy[SAGESettings]):
         value = sum(parts.values()) / (3 if own.same_divisor else len(parts))
         return Reward(value, parts).unless(quality.problem)
 
-    def plan_reward(self, task: Task, reply: Reply, rating: Rating) -> Reward:
+    def plan_reward(self, task: PoolEntry, reply: Reply, rating: Rating) -> Reward:
         parts = {"rating": rating.value, "format": tag_format(reply.text, "plan")}
         return Reward(fmean(parts.values()), parts, task.question_id).unless(rating.problem)
 
@@ -130,7 +130,7 @@ class SAGE(OnePolicy[SAGESettings]):
 
     def read_question(
         self,
-        writer: Player,
+        writer: Policy,
         reply: Reply,
         number: int,
         shown: Sequence[str],
@@ -138,7 +138,7 @@ class SAGE(OnePolicy[SAGESettings]):
     ) -> Question:
         return self.as_question(writer, reply, number, self.subject.parse(reply, shown))
 
-    def _challenge(self, scene: Scene) -> tuple[list[Episode], list[Rating]]:
+    def _challenge(self, scene: Scene) -> tuple[list[Rollout], list[Rating]]:
         train, own = self.settings.train_solver, self.settings.reward
         requests = [(self.prompt_of("challenger", t.text), t) for t in scene.draw(train.prompts)]
         written = scene.ask("challenger", requests, train.samples, needs_answer=True)

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from coevo_core.checking import programs
-from coevo_core.checking.code_blocks import read_program
-from coevo_core.checking.questions import CLOSE, Parsed, parse_question
-from coevo_core.checking.tags import box_format
+from coevo_core.grading import programs
+from coevo_core.grading.code_blocks import read_program
+from coevo_core.grading.questions import CLOSE, Parsed, parse_question
+from coevo_core.grading.tags import box_format
 from coevo_core.play.recipe import Recipe
 from coevo_core.play.scene import Scene
 from coevo_core.prompting import Prompt
 from coevo_core.prompts.coding import new_problem_prompt
 from coevo_core.prompts.variants import variant_prompt
-from coevo_core.records import Question, Task
+from coevo_core.records import PoolEntry, Question
 from coevo_core.rewards.matching import match_reward, passing_reward
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import Reward
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import Reward
 
 TASK = (
     "You are shown a maths problem. Write a new one that is somewhat harder, complete in itself "
@@ -35,7 +35,7 @@ class Maths:
     def parse(self, reply: Reply, shown: Sequence[str]) -> Parsed:
         return parse_question(reply.text, reply.truncated, shown)
 
-    def matches(self, tasks: Sequence[Task], replies: Sequence[Reply]) -> list[Reward]:
+    def matches(self, tasks: Sequence[PoolEntry], replies: Sequence[Reply]) -> list[Reward]:
         """Each with the parts `match` and `format`."""
         rewards = []
         for task, reply in zip(tasks, replies, strict=True):
@@ -66,7 +66,7 @@ class Code(Maths):
         label = programs.as_label(checks) if checks else None
         return Parsed(text, label, problem or (None if is_testable else "no_tests"))
 
-    def matches(self, tasks: Sequence[Task], replies: Sequence[Reply]) -> list[Reward]:
+    def matches(self, tasks: Sequence[PoolEntry], replies: Sequence[Reply]) -> list[Reward]:
         written = [*zip(tasks, map(self.recipe.read_answer, replies), strict=True)]
         trials = ((programs.completed(t.text, p), programs.checks_in(t.label)) for t, p in written)
         outcomes = programs.run_checks(self.recipe.settings.sandbox, trials)
@@ -81,7 +81,9 @@ class Code(Maths):
         groups = scene.pose(questions, tries)
         found = {}
         for question, replies in zip(questions, groups, strict=True):
-            task = Task(scene.round, question.question_id, question.text, question.claimed_answer)
+            task = PoolEntry(
+                scene.round, question.question_id, question.text, question.claimed_answer
+            )
             rewards = self.matches([task] * tries, replies)
             found[task.question_id] = fmean(reward.value == 1 for reward in rewards)
             scene.note_success(question, replies, found[task.question_id])

@@ -11,13 +11,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.rulings import Claim, Ruling, share_met
-from coevo_core.checking.tags import tag_format
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import ToolUse
 from coevo_core.config.roles import FrozenJudge
 from coevo_core.config.training import Training
+from coevo_core.grading.tags import tag_format
+from coevo_core.judging.rulings import Claim, Ruling, share_met
 from coevo_core.play.from_documents import FromDocuments
 from coevo_core.play.one_policy import TakingTurns
 from coevo_core.play.recipe import FOUND, PASSAGE, REPLY
@@ -29,8 +29,8 @@ from coevo_core.prompts.prose import rubric_prompt, task_prompt, writer_prompt
 from coevo_core.records import RUBRIC, Question
 from coevo_core.rewards.matching import paid
 from coevo_core.rewards.turns import read_turns
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
 
 KINDS = ("long answer", "summary", "plan", "writing")
 SEARCH_ODDS = {1: 4, 2: 3, 3: 2}
@@ -113,7 +113,7 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
     def solver_prompt(self, question: str) -> Prompt:
         return writer_prompt(self.settings.prompts.style, question, self.toolbox())
 
-    def challenge(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Rollout]:
         train = self.settings.train_challenger
         proposals = self._propose(scene, train.prompts, train.samples)
         means = self._mean_scores(scene, proposals, self.settings.reward.attempts)
@@ -125,7 +125,7 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
             rewards.append(reward.unless(mean.problem))
         return group_relative(in_groups([one.reply for one in proposals], train.samples), rewards)
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         band = self.settings.filter
 
         def find(count: int) -> list[Question]:
@@ -142,7 +142,7 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
                     kept += [] if reason else [question]
             return kept
 
-        tasks, count = self.gather(scene, find), scene.players["solver"].prompter.encode_text
+        tasks, count = self.gather(scene, find), scene.policies["solver"].prompter.encode_text
         graded = graded_replies(scene, tasks, self.settings.train_solver.samples)
         rewards = [
             self.solver_reward(task, reply, met, len(count(self.read_answer(reply) or "")))
@@ -162,9 +162,9 @@ class Scope(FromDocuments[ScopeSettings], TakingTurns[ScopeSettings]):
     def _propose(self, scene: Scene, count: int, each: int) -> list[Proposal]:
         """Each is gated, and gets its rubric if it passes."""
         style, passages = self.settings.prompts.style, scene.passages(count)
-        searches = scene.dice.choices([*SEARCH_ODDS], [*SEARCH_ODDS.values()], k=count)
+        searches = scene.rng.choices([*SEARCH_ODDS], [*SEARCH_ODDS.values()], k=count)
         prompts = (
-            task_prompt(style, passage.text, scene.dice.choice(KINDS), wanted, self.toolbox())
+            task_prompt(style, passage.text, scene.rng.choice(KINDS), wanted, self.toolbox())
             for passage, wanted in zip(passages, searches, strict=True)
         )
         written = scene.ask("challenger", [*zip(prompts, passages, strict=True)], each)

@@ -14,15 +14,15 @@ from collections.abc import Sequence
 from functools import partial
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.instructions import follows, rule_in
-from coevo_core.checking.questions import Parsed
-from coevo_core.checking.rulings import Claim, Ruling, read_list, share_met
-from coevo_core.checking.tags import tag_format
 from coevo_core.config.fields import Section, Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import FrozenJudge, Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
+from coevo_core.grading.instructions import follows, rule_in
+from coevo_core.grading.questions import Parsed
+from coevo_core.grading.tags import tag_format
+from coevo_core.judging.rulings import Claim, Ruling, read_list, share_met
 from coevo_core.play.one_policy import TakingTurns
 from coevo_core.play.recipe import REPLY
 from coevo_core.play.ruling import claim_prompt
@@ -32,8 +32,8 @@ from coevo_core.prompting import Prompt
 from coevo_core.prompts.prose import constraint_prompt, writer_prompt
 from coevo_core.records import INSTRUCTIONS, Question
 from coevo_core.rewards.matching import paid
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import Episode, group_relative
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import Rollout, group_relative
 
 COUNTS = {"soft": 5, "hard": 3}
 CONSISTENT = "One reply could obey every line of the instruction. Being hard is no conflict."
@@ -79,7 +79,7 @@ class Seif(TakingTurns[SeifSettings]):
     def solver_prompt(self, question: str) -> Prompt:
         return writer_prompt(self.settings.prompts.style, question)
 
-    def challenge(self, scene: Scene) -> list[Episode]:
+    def challenge(self, scene: Scene) -> list[Rollout]:
         train = self.settings.train_challenger
         written = self._instruct(scene, train.prompts, train.samples)
         usable = [question for _, question in written if not question.problem]
@@ -93,7 +93,7 @@ class Seif(TakingTurns[SeifSettings]):
                 rewards.append(paid(question, 0.0, "no_reply"))
         return group_relative(in_groups([reply for reply, _ in written], train.samples), rewards)
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         tasks = self.gather(scene, lambda count: scene.keep(self._instruct(scene, count, 1)))
         graded, rewards = self._follow(scene, tasks, self.settings.train_solver.samples), []
         for task, group in zip(tasks, graded, strict=True):
@@ -108,7 +108,7 @@ class Seif(TakingTurns[SeifSettings]):
     def _instruct(self, scene: Scene, count: int, each: int) -> list[Written]:
         """Those with a conflict get that as their problem."""
         tasks, style, written = scene.draw(count), self.settings.prompts.style, []
-        hard = sum(scene.dice.random() < self.settings.reward.hard for _ in tasks)
+        hard = sum(scene.rng.random() < self.settings.reward.hard for _ in tasks)
         for kind, own in (("hard", tasks[:hard]), ("soft", tasks[hard:])):
             requests = [(constraint_prompt(style, t.text, kind, COUNTS[kind]), t) for t in own]
             written += scene.ask("challenger", requests, each, parse=partial(_read, COUNTS[kind]))

@@ -9,26 +9,26 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.judge import Case, Rating
-from coevo_core.checking.questions import CLOSE, OPEN
-from coevo_core.checking.thinking import after_thinking
 from coevo_core.config.fields import Count, GroupSize, Section, Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role, Teacher
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Preference
-from coevo_core.datasets.given import Needs
+from coevo_core.data.given import Needs
 from coevo_core.errors import InputError
+from coevo_core.grading.questions import CLOSE, OPEN
+from coevo_core.grading.thinking import after_thinking
+from coevo_core.judging.ratings import Case, Rating
 from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.recipe import REPLY
 from coevo_core.play.scene import Scene
 from coevo_core.presets.questions import SOCRATIC_ZERO_PRESETS
 from coevo_core.prompting import Prompt
 from coevo_core.prompts.variants import variant_prompt
-from coevo_core.records import Task
+from coevo_core.records import PoolEntry
 from coevo_core.rewards.matching import match_reward
-from coevo_core.sampling.player import Player, Reply
-from coevo_core.training.episodes import Episode, Reward, as_weights, group_relative
+from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.training.rollouts import Reward, Rollout, as_weights, group_relative
 
 TASK = (
     "You are shown a maths problem, perhaps with a student's wrong solution. Write a new problem "
@@ -99,14 +99,14 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
             else self._asking(_request(question, REPLY))
         )
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         own, pool = self.settings.reward, scene.notes.pool
         older = [task for task in pool if task.joined < self.round - 1]
         tasks = [task for task in pool if task.joined == self.round - 1]
-        tasks += scene.dice.sample(older, math.ceil(own.replay * len(older)))
+        tasks += scene.rng.sample(older, math.ceil(own.replay * len(older)))
         tasks = tasks or scene.draw(1)
         groups = scene.pose(tasks, own.attempts)
-        rewards, requests = list[Reward](), list[tuple[str, Task]]()
+        rewards, requests = list[Reward](), list[tuple[str, PoolEntry]]()
         grades = map(list, self._grade(scene, tasks, groups))
         for task, group, graded in zip(tasks, groups, grades, strict=True):
             failed = [
@@ -115,15 +115,15 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
                 if g.weight and not g.value
             ]
             if any(grade.value for grade in graded):
-                requests.append((_request(task.text, scene.dice.choice(failed or [""])), task))
+                requests.append((_request(task.text, scene.rng.choice(failed or [""])), task))
             elif task.solution:
-                group.append(self._reference(scene.players["solver"], task))
+                group.append(self._reference(scene.policies["solver"], task))
                 graded.append(Reward(1.0, {"reference": 1.0}, task.question_id, task.label))
             rewards += graded
         self._extend(scene, requests)
         return group_relative(groups, rewards)
 
-    def lessons(self, challenger: Player, pool: Sequence[Task]) -> list[Episode]:
+    def lessons(self, challenger: Policy, pool: Sequence[PoolEntry]) -> list[Rollout]:
         """The challenger's: every question of the teacher's so far."""
         if not (tasks := [task for task in pool if task.request]):
             raise InputError(
@@ -131,7 +131,7 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
                 "imitate. See the curriculum table; raise reward.variants or change teacher.model."
             )
         groups = [
-            [challenger.recite(self._asking(str(t.request)), f"{OPEN}\n{t.text}\n{CLOSE}")]
+            [challenger.force(self._asking(str(t.request)), f"{OPEN}\n{t.text}\n{CLOSE}")]
             for t in tasks
         ]
         rewards = [
@@ -145,7 +145,7 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
         return math.exp(-((success - own.target) ** 2) / (2 * own.width**2))
 
     def _grade(
-        self, scene: Scene, tasks: list[Task], groups: list[list[Reply]]
+        self, scene: Scene, tasks: list[PoolEntry], groups: list[list[Reply]]
     ) -> Sequence[Sequence[Reward]]:
         own = self.settings.reward
         pairs = [(t, reply) for t, group in zip(tasks, groups, strict=True) for reply in group]
@@ -160,7 +160,7 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
             grades = [match_reward(self.read_answer(r), t.label, t.question_id) for t, r in pairs]
         return in_groups(grades, own.attempts)
 
-    def _extend(self, scene: Scene, requests: list[tuple[str, Task]]) -> None:
+    def _extend(self, scene: Scene, requests: list[tuple[str, PoolEntry]]) -> None:
         """A new question stays if two solutions of the teacher's agree."""
         own = self.settings.reward
         written = scene.ask(
@@ -194,18 +194,18 @@ class SocraticZero(OnePolicy[SocraticZeroSettings]):
     def _asking(self, request: str) -> Prompt:
         return variant_prompt(self.settings.prompts.style, TASK, request)
 
-    def _reference(self, solver: Player, task: Task) -> Reply:
+    def _reference(self, solver: Policy, task: PoolEntry) -> Reply:
         text = str(task.solution)
         if self.read_answer(Reply((), text=text)) is None:
             text += f"\nThe answer is \\boxed{{{task.label}}}."
-        return solver.recite(self.solver_prompt(task.text), text)
+        return solver.force(self.solver_prompt(task.text), text)
 
 
 def _request(question: str, failed: str) -> str:
     return f"{question}\nA wrong solution: {failed}" if failed else question
 
 
-def _graded(task: Task, rating: Rating) -> Reward:
+def _graded(task: PoolEntry, rating: Rating) -> Reward:
     """A solution with no readable grade is neither a winner nor a loser."""
     passed, parts = float(rating.reaches(PASS)), {"rating": rating.value}
     return Reward(passed, parts, task.question_id, task.label).unless(rating.problem)

@@ -20,7 +20,7 @@ from coevo_core.presets.documents import SPICE_PRESETS
 from coevo_core.prompting import Prompt
 from coevo_core.prompts.reading import setter_prompt
 from coevo_core.rewards.matching import paid
-from coevo_core.training.episodes import Episode, Rule, centred, group_relative
+from coevo_core.training.rollouts import Rollout, Rule, centred, group_relative
 
 MALFORMED = -0.1
 
@@ -72,7 +72,7 @@ class Spice(FromDocuments[SpiceSettings], OnePolicy[SpiceSettings]):
     def rule(self, role: str) -> Rule:
         return centred
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         train, each = self.settings.train_solver, self.settings.reward.questions
         requests = [(self._asking(one.text), one) for one in scene.passages(train.prompts)]
         written = scene.ask("challenger", requests, each, needs_answer=True)
@@ -80,7 +80,7 @@ class Spice(FromDocuments[SpiceSettings], OnePolicy[SpiceSettings]):
         rewards, practised = [], []
         for group in in_groups([question for _, question in written], each):
             usable = [question for question in group if not question.problem]
-            chosen = scene.dice.choice(usable) if usable else None
+            chosen = scene.rng.choice(usable) if usable else None
             practised += [tried[chosen.question_id]] if chosen else []
             for question in group:
                 scene.decide(

@@ -11,15 +11,15 @@ from dataclasses import replace
 from statistics import fmean
 
 from coevo_core.batching import in_groups
-from coevo_core.checking.calls import Call, as_calls, read_calls, read_json
-from coevo_core.checking.judge import Case, Rating
-from coevo_core.checking.tags import last_tagged
 from coevo_core.config import two_models
 from coevo_core.config.fields import Count, Section, Share, Temperature, setting
 from coevo_core.config.roles import Judge
 from coevo_core.config.training import Training
-from coevo_core.datasets.call_items import MENU
+from coevo_core.data.call_items import MENU
+from coevo_core.grading.calls import Call, as_calls, read_calls, read_json
+from coevo_core.grading.tags import last_tagged
 from coevo_core.hashing import derive_seed
+from coevo_core.judging.ratings import Case, Rating
 from coevo_core.play.scene import Scene
 from coevo_core.play.two_models import TwoModels
 from coevo_core.presets.execution import TOOL_R0_PRESETS
@@ -29,9 +29,9 @@ from coevo_core.recipes.tool_r0_curriculum import balanced, draw_brief
 from coevo_core.records import CALLS, Attempt, Decision, Question, Vote
 from coevo_core.rewards import tool_calls
 from coevo_core.rewards.tool_calls import Invention, is_exact
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
 
 UPDATE = Training(batches=50, prompts=8, samples=4, prompts_per_update=None, clip_high=0.2)
 
@@ -85,11 +85,11 @@ class ToolR0(TwoModels[ToolR0Settings]):
         return inventor_prompt(self.settings.prompts.style, Brief("travel", True, 1, 4))
 
     def invent(
-        self, challenger: Player, count: int, samples: int, decoding: Decoding, seed: int
+        self, challenger: Policy, count: int, samples: int, decoding: Decoding, seed: int
     ) -> list[tuple[Reply, Invention, str]]:
         """Each with the topic that was asked for."""
-        dice = random.Random(seed)
-        briefs = [draw_brief(dice) for _ in range(count)]
+        rng = random.Random(seed)
+        briefs = [draw_brief(rng) for _ in range(count)]
         prompts = [inventor_prompt(self.settings.prompts.style, brief) for brief in briefs]
         groups = challenger.reply(prompts, samples, decoding, seed)
         shown = [text for _, text in self.challenger_prompt().turns()]
@@ -99,7 +99,7 @@ class ToolR0(TwoModels[ToolR0Settings]):
             for reply in group
         ]
 
-    def challenger_episodes(self, challenger: Player, solver: Player, seed: int) -> list[Episode]:
+    def challenger_episodes(self, challenger: Policy, solver: Policy, seed: int) -> list[Rollout]:
         train, own = self.settings.train_challenger, self.settings.reward
         written = self.invent(challenger, train.prompts, train.samples, train.decoding, seed)
         questions = [self.as_question(challenger, r, 0, task.parsed) for r, task, _ in written]
@@ -130,7 +130,7 @@ class ToolR0(TwoModels[ToolR0Settings]):
         parts |= {"difficulty": difficulty, "rating": rating.value}
         return Reward(value, parts, label=task.parsed.answer).unless(rating.problem)
 
-    def write_questions(self, challenger: Player, numbers: range, seed: int) -> list[Question]:
+    def write_questions(self, challenger: Policy, numbers: range, seed: int) -> list[Question]:
         own = self.settings.generate
         written = self.invent(
             challenger, len(numbers), 1, Decoding(own.temperature, own.top_p), seed
@@ -178,8 +178,8 @@ class ToolR0(TwoModels[ToolR0Settings]):
         return self.settings.filter.grounded and not sound
 
     def solver_episodes(
-        self, solver: Player, tasks: Sequence[Decision], seed: int
-    ) -> list[Episode]:
+        self, solver: Policy, tasks: Sequence[Decision], seed: int
+    ) -> list[Rollout]:
         train = self.settings.train_solver
         prompts = [self.solver_prompt(task.text) for task in tasks]
         groups = solver.reply(prompts, train.samples, train.decoding, seed)

@@ -17,11 +17,11 @@ MIX = {"easy": 0.2, "medium": 0.5, "hard": 0.3}
 HARD, EASY = 0.25, 0.75  # in the solver's success
 
 
-def draw_brief(dice: random.Random) -> Brief:
-    topic, is_dialogue = dice.choice(TOPICS), dice.random() < 0.1
-    if not is_dialogue and dice.random() < 0.2:
-        return Brief(topic, False, 2, *dice.choices((3, 4, 5), (3, 4, 3)))
-    tools = dice.randint(2, 4) if dice.random() < 0.4 else dice.randint(5, 8)
+def draw_brief(rng: random.Random) -> Brief:
+    topic, is_dialogue = rng.choice(TOPICS), rng.random() < 0.1
+    if not is_dialogue and rng.random() < 0.2:
+        return Brief(topic, False, 2, *rng.choices((3, 4, 5), (3, 4, 3)))
+    tools = rng.randint(2, 4) if rng.random() < 0.4 else rng.randint(5, 8)
     return Brief(topic, is_dialogue, 1, tools)
 
 

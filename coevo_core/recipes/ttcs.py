@@ -11,24 +11,24 @@ from itertools import chain, cycle, islice
 from statistics import fmean
 
 from coevo_core.batching import deal
-from coevo_core.checking.questions import gist
-from coevo_core.checking.vote import void_reason
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.training import Training
 from coevo_core.config.two_models import Generate, TwoModelSettings
+from coevo_core.grading.questions import text_key
 from coevo_core.hashing import derive_seed
 from coevo_core.play.recipe import QUESTION
 from coevo_core.play.two_models import TwoModels
 from coevo_core.presets.questions import TTCS_PRESETS
 from coevo_core.prompting import Prompt
 from coevo_core.prompts.variants import variant_prompt
-from coevo_core.records import Decision, Question, Task, Vote
+from coevo_core.records import Decision, PoolEntry, Question, Vote
 from coevo_core.rewards.copying import originality
 from coevo_core.rewards.matching import majority_rewards
-from coevo_core.sampling.player import Player, Reply
-from coevo_core.training.episodes import Episode, Reward, group_relative
+from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
+from coevo_core.voting.vote import void_reason
 
 TASK = (
     "You are shown a problem. Name the key step in solving it, then write a new problem that needs "
@@ -86,7 +86,7 @@ class TTCS(TwoModels[TTCSSettings]):
     def challenger_prompts(self, count: int, seed: int) -> list[Prompt]:
         return [self.challenger_prompt(task.text) for task in self._sources(count, seed)]
 
-    def challenger_episodes(self, challenger: Player, solver: Player, seed: int) -> list[Episode]:
+    def challenger_episodes(self, challenger: Policy, solver: Policy, seed: int) -> list[Rollout]:
         from coevo_core.rewards.repetition import cluster_shares  # SciPy is slow to import
 
         train = self.settings.train_challenger
@@ -122,28 +122,28 @@ class TTCS(TwoModels[TTCSSettings]):
         }
         return Reward(max(0.0, uncertainty * own - share), parts, label=vote.label)
 
-    def write_questions(self, challenger: Player, numbers: range, seed: int) -> list[Question]:
+    def write_questions(self, challenger: Policy, numbers: range, seed: int) -> list[Question]:
         variants = super().write_questions(challenger, numbers, seed)
         sources = self._sources(len(numbers), seed)
         return [replace(q, parent=s.question_id) for q, s in zip(variants, sources, strict=True)]
 
-    def given_to_solver(self, seed: int) -> list[Task]:
+    def given_to_solver(self, seed: int) -> list[PoolEntry]:
         return self._sources(self.settings.generate.questions, seed)
 
     def select(self, questions: Sequence[Question], votes: Mapping[str, Vote]) -> list[Decision]:
         decisions, seen = [], set[str]()
         for one in questions:
-            is_copy = one.source != "given" and gist(one.text) in seen
+            is_copy = one.source != "given" and text_key(one.text) in seen
             reason = one.problem or ("duplicate" if is_copy else "kept")
-            seen.update([] if one.problem else [gist(one.text)])
+            seen.update([] if one.problem else [text_key(one.text)])
             decisions.append(
                 Decision(self.round, one.question_id, reason == "kept", reason, one.text, None)
             )
         return decisions
 
     def solver_episodes(
-        self, solver: Player, tasks: Sequence[Decision], seed: int
-    ) -> list[Episode]:
+        self, solver: Policy, tasks: Sequence[Decision], seed: int
+    ) -> list[Rollout]:
         """Groups outside the band make up any shortfall, with no weight."""
         train, band = self.settings.train_solver, self.settings.refill
         kept = [decision for decision in self.notes.decisions if decision.kept] or list(tasks)
@@ -167,5 +167,5 @@ class TTCS(TwoModels[TTCSSettings]):
         batch = (inside + outside)[: len(tasks)]
         return group_relative([group for group, _ in batch], [r for _, own in batch for r in own])
 
-    def _sources(self, count: int, seed: int) -> list[Task]:
+    def _sources(self, count: int, seed: int) -> list[PoolEntry]:
         return deal(self.notes.given, 1, count, seed)[0]

@@ -9,7 +9,7 @@ from coevo_core.play.one_policy import OnePolicy
 from coevo_core.play.scene import Scene
 from coevo_core.presets.questions import TTRL_PRESETS
 from coevo_core.rewards.matching import majority_rewards
-from coevo_core.training.episodes import Episode, group_relative
+from coevo_core.training.rollouts import Rollout, group_relative
 
 
 class Voting(Section):
@@ -43,7 +43,7 @@ class TTRL(OnePolicy[TTRLSettings]):
     def replies_per_round(self) -> int:
         return self.settings.train_solver.batches * self.settings.train_solver.prompts * self._votes
 
-    def play(self, scene: Scene) -> list[Episode]:
+    def play(self, scene: Scene) -> list[Rollout]:
         train = self.settings.train_solver
         tasks = scene.draw(train.prompts)
         groups = scene.pose(tasks, self._votes)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.programs import first_fault, passed
-from coevo_core.checking.vote import tally
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.programs import first_fault, passed
 from coevo_core.records import Question
-from coevo_core.sandbox.runner import Run
-from coevo_core.training.episodes import Reward
+from coevo_core.sandbox.runner import Execution
+from coevo_core.training.rollouts import Reward
+from coevo_core.voting.vote import tally
 
 
 def paid(question: Question, value: float, problem: str | None = None, **parts: float) -> Reward:
@@ -33,7 +33,7 @@ def majority_rewards(answers: Sequence[str | None], question_id: str) -> list[Re
     return [match_reward(answer, label, question_id) for answer in answers]
 
 
-def passing_reward(runs: Sequence[Run], question_id: str, has_program: bool) -> Reward:
+def passing_reward(runs: Sequence[Execution], question_id: str, has_program: bool) -> Reward:
     """The share of its checks that a program passes. `problem` names a crash or a time-out."""
     share, fault = fmean(passed(runs)), first_fault(runs)
     problem = fault.ending if fault and fault.ending != "failed" else None

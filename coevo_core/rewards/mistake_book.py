@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from coevo_core.checking.programs import Check
+from coevo_core.grading.programs import Check
 
 
 class MistakeBook:

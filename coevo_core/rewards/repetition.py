@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 
-from coevo_core.checking.questions import gist, words
+from coevo_core.grading.questions import text_key, words
 
 MAX_ORDER = 4
 NO_MATCH = 0.1
@@ -31,7 +31,7 @@ def cluster_shares(
     texts = [question for question in questions if question is not None]
     if merge_templates:
         first: dict[str, str] = {}
-        texts = [first.setdefault(template(gist(t)), t) for t in texts]
+        texts = [first.setdefault(template(text_key(t)), t) for t in texts]
     clusters = [1] * len(texts)
     if len(texts) > 1:
         tree = linkage(squareform((distances or bleu_distances)(texts)), method="average")

@@ -7,10 +7,10 @@ from contextlib import suppress
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from coevo_core.checking.calls import Call, as_calls, read_calls, read_json, spelled, tool_for
-from coevo_core.checking.questions import Parsed, gist
-from coevo_core.checking.tags import last_tagged
-from coevo_core.datasets.call_items import with_menu
+from coevo_core.data.call_items import with_menu
+from coevo_core.grading.calls import Call, as_calls, read_calls, read_json, spelled, tool_for
+from coevo_core.grading.questions import Parsed, text_key
+from coevo_core.grading.tags import last_tagged
 
 SHORTEST_REQUEST = 8  # characters
 SURPLUS_CALL = 0.25
@@ -42,7 +42,7 @@ class Invention(NamedTuple):
         faults = {
             "missing_part": not all(parts),
             "too_short": len(request) < SHORTEST_REQUEST,
-            "copied_from_prompt": any(gist(request) in gist(one) for one in shown),
+            "copied_from_prompt": any(text_key(request) in text_key(one) for one in shown),
         }
         fault = next((name for name, found in faults.items() if found), None)
         return cls(request, menu if is_menu else [], made, fault)

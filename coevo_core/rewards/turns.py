@@ -4,7 +4,7 @@ import re
 from statistics import fmean
 from typing import NamedTuple
 
-from coevo_core.checking.thinking import after_thinking
+from coevo_core.grading.thinking import after_thinking
 from coevo_core.tools import FENCE
 
 _RESULT = re.compile(rf"(?<={FENCE}\n){FENCE}output\n(.*?)\n{FENCE}\n", re.DOTALL)

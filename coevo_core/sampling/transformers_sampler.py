@@ -15,36 +15,40 @@ from coevo_core.models.loading import (
 from coevo_core.models.lora import with_lean_adapters
 from coevo_core.models.sharding import is_sharded, whole_copy
 from coevo_core.progress import log
-from coevo_core.sampling.cast import Cast
 from coevo_core.sampling.decoding import decode, in_batches
 from coevo_core.sampling.few_rows import quick_on_few_rows
 from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.role_models import RoleModels
 
 
 class TransformersSampler:
-    def __init__(self, cast: Cast) -> None:
-        self._cast, self._rows = cast, cast.compute.sample_batch
-        self._is_float32 = cast.base.precision == "float32"
-        self._shared: LanguageModel = cast.trainee if isinstance(cast.trainee, PeftModel) else None
+    def __init__(self, models: RoleModels) -> None:
+        self._models, self._rows = models, models.compute.sample_batch
+        self._is_float32 = models.base.precision == "float32"
+        self._shared: LanguageModel = (
+            models.trainee if isinstance(models.trainee, PeftModel) else None
+        )
         self._own: dict[str, LanguageModel] = {}
         self._adapters: dict[str, str] = {}
-        if cast.trained and self._shared:
-            self._adapters[cast.trained] = TRAINED_ADAPTER
-        elif cast.trained:
-            self._own[cast.trained] = cast.trainee
-        for role, weights in cast.frozen.items():
+        if models.trained and self._shared:
+            self._adapters[models.trained] = TRAINED_ADAPTER
+        elif models.trained:
+            self._own[models.trained] = models.trainee
+        for role, weights in models.frozen.items():
             if weights.kind == "full":
                 self._own[role] = load_backbone(
-                    cast.base, weights, cast.device, cast.base.precision
+                    models.base, weights, models.device, models.base.precision
                 )
                 continue
             if self._shared is None:
-                self._shared = load_backbone(cast.base, weights, cast.device, cast.base.precision)
+                self._shared = load_backbone(
+                    models.base, weights, models.device, models.base.precision
+                )
             if weights.kind == "lora":
                 self._shared = add_frozen_adapter(self._shared, role, weights)
                 self._adapters[role] = role
         # A merged adapter costs nothing to run. In bfloat16, merging would round it away.
-        if len(cast.weights) == 1 and cast.frozen and self._adapters and self._is_float32:
+        if len(models.weights) == 1 and models.frozen and self._adapters and self._is_float32:
             self._shared, self._adapters = self._shared.merge_and_unload(), {}
         if self._adapters:
             with_lean_adapters(self._shared)
@@ -56,7 +60,7 @@ class TransformersSampler:
             groups: list[list[Completion]] = []
             while batch := next(in_batches(requests[len(groups) :], self._rows), None):
                 try:
-                    groups += decode(model, self._cast.prompter, batch, decoding, on_progress)
+                    groups += decode(model, self._models.prompter, batch, decoding, on_progress)
                 except torch.OutOfMemoryError:
                     if len(batch) == 1:
                         raise
@@ -70,15 +74,15 @@ class TransformersSampler:
 
     def sleep(self) -> None:
         """Its cache is freed after each batch, so only a copy of sharded weights is left."""
-        if self._cast.trained in self._own:
-            self._own[self._cast.trained] = self._cast.trainee
+        if self._models.trained in self._own:
+            self._own[self._models.trained] = self._models.trainee
 
     @contextmanager
     def _speaking_as(self, role: str) -> Iterator[LanguageModel]:
         """The role's model. Afterwards it is again as the trainer left it."""
         model: LanguageModel = self._own.get(role, self._shared)
         if is_sharded(model):  # all processes get here, also those with nothing to sample
-            model = whole_copy(model, self._cast.device, self._cast.base.precision)
+            model = whole_copy(model, self._models.device, self._models.base.precision)
             self._own[role] = model
         with ExitStack() as restore:
             restore.callback(model.train, model.training)
@@ -90,5 +94,5 @@ class TransformersSampler:
             if self._is_float32:
                 restore.enter_context(quick_on_few_rows(model))
             else:
-                restore.enter_context(torch.autocast(self._cast.device, torch.bfloat16))
+                restore.enter_context(torch.autocast(self._models.device, torch.bfloat16))
             yield model.eval()

@@ -22,8 +22,8 @@ from coevo_core.errors import RunError
 from coevo_core.models.loading import TRAINED_ADAPTER, LanguageModel, backbone_source, save_trainee
 from coevo_core.models.sharding import whole
 from coevo_core.models.weights import Weights
-from coevo_core.sampling.cast import Cast
 from coevo_core.sampling.protocol import GREEDY, ODDS, Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.role_models import RoleModels
 
 # vLLM reads these on import. A forked engine cannot use CUDA once the trainer has.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
@@ -38,18 +38,18 @@ LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM accepts
 
 
 class VllmSampler:
-    def __init__(self, cast: Cast, scratch: Path) -> None:
-        self._cast, self._scratch = cast, scratch
+    def __init__(self, models: RoleModels, scratch: Path) -> None:
+        self._models, self._scratch = models, scratch
         self._adapter_ids = count(1)
         self._adapters = {
             role: self._adapter(role, weights.folder)
-            for role, weights in cast.frozen.items()
+            for role, weights in models.frozen.items()
             if weights.kind == "lora"
         }
-        apart = [role for role, weights in cast.frozen.items() if weights.kind == "full"]
-        if cast.trained and not isinstance(cast.trainee, PeftModel):
-            apart.insert(0, cast.trained)
-        together = [role for role in cast.weights if role not in apart]
+        apart = [role for role, weights in models.frozen.items() if weights.kind == "full"]
+        if models.trained and not isinstance(models.trainee, PeftModel):
+            apart.insert(0, models.trained)
+        together = [role for role in models.weights if role not in apart]
         groups = [[role] for role in apart] + ([together] if together else [])
         self._engines: dict[str, LLM] = {}
         self._asleep: list[LLM] = []
@@ -83,11 +83,11 @@ class VllmSampler:
         return groups
 
     def sync(self) -> None:
-        role = self._cast.trained
+        role = self._models.trained
         assert role
         engine, folder = self._engines[role], self._export_trainee()
         self._wake()
-        if isinstance(self._cast.trainee, PeftModel):
+        if isinstance(self._models.trainee, PeftModel):
             if role in self._adapters:
                 engine.llm_engine.remove_lora(self._adapters[role].lora_int_id)
             self._adapters[role] = self._adapter(role, folder)
@@ -110,18 +110,22 @@ class VllmSampler:
 
     @property
     def _sleeps(self) -> bool:
-        cast = self._cast
-        return bool(cast.trained) and cast.device == "cuda" and 0 in (cast.compute.vllm_gpus or [0])
+        models = self._models
+        return (
+            bool(models.trained)
+            and models.device == "cuda"
+            and 0 in (models.compute.vllm_gpus or [0])
+        )
 
     def _export_trainee(self) -> Path:
-        trainee: LanguageModel = self._cast.trainee
+        trainee: LanguageModel = self._models.trainee
         folder = self._scratch.resolve() / "trainee"
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(trainee, PeftModel):
             save_trainee(trainee, folder)
         else:
             # With every name, so that an output layer tied to the embeddings is written too.
-            save_trainee(trainee, folder, whole(trainee.state_dict(), self._cast.base.precision))
+            save_trainee(trainee, folder, whole(trainee.state_dict(), self._models.base.precision))
         return folder
 
     def _adapter(self, role: str, folder: Path | None) -> LoRARequest:
@@ -131,39 +135,39 @@ class VllmSampler:
         return LoRARequest(f"{role}-{number}", number, str(folder.resolve()))
 
     def _engine_arguments(self, roles: list[str], number: int) -> dict[str, Any]:
-        cast = self._cast
-        source, revision = backbone_source(cast.base, cast.weights[roles[0]])
+        models = self._models
+        source, revision = backbone_source(models.base, models.weights[roles[0]])
         arguments: dict[str, Any] = {
             "model": source,
             "revision": revision,
-            "tokenizer": cast.base.name,
-            "tokenizer_revision": cast.base.hub_revision,
-            "dtype": cast.base.precision,
-            "max_model_len": cast.longest_sequence,
-            "gpu_memory_utilization": cast.compute.vllm_memory,
+            "tokenizer": models.base.name,
+            "tokenizer_revision": models.base.hub_revision,
+            "dtype": models.base.precision,
+            "max_model_len": models.longest_sequence,
+            "gpu_memory_utilization": models.compute.vllm_memory,
             "enable_sleep_mode": self._sleeps,
             "enable_prefix_caching": True,
             "generation_config": "vllm",
             "use_tqdm_on_load": False,
             "logprobs_mode": "processed_logprobs",
         }
-        if cast.trained in roles and not isinstance(cast.trainee, PeftModel):
+        if models.trained in roles and not isinstance(models.trainee, PeftModel):
             # Served untied, because a reload can leave a tied output layer as it was.
             arguments |= {
                 "model": str(self._export_trainee()),
                 "revision": None,
                 "hf_overrides": {"tie_word_embeddings": False},
             }
-        if gpus := cast.compute.vllm_gpus:
+        if gpus := models.compute.vllm_gpus:
             arguments["device_ids"] = [gpus[number % len(gpus)]]
-        if ranks := [rank for role in roles if (rank := self._rank(role, cast.weights[role]))]:
+        if ranks := [rank for role in roles if (rank := self._rank(role, models.weights[role]))]:
             size = next(size for size in LORA_RANKS if size >= max(ranks))
             arguments |= {"enable_lora": True, "max_loras": len(ranks), "max_lora_rank": size}
         return arguments
 
     def _rank(self, role: str, weights: Weights) -> int | None:
-        trainee = self._cast.trainee
-        if role == self._cast.trained and isinstance(trainee, PeftModel):
+        trainee = self._models.trainee
+        if role == self._models.trained and isinstance(trainee, PeftModel):
             return trainee.peft_config[TRAINED_ADAPTER].r
         return PeftConfig.from_pretrained(weights.folder).r if weights.kind == "lora" else None
 
@@ -176,7 +180,7 @@ class VllmSampler:
             top_p=decoding.top_p,
             top_k=decoding.top_k,
             stop=list(request.stop),
-            stop_token_ids=sorted(self._cast.prompter.end_tokens),
+            stop_token_ids=sorted(self._models.prompter.end_tokens),
             detokenize=bool(request.stop),
             skip_special_tokens=False,
             logprobs=ODDS if request.weighed else 0,

@@ -45,7 +45,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Run:
+class Execution:
     """`failed` is a wrong answer to the tests. `value` is the expression's, as plain data."""
 
     ending: Literal["finished", "failed", "crashed", "timed_out"]
@@ -92,7 +92,7 @@ class Sandbox:
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def run(self, programs: Sequence[Program]) -> list[Run]:
+    def run(self, programs: Sequence[Program]) -> list[Execution]:
         threads = ThreadPoolExecutor(usable_cores())
         try:
             return list(threads.map(self._run, programs))
@@ -107,33 +107,39 @@ class Sandbox:
         except SandboxError as error:
             raise InputError(f"{error}. {REMEDY}") from None
 
-    def _run(self, program: Program, seconds: float | None = None) -> Run:
+    def _run(self, program: Program, seconds: float | None = None) -> Execution:
         seconds = seconds or self._settings.seconds
         with TemporaryFile() as output:
             try:
                 run = self._converse(program, output, Meter(seconds, self._settings.megabytes))
             except TimeoutError:
-                run = Run("timed_out", error=f"it ran for over {seconds:g} seconds")
+                run = Execution("timed_out", error=f"it ran for over {seconds:g} seconds")
             except (_CrashError, BrokenChannelError, OutOfMemoryError) as error:
-                run = Run("crashed", error=str(error))
+                run = Execution("crashed", error=str(error))
             output.seek(0)
             printed = output.read(OUTPUT_BYTES)
         if len(printed) == OUTPUT_BYTES:
-            run = Run("crashed", error=f"it printed over {OUTPUT_BYTES:,} bytes")
+            run = Execution("crashed", error=f"it printed over {OUTPUT_BYTES:,} bytes")
         error_text = run.error and run.error[:ERROR_LENGTH].encode(errors="replace").decode()
-        return Run(run.ending, printed.decode(errors="replace"), error_text, run.value)
+        return Execution(run.ending, printed.decode(errors="replace"), error_text, run.value)
 
-    def _converse(self, program: Program, output: IO[bytes], meter: Meter) -> Run:
+    def _converse(self, program: Program, output: IO[bytes], meter: Meter) -> Execution:
         with self._cell(meter, program.stdin, output) as cell:
             if program.expression is None:
                 _ask(cell, meter, "run_script", program.source)
-                return Run("finished")
+                return Execution("finished")
             _ask(cell, meter, "load", program.source)
             if program.tests is None:
-                return Run("finished", value=_ask(cell, meter, "evaluate", program.expression))
+                return Execution(
+                    "finished", value=_ask(cell, meter, "evaluate", program.expression)
+                )
             with TemporaryFile() as unread, self._cell(meter, "", unread, cell) as tester:
                 failure = _ask(tester, meter, "test", program.tests, program.expression)
-            return Run("finished") if failure is None else Run("failed", error=str(failure))
+            return (
+                Execution("finished")
+                if failure is None
+                else Execution("failed", error=str(failure))
+            )
 
     @contextmanager
     def _cell(
@@ -179,7 +185,7 @@ _opening = threading.Lock()
 os.register_at_fork(after_in_child=_kept.clear)
 
 
-def run_programs(settings: SandboxSettings, programs: Sequence[Program]) -> list[Run]:
+def run_programs(settings: SandboxSettings, programs: Sequence[Program]) -> list[Execution]:
     """In a sandbox that starts on first use, and lasts as long as this process."""
     with _opening:
         if programs and settings not in _kept:

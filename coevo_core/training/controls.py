@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from coevo_core.config.schema import Control
 from coevo_core.config.training import Optimiser
-from coevo_core.sampling.player import Reply
-from coevo_core.training.episodes import Episode, Rule, advantages, group_relative
+from coevo_core.sampling.policy import Reply
+from coevo_core.training.rollouts import Rollout, Rule, advantages, group_relative
 
 T = TypeVar("T", bound=Optimiser)
 
@@ -22,11 +22,11 @@ def challenger_training(control: Control, settings: T) -> T:
 
 def solver_episodes(
     control: Control,
-    episodes: Sequence[Episode],
+    episodes: Sequence[Rollout],
     read_answer: Callable[[Reply], str | None],
     seed: int,
     rule: Rule = advantages,
-) -> list[Episode]:
+) -> list[Rollout]:
     """Those that train the solver's weights. A replaced reward stays on record, as a part."""
     if control == "frozen_challenger":
         return [replace(e, advantage=0.0) if e.role == "challenger" else e for e in episodes]

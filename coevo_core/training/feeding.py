@@ -1,4 +1,4 @@
-"""What TRL's three trainers have in common when their episodes come from a recipe."""
+"""What TRL's three trainers have in common when their rollouts come from a recipe."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,23 +13,23 @@ from coevo_core.config.training import Optimiser
 from coevo_core.models.loading import LanguageModel, load_backbone
 from coevo_core.models.sharding import is_sharded, shard
 from coevo_core.progress import STEPS, Progress
-from coevo_core.sampling.cast import Cast
+from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
-from coevo_core.training.episodes import Episode
-from coevo_core.training.journal import Journal
+from coevo_core.training.rollouts import Rollout
+from coevo_core.training.training_log import TrainingLog
 
-Play = Callable[[int], list[Episode]]  # from a batch's number to its episodes
+Play = Callable[[int], list[Rollout]]  # from a batch's number to its rollouts
 
 
 def shared_arguments(
-    cast: Cast, settings: Optimiser, checkpoints: Path, seed: int
+    models: RoleModels, settings: Optimiser, checkpoints: Path, seed: int
 ) -> dict[str, Any]:
     return {
         "output_dir": str(checkpoints),
         "seed": seed,
-        "use_cpu": cast.device == "cpu",
-        "bf16": cast.base.precision == "bfloat16",
-        "activation_checkpointing": cast.compute.gradient_checkpointing,
+        "use_cpu": models.device == "cpu",
+        "bf16": models.base.precision == "bfloat16",
+        "activation_checkpointing": models.compute.gradient_checkpointing,
         "learning_rate": settings.learning_rate,
         "lr_scheduler_type": "constant_with_warmup",
         "warmup_steps": settings.warmup_steps,
@@ -62,13 +62,13 @@ def take_over(trainer: Any) -> None:
         )
 
 
-def load_reference(cast: Cast, role: str) -> LanguageModel:
+def load_reference(models: RoleModels, role: str) -> LanguageModel:
     """Returns the round's first weights of a fully tuned role, sharded if the trainee is."""
-    base, weights = cast.base, cast.weights[role]
-    if not is_sharded(cast.trainee):
-        return load_backbone(base, weights, cast.device, "float32")
+    base, weights = models.base, models.weights[role]
+    if not is_sharded(models.trainee):
+        return load_backbone(base, weights, models.device, "float32")
     model = load_backbone(base, weights, "cpu", base.precision).requires_grad_(False)
-    return shard(model, cast.device, base.precision)
+    return shard(model, models.device, base.precision)
 
 
 def forget_passes(trainer: Any) -> None:
@@ -78,30 +78,30 @@ def forget_passes(trainer: Any) -> None:
 
 
 def idle_step(trainer: Any) -> torch.Tensor:
-    """Returns the loss of a step with no episodes. With no gradient, no weight moves."""
+    """Returns the loss of a step with no rollouts. With no gradient, no weight moves."""
     return torch.zeros((), device=trainer.accelerator.device)
 
 
-def run(trainer: Any, journal: Journal, checkpoints: Path) -> Any:
+def run(trainer: Any, training_log: TrainingLog, checkpoints: Path) -> Any:
     """Returns the optimiser."""
     with trainer.accelerator.main_process_first():  # which removes what is damaged
-        last = journal.restore(checkpoints)
-    trainer.add_callback(_Recorder(journal, trainer.args.max_steps))
+        last = training_log.restore(checkpoints)
+    trainer.add_callback(_Recorder(training_log, trainer.args.max_steps))
     trainer.train(resume_from_checkpoint=last and str(last))
     return trainer.optimizer
 
 
 class _Recorder(TrainerCallback):
-    def __init__(self, journal: Journal, steps: int) -> None:
-        self._journal = journal
-        self._progress = Progress(steps, STEPS, done=len(journal.steps))
+    def __init__(self, training_log: TrainingLog, steps: int) -> None:
+        self._log = training_log
+        self._progress = Progress(steps, STEPS, done=len(training_log.steps))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if "loss" in logs:
-            step = self._journal.add_step(logs)
+            step = self._log.add_step(logs)
             self._progress.advance(note=f"reward {step.reward:.2f}, gradient {step.grad_norm:.2g}")
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         team.gathered([])  # each has written its part
         if not team.rank():
-            self._journal.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+            self._log.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))

@@ -1,4 +1,4 @@
-"""Hands our episodes to TRL, which keeps the loss, the optimiser and the checkpoints.
+"""Hands our rollouts to TRL, which keeps the loss, the optimiser and the checkpoints.
 
 It overrides three private methods, and tests/test_grpo.py holds its gradients equal to those of
 the stock trainer.
@@ -24,9 +24,8 @@ from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.lora import with_lean_adapters
 from coevo_core.models.sharding import is_sharded
-from coevo_core.sampling.cast import Cast
+from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import mismatch, passes, team
-from coevo_core.training.episodes import Episode
 from coevo_core.training.feeding import (
     Play,
     forget_passes,
@@ -37,37 +36,45 @@ from coevo_core.training.feeding import (
     shared_arguments,
     take_over,
 )
-from coevo_core.training.journal import Journal
 from coevo_core.training.micro_batch import MicroBatch
 from coevo_core.training.passes import Pass, tokens_of
+from coevo_core.training.rollouts import Rollout
+from coevo_core.training.training_log import TrainingLog
 from coevo_core.training.tree import score_as_tree
 
-Scores = dict[tuple[int, ...], Tensor]  # a reply's log-probabilities, by its episode's tokens
+Scores = dict[tuple[int, ...], Tensor]  # a reply's log-probabilities, by its rollout's tokens
 Outputs = tuple[Tensor, Tensor | None, Tensor | None]  # log-probabilities, entropies, router loss
-PROBED_EPISODES = 2
+PROBED_ROLLOUTS = 2
 EXACT_SAMPLER_GAP = 1e-3  # below it, the sampler's log-probabilities spare the trainer a pass
 
 
 def train(
-    cast: Cast, settings: Training, play: Play, journal: Journal, checkpoints: Path, seed: int
+    models: RoleModels,
+    settings: Training,
+    play: Play,
+    training_log: TrainingLog,
+    checkpoints: Path,
+    seed: int,
 ) -> Any:
-    """Trains `cast.trainee` in place, from the last complete checkpoint if there is one."""
+    """Trains `models.trainee` in place, from the last complete checkpoint if there is one."""
     return run(
-        EpisodeTrainer(cast, settings, play, journal, checkpoints, seed), journal, checkpoints
+        RolloutTrainer(models, settings, play, training_log, checkpoints, seed),
+        training_log,
+        checkpoints,
     )
 
 
-def grpo_config(cast: Cast, settings: Training, checkpoints: Path, seed: int) -> GRPOConfig:
+def grpo_config(models: RoleModels, settings: Training, checkpoints: Path, seed: int) -> GRPOConfig:
     # TRL refuses groups of one. It only counts by these sizes, so their ratios are what matters.
     settings = settings.model_copy(update={"samples": max(settings.samples, 2)})
     config = GRPOConfig(
-        **shared_arguments(cast, settings, checkpoints, seed),
+        **shared_arguments(models, settings, checkpoints, seed),
         disable_dropout=True,
         pad_to_multiple_of=None,  # TRL would pad for cuDNN's attention, which is off
         max_steps=settings.steps,
         num_generations=settings.samples,
-        generation_batch_size=settings.episodes_per_batch * team.size(),
-        per_device_train_batch_size=settings.episodes_per_update,
+        generation_batch_size=settings.rollouts_per_batch * team.size(),
+        per_device_train_batch_size=settings.rollouts_per_update,
         gradient_accumulation_steps=1,  # `training_step` splits an update into passes
         num_iterations=settings.epochs,
         temperature=settings.temperature,
@@ -82,54 +89,54 @@ def grpo_config(cast: Cast, settings: Training, checkpoints: Path, seed: int) ->
     return on_one_gpu(config)
 
 
-class EpisodeTrainer(GRPOTrainer):
+class RolloutTrainer(GRPOTrainer):
     def __init__(
         self,
-        cast: Cast,
+        models: RoleModels,
         settings: Training,
         play: Play,
-        journal: Journal,
+        training_log: TrainingLog,
         checkpoints: Path,
         seed: int,
     ) -> None:
-        self._settings, self._play, self._journal = settings, play, journal
-        self._micro_batch = MicroBatch(cast.compute.train_batch)
-        self._split = passes.in_trees if is_plain_transformer(cast.trainee) else passes.in_rows
+        self._settings, self._play, self._log = settings, play, training_log
+        self._micro_batch = MicroBatch(models.compute.train_batch)
+        self._split = passes.in_trees if is_plain_transformer(models.trainee) else passes.in_rows
         # These describe the batch in hand. None depends on the size of a pass, which may change.
-        self._updates: deque[Sequence[Episode]] = deque()
+        self._updates: deque[Sequence[Rollout]] = deque()
         self._fixed: dict[str, Scores] = {}
         self._loss_tokens, self._sampler_is_exact = 0, False
-        config = grpo_config(cast, settings, checkpoints, seed)
-        needs_reference = settings.kl and not isinstance(cast.trainee, PeftModel)
+        config = grpo_config(models, settings, checkpoints, seed)
+        needs_reference = settings.kl and not isinstance(models.trainee, PeftModel)
         if needs_reference:
             config.beta = 0.0  # or TRL would load one itself: whole, and the hub's newest
         prompts = [""] * settings.batches * settings.prompts * team.size()
         super().__init__(
-            model=with_lean_adapters(cast.trainee),
+            model=with_lean_adapters(models.trainee),
             args=config,
-            processing_class=cast.prompter.tokenizer,
+            processing_class=models.prompter.tokenizer,
             reward_funcs=_never_called,
             # TRL counts batches by its data set. What is in them comes from `play`.
             train_dataset=Dataset.from_dict({"prompt": prompts}),
         )
         take_over(self)
         if needs_reference:
-            self.beta, self.ref_model = settings.kl, load_reference(cast, journal.role)
+            self.beta, self.ref_model = settings.kl, load_reference(models, training_log.role)
             add_fused_lm_head(self.ref_model, temperature=self.temperature)
 
     def training_step(self, model: LanguageModel, _: object, count: object) -> Tensor:
         if not self._updates:
             batch = self.state.global_step // self._settings.steps_per_batch
-            episodes = team.agreed(self._play(batch))
+            rollouts = team.agreed(self._play(batch))
             checkpointing = self.args.gradient_checkpointing_kwargs
             with torch.no_grad(), disable_gradient_checkpointing(self.model, checkpointing):
-                self._start_batch(episodes)
+                self._start_batch(rollouts)
         if not (update := self._updates.popleft()):
             return idle_step(self)
         step = super().training_step
         losses = self._micro_batch.run(
             partial(passes.own_passes, update, self._split),
-            lambda episodes: step(model, self._as_pass(episodes), count),
+            lambda rollouts: step(model, self._as_pass(rollouts), count),
             partial(forget_passes, self),
         )
         if team.size() > 1 and not is_sharded(model):  # FSDP averages in each pass
@@ -140,7 +147,7 @@ class EpisodeTrainer(GRPOTrainer):
 
     def _prepare_inputs(self, batch: Pass) -> Pass:
         """TRL would sample here, then shuffle, and so part the replies that share a prompt."""
-        # TRL's loss broadcasts its bounds, so each episode may have its own.
+        # TRL's loss broadcasts its bounds, so each rollout may have its own.
         self.epsilon_high = self._settings.clip_high + batch["extra_clip"][:, None]
         self.epsilon_low = torch.full_like(self.epsilon_high, self._settings.clip_low)
         if self.state.global_step:
@@ -165,27 +172,27 @@ class EpisodeTrainer(GRPOTrainer):
     def _get_per_token_logps_and_entropies(self, *_: object, **__: object) -> Outputs:
         return self._outputs.pop()
 
-    def _start_batch(self, episodes: Sequence[Episode]) -> None:
+    def _start_batch(self, rollouts: Sequence[Rollout]) -> None:
         """Plans its updates, and takes the log-probabilities that stay fixed through them."""
         settings = self._settings
-        gaps = self.sampler_gaps(passes.probes(episodes, PROBED_EPISODES)) if episodes else []
-        self._journal.add_batch(episodes, gaps, settings.top_p)
+        gaps = self.sampler_gaps(passes.probes(rollouts, PROBED_ROLLOUTS)) if rollouts else []
+        self._log.add_batch(rollouts, gaps, settings.top_p)
         self._sampler_is_exact = (
             settings.top_p == 1
-            and all(len(e.reply.logprobs) == len(e.reply.tokens) for e in episodes)
+            and all(len(e.reply.logprobs) == len(e.reply.tokens) for e in rollouts)
             and all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
         )
-        self._loss_tokens = sum(settings.loss_tokens or sum(e.reply.sampled) for e in episodes)
+        self._loss_tokens = sum(settings.loss_tokens or sum(e.reply.sampled) for e in rollouts)
         updates = [
             passes.with_gradient(update, self.beta)
-            for update in passes.in_updates(episodes, settings.steps_per_batch // settings.epochs)
+            for update in passes.in_updates(rollouts, settings.steps_per_batch // settings.epochs)
         ]
         self._updates.extend(updates * settings.epochs)
 
         @cache
         def current() -> Scores:
             if self._sampler_is_exact:
-                return {tokens_of(e): torch.tensor(e.reply.logprobs) for e in episodes}
+                return {tokens_of(e): torch.tensor(e.reply.logprobs) for e in rollouts}
             return self._own_scores(self.model, updates)
 
         self._fixed = {"old_per_token_logps": current()} if settings.steps_per_batch > 1 else {}
@@ -194,39 +201,39 @@ class EpisodeTrainer(GRPOTrainer):
             scores = current() if is_reference else self._reference(updates)
             self._fixed["ref_per_token_logps"] = scores
 
-    def _reference(self, updates: Sequence[Sequence[Episode]]) -> Scores:
+    def _reference(self, updates: Sequence[Sequence[Rollout]]) -> Scores:
         if self.ref_model is not None:
             return self._own_scores(self.ref_model, updates)
         with use_adapter(self.accelerator.unwrap_model(self.model), "ref"):
             return self._own_scores(self.model, updates)
 
-    def _own_scores(self, model: LanguageModel, updates: Sequence[Sequence[Episode]]) -> Scores:
+    def _own_scores(self, model: LanguageModel, updates: Sequence[Sequence[Rollout]]) -> Scores:
         scores: Scores = {}
         for update in filter(None, updates):
             scores |= self._scores(model, partial(passes.own_passes, update, self._split))
         return scores
 
     def _scores(
-        self, model: LanguageModel, split: Callable[[int], Sequence[Sequence[Episode]]]
+        self, model: LanguageModel, split: Callable[[int], Sequence[Sequence[Rollout]]]
     ) -> Scores:
-        def score(episodes: Sequence[Episode]) -> Scores:
+        def score(rollouts: Sequence[Rollout]) -> Scores:
             rows = zip(
-                episodes, self._forward(model, self._collate(episodes))[0].cpu(), strict=True
+                rollouts, self._forward(model, self._collate(rollouts))[0].cpu(), strict=True
             )
             return {tokens_of(e): row[: len(e.reply.tokens)] for e, row in rows}
 
         return {key: row for one in self._micro_batch.run(split, score) for key, row in one.items()}
 
-    def _as_pass(self, episodes: Sequence[Episode]) -> Pass:
+    def _as_pass(self, rollouts: Sequence[Rollout]) -> Pass:
         fixed = {
-            name: pad_sequence([scores[tokens_of(e)] for e in episodes], batch_first=True)
+            name: pad_sequence([scores[tokens_of(e)] for e in rollouts], batch_first=True)
             for name, scores in self._fixed.items()
         } | {"num_items_in_batch": torch.tensor(self._loss_tokens)}
         device = self.accelerator.device
-        return self._collate(episodes) | {name: one.to(device) for name, one in fixed.items()}
+        return self._collate(rollouts) | {name: one.to(device) for name, one in fixed.items()}
 
     def _forward(self, model: LanguageModel, batch: Pass, router_loss: bool = False) -> Outputs:
-        """A tree gives no entropies. No loss uses them, and the journal has its own."""
+        """A tree gives no entropies. No loss uses them, and the training log has its own."""
         ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
         mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
         scored = batch["completion_ids"].size(1)
@@ -238,13 +245,13 @@ class EpisodeTrainer(GRPOTrainer):
         options = {"compute_entropy": torch.is_grad_enabled(), "compute_aux_loss": router_loss}
         return super()._get_per_token_logps_and_entropies(model, ids, mask, scored, **options)
 
-    def _collate(self, episodes: Sequence[Episode]) -> Pass:
-        return passes.collate(episodes, self.processing_class.pad_token_id, self.accelerator.device)
+    def _collate(self, rollouts: Sequence[Rollout]) -> Pass:
+        return passes.collate(rollouts, self.processing_class.pad_token_id, self.accelerator.device)
 
     @torch.no_grad()
-    def sampler_gaps(self, episodes: Sequence[Episode]) -> list[list[float]]:
+    def sampler_gaps(self, rollouts: Sequence[Rollout]) -> list[list[float]]:
         """Returns the trainer's log-probability less the sampler's, for each sampled token."""
-        scores = self._scores(self.model, partial(self._split, episodes))
+        scores = self._scores(self.model, partial(self._split, rollouts))
         return [
             [
                 ours - theirs
@@ -253,9 +260,9 @@ class EpisodeTrainer(GRPOTrainer):
                 )
                 if sampled
             ]
-            for e in episodes
+            for e in rollouts
         ]
 
 
 def _never_called(**_: object) -> NoReturn:
-    raise AssertionError("episodes arrive with their rewards")
+    raise AssertionError("rollouts arrive with their rewards")

@@ -13,7 +13,7 @@ from transformers import GradientCheckpointingLayer
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.sharding import own_shard, whole
 from coevo_core.training import team
-from coevo_core.training.episodes import Episode
+from coevo_core.training.rollouts import Rollout
 
 BETA, EPSILON = 0.999, 1e-8
 Gradient = Mapping[str, Tensor]  # by the name of each weight that trains
@@ -53,22 +53,22 @@ class Influence:
         for module in model.modules():
             module.training = isinstance(module, GradientCheckpointingLayer)
 
-    def gradient(self, episodes: Sequence[Episode]) -> Gradient:
+    def gradient(self, rollouts: Sequence[Rollout]) -> Gradient:
         """Of the policy loss, as a mean over the sampled tokens. Empty if none has an advantage."""
-        episodes = team.agreed(episodes)  # the shards of a model make their passes together
-        tokens = sum(sum(episode.reply.sampled) for episode in episodes)
+        rollouts = team.agreed(rollouts)  # the shards of a model make their passes together
+        tokens = sum(sum(rollout.reply.sampled) for rollout in rollouts)
         self._model.zero_grad()
         with torch.enable_grad():
-            for episode in episodes:
-                if episode.advantage:
-                    (-episode.advantage * self._likelihood(episode) / tokens).backward()
+            for rollout in rollouts:
+                if rollout.advantage:
+                    (-rollout.advantage * self._likelihood(rollout) / tokens).backward()
         return {n: w.grad for n, w in self._model.named_parameters() if w.grad is not None}
 
     def score(self, gradient: Gradient, wanted: Gradient) -> float:
         return alignment(gradient, wanted, self._moments)
 
-    def _likelihood(self, episode: Episode) -> Tensor:
-        reply, device = episode.reply, self._model.device
+    def _likelihood(self, rollout: Rollout) -> Tensor:
+        reply, device = rollout.reply, self._model.device
         ids = torch.tensor([reply.prompt + reply.tokens], device=device)
         logits = self._model(ids[:, :-1], logits_to_keep=len(reply.tokens), use_cache=False).logits
         scaled = logits[0].float() / self._temperature

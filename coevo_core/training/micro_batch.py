@@ -16,7 +16,7 @@ R = TypeVar("R")
 class MicroBatch:
     """Its `size` counts padded rows, and never grows again. At 0, every example passes alone.
 
-    That is less than 1, at which a tree still packs short episodes into the room of a long one.
+    That is less than 1, at which a tree still packs short rollouts into the room of a long one.
     """
 
     def __init__(self, size: int) -> None:

@@ -12,68 +12,68 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from coevo_core.batching import in_groups
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.training import team
-from coevo_core.training.episodes import Episode
+from coevo_core.training.rollouts import Rollout
 from coevo_core.training.tree import shared_length
 
 Pass = dict[str, Tensor]
-Split = Callable[[Sequence[Episode], int], Sequence[Sequence[Episode]]]
+Split = Callable[[Sequence[Rollout], int], Sequence[Sequence[Rollout]]]
 
 
-def in_updates(episodes: Sequence[Episode], count: int) -> list[Sequence[Episode]]:
-    """Gives each update an even part of every role's episodes, and each episode to one update.
+def in_updates(rollouts: Sequence[Rollout], count: int) -> list[Sequence[Rollout]]:
+    """Gives each update an even part of every role's rollouts, and each rollout to one update.
 
-    A recipe may return fewer episodes than it planned, and then the last updates are empty.
+    A recipe may return fewer rollouts than it planned, and then the last updates are empty.
     """
-    updates: list[list[Episode]] = [[] for _ in range(count)]
-    for role in dict.fromkeys(episode.role for episode in episodes):
-        own = [episode for episode in episodes if episode.role == role]
+    updates: list[list[Rollout]] = [[] for _ in range(count)]
+    for role in dict.fromkeys(rollout.role for rollout in rollouts):
+        own = [rollout for rollout in rollouts if rollout.role == role]
         for number, update in enumerate(updates):
             update += own[len(own) * number // count : len(own) * (number + 1) // count]
     return sorted(updates, key=not_)
 
 
-def probes(episodes: Sequence[Episode], each: int) -> list[Episode]:
+def probes(rollouts: Sequence[Rollout], each: int) -> list[Rollout]:
     """Picks the longest of each call to the sampler, whose replies share weights and decoding."""
     by_call = defaultdict(list)
-    for episode in sorted(episodes, key=lambda episode: -len(episode.reply.logprobs)):
-        by_call[episode.reply.call].append(episode)
-    return [episode for own in by_call.values() for episode in own[:each]]
+    for rollout in sorted(rollouts, key=lambda rollout: -len(rollout.reply.logprobs)):
+        by_call[rollout.reply.call].append(rollout)
+    return [rollout for own in by_call.values() for rollout in own[:each]]
 
 
-def with_gradient(episodes: Sequence[Episode], kl: float) -> Sequence[Episode]:
-    """With no KL term, an episode with no advantage adds nothing to the loss.
+def with_gradient(rollouts: Sequence[Rollout], kl: float) -> Sequence[Rollout]:
+    """With no KL term, a rollout with no advantage adds nothing to the loss.
 
     One always stays, because AdamW moves on a gradient of zero but not on a missing one.
     """
     return (
-        episodes if kl else [episode for episode in episodes if episode.advantage] or episodes[:1]
+        rollouts if kl else [rollout for rollout in rollouts if rollout.advantage] or rollouts[:1]
     )
 
 
-def in_rows(episodes: Sequence[Episode], rows: int) -> Sequence[Sequence[Episode]]:
-    return in_groups(episodes, max(rows, 1))
+def in_rows(rollouts: Sequence[Rollout], rows: int) -> Sequence[Sequence[Rollout]]:
+    return in_groups(rollouts, max(rows, 1))
 
 
-def in_trees(episodes: Sequence[Episode], rows: int) -> Sequence[Sequence[Episode]]:
-    """No tree has more nodes than that many padded rows would have tokens, or else one episode."""
-    room = rows * max(len(tokens_of(episode)) for episode in episodes)
-    trees: list[list[Episode]] = [[]]
+def in_trees(rollouts: Sequence[Rollout], rows: int) -> Sequence[Sequence[Rollout]]:
+    """No tree has more nodes than that many padded rows would have tokens, or else one rollout."""
+    room = rows * max(len(tokens_of(rollout)) for rollout in rollouts)
+    trees: list[list[Rollout]] = [[]]
     nodes, previous = 0, tuple[int, ...]()
-    for episode in sorted(episodes, key=tokens_of):
-        sequence = tokens_of(episode)
+    for rollout in sorted(rollouts, key=tokens_of):
+        sequence = tokens_of(rollout)
         nodes += len(sequence) - shared_length(previous, sequence)
         if nodes > room and trees[-1]:
             trees.append([])
             nodes = len(sequence)
-        trees[-1].append(episode)
+        trees[-1].append(rollout)
         previous = sequence
     return trees
 
 
-def own_passes(update: Sequence[Episode], split: Split, rows: int) -> list[list[Episode]]:
-    """Returns this member's passes, padded with episodes that have no token to train on.
+def own_passes(update: Sequence[Rollout], split: Split, rows: int) -> list[list[Rollout]]:
+    """Returns this member's passes, padded with rollouts that have no token to train on.
 
     TRL gathers a metric per row in each pass, and FSDP the weights, so all members need the same
     number of both.
@@ -88,14 +88,14 @@ def own_passes(update: Sequence[Episode], split: Split, rows: int) -> list[list[
     return passes
 
 
-def collate(episodes: Sequence[Episode], filler: int, device: torch.device) -> Pass:
-    """Lays the episodes out as TRL's GRPO loss reads them."""
+def collate(rollouts: Sequence[Rollout], filler: int, device: torch.device) -> Pass:
+    """Lays the rollouts out as TRL's GRPO loss reads them."""
 
     def padded(rows: Sequence[Sequence[float]], side: str, value: float = 0) -> Tensor:
         tensors = [torch.tensor(row) for row in rows]
         return pad_sequence(tensors, True, value, side).to(device)
 
-    replies = [episode.reply for episode in episodes]
+    replies = [rollout.reply for rollout in rollouts]
     return {
         "prompt_ids": padded([reply.prompt for reply in replies], "left", filler),
         "prompt_mask": padded([[1] * len(reply.prompt) for reply in replies], "left"),
@@ -104,8 +104,8 @@ def collate(episodes: Sequence[Episode], filler: int, device: torch.device) -> P
         # TRL's name for tokens that are read but not trained on.
         "tool_mask": padded([reply.sampled for reply in replies], "right").long(),
         "sampler_logprobs": padded([*map(_sampler_logprobs, replies)], "right", nan),
-        "extra_clip": torch.tensor([e.reward.extra_clip for e in episodes], device=device),
-        "advantages": torch.tensor([e.advantage for e in episodes], device=device),
+        "extra_clip": torch.tensor([e.reward.extra_clip for e in rollouts], device=device),
+        "advantages": torch.tensor([e.advantage for e in rollouts], device=device),
     }
 
 
@@ -115,5 +115,5 @@ def _sampler_logprobs(reply: Reply) -> list[float]:
     return [logprob if sampled else nan for sampled, logprob in known]
 
 
-def tokens_of(episode: Episode) -> tuple[int, ...]:
-    return episode.reply.prompt + episode.reply.tokens
+def tokens_of(rollout: Rollout) -> tuple[int, ...]:
+    return rollout.reply.prompt + rollout.reply.tokens

@@ -7,12 +7,12 @@ from coevo_core.hashing import digest
 from coevo_core.models.weights import base_weights
 from coevo_core.play.assembly import assemble
 from coevo_core.rewards.repetition import cluster_shares
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sandbox.runner import Program, Sandbox
-from coevo_core.training.episodes import Episode, Reward, group_relative
-from coevo_core.training.grpo import EpisodeTrainer
-from coevo_core.training.journal import Journal
+from coevo_core.training.grpo import RolloutTrainer
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
+from coevo_core.training.training_log import TrainingLog
 from flows.bench.meters import StepTimer, share_of_peak
 from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
 
@@ -21,20 +21,20 @@ PASSES = {"lora": 3, "full": 4}
 
 
 def vote(trial: Trial) -> Outcome:
-    players, _ = assemble(trial.recipe, trial.base, {"solver": base_weights(trial.base)}, Path())
+    policies, _ = assemble(trial.recipe, trial.base, {"solver": base_weights(trial.base)}, Path())
     prompts, started = trial.prompts, time.perf_counter()
-    groups = players["solver"].reply(prompts, SAMPLES, trial.recipe.vote_decoding, trial.seed)
+    groups = policies["solver"].reply(prompts, SAMPLES, trial.recipe.vote_decoding, trial.seed)
     return _outcome(trial, time.perf_counter() - started, groups, passes=1)
 
 
 def step(trial: Trial) -> Outcome:
     recipe, weights = trial.recipe, {"solver": base_weights(trial.base)}
-    players, cast = assemble(recipe, trial.base, weights, Path(), trained="solver")
+    policies, models = assemble(recipe, trial.base, weights, Path(), trained="solver")
     shape = {"batches": trial.steps, "prompts": trial.questions}
     settings = recipe.settings.train_solver.model_copy(update=shape)
-    solver, prompts, groups = players["solver"], trial.prompts, list[list[Reply]]()
+    solver, prompts, groups = policies["solver"], trial.prompts, list[list[Reply]]()
 
-    def play(batch: int) -> list[Episode]:
+    def play(batch: int) -> list[Rollout]:
         solver.sampler.sync()
         decoding = Decoding(settings.temperature, settings.top_p)
         groups[:] = solver.reply(prompts, settings.samples, decoding, trial.seed + batch)
@@ -42,7 +42,9 @@ def step(trial: Trial) -> Outcome:
         rewards = [Reward(varied_reward(reply.text)) for group in groups for reply in group]
         return group_relative(groups, rewards)
 
-    trainer = EpisodeTrainer(cast, settings, play, Journal(1, "solver"), Path("steps"), trial.seed)
+    trainer = RolloutTrainer(
+        models, settings, play, TrainingLog(1, "solver"), Path("steps"), trial.seed
+    )
     trainer.add_callback(timer := StepTimer())
     trainer.train()
     return _outcome(trial, timer.seconds, groups, PASSES[recipe.settings.tuning.method])

@@ -24,7 +24,7 @@ from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
 def vote(trial: Trial) -> Outcome:
     torch.manual_seed(trial.seed)
     model = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
-    solver, prompts = stock.player(trial, "solver", model), trial.prompts
+    solver, prompts = stock.policy(trial, "solver", model), trial.prompts
     started = time.perf_counter()
     groups = solver.reply(prompts, SAMPLES, trial.recipe.vote_decoding, trial.seed)
     seconds = time.perf_counter() - started

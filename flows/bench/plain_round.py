@@ -2,8 +2,7 @@
 
 import torch
 
-from coevo_core.checking.vote import vote
-from coevo_core.datasets.held_out import load_held_out
+from coevo_core.data.held_out import load_held_out
 from coevo_core.errors import RunError
 from coevo_core.evaluation.exam import exams
 from coevo_core.models.loading import LanguageModel, load_backbone
@@ -11,7 +10,8 @@ from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompt
 from coevo_core.recipes.r_zero import RZero
 from coevo_core.records import Decision
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.voting.vote import vote
 from flows.bench import stock
 from flows.bench.workloads import Trial
 
@@ -25,7 +25,7 @@ def play(trial: Trial) -> None:
     torch.manual_seed(trial.seed)
     recipe = _Scripted(trial.recipe.settings, round=1)
     base = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
-    voter = stock.player(trial, "solver", base)
+    voter = stock.policy(trial, "solver", base)
     papers = exams(recipe, load_held_out(recipe.settings.eval))
     for exam in papers:
         exam.sit(voter)
@@ -39,12 +39,12 @@ def play(trial: Trial) -> None:
         raise RunError("the plain script's solver answered none of its challenger's questions")
     solver = _train_solver(trial, recipe, sorted(labelled, key=lambda one: not one.kept))
     for exam in papers:
-        exam.sit(stock.player(trial, "solver", solver))
+        exam.sit(stock.policy(trial, "solver", solver))
 
 
-def _train_challenger(trial: Trial, recipe: RZero, voter: Player) -> Player:
+def _train_challenger(trial: Trial, recipe: RZero, voter: Policy) -> Policy:
     model, prompt = stock.trainee(trial), recipe.challenger_prompt()
-    challenger = stock.player(trial, "challenger", model)
+    challenger = stock.policy(trial, "challenger", model)
 
     def reward(completions: list[str], **_: object) -> list[float]:
         replies = [Reply((), text=prompt.form[0].lead + text) for text in completions]

@@ -14,7 +14,7 @@ from coevo_core.config.training import Training
 from coevo_core.models.loading import LanguageModel, load_trainee
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompt
-from coevo_core.sampling.player import Player
+from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
 from flows.bench.workloads import Trial
 
@@ -69,9 +69,9 @@ class GenerateSampler:
         return completions
 
 
-def player(trial: Trial, role: str, model: LanguageModel) -> Player:
+def policy(trial: Trial, role: str, model: LanguageModel) -> Policy:
     settings = getattr(trial.recipe.settings, role)
-    return Player(role, settings, role, GenerateSampler(trial, model), trial.prompter)
+    return Policy(role, settings, role, GenerateSampler(trial, model), trial.prompter)
 
 
 def trainee(trial: Trial) -> LanguageModel:
@@ -93,7 +93,7 @@ def trainer(
     reward: Callable[..., list[float]],
 ) -> Any:
     """`reward` also gets `row`: the number of each completion's prompt."""
-    compute, update = trial.recipe.settings.compute, settings.episodes_per_update
+    compute, update = trial.recipe.settings.compute, settings.rollouts_per_update
     per_pass = max(size for size in range(1, trial.train_batch + 1) if update % size == 0)
     has_vllm = trial.device == "cuda" and find_spec("vllm") is not None
     config = GRPOConfig(
@@ -107,7 +107,7 @@ def trainer(
         vllm_gpu_memory_utilization=compute.vllm_memory or GRPOConfig.vllm_gpu_memory_utilization,
         max_steps=settings.batches * settings.steps_per_batch,
         num_generations=settings.samples,
-        generation_batch_size=settings.episodes_per_batch,
+        generation_batch_size=settings.rollouts_per_batch,
         per_device_train_batch_size=per_pass,
         gradient_accumulation_steps=update // per_pass,
         num_iterations=settings.epochs,

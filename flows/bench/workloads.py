@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from coevo_core.config.validation import Values
-from coevo_core.datasets.word_problems import word_problems
+from coevo_core.data.word_problems import word_problems
 from coevo_core.models.source import BaseModel
 from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipes.catalog import configure
@@ -95,11 +95,11 @@ class Trial:
 
     def written_questions(self) -> list[str]:
         """All distinct, with many near-copies, as in a challenger's batch."""
-        dice, texts = random.Random(self.seed), dict[str, None]()
+        rng, texts = random.Random(self.seed), dict[str, None]()
         problems = word_problems("validation")
         while len(texts) < self.questions:
-            words = dice.choice(problems).question.split()
-            texts[" ".join(word for word in words if dice.random() > 0.1)] = None
+            words = rng.choice(problems).question.split()
+            texts[" ".join(word for word in words if rng.random() > 0.1)] = None
         return list(texts)
 
     def programs(self) -> list[str]:

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.questions import gist
-from coevo_core.datasets.held_out import QuestionSet
-from coevo_core.datasets.sources import load_items, sample
+from coevo_core.data.held_out import QuestionSet
+from coevo_core.data.sources import load_items, sample
 from coevo_core.errors import InputError
 from coevo_core.evaluation.exam import Exam
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.questions import text_key
 from coevo_core.progress import log
 from coevo_core.recipes.catalog import configure
 from coevo_core.records import ANSWER, TEXT, Audit, HeldOut
@@ -88,7 +88,7 @@ def _imported_answers(file: Path, kept: list[HeldOut]) -> dict[HeldOut, str | No
     for label in load_items(str(file), {"answers": ["text"] * (kept[0].kind == TEXT)}):
         item = by_id.get(label.id)
         # A sheet's cell may start with the apostrophe that keeps it from being a formula.
-        if not item or gist(item.question).lstrip("'") != gist(label.question).lstrip("'"):
+        if not item or text_key(item.question).lstrip("'") != text_key(label.question).lstrip("'"):
             raise InputError(
                 f"{file}: the question with the id '{label.id}' is not one that this run kept; "
                 "`coevo audit --format csv` writes a sheet to fill in"
@@ -104,10 +104,10 @@ def _models_answers(
     recipe = configure(subject.settings_here(None, [*reading, *assignments], origin))
     found = subject.find_subject(model, recipe, origin)
     exam = Exam(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
-    with subject.players(
+    with subject.policies(
         recipe, found.base, {"solver": found.weights}, exam.asked, server
-    ) as players:
-        evals = exam.sit(players["solver"])
+    ) as policies:
+        evals = exam.sit(policies["solver"])
     if cut := sum(row.truncated for row in evals):
         log.warning(f"{cut} of the auditor's replies ran out of tokens; raise solver.max_tokens")
     return {

@@ -14,7 +14,7 @@ from coevo_core.errors import InputError, RunError
 from coevo_core.models.hardware import choose_device
 from coevo_core.progress import clock, log
 from coevo_core.recipes.catalog import configure
-from coevo_core.training.journal import MAX_SAMPLER_GAP
+from coevo_core.training.training_log import MAX_SAMPLER_GAP
 from flows import subject, workspace
 from flows.console import Row, print_rows
 from flows.doctor.checks import CHECKS, Checkup

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from coevo_core.config.validation import Values, merge
-from coevo_core.datasets.held_out import TEST, load_held_out
+from coevo_core.data.held_out import TEST, load_held_out
 from coevo_core.errors import InputError
 from coevo_core.evaluation.contamination import trained_on, unseen
 from coevo_core.evaluation.exam import exams, judge_of, marks
@@ -62,8 +62,8 @@ def eval(
     if found.weights.kind != "base":
         weights["base_solver"] = base_weights(found.base)
     asked = [text for exam in papers for text in exam.asked]
-    with subject.players(recipe, found.base, weights, asked, server, judge_of(papers)) as players:
-        sat = [[row for exam in papers for row in exam.sit(p)] for p in players.values()]
+    with subject.policies(recipe, found.base, weights, asked, server, judge_of(papers)) as policies:
+        sat = [[row for exam in papers for row in exam.sit(p)] for p in policies.values()]
     if found.round:
         results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)
         trained = trained_on(

@@ -3,16 +3,16 @@
 from typing import Any, cast
 
 from coevo_core.config.validation import merge
-from coevo_core.datasets.held_out import VALIDATION, load_held_out
+from coevo_core.data.held_out import VALIDATION, load_held_out
 from coevo_core.errors import InputError
 from coevo_core.evaluation import probe as probing
 from coevo_core.evaluation.exam import exams
 from coevo_core.evaluation.intervals import Estimate, share
 from coevo_core.models.weights import base_weights
-from coevo_core.polling.replay import Saving, savings
 from coevo_core.progress import clock, log
 from coevo_core.recipes.catalog import configure
 from coevo_core.recipes.r_zero import RZero
+from coevo_core.voting.replay import Saving, savings
 from flows import preflight, subject, workspace
 from flows.console import print_rows
 from flows.forecast import estimate_seconds
@@ -46,11 +46,11 @@ def probe(
     found = subject.find_subject(model, recipe, origin)
     preflight.check(recipe, found.base)
     weights = {"challenger": base_weights(found.base), "solver": found.weights}
-    with subject.players(
+    with subject.policies(
         recipe, found.base, weights, [item.question for item in exam.items]
-    ) as players:
-        result = probing.probe(recipe, exam, players["challenger"], players["solver"], questions)
-        saved = list(savings(recipe, players["solver"], result.evals)) if stopping else []
+    ) as policies:
+        result = probing.probe(recipe, exam, policies["challenger"], policies["solver"], questions)
+        saved = list(savings(recipe, policies["solver"], result.evals)) if stopping else []
     seconds = estimate_seconds(planned, result.seconds_per_reply)
     band = probing.suggest_band(result.outcomes, settings.vote.samples)
     rows = _probe_rows(result, saved, settings.vote.samples)

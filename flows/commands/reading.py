@@ -6,15 +6,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from coevo_core.checking.answers import final_answer, last_box
-from coevo_core.checking.grader import same_answer
-from coevo_core.checking.questions import gist
-from coevo_core.datasets.files import read_bytes
-from coevo_core.datasets.items import reference
-from coevo_core.datasets.json_rows import json_rows
-from coevo_core.datasets.rows import MAX_BYTES, Number, Row, check_size
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.files import read_bytes
+from coevo_core.data.items import reference
+from coevo_core.data.json_rows import json_rows
+from coevo_core.data.rows import MAX_BYTES, Number, Row, check_size
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError, blaming
+from coevo_core.grading.answers import final_answer, last_box
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.questions import text_key
 from coevo_core.progress import log
 from coevo_core.text import decode
 
@@ -46,7 +46,7 @@ def data(source: str, **columns: list[str]) -> None:
     for item in items:
         row = {"id": item.id, "question": item.question, "answer": item.answer}
         print(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS))
-    repeats = len(items) - len({gist(item.question) for item in items})
+    repeats = len(items) - len({text_key(item.question) for item in items})
     log.info(f"{len(items):,} questions" + f", of which {repeats:,} repeat another" * bool(repeats))
     if any(item.passage for item in items):
         log.info("each 'context' or 'passage' is kept apart, and shown if eval.context is passage")

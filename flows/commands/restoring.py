@@ -4,7 +4,7 @@ import shutil
 from typing import Any
 
 from coevo_core.config.validation import leaves
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.errors import InputError, blaming
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points, percent

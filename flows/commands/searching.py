@@ -2,11 +2,11 @@
 
 import time
 
-from coevo_core.checking.questions import gist
 from coevo_core.corpus.library import Library
-from coevo_core.datasets.sources import load_items
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.evaluation.intervals import share
+from coevo_core.grading.questions import text_key
 from coevo_core.records import Item, Passage
 from flows import workspace
 from flows.console import print_rows
@@ -48,6 +48,6 @@ def _recall(library: Library, items: list[Item], count: int) -> dict[str, float]
 
 def _answers(passage: Passage, item: Item) -> bool:
     """It holds the question's own passage, or a part of that with the answer in it."""
-    ours, theirs = gist(passage.text), gist(item.passage or "")
-    has_answer = any(gist(wording) in ours for wording in item.answer.split("\n"))
+    ours, theirs = text_key(passage.text), text_key(item.passage or "")
+    has_answer = any(text_key(wording) in ours for wording in item.answer.split("\n"))
     return theirs in ours or (ours in theirs and has_answer)

@@ -10,17 +10,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from coevo_core.datasets.word_problems import word_problems
+from coevo_core.data.word_problems import word_problems
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
 from coevo_core.play.assembly import assemble
 from coevo_core.play.recipe import Recipe
 from coevo_core.recipes.catalog import configure
-from coevo_core.sampling.player import Player, Reply
+from coevo_core.sampling.policy import Policy, Reply
 from coevo_core.sampling.protocol import Decoding
-from coevo_core.training.episodes import Episode, Reward, group_relative
-from coevo_core.training.grpo import PROBED_EPISODES, EpisodeTrainer
-from coevo_core.training.journal import Journal
+from coevo_core.training.grpo import PROBED_ROLLOUTS, RolloutTrainer
+from coevo_core.training.rollouts import Reward, Rollout, group_relative
+from coevo_core.training.training_log import TrainingLog
 from flows.environment import keep_freed_memory
 from flows.watched import OUTCOME
 
@@ -30,47 +30,49 @@ LEARNING_RATES = {"lora": 1e-3, "full": 1e-4}
 
 def rehearse(recipe: Recipe[Any], base: BaseModel, role: str) -> dict[str, float]:
     weights = dict.fromkeys((role, "solver"), base_weights(base))
-    players, cast = assemble(recipe, base, weights, Path(), trained=role)
-    player, settings = players[role], recipe.training(role)
-    size = settings.episodes_per_update // settings.samples
+    policies, models = assemble(recipe, base, weights, Path(), trained=role)
+    policy, settings = policies[role], recipe.training(role)
+    size = settings.rollouts_per_update // settings.samples
     rate = LEARNING_RATES[recipe.settings.tuning.method]
     shape = {"batches": 1, "prompts": size, "epochs": 1, "learning_rate": rate}
     items = islice(cycle(word_problems("validation")), size)
     prompts = [recipe.role_prompts(item.question)[role] for item in items]
 
-    def play(groups: int, samples: int) -> list[Episode]:
-        player.sampler.sync()
-        replies = player.reply(prompts[:groups], samples, Decoding(settings.temperature), seed=0)
-        player.sampler.sleep()
+    def play(groups: int, samples: int) -> list[Rollout]:
+        policy.sampler.sync()
+        replies = policy.reply(prompts[:groups], samples, Decoding(settings.temperature), seed=0)
+        policy.sampler.sleep()
         return group_relative(replies, [Reward(n) for n in range(groups * samples)])
 
-    def gap(episodes: list[Episode]) -> float:
+    def gap(episodes: list[Rollout]) -> float:
         return fmean(abs(token) for row in trainer.sampler_gaps(episodes) for token in row)
 
     started = time.monotonic()
     episodes = play(size, settings.samples)
-    sampled, dice = time.monotonic(), random.Random(0)
-    longest = [replace(one, reply=_lengthened(one.reply, player, dice)) for one in episodes]
+    sampled, rng = time.monotonic(), random.Random(0)
+    longest = [replace(one, reply=_lengthened(one.reply, policy, rng)) for one in episodes]
     settings = settings.model_copy(update=shape)
-    trainer = EpisodeTrainer(cast, settings, lambda _: longest, Journal(1, role), Path("steps"), 0)
+    trainer = RolloutTrainer(
+        models, settings, lambda _: longest, TrainingLog(1, role), Path("steps"), 0
+    )
     trainer.train()
     return {
         "seconds_per_reply": (sampled - started) / len(episodes),
         "seconds_per_update": time.monotonic() - sampled,
-        "stale_gap": gap(episodes[:PROBED_EPISODES]),
-        "gap": gap(play(1, PROBED_EPISODES)),
+        "stale_gap": gap(episodes[:PROBED_ROLLOUTS]),
+        "gap": gap(play(1, PROBED_ROLLOUTS)),
     }
 
 
-def _lengthened(reply: Reply, player: Player, dice: random.Random) -> Reply:
+def _lengthened(reply: Reply, policy: Policy, rng: random.Random) -> Reply:
     """Filled to the role's limit with tokens that no other reply shares.
 
     It has no log-probabilities, so the trainer takes its own.
     """
-    missing = player.settings.max_tokens - sum(reply.sampled)
+    missing = policy.settings.max_tokens - sum(reply.sampled)
     return replace(
         reply,
-        tokens=(*reply.tokens, *dice.choices(reply.prompt, k=missing)),
+        tokens=(*reply.tokens, *rng.choices(reply.prompt, k=missing)),
         sampled=reply.sampled + (True,) * missing,
         logprobs=(),
     )

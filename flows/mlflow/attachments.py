@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.hashing import digest
 from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.mlflow.identity import Identity

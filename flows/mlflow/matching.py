@@ -4,7 +4,7 @@ import json
 from math import isclose
 
 from coevo_core.config.validation import leaves
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
 from coevo_core.models.weights import CARD
 from flows.mlflow.experiment import Experiment, Logged

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mlflow.entities import Metric
 
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
 from coevo_core.records import Score
 from flows.mlflow.address import safe_name

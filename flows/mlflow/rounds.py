@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from coevo_core.datasets.held_out import TEST, VALIDATION
+from coevo_core.data.held_out import TEST, VALIDATION
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.selection import best_round
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent

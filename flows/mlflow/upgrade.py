@@ -3,7 +3,7 @@
 import json
 from pathlib import PurePosixPath
 
-from coevo_core.datasets.held_out import AVERAGES, TEST, VALIDATION
+from coevo_core.data.held_out import AVERAGES, TEST, VALIDATION
 from coevo_core.evaluation.verdicts import percent
 from flows.mlflow.address import safe_name
 from flows.mlflow.descriptions import aliases_note

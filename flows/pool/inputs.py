@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coevo_core.config.validation import leaves
-from coevo_core.datasets.sources import files_of
+from coevo_core.data.sources import files_of
 from coevo_core.hashing import digest
 from coevo_core.models.weights import CARD
 from coevo_core.recipes.user_source import user_source

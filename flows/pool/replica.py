@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from coevo_core.children import python_child
 from coevo_core.errors import ERROR, WARNING, InputError
-from coevo_core.training.journal import SEAL
+from coevo_core.training.training_log import SEAL
 from flows import workspace
 from flows.environment import prepare_process
 from flows.pipeline import Node, Pipeline

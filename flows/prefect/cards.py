@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from coevo_core.config.changes import Change
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from coevo_core.records import Score

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from coevo_core.config.evaluation import CREDITS
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from flows.report.expected import expected, request_in
 from flows.results import Results
 from flows.words import reason_in_words

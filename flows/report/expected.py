@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from coevo_core.checking.calls import OPTIONAL, Accepted
-from coevo_core.checking.programs import Check, checks_in
-from coevo_core.datasets.call_items import MENU
+from coevo_core.data.call_items import MENU
+from coevo_core.grading.calls import OPTIONAL, Accepted
+from coevo_core.grading.programs import Check, checks_in
 from coevo_core.records import CALLS, CODE, INSTRUCTIONS, RUBRIC
 from flows.words import spelled_out
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from coevo_core.datasets.given import KINDS
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.given import KINDS
+from coevo_core.data.held_out import TEST
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT
 from flows.results import Results

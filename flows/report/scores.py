@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from coevo_core.datasets.held_out import AVERAGES, NO_TOOLS, SEEN, TEST, VALIDATION, question_sets
+from coevo_core.data.held_out import AVERAGES, NO_TOOLS, SEEN, TEST, VALIDATION, question_sets
 from coevo_core.evaluation.scores import headline
 from coevo_core.records import Score
 from flows.comparison import BASE, Comparison

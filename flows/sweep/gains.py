@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline, score
 from coevo_core.hashing import digest
 from coevo_core.records import Score

@@ -10,7 +10,7 @@ from pathlib import Path
 from prefect import flow
 
 from coevo_core.config.schema import MOST_ROUNDS
-from coevo_core.datasets.held_out import TEST
+from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import Scorecard
 from coevo_core.progress import log
 from flows import scaffold

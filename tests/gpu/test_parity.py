@@ -19,11 +19,11 @@ from coevo_core.models.weights import base_weights
 from coevo_core.play.assembly import assemble
 from coevo_core.recipes.catalog import configure
 from coevo_core.sampling.decoding import draw
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding, Request
-from coevo_core.training.episodes import Reward, group_relative
-from coevo_core.training.grpo import EpisodeTrainer
-from coevo_core.training.journal import Journal
+from coevo_core.training.grpo import RolloutTrainer
+from coevo_core.training.rollouts import Reward, group_relative
+from coevo_core.training.training_log import TrainingLog
 
 TEMPERATURE, SAMPLES = 0.8, 4
 START = tuple(range(10, 110))
@@ -64,9 +64,9 @@ class Update:
         changes = {"tuning": {"method": method}, "compute": {"device": device, **compute}}
         recipe, base = configure(merge(VALUES, changes)), pin(Model(name=str(folder)), precision)
         weights = {"solver": base_weights(base)}
-        players, self.cast = assemble(recipe, base, weights, Path(), trained="solver")
-        self.settings, self.sampler = recipe.settings, players["solver"].sampler
-        shake(self.cast.trainee)
+        policies, self.models = assemble(recipe, base, weights, Path(), trained="solver")
+        self.settings, self.sampler = recipe.settings, policies["solver"].sampler
+        shake(self.models.trainee)
         requests = [Request(prompt, SAMPLES, n, seed=n) for prompt, n in LENGTHS.items()]
         self.sampler.sync()
         drawn = self.sampler.sample("solver", requests, Decoding(TEMPERATURE), lambda _: None)
@@ -85,9 +85,9 @@ class Update:
             def on_pre_optimizer_step(self, *_, model, **__):
                 found.append(gradient(model))
 
-        settings, journal = self.settings.train_solver, Journal(1, "solver")
-        trainer = EpisodeTrainer(
-            self.cast, settings, lambda _: self.episodes, journal, Path("c"), 0
+        settings, journal = self.settings.train_solver, TrainingLog(1, "solver")
+        trainer = RolloutTrainer(
+            self.models, settings, lambda _: self.episodes, journal, Path("c"), 0
         )
         sampled = torch.tensor([one for e in self.episodes for one in e.reply.logprobs])
         gaps = torch.tensor([gap for row in trainer.sampler_gaps(self.episodes) for gap in row])
@@ -97,14 +97,14 @@ class Update:
 
     def plain(self, precision):
         """Returns the log-probabilities, once for each of ours, and the gradient."""
-        cast, replies = self.cast, [episode.reply for episode in self.episodes]
+        models, replies = self.models, [episode.reply for episode in self.episodes]
         model = load_trainee(
-            cast.base, cast.weights["solver"], self.settings.tuning, cast.device, 0
+            models.base, models.weights["solver"], self.settings.tuning, models.device, 0
         )
         model = shake(model.float() if precision == "float32" else model)
         rows = [torch.tensor(reply.prompt + reply.tokens) for reply in replies]
-        ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(cast.device)
-        with torch.autocast(cast.device, torch.bfloat16, enabled=precision == "bfloat16"):
+        ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(models.device)
+        with torch.autocast(models.device, torch.bfloat16, enabled=precision == "bfloat16"):
             logits = model(ids).logits[:, :-1].float() / TEMPERATURE
         every = logits.log_softmax(-1).gather(2, ids[:, 1:, None])[..., 0]
         own = [

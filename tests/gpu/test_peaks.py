@@ -19,11 +19,11 @@ from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
 from coevo_core.play.assembly import assemble
 from coevo_core.recipes.catalog import configure, preset_values
-from coevo_core.sampling.player import Reply
+from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding, Request
-from coevo_core.training.episodes import Reward, group_relative
-from coevo_core.training.grpo import EpisodeTrainer
-from coevo_core.training.journal import Journal
+from coevo_core.training.grpo import RolloutTrainer
+from coevo_core.training.rollouts import Reward, group_relative
+from coevo_core.training.training_log import TrainingLog
 
 LAST_TOKENS = 8  # the sampler writes only these, after a prompt of all the others
 
@@ -54,8 +54,8 @@ def test_no_peak_exceeds_its_estimate(shape, device, method, checkpointing, rows
         pytest.skip("full tuning of this model needs several cards")
     base, settings = BaseModel(str(shape), "random", "bfloat16"), recipe.settings
     weights, rng = {"solver": base_weights(base)}, random.Random(0)
-    players, cast = assemble(recipe, base, weights, Path(), trained="solver")
-    work = workload_of(recipe, base, {}, "solver", cast.longest_sequence, SideModels())
+    policies, models = assemble(recipe, base, weights, Path(), trained="solver")
+    work = workload_of(recipe, base, {}, "solver", models.longest_sequence, SideModels())
     measured = {}
 
     def tokens(count):
@@ -66,7 +66,7 @@ def test_no_peak_exceeds_its_estimate(shape, device, method, checkpointing, rows
             peak()
             prompts = [tokens(work.longest - LAST_TOKENS) for _ in range(4 * rows)]
             requests = [Request(prompt, 1, LAST_TOKENS, 0) for prompt in prompts]
-            players["solver"].sampler.sample("solver", requests, Decoding(top_p=0.95), bool)
+            policies["solver"].sampler.sample("solver", requests, Decoding(top_p=0.95), bool)
             measured["sampling"] = peak()
         length = settings.solver.max_tokens
         replies = [
@@ -75,7 +75,9 @@ def test_no_peak_exceeds_its_estimate(shape, device, method, checkpointing, rows
         ]
         return group_relative([replies], [*map(Reward, range(2 * rows))])
 
-    trainer = EpisodeTrainer(cast, settings.train_solver, play, Journal(1, "solver"), Path("c"), 0)
+    trainer = RolloutTrainer(
+        models, settings.train_solver, play, TrainingLog(1, "solver"), Path("c"), 0
+    )
     trainer.args.save_strategy = "no"
     trainer.train()
     budget = Budget(work, settings.compute, Device(device, 0), vllm=False)

@@ -16,9 +16,9 @@ from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
 from coevo_core.play.assembly import assemble
 from coevo_core.recipes.catalog import preset_values
-from coevo_core.training.episodes import Reward, group_relative
-from coevo_core.training.grpo import EpisodeTrainer
-from coevo_core.training.journal import Journal
+from coevo_core.training.grpo import RolloutTrainer
+from coevo_core.training.rollouts import Reward, group_relative
+from coevo_core.training.training_log import TrainingLog
 from flows.bench import stock
 from flows.bench.meters import StepTimer, clock
 from flows.bench.workloads import Trial
@@ -84,15 +84,17 @@ class Meter(StepTimer):
 def coevo_step(trial):
     meter, settings = Meter(), trial.recipe.settings.train_solver
     weights = {"solver": base_weights(trial.base)}
-    players, cast = assemble(trial.recipe, trial.base, weights, Path(), trained="solver")
+    policies, models = assemble(trial.recipe, trial.base, weights, Path(), trained="solver")
 
     def play(batch):
         with meter.sampling():
-            groups = players["solver"].reply(trial.prompts, SAMPLES, settings.decoding, batch)
+            groups = policies["solver"].reply(trial.prompts, SAMPLES, settings.decoding, batch)
         rewards = meter.reward([reply.tokens for group in groups for reply in group])
         return group_relative(groups, [*map(Reward, rewards)])
 
-    return meter.measure(EpisodeTrainer(cast, settings, play, Journal(1, "solver"), Path("c"), 0))
+    return meter.measure(
+        RolloutTrainer(models, settings, play, TrainingLog(1, "solver"), Path("c"), 0)
+    )
 
 
 def trl_step(trial):

@@ -56,23 +56,23 @@ def test_vllm_follows_the_trainer_and_the_frozen_role_stays(
     save_trainee(frozen, Path("frozen"))
     write_card(Path("frozen"), method, base_weights(base))
     weights = {"solver": base_weights(base), "challenger": read_weights(Path("frozen"))}
-    players, cast = assemble(recipe, base, weights, Path(), trained="solver")
-    sampler = players["solver"].sampler
+    policies, models = assemble(recipe, base, weights, Path(), trained="solver")
+    sampler = policies["solver"].sampler
     for _ in range(3):
         sampler.sync()
         before = sample(sampler, "solver")
-        assert gap(cast.trainee, before) < tolerance
+        assert gap(models.trainee, before) < tolerance
         sampler.sleep()
         if device == "cuda":
             free, total = torch.cuda.mem_get_info()
             assert free > 0.7 * total
-        shake(cast.trainee)
-        assert gap(cast.trainee, before) > 2 * tolerance
+        shake(models.trainee)
+        assert gap(models.trainee, before) > 2 * tolerance
     assert gap(frozen, sample(sampler, "challenger")) < tolerance
 
     assert len({tuple(one.tokens) for one in sample(sampler, "challenger", 16)}) > 8
     for one in sample(sampler, "challenger", 16, stop=("e",)):
-        assert "e" not in cast.prompter.decode(one.tokens[:-1])
+        assert "e" not in models.prompter.decode(one.tokens[:-1])
     ended = []
     requests = [Request(PROMPT, samples, 8, samples, greedy=True) for samples in (0, 2)]
     (alone,), (first, *_) = sampler.sample("challenger", requests, Decoding(2), ended.append)

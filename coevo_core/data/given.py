@@ -1,0 +1,81 @@
+"""The questions that a recipe starts from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from coevo_core.config.parts import Given
+from coevo_core.data.columns import ANSWERS_OPTIONAL
+from coevo_core.data.overlap import overlapping, quoting
+from coevo_core.data.sources import load_items, sample
+from coevo_core.errors import InputError, blaming
+from coevo_core.grading.programs import checks_in
+from coevo_core.progress import log
+from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT, Item, PoolEntry
+
+KINDS = {
+    ANSWER: "questions with short answers",
+    CODE: "code problems",
+    CALLS: "tool requests",
+    TEXT: "questions on a text",
+    INSTRUCTIONS: "instructions with rules",
+    RUBRIC: "tasks with rubrics",
+}
+
+
+class Needs(NamedTuple):
+    """What a recipe asks of its given questions. Unless it asks, their answers are removed."""
+
+    answers: bool = False
+    kinds: tuple[str, ...] = (ANSWER,)
+    reference_functions: bool = False
+
+
+def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item]:
+    if settings.source is None:
+        return []
+    names = {**settings.columns.model_dump(), **({} if needs.answers else ANSWERS_OPTIONAL)}
+    with blaming("given.source"):
+        try:
+            items = load_items(settings.source, names, quiet=quiet)
+        except InputError as error:
+            raise InputError(str(error).replace("eval.columns", "given.columns")) from None
+        if items[0].kind not in needs.kinds:
+            raise InputError(
+                f"{settings.source} holds {KINDS[items[0].kind]}, and this recipe needs "
+                f"{' or '.join(KINDS[kind] for kind in needs.kinds)}"
+            )
+        for item in items if needs.reference_functions else ():
+            if not (item.solution and checks_in(item.answer)[0].function):
+                raise InputError(f"'{item.id}' needs an entry_point and a solution in this recipe")
+    return items
+
+
+def load_given(settings: Given, needs: Needs, held_out: Sequence[str]) -> list[PoolEntry]:
+    """Reads them with their answers, and without those that copy or quote a held-out question."""
+    items = given_items(settings, needs)
+    tasks = [
+        PoolEntry(0, f"given-{i.id}", i.question, i.answer or None, i.solution or None, kind=i.kind)
+        for i in items
+    ]
+    with blaming(f"given.source: {settings.source}"):
+        clean = {task.question_id: task for task in without_copies(tasks, held_out, needs.answers)}
+    chosen = sample([item for item in items if f"given-{item.id}" in clean], settings.limit)
+    return [clean[f"given-{item.id}"] for item in chosen]
+
+
+def without_copies(
+    tasks: Sequence[PoolEntry], held_out: Sequence[str], solutions: bool
+) -> list[PoolEntry]:
+    """With `solutions`, a task also goes if its solution quotes a held-out question."""
+    copies = overlapping((task.text for task in tasks), held_out)
+    worked = [task.solution for task in tasks if solutions and task.solution]
+    quoted = quoting(worked, (), exactly=held_out) if worked else set()
+    clean = [task for task in tasks if task.text not in copies and task.solution not in quoted]
+    if tasks and not clean:
+        raise InputError(
+            "every question of the pool is held out. To train on a set and score it too, list it "
+            "in eval.seen and not in eval.datasets or eval.validation."
+        )
+    if left_out := len(tasks) - len(clean):
+        log.warning(f"{left_out} given questions copy a held-out one, and are left out")
+    return clean

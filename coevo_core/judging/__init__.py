@@ -1,0 +1,1 @@
+"""A model as a judge: its prompts, and how its verdicts are read."""

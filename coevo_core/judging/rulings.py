@@ -1,0 +1,67 @@
+"""A model as a judge of one criterion at a time, and as the writer of such criteria."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from coevo_core.grading.questions import text_key
+from coevo_core.grading.tags import last_tagged
+from coevo_core.judging.ratings import LEAST_ODDS, UNREADABLE
+from coevo_core.sampling.policy import Reply
+
+_WORDS = {"yes": 1.0, "no": 0.0}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That `criterion` holds of the texts `shown`, each under its name."""
+
+    subject: str
+    question_id: str
+    criterion: str
+    shown: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """How far a claim holds, from 0 to 1. With no readable verdict, 0 and a problem."""
+
+    value: float
+    problem: str | None = None
+
+
+def read_ruling(reply: Reply) -> float | None:
+    """With odds, the chance of a yes, which tells more than one sample of a small judge."""
+    if not reply.odds:
+        return _WORDS.get((last_tagged(reply.text, "verdict") or "").lower().rstrip("."))
+    said = [(_WORDS[w], odds) for word, odds in reply.odds if (w := word.strip().lower()) in _WORDS]
+    if sum(odds for _, odds in said) < LEAST_ODDS:
+        return None
+    return fmean([value for value, _ in said], [odds for _, odds in said])
+
+
+def ruling_of(replies: Sequence[Reply]) -> Ruling:
+    values = [value for reply in replies if (value := read_ruling(reply)) is not None]
+    return Ruling(fmean(values)) if values else Ruling(0.0, UNREADABLE)
+
+
+def share_met(rulings: Sequence[Ruling]) -> Ruling:
+    """Averages the readable rulings. The result is unreadable only if all of them are."""
+    if values := [ruling.value for ruling in rulings if not ruling.problem]:
+        return Ruling(fmean(values))
+    return Ruling(0.0, UNREADABLE if rulings else None)
+
+
+def rubric_claims(question_id: str, task: str, answer: str | None, rubric: str) -> list[Claim]:
+    """`rubric` is a JSON list. With no answer there is nothing to judge, and nothing is met."""
+    shown = {"Task": task, "Reply": answer or ""}
+    return [Claim("criterion", question_id, one, shown) for one in json.loads(rubric) if answer]
+
+
+def read_list(reply: str, tag: str) -> list[str]:
+    """The distinct lines in those tags, without their bullets."""
+    lines = (last_tagged(reply, tag) or "").splitlines()
+    entries = (re.sub(r"^\s*(?:[-*•]|\d+[.)])(?:\s+|$)", "", line).strip() for line in lines)
+    return list({text_key(entry): entry for entry in entries if entry}.values())

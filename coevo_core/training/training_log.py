@@ -1,0 +1,138 @@
+"""The record of one training phase: what was sampled, what each step did, and its warnings."""
+
+import math
+import pickle
+import shutil
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from pathlib import Path
+from statistics import fmean
+
+from coevo_core.errors import RunError
+from coevo_core.hashing import digest_files
+from coevo_core.play.notes import Notes
+from coevo_core.progress import log
+from coevo_core.records import RolloutRow, Step
+from coevo_core.training import mismatch
+from coevo_core.training.rollouts import Rollout
+
+FILE, SEAL = "journal.pickle", "seal"
+CHECKPOINTS_KEPT = 2  # a machine that loses power can damage the last
+MAX_SAMPLER_GAP = 0.1
+MIN_SAMPLER_RATIO = 0.05
+
+
+class TrainingLog:
+    """It is saved with each checkpoint, and so are the recipe's `notes`."""
+
+    def __init__(self, round: int, role: str, notes: Notes | None = None) -> None:
+        self.round, self.role, self.notes = round, role, notes or Notes()
+        self.lessons: list[Rollout] = []  # a batch that outlasts its checkpoints
+        self.rollouts: list[RolloutRow] = []
+        self.steps: list[Step] = []
+        self._batch: dict[str, float] = {}
+
+    def add_batch(
+        self, episodes: Sequence[Rollout], gaps: Sequence[Sequence[float]], top_p: float = 1.0
+    ) -> None:
+        """`gaps` are the trainer's log-probabilities less the sampler's, for a few episodes."""
+        if not episodes:
+            self._batch = dict.fromkeys(("reward", "signal", "truncated"), 0.0)
+            log.warning(f"the batch at {self.role} step {len(self.steps) + 1} is empty")
+            return
+        self.rollouts += map(self._rollout, episodes)
+        informative = {(e.role, e.group) for e in episodes if e.advantage}
+        self._batch = {
+            "reward": fmean(episode.reward.value for episode in episodes),
+            "signal": len(informative) / len({(e.role, e.group) for e in episodes}),
+            "truncated": fmean(episode.reply.truncated for episode in episodes),
+        }
+        if drawn := [p for e in episodes for p in compress(e.reply.logprobs, e.reply.sampled)]:
+            self._batch["entropy"] = -fmean(drawn)
+        if not informative:
+            more = f"train_{self.role}.samples or " if gaps else ""
+            log.warning(
+                f"no learning signal at {self.role} step {len(self.steps) + 1}: the replies to "
+                f"each prompt all earned the same reward ({self._batch['truncated']:.0%} ran out "
+                f"of tokens). Raise {more}{self.role}.max_tokens, or try "
+                "another prompts.style or model."
+            )
+        if any(gaps):
+            self._add_gaps(*mismatch.summary(gaps, top_p))
+
+    def _add_gaps(self, gap: float, ratio: float) -> None:
+        self._batch |= {"sampler_gap": gap, "sampler_ratio": ratio}
+        if gap > MAX_SAMPLER_GAP or ratio < MIN_SAMPLER_RATIO:
+            log.warning(
+                f"the sampler and the trainer disagree: log-probabilities differ by {gap:.3f} a "
+                f"token, and a reply's probability ratio is {ratio:.3g}. "
+                "The sampler's weights may be stale; `coevo doctor` checks that they follow."
+            )
+
+    def add_step(self, metrics: Mapping[str, float]) -> Step:
+        step = Step(
+            round=self.round,
+            role=self.role,
+            step=len(self.steps) + 1,
+            loss=metrics["loss"],
+            grad_norm=metrics["grad_norm"],
+            kl=metrics.get("kl"),
+            clipped=metrics.get("clip_ratio/region_mean", 0.0),
+            tokens=self.notes.tokens - sum(earlier.tokens for earlier in self.steps),
+            **{"entropy": metrics.get("entropy", 0.0)} | self._batch,
+        )
+        if not math.isfinite(step.loss + step.grad_norm):
+            raise RunError(
+                f"the {self.role}'s training diverged at step {step.step}; "
+                f"lower train_{self.role}.learning_rate"
+            )
+        self.steps.append(step)
+        return step
+
+    def save(self, checkpoint: Path) -> None:
+        """Its seal is written last, and marks the checkpoint as complete."""
+        (checkpoint / FILE).write_bytes(pickle.dumps(vars(self)))
+        (checkpoint / SEAL).write_text(_contents(checkpoint))
+        for older in _newest_first(checkpoint.parent)[CHECKPOINTS_KEPT:]:
+            shutil.rmtree(older)
+
+    def restore(self, checkpoints: Path) -> Path | None:
+        """Continues from the last checkpoint that is whole, and returns it."""
+        for checkpoint in _newest_first(checkpoints):
+            seal = checkpoint / SEAL
+            if seal.exists() and seal.read_bytes() == _contents(checkpoint).encode():
+                saved = pickle.loads((checkpoint / FILE).read_bytes())
+                vars(self.notes).update(vars(saved.pop("notes")))  # the recipe holds them too
+                vars(self).update(saved)
+                log.info(f"resuming after step {len(self.steps)}")
+                return checkpoint
+            log.warning(f"{checkpoint.name} is unfinished or damaged, so its steps run again")
+            shutil.rmtree(checkpoint)
+        return None
+
+    def _rollout(self, episode: Rollout) -> RolloutRow:
+        return RolloutRow(
+            round=self.round,
+            role=episode.role or self.role,
+            step=len(self.steps) + 1,
+            group_id=episode.group,
+            question_id=episode.reward.question_id,
+            text=episode.reply.text,
+            label=episode.reward.label,
+            problem=episode.reward.problem,
+            truncated=episode.reply.truncated,
+            tokens=len(episode.reply.tokens),
+            reward=episode.reward.value,
+            parts=episode.reward.parts,
+            advantage=episode.advantage,
+            passage_id=episode.reward.passage_id,
+        )
+
+
+def _newest_first(checkpoints: Path) -> list[Path]:
+    return sorted(checkpoints.glob("checkpoint-*"), key=lambda path: -int(path.name.split("-")[1]))
+
+
+def _contents(checkpoint: Path) -> str:
+    files = (path for path in checkpoint.rglob("*") if path.is_file() and path.name != SEAL)
+    return digest_files(sorted(files))
