@@ -10,9 +10,7 @@ from prefect.runtime import task_run
 
 from coevo_core.errors import RunError
 from coevo_core.progress import clock, log
-from flows import staleness
-from flows.forecast import Forecast
-from flows.launcher import Launch
+from flows.dvc import staleness
 from flows.mlflow.tracking import timed, tracked
 from flows.pipeline import Node, Pipeline
 from flows.prefect.abandoned import close_abandoned_run
@@ -21,7 +19,9 @@ from flows.prefect.ending import ending_plainly, show_round, sum_up
 from flows.prefect.progress import showing_progress
 from flows.prefect.relay import Relay
 from flows.prefect.retries import Memo, as_new_subflow
-from flows.results import Results, stopped_before
+from flows.results.rounds import Results, stopped_before
+from flows.run.forecast import Forecast
+from flows.run.launcher import Launch
 from flows.workspace import PARAMS
 
 

@@ -17,7 +17,7 @@ from coevo_core.data.sources import files_of
 from coevo_core.errors import InputError, suggest
 from coevo_core.hashing import digest, digest_files
 from coevo_core.recipes.user_source import user_source
-from flows import dvc_metrics
+from flows.dvc import metrics as dvc_metrics
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
 from tasks.corpus import LOAD_CORPUS
@@ -207,7 +207,7 @@ class Pipeline:
         def mark_checked(job: Job) -> None:
             # Every stage starts with `require_saved`, and `coevo run` has done the rest already.
             if "DVC_STAGE" in os.environ:
-                from flows.preparation import make_way
+                from flows.run.preparation import make_way
 
                 make_way(self)
             job.output(CHECKED).write_text(MARKERS[CHECKED])
@@ -224,7 +224,7 @@ class Pipeline:
     def _track(self, stages: list[Stage]) -> Stage:
         def mirror_round(job: Job) -> None:
             from flows.mlflow.tracking import track_round
-            from flows.results import Results, stopped_before
+            from flows.results.rounds import Results, stopped_before
 
             results = Results(self, None if stopped_before(self, job.round) else job.round)
             dvc_metrics.write_metrics(job, results.scores)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from flows.environment import prepare_process
+from flows.process.environment import prepare_process
 
 # The tests use servers of their own, never the developer's.
 for name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI"):

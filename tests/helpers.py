@@ -24,10 +24,10 @@ from coevo_core.records import Attempt
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion
 from coevo_core.sampling.role_models import RoleModels
-from flows import staleness
 from flows.cli import main
+from flows.dvc import staleness
 from flows.pipeline import Pipeline
-from flows.preparation import save_plan
+from flows.run.preparation import save_plan
 from flows.workspace import Params
 
 BIN = Path(sys.executable).parent

@@ -6,7 +6,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from flows.mlflow.metrics import SCORE
-from flows.servers import tracking_uri
+from flows.workspace.servers import tracking_uri
 
 NOTE = "mlflow.note.content"
 

@@ -10,8 +10,8 @@ import coevo
 from coevo import extend
 from coevo_core.config.validation import leaves
 from coevo_core.recipes.catalog import RECIPES
-from flows.arguments import parser
-from flows.query import VIEWS
+from flows.cli.arguments import parser
+from flows.results.query import VIEWS
 from tasks.parquet import schema_of
 
 METHODS = {

@@ -15,12 +15,12 @@ from coevo_core.evaluation.exam import marks
 from coevo_core.evaluation.scores import Scorecard, score
 from coevo_core.evaluation.verdicts import percent
 from coevo_core.records import Eval, HeldOut
-from flows.comparison import run_of
 from flows.pipeline import Pipeline
 from flows.report.page import render
-from flows.results import Results
-from flows.verdict import conclude
-from flows.words import ALARMS, REASONS, reason_in_words
+from flows.results.comparison import run_of
+from flows.results.rounds import Results
+from flows.results.verdict import conclude
+from flows.results.words import ALARMS, REASONS, reason_in_words
 from flows.workspace import Params
 from tasks.files import EVALS, HELD_OUT, MARKS, PROTOCOLS, SCORES
 from tasks.parquet import read_rows, write_rows

@@ -6,7 +6,7 @@ from json import dumps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from flows.environment import prepare_process
+from flows.process.environment import prepare_process
 
 prepare_process()
 
@@ -17,7 +17,7 @@ from tiny_reader import DOCUMENTS, save_reading_model  # noqa: E402
 from coevo_core.config.schema import FORMAT  # noqa: E402
 from flows.cli import main  # noqa: E402
 from flows.pipeline import Pipeline  # noqa: E402
-from flows.query import VIEWS, Tables  # noqa: E402
+from flows.results.query import VIEWS, Tables  # noqa: E402
 from flows.workspace import Params  # noqa: E402
 
 FOLDER = Path(__file__).resolve().with_name("workspaces")

@@ -10,7 +10,7 @@ import pytest
 from flows.access.credentials import kept, secret_of, sign_in_link
 from flows.access.gate import Gate
 from flows.prefect.server import prefect_api
-from flows.servers import free_port
+from flows.workspace.servers import free_port
 
 OWN = "http://127.0.0.1:5000"
 RIGHT = ("coevo", "secret")

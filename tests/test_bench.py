@@ -11,7 +11,7 @@ from flows.bench import ours, peers, trials
 from flows.bench.race import best_batch, race
 from flows.bench.trials import Measured
 from flows.bench.workloads import Outcome, Trial
-from flows.commands.benchmarking import _trials
+from flows.cli.commands.benchmarking import _trials
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_llama_cpp_needs_its_file_and_its_server(cli, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_round_is_raced_in_real_processes(cli, playing_model, monkeypatch):
-    monkeypatch.setattr("flows.commands.benchmarking.best_batch", lambda peer, least: least)
+    monkeypatch.setattr("flows.cli.commands.benchmarking.best_batch", lambda peer, least: least)
     options = sets(f"model.name={playing_model}", *TINY_RUN)
     printed = cli("bench", "round", "--repeats", 1, "--format", "json", *options).stdout
     (row,) = json.loads(printed)

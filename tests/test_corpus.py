@@ -26,8 +26,8 @@ from coevo_core.data.cloze import GAP, cloze
 from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.records import Passage
-from flows import staleness
 from flows.cli import main
+from flows.dvc import staleness
 from flows.pipeline import Pipeline
 from flows.workspace import Params
 from tasks.stage import Job

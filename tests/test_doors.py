@@ -28,8 +28,8 @@ from mlflow.artifacts import download_artifacts
 from coevo_core.children import python_child
 from flows.mlflow.address import safe_name
 from flows.pipeline import Pipeline
-from flows.servers import await_health, free_port
 from flows.workspace import PARAMS, Params
+from flows.workspace.servers import await_health, free_port
 
 ROUND = [
     "train_challenger",

@@ -13,8 +13,8 @@ from mlflow import MlflowClient
 
 from coevo_core.recipes.r_zero import RZero
 from flows.cli import main
-from flows.servers import tracking_uri
 from flows.workspace import PARAMS
+from flows.workspace.servers import tracking_uri
 
 SECOND_ROUND = [f"{stage}_2" for stage in RZero.stages]
 IDENTITY = {

@@ -23,9 +23,9 @@ from coevo_core.prompting import Prompt
 from flows.cli import main
 from flows.mlflow.mirror import mirror
 from flows.pipeline import Pipeline
-from flows.results import Results
-from flows.servers import tracking_uri
+from flows.results.rounds import Results
 from flows.workspace import Params
+from flows.workspace.servers import tracking_uri
 
 DATED = "{{ strftime_now('%d %b %Y') }}" + CHAT_TEMPLATE
 LEARNING = ("train_solver.learning_rate=0.01", "eval.validation=word_problems_validation")

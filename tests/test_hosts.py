@@ -11,7 +11,7 @@ import pytest
 from helpers import BIN, gone, init_arguments, outputs, run_here, sets, shell, wait_until
 from network import network
 
-from flows.environment import DEFAULTS
+from flows.process.environment import DEFAULTS
 
 pytestmark = pytest.mark.slow
 
@@ -96,7 +96,8 @@ def test_three_hosts_give_one_machines_result_though_one_dies_and_one_is_cut_off
         config.write(f"['remote \"bucket\"']\n{options}")
     wait_until(lambda: "Running on" in store.output())
     assert cluster.objects() == []
-    healthy = f"from flows.servers import *; await_health('{cluster.api}/api/health', 'Prefect')"
+    health = f"{cluster.api}/api/health"
+    healthy = f"from flows.workspace.servers import *; await_health('{health}', 'Prefect')"
     cluster.finish(HEAD, "python", "-c", healthy)
     for host in WORKERS:
         seen = cluster.finish(

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from helpers import BIN, gone, init_arguments, outputs, planned, run_here, shell, wait_until
 
-from flows.recovery import DVC_WRITERS, is_whole
+from flows.dvc.recovery import DVC_WRITERS, is_whole
 from flows.workspace import DVC_LOCK
 
 RESUMABLE = ("train_challenger.batches=3", "train_solver.batches=3", "compute.shard_size=24")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from flows import launcher
+from flows.run import launcher
 
 RECIPE = """
 import os, signal
@@ -14,7 +14,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 @pytest.mark.parametrize("has_gpu", [False, True], ids=["forked", "afresh"])
 def test_each_command_has_its_own_process_output_and_status(monkeypatch, has_gpu):
-    monkeypatch.setattr(launcher, "ALWAYS", ("flows.commands.running",))
+    monkeypatch.setattr(launcher, "ALWAYS", ("flows.cli.commands.running",))
     monkeypatch.setattr(launcher, "GPU_DRIVERS", [sys.executable] * has_gpu)
     Path("fatal.py").write_text(RECIPE)
     lines = []

@@ -17,8 +17,8 @@ from coevo_core.memory import allocation
 from coevo_core.memory.allocation import Device, budget
 from coevo_core.memory.shape import shape_of
 from coevo_core.recipes.catalog import RECIPES, configure, preset_values
-from flows import memory
 from flows.pipeline import Pipeline
+from flows.run import memory
 from flows.workspace import Params
 
 CARDS = (24, 48, 80)

@@ -18,10 +18,10 @@ from flows.cli import main
 from flows.mlflow.metrics import CHANGE, SCORE
 from flows.mlflow.mirror import mirror
 from flows.pipeline import Pipeline
-from flows.preparation import prepare
-from flows.results import Results
-from flows.servers import tracking_uri
+from flows.results.rounds import Results
+from flows.run.preparation import prepare
 from flows.workspace import Params
+from flows.workspace.servers import tracking_uri
 
 pytestmark = pytest.mark.slow
 VALIDATED = "eval.validation=word_problems_validation"

@@ -20,8 +20,8 @@ from flows.cli import main
 from flows.mlflow import client
 from flows.mlflow.tracking import tracked
 from flows.pipeline import Pipeline
-from flows.servers import await_health, free_port
 from flows.workspace import Params
+from flows.workspace.servers import await_health, free_port
 
 pytestmark = pytest.mark.slow
 PATIENCE, WARNING = 4, "MLflow was not updated"

@@ -14,8 +14,8 @@ from mlflow_view import NOTE, View, seconds
 
 from flows import workspace
 from flows.cli import main
-from flows.mlflow.timings import invocations
-from flows.preparation import prepare
+from flows.results.timings import invocations
+from flows.run.preparation import prepare
 
 pytestmark = pytest.mark.slow
 DOORS = {"prefect": ("coevo", "run"), "dvc": ("dvc", "repro")}

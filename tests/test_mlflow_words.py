@@ -15,8 +15,8 @@ from flows.mlflow.address import without_passwords
 from flows.mlflow.descriptions import snippet
 from flows.mlflow.names import Traits, run_names
 from flows.mlflow.notes import plain, revised
-from flows.mlflow.timings import Invocation, StageSpan, busy, training_spans, until_round
-from flows.servers import mlflow_link
+from flows.results.timings import Invocation, StageSpan, busy, training_spans, until_round
+from flows.workspace.servers import mlflow_link
 
 SETTINGS = {"seed": "0", "a.low": "0.3", "a.high": "0.9", "b.kl": "0", "sets": '["gsm8k"]'}
 BASE = Traits("r_zero", "none", SETTINGS, {"code": "c", "tests": "t", "data": "d"}, 2)

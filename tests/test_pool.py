@@ -16,8 +16,8 @@ from helpers import BIN, gone, init_arguments, outputs, run_here, sets, shell, w
 from coevo_core.errors import InputError
 from flows.pool.worker import slots
 from flows.prefect.server import prefect_api, users_server
-from flows.servers import free_port
-from flows.tail import Tail
+from flows.process.tail import Tail
+from flows.workspace.servers import free_port
 
 SHARDED = ("generate.questions=8", "compute.shard_size=24", "eval.limit=2")
 

@@ -10,9 +10,9 @@ from coevo_core import progress
 from coevo_core.config import params_file
 from coevo_core.progress import SHARDS, STEPS, Count, Progress
 from coevo_core.recipes.catalog import configure, preset_values
-from flows import forecast
-from flows.forecast import Forecast
 from flows.pipeline import Pipeline
+from flows.run import forecast
+from flows.run.forecast import Forecast
 from flows.workspace import Params
 
 

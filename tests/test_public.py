@@ -12,7 +12,7 @@ import reference
 from helpers import TINY_RUN, change, planned, run_here
 
 from coevo import InputError, Workspace
-from flows.query import VIEWS
+from flows.results.query import VIEWS
 
 DOCS = Path(__file__).parents[1] / "docs"
 STORED = sorted(Path(__file__).with_name("workspaces").glob("*.tar.xz"))

@@ -18,8 +18,8 @@ from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting
 from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline
-from flows.servers import tracking_uri
 from flows.workspace import Params
+from flows.workspace.servers import tracking_uri
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = ("settings", "recipes", "code-recipes", "documents", "corpus-recipes")

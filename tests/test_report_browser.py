@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from reports import OUTCOMES, TRUTHS, enter_stored, rescore, rewrite, stored, twin
 
 from flows.report.page import render
-from flows.verdict import conclude
+from flows.results.verdict import conclude
 from tasks.files import ATTEMPTS, CURRICULUM
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")

@@ -14,8 +14,8 @@ from helpers import change, init_arguments, outputs, run_here, sets, shell
 from safetensors.torch import load_file
 
 from flows.cli import main
-from flows.results import finished_here
-from flows.verdict import conclude
+from flows.results.rounds import finished_here
+from flows.results.verdict import conclude
 
 MINE = "question,answer\n" + "".join(f"What is {n} plus 10?,{1 + n % 2}\n" for n in range(12))
 OWN_DATA = ("eval.datasets=../mine.csv", "eval.validation=word_problems_validation")

@@ -21,12 +21,12 @@ from tiny import save_random_model
 
 from coevo_core.errors import InputError
 from flows.cli import main
-from flows.history import find_run
-from flows.preparation import prepare
-from flows.results import finished_here
-from flows.servers import tracking_uri
-from flows.verdict import NO_CONTROL, conclude
+from flows.results.history import find_run
+from flows.results.rounds import finished_here
+from flows.results.verdict import NO_CONTROL, conclude
+from flows.run.preparation import prepare
 from flows.workspace import PARAMS, Params
+from flows.workspace.servers import tracking_uri
 from tasks import catalog, files
 
 TEST_FILE = "question,answer\nWhat is 2 plus 9?,11\nAnd 0 plus 1?,1\n"

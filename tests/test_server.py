@@ -22,7 +22,7 @@ from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.server_client import KEY
 from coevo_core.sampling.server_sampler import ServerSampler
 from coevo_core.tools import Toolbox
-from flows.servers import await_health, free_port
+from flows.workspace.servers import await_health, free_port
 
 SECRET = "sk-very-secret"
 

@@ -16,7 +16,7 @@ from safetensors.torch import load
 from coevo_core.config.schema import Compute
 from coevo_core.errors import InputError
 from coevo_core.training import team
-from flows import ranks
+from flows.run import ranks
 
 # Several steps a batch, a reference policy, and passes that do not split evenly.
 UNEVEN = ("batches=2", "prompts=2", "prompts_per_update=1", "samples=5", "kl=0.1")

@@ -11,7 +11,7 @@ from helpers import change, init_arguments, shell
 
 from coevo_core.errors import InputError, RunError
 from coevo_core.training.training_log import SEAL
-from flows import staleness
+from flows.dvc import staleness
 from flows.pipeline import Pipeline
 from flows.pool.inputs import Inputs
 from flows.pool.protocol import CHECKPOINT, RESULT, Request, timeout_seconds

@@ -22,7 +22,7 @@ from playwright.sync_api import expect, sync_playwright
 from prefect.client.base import PrefectHttpxSyncClient
 
 from coevo_core.config import params_file
-from flows.servers import free_port
+from flows.workspace.servers import free_port
 
 pytestmark = [
     pytest.mark.slow,

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from coevo_core.evaluation.scores import Scorecard, score
 from coevo_core.evaluation.verdicts import percent, sentence
 from coevo_core.records import Mark, Protocol
-from flows.comparison import Run, compare
-from flows.verdict import NOT_OVER_CONTROL, weigh
+from flows.results.comparison import Run, compare
+from flows.results.verdict import NOT_OVER_CONTROL, weigh
 
 
 def card(round, right, items=80):

@@ -10,7 +10,7 @@ import pytest
 from coevo_core.config.evaluation import AlarmName
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.sandbox.runner import Execution
-from flows.words import ALARMS, REASONS, alarm_in_words, counted, reason_in_words
+from flows.results.words import ALARMS, REASONS, alarm_in_words, counted, reason_in_words
 
 ROOT = Path(__file__).parents[1]
 DECIDING = ("recipes", "play", "rewards", "voting", "judging")

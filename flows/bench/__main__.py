@@ -6,8 +6,8 @@ from dataclasses import asdict
 from importlib import import_module
 
 from flows.bench.workloads import Trial
-from flows.environment import keep_freed_memory, prepare_process
-from flows.watched import OUTCOME
+from flows.process.environment import keep_freed_memory, prepare_process
+from flows.process.watched import OUTCOME
 
 if __name__ == "__main__":
     prepare_process()

@@ -9,7 +9,7 @@ import httpx
 
 from flows.access.credentials import new_secret
 from flows.bench.workloads import LLAMA_SERVER, SAMPLES, Outcome, Trial
-from flows.servers import HOST, await_health, free_port
+from flows.workspace.servers import HOST, await_health, free_port
 
 
 def vote(trial: Trial) -> Outcome:

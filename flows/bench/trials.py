@@ -5,11 +5,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from coevo_core.config import params_file
-from flows import scaffold
 from flows.bench.workloads import Outcome, Trial
 from flows.pipeline import Pipeline
-from flows.watched import watched
-from flows.workspace import Params
+from flows.process.watched import watched
+from flows.workspace import Params, scaffold
 
 
 class Measured(NamedTuple):

@@ -19,10 +19,10 @@ from coevo_core.memory.workload import FLOAT32
 from coevo_core.models.hardware import choose_device, choose_precision
 from coevo_core.play.recipe import Recipe
 from coevo_core.sandbox.runner import Sandbox
-from flows import memory, preflight, ranks
 from flows.pipeline import Pipeline
 from flows.prefect.server import users_server
-from flows.workspace import Params
+from flows.run import memory, ranks
+from flows.workspace import Params, preflight
 from tasks.catalog import stages_of
 from tasks.files import WEIGHTS
 

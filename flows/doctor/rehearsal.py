@@ -21,8 +21,8 @@ from coevo_core.sampling.protocol import Decoding
 from coevo_core.training.grpo import PROBED_ROLLOUTS, RolloutTrainer
 from coevo_core.training.rollouts import Reward, Rollout, group_relative
 from coevo_core.training.training_log import TrainingLog
-from flows.environment import keep_freed_memory
-from flows.watched import OUTCOME
+from flows.process.environment import keep_freed_memory
+from flows.process.watched import OUTCOME
 
 # Large enough that a sampler with stale weights cannot hide in the rounding.
 LEARNING_RATES = {"lora": 1e-3, "full": 1e-4}

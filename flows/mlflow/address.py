@@ -4,7 +4,7 @@ import os
 import re
 from urllib.parse import unquote
 
-from flows.servers import USER_INFO, home, public_uri, tracking_uri
+from flows.workspace.servers import USER_INFO, home, public_uri, tracking_uri
 
 
 def safe_name(name: str) -> str:

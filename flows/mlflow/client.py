@@ -14,7 +14,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from coevo_core.progress import log
 from flows.mlflow.address import is_embedded
-from flows.servers import public_uri, tracking_uri
+from flows.workspace.servers import public_uri, tracking_uri
 
 TIMEOUT, PATIENCE_SECONDS = "MLFLOW_HTTP_REQUEST_TIMEOUT", 15
 QUIET_SECONDS = 3  # of waiting before the user is told

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from flows.mlflow.notes import bullets, paragraphs, plain
-from flows.mlflow.timings import FAILED, FINISHED, KILLED, RUNNING, SCHEDULED
-from flows.results import Results
-from flows.servers import public_uri, tracking_uri
-from flows.verdict import Conclusion
+from flows.results.rounds import Results
+from flows.results.timings import FAILED, FINISHED, KILLED, RUNNING, SCHEDULED
+from flows.results.verdict import Conclusion
+from flows.workspace.servers import public_uri, tracking_uri
 
 STATUS, VERDICT, USE, ALARMS = range(4)  # the parts of a run's description
 LONGEST_CAUSE, LONGEST_ALARM = 1000, 300  # MLflow cuts a tag off at 8,000 letters

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from coevo_core.config.validation import leaves
 from coevo_core.hashing import digest, digest_files
-from flows.dvc_cache import Cache
-from flows.lock import Lock, read_lock
-from flows.mlflow.timings import Invocation
+from flows.dvc.cache import Cache
+from flows.dvc.lock import Lock, read_lock
 from flows.pipeline import DVC_YAML, NOT_RESULTS, SCORING, VERSION, Node, Pipeline
-from flows.results import Results
+from flows.results.rounds import Results
+from flows.results.timings import Invocation
 from tasks.catalog import stages_of
 from tasks.files import GIVEN, PASSAGES, PROTOCOLS
 

@@ -10,7 +10,7 @@ from coevo_core.models.weights import CARD
 from flows.mlflow.experiment import Experiment, Logged
 from flows.mlflow.identity import Identity, as_param
 from flows.mlflow.metrics import score_name
-from flows.results import Results
+from flows.results.rounds import Results
 from tasks.files import WEIGHTS
 
 

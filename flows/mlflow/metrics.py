@@ -10,9 +10,9 @@ from coevo_core.evaluation.scores import headline
 from coevo_core.records import Score
 from flows.mlflow.address import safe_name
 from flows.mlflow.client import Client
-from flows.mlflow.timings import now
-from flows.results import Results
-from flows.summary import FUNNEL, TRAINING
+from flows.results.rounds import Results
+from flows.results.summary import FUNNEL, TRAINING
+from flows.results.timings import now
 
 # MLflow's pages sort metrics by code point, and Compare picks the first.
 SCORE, CHANGE = "0 score/headline", "0 score/its change"

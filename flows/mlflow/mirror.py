@@ -8,8 +8,7 @@ from filelock import FileLock
 
 from coevo_core.errors import InputError
 from coevo_core.progress import log
-from flows import history, workspace
-from flows.comparison import Run
+from flows import workspace
 from flows.mlflow.client import LONG, Client
 from flows.mlflow.experiment import Experiment
 from flows.mlflow.identity import Identity, kept_identity, present_identity
@@ -18,10 +17,12 @@ from flows.mlflow.outage import despite_outage
 from flows.mlflow.rounds import Rounds
 from flows.mlflow.run import MirroredRun, is_up_to_date
 from flows.mlflow.status import close_others
-from flows.mlflow.timings import FINISHED, close_abandoned, invocations
 from flows.pipeline import Pipeline
-from flows.results import Results
-from flows.servers import home
+from flows.results import history
+from flows.results.comparison import Run
+from flows.results.rounds import Results
+from flows.results.timings import FINISHED, close_abandoned, invocations
+from flows.workspace.servers import home
 from tasks.stage import LOCAL
 
 

@@ -16,7 +16,7 @@ from coevo import pyfunc
 from flows.mlflow import metrics
 from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.mlflow.store import local_folder
-from flows.results import Results
+from flows.results.rounds import Results
 from tasks.files import WEIGHTS
 
 READY, VERSIONS = "READY", "mlflow.modelVersions"

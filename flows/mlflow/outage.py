@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from coevo_core.hashing import digest
 from coevo_core.progress import log
-from flows.environment import COMMAND_ID
 from flows.mlflow.address import without_passwords
-from flows.servers import home, tracking_uri
+from flows.process.environment import COMMAND_ID
 from flows.workspace import SWEEP
+from flows.workspace.servers import home, tracking_uri
 from tasks.stage import LOCAL
 
 REST = 20  # times as long as a failed try took, so that tries cost a run a twentieth at most

@@ -16,9 +16,9 @@ from flows.mlflow.identity import Identity
 from flows.mlflow.matching import lineage
 from flows.mlflow.models import LoggedModels
 from flows.mlflow.registry import IDENTIFYING, RegisteredModel
-from flows.mlflow.timings import FINISHED, busy, invocations, training_spans
 from flows.mlflow.upgrade import upgrade_runs
-from flows.results import Results
+from flows.results.rounds import Results
+from flows.results.timings import FINISHED, busy, invocations, training_spans
 from tasks.files import ROLES, WEIGHTS
 
 FOR_CONTROLS = "These are the models of control runs. They are for comparison, not for use."

@@ -6,7 +6,6 @@ from pathlib import Path
 from mlflow.entities import Param
 
 from coevo_core.hashing import digest
-from flows.comparison import Run
 from flows.mlflow import metrics
 from flows.mlflow.attachments import attach
 from flows.mlflow.descriptions import ALARMS, USE, VERDICT, alarms_note, verdict_note
@@ -15,9 +14,10 @@ from flows.mlflow.identity import Identity
 from flows.mlflow.matching import find_run
 from flows.mlflow.rounds import Rounds
 from flows.mlflow.status import show_state, state_of
-from flows.mlflow.timings import invocations, now
-from flows.servers import MLFLOW_PAGE
-from flows.verdict import conclude
+from flows.results.comparison import Run
+from flows.results.timings import invocations, now
+from flows.results.verdict import conclude
+from flows.workspace.servers import MLFLOW_PAGE
 
 
 class MirroredRun:

@@ -7,7 +7,7 @@ from flows.mlflow.address import without_passwords
 from flows.mlflow.descriptions import LONGEST_CAUSE, STATUS, status_note
 from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.mlflow.identity import Identity
-from flows.mlflow.timings import (
+from flows.results.timings import (
     FAILED,
     FINISHED,
     KILLED,

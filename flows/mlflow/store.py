@@ -7,7 +7,7 @@ from pathlib import Path
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from coevo.addresses import ROOT, local_path
-from flows.servers import tracking_uri
+from flows.workspace.servers import tracking_uri
 from tasks.stage import LOCAL
 
 ADDRESSES = {

@@ -13,7 +13,8 @@ import psutil
 
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.weights import CARD
-from flows.mlflow.timings import (
+from flows.pipeline import Node, Pipeline
+from flows.results.timings import (
     FAILED,
     FINISHED,
     KILLED,
@@ -23,9 +24,8 @@ from flows.mlflow.timings import (
     close_abandoned,
     invocations,
 )
-from flows.pipeline import Node, Pipeline
-from flows.servers import MLFLOW_PAGE
 from flows.workspace import LOCK_HELD
+from flows.workspace.servers import MLFLOW_PAGE
 from tasks.files import WEIGHTS
 
 _current: ContextVar[Invocation] = ContextVar("invocation")
@@ -68,7 +68,7 @@ def timed(node: Node) -> Iterator[None]:
 def track_round(pipeline: Pipeline, round: int) -> None:
     """Is the `track` stage's part. Under DVC the last one also ends the run."""
     from flows.mlflow.mirror import mirror
-    from flows.results import Results, stopped_before
+    from flows.results.rounds import Results, stopped_before
 
     results = Results(pipeline)  # later rounds may be finished, too
     if results.last < round and not stopped_before(pipeline, round):
@@ -95,7 +95,7 @@ def close_killed_runs() -> None:
 
 def _has_nothing_to_do(pipeline: Pipeline, node: Node) -> bool:
     """DVC checks the settings after any edit, and may then run no stage that could end the run."""
-    from flows.results import Results
+    from flows.results.rounds import Results
 
     return node.is_bookkeeping and Results(pipeline).is_complete
 
@@ -139,7 +139,7 @@ def _outcome(error: BaseException, stage: str | None) -> tuple[str, str]:
 def _tell_mlflow(pipeline: Pipeline, invocation: Invocation) -> None:
     """Sends no files at the start or on Ctrl-C, when the user is waiting for something else."""
     from flows.mlflow.mirror import announce, mirror
-    from flows.results import Results
+    from flows.results.rounds import Results
 
     with suppress(InputError):  # dvc.lock is unreadable, which the run reports
         (announce if invocation.status in (RUNNING, KILLED) else mirror)(Results(pipeline))

@@ -24,7 +24,7 @@ from coevo_core.children import python_child, shell_status
 from coevo_core.errors import WARNING, InputError, RunError
 from flows.pool import protocol
 from flows.pool.protocol import LOST, POLL_SECONDS, Request
-from flows.tail import Tail
+from flows.process.tail import Tail
 
 PRE_EMPTED = shell_status(-signal.SIGTERM)
 REQUEST_SECONDS = 10

@@ -17,11 +17,11 @@ from coevo_core.children import python_child
 from coevo_core.errors import ERROR, WARNING, InputError
 from coevo_core.training.training_log import SEAL
 from flows import workspace
-from flows.environment import prepare_process
 from flows.pipeline import Node, Pipeline
 from flows.pool.inputs import Inputs
 from flows.pool.protocol import CHECKPOINT, LOST, POLL_SECONDS, RESULT, WORKER_FOLDER, Request
 from flows.pool.remote import STORE, MissingObject, Remote, RemoteError, files_in, md5_of, within
+from flows.process.environment import prepare_process
 from flows.workspace import Params
 
 HOST = socket.gethostname()

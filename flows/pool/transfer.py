@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from flows.commands.staging import require_same_settings
+from flows.cli.commands.staging import require_same_settings
 from flows.pipeline import Node, Pipeline
 from flows.pool.inputs import scratch_area, upload_inputs
 from flows.pool.protocol import Request

@@ -8,12 +8,12 @@ from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from coevo_core.records import Score
-from flows.console import Row
 from flows.prefect.markdown import as_prose, as_text, bullets, sections, table
-from flows.results import Results
-from flows.summary import every_metric
-from flows.verdict import Conclusion
-from flows.words import reason_in_words
+from flows.process.console import Row
+from flows.results.rounds import Results
+from flows.results.summary import every_metric
+from flows.results.verdict import Conclusion
+from flows.results.words import reason_in_words
 
 REASONS = """
     select reason as outcome, count(*) as questions from curriculum

@@ -20,11 +20,11 @@ from flows.prefect import cards, page
 from flows.prefect.relay import logging_to_this_run
 from flows.prefect.reports import link_to_report
 from flows.prefect.retries import Memo
-from flows.reporting import leave_report
-from flows.results import Results
-from flows.servers import MLFLOW_PAGE, mlflow_link
-from flows.verdict import conclude
+from flows.results.rounds import Results
+from flows.results.verdict import conclude
+from flows.run.reporting import leave_report
 from flows.workspace import Params
+from flows.workspace.servers import MLFLOW_PAGE, mlflow_link
 
 P = ParamSpec("P")
 EXPLAINED = (InputError, RunError, OSError)  # the command line prints these as one message too

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from flows.console import Row
+from flows.process.console import Row
 
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|~&#@]"

@@ -13,10 +13,10 @@ from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 
-from flows.forecast import Forecast, Tally
 from flows.prefect import page
 from flows.prefect.markdown import as_text
 from flows.prefect.relay import listening
+from flows.run.forecast import Forecast, Tally
 
 REFRESH_SECONDS = 2
 STOP_SECONDS = 10

@@ -10,7 +10,7 @@ from prefect import get_run_logger
 from coevo_core.children import shell_status
 from coevo_core.errors import WARNING, ChildError
 from coevo_core.progress import log
-from flows.failures import less_memory
+from flows.process.failures import less_memory
 
 
 class Relay:

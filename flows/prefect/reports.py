@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from flows.access.credentials import REPORTS
 from flows.prefect.server import PREFECT_ADDRESS, PREFECT_REPORTS
-from flows.servers import HOST, MLFLOW_PAGE, mlflow_link
 from flows.workspace import REPORT
+from flows.workspace.servers import HOST, MLFLOW_PAGE, mlflow_link
 
 
 def link_to_report(run: str) -> str | None:

@@ -18,8 +18,8 @@ from flows.access.credentials import (
     new_secret,
     prefect_credentials,
 )
-from flows.servers import HOST, await_health, free_port, serving
 from flows.workspace import find_root, is_held
+from flows.workspace.servers import HOST, await_health, free_port, serving
 from tasks.stage import LOCAL
 
 PREFECT_SETTINGS = (".env", "prefect.toml", "pyproject.toml")  # in the working folder
@@ -28,7 +28,7 @@ PREFECT_HOME = LOCAL / "prefect"
 PREFECT_LOCK = PREFECT_HOME / "lock"
 PREFECT_ADDRESS = PREFECT_HOME / "address"
 PREFECT_REPORTS = PREFECT_HOME / "reports"
-RUNNER = "flows.prefect.runner"
+RUNNER = "flows.ui.runner"
 
 
 def users_server() -> str:

@@ -6,8 +6,8 @@ from typing import Any
 from coevo_core.config.evaluation import CREDITS
 from coevo_core.data.held_out import TEST
 from flows.report.expected import expected, request_in
-from flows.results import Results
-from flows.words import reason_in_words
+from flows.results.rounds import Results
+from flows.results.words import reason_in_words
 from tasks.files import PROTOCOLS
 
 MOST_EXAMPLES = {"won": 5, "lost": 5, "right": 3, "wrong": 3}

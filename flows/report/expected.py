@@ -8,7 +8,7 @@ from coevo_core.data.call_items import MENU
 from coevo_core.grading.calls import OPTIONAL, Accepted
 from coevo_core.grading.programs import Check, checks_in
 from coevo_core.records import CALLS, CODE, INSTRUCTIONS, RUBRIC
-from flows.words import spelled_out
+from flows.results.words import spelled_out
 
 
 class Expected(NamedTuple):

@@ -7,10 +7,10 @@ from coevo_core.data.given import KINDS
 from coevo_core.data.held_out import TEST
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT
-from flows.results import Results
-from flows.servers import home
-from flows.verdict import CONTROLS
-from flows.words import counted
+from flows.results.rounds import Results
+from flows.results.verdict import CONTROLS
+from flows.results.words import counted
+from flows.workspace.servers import home
 
 # A given question that joins a round has a new id there, and its own as its parent.
 PRACTISED = """

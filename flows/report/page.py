@@ -8,11 +8,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coevo_core.config.validation import leaves
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
-from flows import summary, words
 from flows.report import answers, opening, practice, scores, status, training
 from flows.report.glossary import Glossary
-from flows.results import Results
-from flows.verdict import Conclusion
+from flows.results import summary, words
+from flows.results.rounds import Results
+from flows.results.verdict import Conclusion
 from tasks.files import HEALTH, PROTOCOLS
 
 MOST_CHARACTERS, OPENING_CHARACTERS = 1200, 240

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flows.report.expected import request_in
-from flows.results import Results
+from flows.results.rounds import Results
 
 # These keep the page small enough to send, whatever the size of the run.
 MOST_QUESTIONS, MOST_ATTEMPTS, MOST_UNREAD, MOST_REASONS = 300, 10, 100, 20

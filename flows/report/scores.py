@@ -6,10 +6,10 @@ from typing import NamedTuple
 from coevo_core.data.held_out import AVERAGES, NO_TOOLS, SEEN, TEST, VALIDATION, question_sets
 from coevo_core.evaluation.scores import headline
 from coevo_core.records import Score
-from flows.comparison import BASE, Comparison
-from flows.results import Results
-from flows.summary import distinct_metrics
-from flows.verdict import CONTROLS
+from flows.results.comparison import BASE, Comparison
+from flows.results.rounds import Results
+from flows.results.summary import distinct_metrics
+from flows.results.verdict import CONTROLS
 
 SPLITS = {
     TEST: "test questions",

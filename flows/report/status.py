@@ -5,8 +5,8 @@ from datetime import datetime
 
 from coevo_core.models.weights import CARD
 from flows.mlflow.identity import plan_of
-from flows.mlflow.timings import FAILED, KILLED, RUNNING, invocations, training_spans
-from flows.results import Results
+from flows.results.rounds import Results
+from flows.results.timings import FAILED, KILLED, RUNNING, invocations, training_spans
 from tasks.evaluate import EVALUATE
 from tasks.files import SCORES, WEIGHTS
 

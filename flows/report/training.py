@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from coevo_core.data.held_out import VALIDATION
-from flows.results import Results
+from flows.results.rounds import Results
 
 MOST_POINTS = 200  # of a role's curve
 

@@ -13,7 +13,8 @@ from coevo_core.errors import InputError, blaming
 from coevo_core.hashing import digest
 from coevo_core.play.recipe import PROMPTS, Recipe, stand_in
 from coevo_core.recipes.catalog import configure, find_recipe, preset_values
-from flows import preflight, workspace
+from flows import workspace
+from flows.workspace import preflight
 
 SWEPT = ("recipe", "seed", "rounds", "inherited_rounds")
 SHARED = ("model", "prompts", "solver", "eval", "sandbox")  # or the scores would not compare

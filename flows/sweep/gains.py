@@ -14,7 +14,7 @@ from flows.mlflow.client import Client
 from flows.mlflow.experiment import KEY, Experiment, Logged
 from flows.mlflow.metrics import CHANGE, SCORE, Point, log_new
 from flows.mlflow.outage import despite_outage
-from flows.mlflow.timings import FINISHED, now
+from flows.results.timings import FINISHED, now
 from flows.sweep.running import Run
 
 FIGURES = ("score", "change", "change_low", "change_high")

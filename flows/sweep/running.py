@@ -13,17 +13,16 @@ from coevo_core.config.schema import MOST_ROUNDS
 from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import Scorecard
 from coevo_core.progress import log
-from flows import scaffold
-from flows.branching import branch
 from flows.evolve import evolve
-from flows.launcher import launcher
 from flows.mlflow.mirror import mirror
 from flows.pipeline import Pipeline
 from flows.prefect.connection import await_recording, require_server
-from flows.preparation import prepare
-from flows.results import Results
+from flows.results.rounds import Results
+from flows.run.branching import branch
+from flows.run.launcher import launcher
+from flows.run.preparation import prepare
 from flows.sweep.arms import Arm
-from flows.workspace import PARAMS, Params, only_writer
+from flows.workspace import PARAMS, Params, only_writer, scaffold
 from tasks.files import HEALTH, MARKS, PROTOCOLS
 
 

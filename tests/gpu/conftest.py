@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from flows.environment import prepare_process
+from flows.process.environment import prepare_process
 
 prepare_process()
 LIBRARIES = "accelerate dvc mlflow peft prefect torch transformers trl vllm"

@@ -1,0 +1,86 @@
+"""The command that scores a model, outside any run."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from coevo_core.config.validation import Values, merge
+from coevo_core.data.held_out import TEST, load_held_out
+from coevo_core.errors import InputError
+from coevo_core.evaluation.contamination import trained_on, unseen
+from coevo_core.evaluation.exam import exams, judge_of, marks
+from coevo_core.evaluation.scores import Scorecard, headline, score
+from coevo_core.evaluation.verdicts import kind_of_change, sentence
+from coevo_core.models.weights import base_weights
+from coevo_core.progress import log
+from coevo_core.recipes.catalog import configure
+from flows import workspace
+from flows.pipeline import Pipeline
+from flows.process.console import print_rows
+from flows.results import summary
+from flows.results.rounds import Results
+from flows.results.verdict import ONE_SEED
+from flows.run import subject
+from flows.workspace import Params
+from tasks.files import CURRICULUM, POOL
+from tasks.on_demand import judge_on_demand
+
+NO_EARLY_STOP: Values = {"patience": None, "alarms": []}
+
+
+def eval(
+    model: str,
+    data: list[str],
+    limit: int | None,
+    replies: Path | None,
+    server: str | None,
+    preset: str | None,
+    assignments: list[str],
+    format: str,
+    **columns: list[str],
+) -> None:
+    if replies and ((replies := replies.resolve()).exists() or not replies.parent.is_dir()):
+        raise InputError(f"--replies {replies}: name a new file in a folder that exists")
+    origin = subject.enter_if_any()
+    own: Values = {"columns": {role: names for role, names in columns.items() if names}}
+    if data:
+        datasets = [workspace.rebased(source, origin) for source in data]
+        own |= {"datasets": datasets, "validation": [], "seen": []}
+    if limit or (data and not any(text.startswith("eval.limit=") for text in assignments)):
+        own["limit"] = limit
+    values = subject.settings_here(preset, assignments, origin)
+    recipe = configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
+    held_out = load_held_out(
+        recipe.settings.eval, recipe.library.passages if recipe.has_corpus else ()
+    )
+    found = subject.find_subject(model, recipe, origin)
+    recipe.round = found.round
+    papers = exams(recipe, held_out, judge_on_demand(recipe, lambda: found.base))
+    log.info(
+        f"{recipe.settings.prompts.style} prompts, and replies of up to "
+        f"{recipe.settings.solver.max_tokens:,} tokens; --preset or --set changes that"
+    )
+    weights = {"solver": found.weights}
+    if found.weights.kind != "base":
+        weights["base_solver"] = base_weights(found.base)
+    asked = [text for exam in papers for text in exam.asked]
+    with subject.policies(recipe, found.base, weights, asked, server, judge_of(papers)) as policies:
+        sat = [[row for exam in papers for row in exam.sit(p)] for p in policies.values()]
+    if found.round:
+        results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)
+        trained = trained_on(
+            held_out, results.read(CURRICULUM, *rounds), results.read(POOL, *rounds)
+        )
+        sat[0] = unseen(sat[0], papers, trained)
+    if replies:
+        replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in sat for row in rows))
+    protocols = [exam.protocol for exam in papers]
+    card, *before = (Scorecard(model, protocols, marks(rows)) for rows in sat)
+    scores = score([card], before)
+    print_rows(
+        summary.every_metric(scores) if format == "table" else [*map(asdict, scores)], format
+    )
+    if before:
+        (base,), (last,) = headline(score(before), TEST), headline(scores, TEST)
+        lines = (f"Verdict: {last.verdict}.", sentence(last), kind_of_change(base, last, scores))
+        log.info("\n".join(filter(None, (*lines, ONE_SEED))))

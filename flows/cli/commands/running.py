@@ -1,0 +1,156 @@
+"""The commands that make a workspace and run it."""
+
+import os
+import sys
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from coevo_core.config import params_file
+from coevo_core.config.validation import leaves, merge
+from coevo_core.errors import InputError
+from coevo_core.progress import log
+from coevo_core.recipes.catalog import (
+    DEFAULT_RECIPE,
+    RECIPES,
+    configure,
+    find_recipe,
+    preset_names,
+    preset_values,
+)
+from flows import workspace
+from flows.pipeline import Pipeline
+from flows.process.console import print_rows
+from flows.workspace import PARAMS, Params, is_busy, only_writer, preflight, scaffold
+
+
+def init(
+    folder: Path,
+    recipe: str | None,
+    preset: str | None,
+    source: Path | None,
+    round: str | None,
+    assignments: list[str],
+) -> None:
+    scaffold.check_unused(folder, "init")
+    if (source and (recipe or preset)) or (round and not source):
+        raise InputError("--from takes --round, and brings its own recipe and preset")
+    if source:
+        from flows.run.branching import branch
+
+        last = branch(folder, source, round or "latest", assignments)
+        log.info(
+            f"made {folder} with rounds 0 to {last} of {source}. `coevo run` goes on from there."
+        )
+    else:
+        _init_afresh(folder, recipe or DEFAULT_RECIPE, preset, assignments)
+
+
+def _init_afresh(folder: Path, recipe: str, preset: str | None, assignments: list[str]) -> None:
+    sys.path.append(str(Path.cwd()))
+    preset = preset or ("demo" if "demo" in find_recipe(recipe).presets else "smoke")
+    values = preset_values(recipe, preset)
+    typed = workspace.parse_assignments(values, assignments, Path(), Path())
+    preflight.check_if_reachable(configure(merge(values, typed)), folder.resolve())
+    # A model's folder is saved as it is seen from the workspace.
+    changes = workspace.parse_assignments(values, assignments, Path(), folder)
+    settings = configure(merge(values, changes)).settings
+    folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(folder)
+    scaffold.start_git_and_dvc()
+    Pipeline(Params.from_text(params_file.render(settings))).save()
+    log.info(f"made {folder} with {settings.recipe}'s {preset} preset. In it, edit {PARAMS},")
+    log.info("then `coevo plan` shows the work and `coevo run` does it.")
+
+
+def plan(prompts: bool, settings: bool, format: str) -> None:
+    from flows.run.preparation import pending_work, save_plan
+
+    workspace.enter()
+    pipeline = Pipeline(Params.read())
+    preflight.check_if_reachable(pipeline.recipe)
+    if not (pipeline.is_saved and is_busy()):
+        with only_writer():
+            save_plan(pipeline)
+    if prompts:
+        _print_prompts(preflight.rendered_prompts(pipeline.recipe), format)
+    elif settings:
+        rows = [
+            {"key": key, "value": value, "meaning": field.description}
+            for key, field, value in leaves(pipeline.settings)
+        ]
+        print_rows(rows, format)
+    else:
+        from flows.cli.plan import COLUMNS, plan_rows
+
+        print_rows(plan_rows(pipeline.recipe, pending_work(pipeline)), format, COLUMNS)
+
+
+def run(assignments: list[str], retrain: bool, format: str) -> None:
+    from flows.prefect.server import prefect_api
+    from flows.results import summary
+    from flows.results.rounds import Results
+    from flows.results.verdict import conclude
+    from flows.run.launcher import launcher
+    from flows.run.preparation import prepare
+    from flows.run.reporting import leave_report
+
+    def check_pool(pool: str) -> None:
+        with_prefect()
+        from flows.pool import dispatch
+
+        dispatch.check_pool(pool)
+
+    origin = workspace.enter()
+    with only_writer(), ExitStack() as stack:
+        with_prefect = cache(lambda: stack.enter_context(prefect_api()))  # it takes seconds
+        pipeline, nodes = prepare(assignments, origin, retrain, check_pool)
+        if nodes:
+            launch = stack.enter_context(launcher(nodes))
+            with_prefect()
+            from flows.evolve import evolve
+
+            evolve(pipeline, nodes, launch)
+        results = Results(pipeline)
+        if not nodes:
+            leave_report(results, conclude(results))
+    print_rows(summary.by_round(results, format), format)
+    sys.stdout.flush()
+    log.info(summary.closing_words(results))
+
+
+def query(sql: str, format: str) -> None:
+    from flows.results.rounds import Results
+
+    workspace.enter()
+    tables = Results(Pipeline(Params.read())).tables_so_far()
+    if format != "parquet":
+        columns, rows = tables.select(sql)
+        print_rows(rows, format, columns)
+    elif sys.stdout.isatty():
+        raise InputError("Parquet is not for a terminal; add > FILE")
+    else:
+        sys.stdout.buffer.write(tables.parquet(sql))
+
+
+def recipes(format: str) -> None:
+    rows = [
+        {
+            "name": name,
+            "idea": recipe.summary,
+            "source": recipe.source,
+            "evidence": recipe.evidence,
+            "presets": " ".join(preset_names(recipe)),
+        }
+        for name, recipe in RECIPES.items()
+    ]
+    print_rows(rows, format)
+
+
+def _print_prompts(rows: list[dict[str, Any]], format: str) -> None:
+    if format != "table":
+        print_rows(rows, format)
+        return
+    for row in rows:
+        print(f"--- {row['role']}, until one of {row['stop']} ---\n{row['prompt']}{row['reply']}\n")

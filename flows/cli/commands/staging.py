@@ -1,0 +1,101 @@
+"""The command behind every stage, which both doors and the workers call."""
+
+import os
+import sys
+
+from coevo_core.errors import InputError, RunError
+from coevo_core.progress import log
+from coevo_core.training import team
+from flows import workspace
+from flows.dvc import recovery
+from flows.dvc.skipping import leave_notes
+from flows.mlflow.tracking import tracked_stage
+from flows.pipeline import TRACK, Node, Pipeline
+from flows.process.environment import keep_freed_memory
+from flows.process.failures import explaining_limits
+from flows.workspace import PARAMS, Params, only_writer, preflight
+from tasks.files import BASE_MODEL
+from tasks.pin_model import PIN_MODEL
+from tasks.stage import Job
+
+
+def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
+    workspace.enter()
+    with only_writer():
+        pipeline = Pipeline(Params.read())
+        node = pipeline.find(name, round)
+        dvc = recovery.follow_dvc(node.outs[0])
+        pipeline.require_saved()
+        if not _skipped(pipeline, node):
+            with tracked_stage(pipeline, node, dvc):
+                _work(pipeline, node, shard)
+
+
+def _work(pipeline: Pipeline, node: Node, shard: int | None) -> None:
+    compute, part = pipeline.settings.compute, team.rank() if shard is None else 1 + shard
+    job = Job(node.stage, node.round, pipeline.recipe, part)
+    _require_ready(pipeline, node, job)
+    with explaining_limits(node.stage.trains):
+        if shard is not None:
+            job.run_shard(shard)
+            return
+        if team.size() == 1:
+            recovery.back_up_lock()
+            recovery.remove_strays()
+            _keep_weights(node)
+        if node.stage.trains and team.size() < compute.processes:
+            from flows.run.ranks import run_as_ranks
+
+            if status := run_as_ranks(node, compute):
+                sys.exit(status)
+            return
+        job.run()
+    if team.rank() == 0:
+        require_same_settings(pipeline, node)
+        job.publish()
+
+
+def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
+    if node.is_inherited:
+        raise InputError(f"round {node.round} is inherited; `dvc checkout` restores its files")
+    job.require_inputs()
+    if node.stage.name == PIN_MODEL.name:  # the first on the device, under DVC or on a worker too
+        from flows.run.memory import check_memory
+
+        check_memory(pipeline.recipe, pipeline.nodes)
+    if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
+        keep_freed_memory()
+        job.base.require_unchanged()
+        preflight.check_inherited(pipeline.settings, job.base)
+        preflight.check(pipeline.recipe, job.base)
+
+
+def _skipped(pipeline: Pipeline, node: Node) -> bool:
+    """`dvc repro` asks for every stage, also after an early stop. The flow stops by itself."""
+    from flows.results.rounds import stopped_before
+
+    if "DVC_STAGE" not in os.environ or node.stage.name == TRACK:
+        return False
+    if reason := stopped_before(pipeline, node.round):
+        log.info(f"skipped, because the run {reason}")
+        recovery.back_up_lock()
+        leave_notes(node.outs)
+    return bool(reason)
+
+
+def _keep_weights(node: Node) -> None:
+    """`dvc repro --force` or `--single-item` can retrain without the check's knowing."""
+    if node.stage.trains and "DVC_STAGE" in os.environ:
+        from flows.results.history import keep_run
+
+        if name := keep_run(node.outs):
+            log.info(f"the weights that this replaces are kept in {name}")
+
+
+def require_same_settings(pipeline: Pipeline, node: Node) -> None:
+    """DVC would record the outputs as those of the new values."""
+    before, after = (p.written(node.stage.params) for p in (pipeline.params, Params.read()))
+    if changed := [key for key in node.stage.params if before.get(key) != after.get(key)]:
+        raise RunError(
+            f"'{changed[0]}' in {PARAMS} changed while {node.stage.name} ran; run it again"
+        )

@@ -1,0 +1,1 @@
+"""What coevo asks of DVC, and what it reads from DVC's files."""

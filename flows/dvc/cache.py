@@ -1,0 +1,41 @@
+"""DVC's hashes of files and folders, and its cache of them. Neither needs DVC's lock."""
+
+import logging
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from flows.workspace.scaffold import avoid_locked_site_cache
+
+
+class Cache:
+    """The cache of the workspace in the working folder. It imports DVC on first use."""
+
+    def md5(self, path: Path) -> str:
+        """DVC remembers each file's hash, so that large weights are read only once."""
+        from dvc_data.hashfile.build import build
+
+        repo, whole = self._repo, os.path.abspath(path)  # noqa: PTH100 (links stay links)
+        options = {"ignore": repo.dvcignore, "dry_run": True}
+        return str(build(repo.cache.local, whole, repo.fs, "md5", **options)[2].hash_info.value)
+
+    def matches(self, path: Path, md5: str) -> bool:
+        return path.exists() and self.md5(path) == md5
+
+    def path(self, md5: str) -> Path:
+        return Path(self._repo.cache.local.oid_to_path(md5))
+
+    def add(self, file: Path) -> str:
+        """Stores a copy, and returns its hash."""
+        self._repo.cache.local.add(str(file.resolve()), self._repo.fs, md5 := self.md5(file))
+        return md5
+
+    @cached_property
+    def _repo(self) -> Any:
+        from dvc.repo import Repo
+        from dvc.scm import NoSCM
+
+        logging.getLogger("dvc").setLevel(logging.ERROR)
+        avoid_locked_site_cache()
+        return Repo(scm=NoSCM(str(Path.cwd())))

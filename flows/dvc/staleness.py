@@ -1,0 +1,113 @@
+"""Asks DVC what is stale and tells it what has finished, so dvc.lock is the only cache."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from dvc.dvcfile import Lockfile
+from dvc.exceptions import DvcException
+from dvc.lock import LockError
+from dvc.repo import Repo, lock_repo
+from dvc.stage.cache import RunCacheNotFoundError
+
+from coevo_core.errors import InputError, RunError
+from flows.pipeline import Node
+from flows.workspace import BUSY, DVC_LOCK
+from flows.workspace.scaffold import avoid_locked_site_cache
+from tasks.stage import LOCAL
+
+
+class _Repo(Repo):
+    """DVC rewrites its list of writers in place, and cannot start on one that a kill cut short.
+
+    We hold the lock of the whole repository, so we keep our list where nobody will read it.
+    """
+
+    own_tmp_dir: str | None = None
+
+    @property
+    def tmp_dir(self) -> str:
+        return self.own_tmp_dir or super().tmp_dir
+
+
+def pending(nodes: Sequence[Node]) -> list[Node]:
+    """The stale nodes, and those that will be stale if their inputs come out different."""
+    avoid_locked_site_cache()
+    changing: set[Path] = set()
+    found = []
+    with _repository() as repo:
+        stages = {stage.addressing: stage for stage in repo.index.stages}
+        for node in nodes:
+            if changing.intersection(node.deps) or stages[node.name].changed():
+                found.append(node)
+                changing.update([] if node.is_bookkeeping else node.outs)
+    return found
+
+
+def bring_up_to_date(node: Node) -> bool:
+    """True if the node is current, or DVC had its outputs from an earlier run of equal inputs.
+
+    Otherwise its outdated outputs are gone, as under `dvc repro`, and it has to run.
+    """
+    with _repository(wait=True) as repo:
+        stage = repo.stage.get_target(node.name)
+        if not stage.changed():
+            return True
+        if node.is_inherited:
+            repo.checkout([node.name], force=True)
+            return True
+        stage.remove_outs(ignore_remove=False, force=False)
+        try:
+            repo.stage_cache.restore(stage)
+        except RunCacheNotFoundError:
+            return False
+    record(node)
+    return True
+
+
+def record(node: Node) -> None:
+    with _repository(wait=True) as repo:
+        _record(repo.stage.get_target(node.name), node)
+
+
+def adopt(nodes: Sequence[Node]) -> None:
+    """Records outputs that were copied with their dvc.lock, unless the settings outdate them."""
+    with _repository() as repo:
+        for node in nodes:
+            stage = repo.stage.get_target(node.name)
+            if node.is_inherited or not (stage.changed_stage() or stage.changed_deps()):
+                _record(stage, node)
+
+
+def check_out() -> None:
+    """Brings back from DVC's cache every output that dvc.lock names."""
+    with _repository(wait=True) as repo:
+        repo.checkout(force=True, allow_missing=True)
+
+
+def _record(stage: Any, node: Node) -> None:
+    stage.save(run_cache=not node.is_bookkeeping)
+    stage.commit()
+    # DVC would rewrite its lock file in place, and cannot read one that a kill cut short.
+    LOCAL.mkdir(exist_ok=True)
+    draft = LOCAL / "draft.lock"
+    draft.write_bytes(DVC_LOCK.read_bytes() if DVC_LOCK.exists() else b"")
+    Lockfile(stage.repo, str(draft.resolve()), verify=False).dump_stages([stage])
+    draft.replace(DVC_LOCK)
+
+
+@contextmanager
+def _repository(wait: bool = False) -> Iterator[Any]:
+    """Once a run is under way, a `dvc push` beside it must not cost it a finished stage."""
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    try:
+        with _Repo(_wait_for_lock=wait) as repo, lock_repo(repo), TemporaryDirectory() as own:
+            repo.own_tmp_dir = own
+            yield repo
+    except LockError:
+        raise InputError(BUSY) from None
+    except DvcException as error:
+        raise RunError(f"DVC: {error}") from None

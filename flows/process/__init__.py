@@ -1,0 +1,1 @@
+"""What every process of coevo needs: its environment, its output and its errors."""

@@ -1,0 +1,1 @@
+"""The results of a workspace, and the verdict that they support."""

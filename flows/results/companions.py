@@ -1,0 +1,81 @@
+"""Finds the runs that bear on a run's verdict: its controls, and its other seeds."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from coevo_core.config import params_file
+from coevo_core.errors import InputError, RunError
+from coevo_core.evaluation.scores import differences
+from flows.results import history
+from flows.results.comparison import Run, opened, run_of, varied
+from flows.workspace import PARAMS, write_if_changed
+from tasks.stage import LOCAL
+
+NAMED = LOCAL / "against.json"
+
+
+class Companions(NamedTuple):
+    """`outdated` names the kinds of control that were only ever scored in another way."""
+
+    runs: list[Run]
+    outdated: list[str]
+
+
+def remember(folders: Sequence[Path], origin: Path) -> None:
+    """Keeps the runs that the user last named, or a later page would forget their control."""
+    names = [os.path.relpath(origin / one) if (origin / one).exists() else one for one in folders]
+    write_if_changed(NAMED, json.dumps([*map(str, names)]))
+
+
+def companions(own: Run, known: Sequence[Run]) -> Companions:
+    """Looks in this workspace and in the remembered ones, and leaves out those that are `known`."""
+    if not own.round or own.method["control"] != "none":
+        return Companions([], [])
+    found: dict[tuple[str, int], Run] = {}
+    names = dict.fromkeys([*_controls_here(), *_remembered()])
+    alike = [run for name in names if (run := _up_to(own.round, name)) and _is_alike(own, run)]
+    for run in alike:
+        if not differences(own.base, run.base):
+            found[_key(run)] = max(run, found.get(_key(run), run), key=attrgetter("round"))
+    compared = {run.method["control"] for run in (own, *known, *found.values())}
+    for run in (own, *known):
+        if _is_alike(own, run):
+            found.pop(_key(run), None)
+    return Companions([*found.values()], sorted({r.method["control"] for r in alike} - compared))
+
+
+def _is_alike(own: Run, other: Run) -> bool:
+    """A control with fewer rounds still counts, for it may have gained as much already."""
+    allowed = set() if other.method["control"] == "none" else {"control", "rounds"}
+    return set(varied([own, other])) <= allowed
+
+
+def _key(run: Run) -> tuple[str, int]:
+    return run.method["control"], run.seed
+
+
+def _up_to(round: int, name: str) -> Run | None:
+    """Passes over a run that is gone or unreadable, which must not fail the one that is judged."""
+    with suppress(InputError, RunError, OSError), opened(Path(name), name) as results:
+        if results.last > 0:
+            return run_of(results, min(round, results.last), name)
+    return None
+
+
+def _controls_here() -> Iterator[str]:
+    files = {run.name: run.read(PARAMS).decode() for run in history.kept_runs()}
+    for name, text in (files | {".": params_file.read_text(PARAMS)}).items():
+        with suppress(InputError):
+            if params_file.parse(text).get("control", "none") != "none":
+                yield name
+
+
+def _remembered() -> list[str]:
+    with suppress(OSError, ValueError):
+        return json.loads(NAMED.read_text())
+    return []

@@ -1,0 +1,1 @@
+"""What a run does around its stages, under `coevo run` and `dvc repro` alike."""

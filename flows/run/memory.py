@@ -1,0 +1,88 @@
+"""Estimates the memory of each stage of a run, so that one which cannot fit never starts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from coevo_core.errors import blaming
+from coevo_core.memory.allocation import Budget, Device, budget, gigabytes
+from coevo_core.memory.roles import workload_of
+from coevo_core.memory.side_models import side_models_of
+from coevo_core.memory.workload import Workload
+from coevo_core.models.hardware import choose_device, choose_precision, memory_of
+from coevo_core.models.source import BaseModel
+from coevo_core.play.lengths import longest_sequence
+from coevo_core.play.recipe import Recipe
+from coevo_core.prompting import Prompter
+from coevo_core.records import RUBRIC
+from flows.pipeline import Node
+from flows.run import ranks
+from flows.workspace import preflight
+from tasks.evaluate import EVALUATE
+from tasks.files import BASE_MODEL, WeightsFolder
+from tasks.pin_model import PIN_MODEL
+from tasks.stage import read_base
+
+Budgets = dict[str, Budget]  # by the node's name
+
+
+def check_memory(recipe: Recipe[Any], nodes: Sequence[Node]) -> Budgets:
+    """Returns a budget for each node that loads a model, and refuses one that does not fit."""
+    compute = recipe.settings.compute
+    kind = choose_device(compute.device)
+    if compute.processes > 1 and any(node.stage.trains for node in nodes):
+        ranks.devices(compute)
+    device, found = Device(kind, memory_of(kind)), {}
+    precision = choose_precision(recipe.settings.model.precision, kind)
+    for node, workload in workloads(recipe, nodes, precision):
+        with blaming(f"round {node.round} {node.stage.name}"):
+            found[node.name] = budget(workload, compute, device)
+    return found
+
+
+def least_gpu(recipe: Recipe[Any], nodes: Sequence[Node], vllm: bool = False) -> float:
+    """Returns the memory of the smallest GPU that could run the nodes."""
+    precision = recipe.settings.model.precision.replace("auto", "bfloat16")
+    ways = (
+        Budget(workload, recipe.settings.compute, Device("cuda", 0), vllm)
+        for _, workload in workloads(recipe, nodes, precision)
+    )
+    return max((way.least for way in ways), default=0)
+
+
+def summary(budgets: Budgets) -> str:
+    name, largest = max(budgets.items(), key=lambda pair: pair[1].least)
+    return (
+        f"{name} needs the most memory: at least {gigabytes(largest.least)} "
+        f"of {gigabytes(largest.device.memory)}"
+    )
+
+
+def workloads(
+    recipe: Recipe[Any], nodes: Sequence[Node], precision: str
+) -> Iterator[tuple[Node, Workload]]:
+    """The pinned model and precision count, unless the nodes pin them anew."""
+    settings, pinned = recipe.settings, BASE_MODEL.path(0)
+    base = BaseModel(settings.model.name, settings.model.revision or "main", precision)
+    if pinned.exists() and all(node.stage.name != PIN_MODEL.name for node in nodes):
+        base = read_base(pinned)
+    prompter = Prompter(base.name, base.hub_revision, settings.prompts)
+    lengths = {r: longest_sequence(recipe, r, prompter, ()) for r in recipe.role_prompts("")}
+    exam_judge = settings.eval.judge if RUBRIC in preflight.held_out_kinds(recipe) else None
+    for node in nodes:
+        stage = node.stage
+        kinds = {
+            folder.name: settings.tuning.method if folder.paths(node.round) else "base"
+            for folder in stage.inputs
+            if isinstance(folder, WeightsFolder)
+        }
+        if not (kinds and stage.accelerator):
+            continue
+        judge = recipe.frozen_judge if "judge" in stage.params else None
+        if judge and not (judge.model or judge.server):
+            kinds["judge"] = kinds["solver"] if judge.frozen_at == "previous" else "base"
+        trained = next((f.name for f in stage.outputs if isinstance(f, WeightsFolder)), None)
+        roles = lengths if trained == "solver" and "challenger" in stage.params else kinds
+        beside = side_models_of(recipe, stage.params)
+        beside = beside.with_judge(exam_judge if stage.name == EVALUATE.name else None)
+        longest = max(lengths[role] for role in roles)
+        yield node, workload_of(recipe, base, kinds, trained, longest, beside)

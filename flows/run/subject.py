@@ -1,0 +1,122 @@
+"""The settings and the model for a command that measures, inside a workspace or outside one."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from coevo_core.config.roles import Teacher
+from coevo_core.config.schema import Allocation
+from coevo_core.config.validation import Values, merge
+from coevo_core.errors import InputError
+from coevo_core.memory.side_models import SideModels
+from coevo_core.models.source import BaseModel, pin
+from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights, trained_on
+from coevo_core.play.recipe import Recipe
+from coevo_core.prompting import Prompter
+from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
+from coevo_core.sampling.policy import Policy
+from flows import workspace
+from flows.pipeline import Pipeline
+from flows.process.environment import keep_freed_memory
+from flows.results.rounds import Results
+from flows.workspace import Params, preflight
+from tasks.files import WEIGHTS
+
+
+@dataclass(frozen=True)
+class Subject:
+    base: BaseModel
+    weights: Weights
+    round: int = 0
+
+
+def enter_if_any() -> Path:
+    """Moves to the workspace's root if there is one, and returns the folder that it left."""
+    if workspace.find_root(Path.cwd()):
+        return workspace.enter()
+    sys.path.append(str(Path.cwd()))
+    return Path.cwd()
+
+
+def settings_here(preset: str | None, assignments: Sequence[str], origin: Path) -> Values:
+    """The preset's, or else the workspace's, or else the defaults. Nothing is saved."""
+    values = Params.read().values if workspace.find_root(Path.cwd()) else {}
+    if preset:
+        values = preset_values(values.get("recipe", DEFAULT_RECIPE), preset)
+    return merge(values, workspace.parse_assignments(values, assignments, origin, Path()))
+
+
+def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject:
+    """A checkpoint of this workspace, a model's or an adapter's folder, or a name on the hub."""
+    from coevo_core.models.hardware import choose_device, choose_precision
+
+    if name and (name in ("base", "best", "latest") or name.isdecimal()):
+        workspace.enter()
+        results = Results(Pipeline(Params.read()))
+        if name != "base" or results.trained >= 0:
+            return checkpoint(results, results.trained_round(name))
+        name = None
+    model, adapter = recipe.settings.model, None
+    if name:
+        folder = Path(source := workspace.rebased(name, origin))
+        revision = None
+        if (config := folder / "adapter_config.json").is_file():
+            source, revision, adapter = *_adapters_base(config), lora_weights(folder)
+        model = model.model_copy(update={"name": source, "revision": revision})
+    device = choose_device(recipe.settings.compute.device)
+    base = pin(model, choose_precision(model.precision, device))
+    if adapter and (pinned := trained_on(folder)):
+        replace(base, revision=pinned).require_unchanged()
+    return Subject(base, adapter or base_weights(base))
+
+
+def checkpoint(results: Results, round: int) -> Subject:
+    """Finds this workspace's solver after that round."""
+    preflight.check_inherited(results.settings, base := results.base)
+    weights = read_weights(WEIGHTS["solver"].path(round)) if round else base_weights(base)
+    return Subject(base, weights, round)
+
+
+@contextmanager
+def policies(
+    recipe: Recipe[Any],
+    base: BaseModel,
+    weights: Mapping[str, Weights],
+    asked: Sequence[str],
+    server: str | None = None,
+    judge: Teacher | None = None,
+) -> Iterator[dict[str, Policy]]:
+    if server:
+        yield {"solver": _served(recipe, base, weights["solver"], server)}
+        return
+    from coevo_core.play.assembly import assemble
+
+    keep_freed_memory()
+    beside = SideModels().with_judge(judge)
+    with TemporaryDirectory() as scratch:
+        yield assemble(recipe, base, weights, Path(scratch), asked, beside=beside)[0]
+
+
+def _served(recipe: Recipe[Any], base: BaseModel, weights: Weights, server: str) -> Policy:
+    from coevo_core.sampling.server_sampler import ServerSampler
+
+    if weights.kind != "base":
+        raise InputError("--server takes a whole model; `coevo export` makes one of a checkpoint")
+    settings = recipe.settings
+    prompter = Prompter(base.name, base.hub_revision, settings.prompts)
+    at_once = settings.compute.sample_batch or Allocation().sample_batch
+    sampler = ServerSampler(server, base.name, prompter, at_once)
+    return Policy("solver", settings.solver, weights.hash, sampler, prompter)
+
+
+def _adapters_base(config: Path) -> tuple[str, str | None]:
+    try:
+        values = json.loads(config.read_bytes())
+        return values["base_model_name_or_path"] + "", values.get("revision")
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{config} does not name its base model") from None
