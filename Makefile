@@ -6,7 +6,7 @@ EXTRAS ?= dev
 TESTED := $(if $(findstring vllm,$(EXTRAS)),,--constraint constraints.txt)
 INSTALLED := .venv/installed-$(EXTRAS)
 # The tests mostly wait on imports, so two single-threaded processes are quickest.
-# In the files' own order, no long one is left for last.
+# In the files' own order the long ones come early, since end_to_end/ precedes recipes/ and unit/.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo lint test test-all test-gpu gpu-bundle fuzz reference
@@ -42,14 +42,14 @@ test-gpu: install
 
 # For a machine that has PyTorch and no network: unpack it there, and run tests/gpu/run.
 gpu-bundle: dist/libraries.tar.xz
-	git ls-files coevo coevo_core flows tasks tests/gpu tests/tiny.py tests/shapes.py tests/sharded.py \
+	git ls-files coevo coevo_core flows tasks tests/gpu tests/support \
 		| tar -czf dist/gpu-check.tar.gz --files-from - -C dist libraries.tar.xz
 
 dist/libraries.tar.xz: $(INSTALLED) tests/gpu/bundle.py
 	$(BIN)/python tests/gpu/bundle.py $@
 
 fuzz: install
-	$(BIN)/python tests/fuzz.py
+	$(BIN)/python tests/support/fuzz.py
 	$(PYTEST) -m hypothesis --hypothesis-profile fuzz
 
 reference: install

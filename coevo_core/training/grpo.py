@@ -1,6 +1,6 @@
 """Hands our rollouts to TRL, which keeps the loss, the optimiser and the checkpoints.
 
-It overrides three private methods, and tests/test_grpo.py holds its gradients equal to those of
+It overrides three private methods, and test_grpo.py holds its gradients equal to those of
 the stock trainer.
 """
 

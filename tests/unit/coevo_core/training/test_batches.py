@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from fixed_batch import fixed_episodes
 from helpers import make_models, make_policy
 from hypothesis import given
 from hypothesis import strategies as st
-from test_grpo import fixed_episodes
 
 from coevo_core.config.training import Imitation, Preference, Training
 from coevo_core.judging.ratings import UNREADABLE

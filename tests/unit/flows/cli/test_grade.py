@@ -1,4 +1,4 @@
-"""`coevo grade`. tests/test_answers.py covers the comparison itself."""
+"""`coevo grade`. test_answers.py covers the comparison itself."""
 
 import json
 from pathlib import Path

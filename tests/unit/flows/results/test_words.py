@@ -2,17 +2,16 @@
 
 import ast
 import re
-from pathlib import Path
 from typing import get_args, get_type_hints
 
 import pytest
+from paths import ROOT
 
 from coevo_core.config.evaluation import AlarmName
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.sandbox.runner import Execution
 from flows.results.words import ALARMS, REASONS, alarm_in_words, counted, reason_in_words
 
-ROOT = Path(__file__).parents[1]
 DECIDING = ("recipes", "play", "rewards", "voting", "judging")
 FILES = [
     *(path for folder in DECIDING for path in (ROOT / "coevo_core" / folder).rglob("*.py")),

@@ -13,6 +13,7 @@ import mlflow
 import pytest
 from helpers import init_arguments, run_here, shell
 from mlflow_view import NOTE, View, snippet
+from paths import WORKSPACES
 
 from flows.cli import main
 from flows.mlflow.metrics import CHANGE, SCORE
@@ -25,7 +26,7 @@ from flows.workspace.servers import tracking_uri
 
 pytestmark = pytest.mark.slow
 VALIDATED = "eval.validation=word_problems_validation"
-RELEASED = Path(__file__).with_name("workspaces") / "mlflow/format-1.tar.xz"
+RELEASED = WORKSPACES / "mlflow/format-1.tar.xz"
 
 
 @pytest.fixture(scope="module")

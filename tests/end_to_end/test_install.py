@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 from helpers import init_arguments
+from paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 PACKAGES = [file.parent.name for file in ROOT.glob("*/__init__.py")]
 SHIPPED = (*PACKAGES, "pyproject.toml", "README.md", "LICENSE")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import DEVICE, change, needs_bwrap, outputs, planned, run_here, sets
 from mlflow import MlflowClient
+from paths import DOCS
 from reports import check_against_tables, parse
 from tiny_coder import PROBLEMS
 from tiny_reader import DOCUMENTS, PROMPTS
@@ -21,7 +22,6 @@ from flows.pipeline import Pipeline
 from flows.workspace import Params
 from flows.workspace.servers import tracking_uri
 
-DOCS = Path(__file__).parents[1] / "docs"
 PAGES = ("settings", "recipes", "code-recipes", "documents", "corpus-recipes")
 QUICK = ("sage",)  # with the other files' R-Zero, it uses most shared parts
 CURES = ("anchors.enabled=true", "memory.enabled=true", "coverage.enabled=true")

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
+from paths import ROOT
 
-FOLDER = Path(__file__).parent / "grades"
+FOLDER = ROOT / "tests/grades"
 
 
 def cases(name, reply, lenient):

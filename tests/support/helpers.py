@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from paths import ROOT
 
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Allocation, Model, Prompts, Tuning
@@ -32,7 +33,7 @@ from flows.workspace import Params
 
 BIN = Path(sys.executable).parent
 DEVICE = os.environ.get("COEVO_TEST_DEVICE", "cpu")
-SHARED = Path(__file__).parents[2] / "shared/data"
+SHARED = ROOT.parent / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no public data beside the checkout")
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 TINY_RUN = (

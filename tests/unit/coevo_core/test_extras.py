@@ -10,11 +10,11 @@ import pytest
 from helpers import sets
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from paths import ROOT
 
 from coevo_core.extras import EXTRAS
 from coevo_core.grading import instructions
 
-ROOT = Path(__file__).parents[1]
 PACKAGES = [file.parent.name for file in ROOT.glob("*/__init__.py")]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 PEERS = {"llama_cpp"}  # `coevo bench` measures it only if the user has built it

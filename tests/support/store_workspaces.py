@@ -11,6 +11,7 @@ from flows.process.environment import prepare_process
 prepare_process()
 
 from helpers import TINY_RUN, run_here, sets  # noqa: E402
+from paths import WORKSPACES  # noqa: E402
 from tiny import save_playing_model  # noqa: E402
 from tiny_reader import DOCUMENTS, save_reading_model  # noqa: E402
 
@@ -20,7 +21,6 @@ from flows.pipeline import Pipeline  # noqa: E402
 from flows.results.query import VIEWS, Tables  # noqa: E402
 from flows.workspace import Params  # noqa: E402
 
-FOLDER = Path(__file__).resolve().with_name("workspaces")
 SMALL = ("model.name=model", "model.precision=float32", "tuning.rank=1", "eval.limit=2")
 RUNS = {
     "r_zero": (save_playing_model, TINY_RUN),
@@ -40,7 +40,7 @@ def store(recipe, save_model, assignments):
     tables = Tables(Pipeline(Params.read()).nodes)
     rows = {view: found for view in VIEWS if (found := tables.rows(f"from {view}"))}
     Path("../expected.json").write_text(dumps(rows))
-    with tarfile.open(FOLDER / f"format-{FORMAT}-{recipe}.tar.xz", "x:xz") as archive:
+    with tarfile.open(WORKSPACES / f"format-{FORMAT}-{recipe}.tar.xz", "x:xz") as archive:
         archive.add("..", ".", filter=_portable)
 
 
@@ -50,7 +50,7 @@ def _portable(entry):
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
+    WORKSPACES.mkdir(exist_ok=True)
     for recipe, run in RUNS.items():
         with TemporaryDirectory() as scratch, chdir(scratch):
             store(recipe, *run)

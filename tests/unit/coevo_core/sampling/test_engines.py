@@ -9,6 +9,7 @@ from pathlib import Path
 import fake_vllm
 import pytest
 from helpers import init_arguments, make_models
+from paths import SUPPORT
 
 from coevo_core.models.weights import base_weights
 from coevo_core.sampling.protocol import Decoding, Request
@@ -82,7 +83,7 @@ def test_every_stage_keeps_to_the_share_and_sleeps_before_a_step(
 @pytest.mark.slow
 def test_a_crash_ends_the_engines_and_the_process(random_model):
     command = [sys.executable, "-c", CRASH, random_model]
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    env = os.environ | {"PYTHONPATH": str(SUPPORT)}
     ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert ended.returncode == 1
     assert "the stage crashed" in ended.stderr

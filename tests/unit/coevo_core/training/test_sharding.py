@@ -11,6 +11,7 @@ import pytest
 import sharded
 import torch
 from helpers import wait_until
+from paths import SUPPORT
 
 from coevo_core.training import team
 
@@ -41,7 +42,7 @@ def members(tmp_path_factory, models):
         for rank in range(2):
             environment = os.environ | team.member_environment(rank, 2, folder)
             command = [sys.executable, "-m", "sharded", models, json.dumps(CASES)]
-            paths = [str(Path(__file__).parent), *filter(None, [environment.get("PYTHONPATH")])]
+            paths = [str(SUPPORT), *filter(None, [environment.get("PYTHONPATH")])]
             environment |= {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
             processes.append(
                 stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment))

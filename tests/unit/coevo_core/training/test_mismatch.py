@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import make_models
-from test_grpo import (
+from fixed_batch import (
     assert_same_gradients,
     fixed_episodes,
     stock_trainer,
     train_briefly,
 )
+from helpers import make_models
 
 from coevo_core.config.training import Training
 from coevo_core.training import grpo

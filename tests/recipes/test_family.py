@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import attempts, make_models, make_policy, run_here, sets
+from paths import DOCS
 from pytest import approx
 from scripted import PAIR, assert_first_gain_on_last, likelihood, paper, scripted_policies
 
@@ -222,7 +223,7 @@ def test_sft_and_dpo_have_the_gradients_of_their_formulas(random_model, kind, me
 
 @pytest.mark.parametrize("name", ["Brief", "Echo"])
 def test_the_guides_code_runs(cli, select, versatile_model, name):
-    guide = (Path(__file__).parents[1] / "docs/extending.md").read_text()
+    guide = (DOCS / "extending.md").read_text()
     (code,) = [
         one for one in re.findall(r"```python\n(.*?)```", guide, re.S) if f"class {name}(" in one
     ]

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 import reference
 from helpers import TINY_RUN, change, planned, run_here
+from paths import DOCS, WORKSPACES
 
 from coevo import InputError, Workspace
 from flows.results.query import VIEWS
 
-DOCS = Path(__file__).parents[1] / "docs"
-STORED = sorted(Path(__file__).with_name("workspaces").glob("*.tar.xz"))
+STORED = sorted(WORKSPACES.glob("*.tar.xz"))
 
 
 def test_the_reference_page_is_true_to_the_code():

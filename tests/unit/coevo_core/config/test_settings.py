@@ -1,9 +1,9 @@
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from paths import ROOT
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
@@ -13,8 +13,6 @@ from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.recipes.r_zero import RZeroSettings
 from flows.pipeline import Pipeline
 from flows.workspace import PARAMS, Params
-
-CHECKOUT = Path(__file__).parents[1]
 
 
 def settings_of(text):
@@ -34,14 +32,12 @@ def test_a_preset_is_written_short_and_commented_and_reads_back(preset):
 
 
 def test_the_checkout_holds_the_demo():
-    assert (CHECKOUT / "params.yaml").read_text() == rendered("demo")
-    assert (CHECKOUT / "dvc.yaml").read_text() == Pipeline(
-        Params.from_text(rendered("demo"))
-    ).text()
+    assert (ROOT / "params.yaml").read_text() == rendered("demo")
+    assert (ROOT / "dvc.yaml").read_text() == Pipeline(Params.from_text(rendered("demo"))).text()
 
 
 def test_the_settings_page_names_every_key():
-    page = (CHECKOUT / "docs/settings.md").read_text().split("## Keys")[1].split("## ")[0]
+    page = (ROOT / "docs/settings.md").read_text().split("## Keys")[1].split("## ")[0]
     keys = {re.sub(r"^train_\w+", "train_ROLE", key) for key, _, _ in leaves(RZeroSettings())}
     keys = {re.sub(r"^(challenger|solver)\.(?=max|stop)", "ROLE.", key) for key in keys}
     assert set(re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE)) == keys

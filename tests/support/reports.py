@@ -7,9 +7,9 @@ import subprocess
 import tarfile
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 from bs4 import BeautifulSoup
+from paths import WORKSPACES
 
 from coevo_core.evaluation.exam import marks
 from coevo_core.evaluation.scores import Scorecard, score
@@ -37,7 +37,7 @@ OUTCOMES = {(0, 1): "won", (1, 0): "lost", (1, 1): "right", (0, 0): "wrong"}
 
 
 def enter_stored(recipe="r_zero"):
-    with tarfile.open(Path(__file__).with_name("workspaces") / f"format-1-{recipe}.tar.xz") as file:
+    with tarfile.open(WORKSPACES / f"format-1-{recipe}.tar.xz") as file:
         file.extractall(filter="data")
     os.chdir("workspace")
     subprocess.run(["git", "init", "--quiet"], check=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import ScriptedSampler, make_models, make_policy, needs_bwrap
+from paths import DOCS
 from scripted import PAIR, likelihood, paper, scripted_policies
 from tiny import END_OF_TURN
 
@@ -131,7 +132,7 @@ def test_a_higher_clip_lets_only_its_own_episode_move_further(random_model):
 
 
 def test_the_guides_tool_answers_a_call(models):
-    guide, names = (Path(__file__).parents[1] / "docs/extending.md").read_text(), {}
+    guide, names = (DOCS / "extending.md").read_text(), {}
     exec(read_program(guide), names)
     recipe = names["Counting"](paper("agent0").settings)
     script = {"solver": [call('{"n": 5, "k": 2}', "choose"), DONE]}
