@@ -38,7 +38,8 @@ class Passage:
 class Question:
     """One reply of the challenger. `problem` says why it is no usable question.
 
-    A given question that joins a round's has a row too. `parent` is the one that it was made from.
+    A given question that joins a round's has a row too. `parent` is the one that it was made from,
+    and `parts` are whatever the recipe measured as it was written.
     """
 
     round: int
@@ -53,6 +54,11 @@ class Question:
     tokens: int = 0
     topic: str | None = None
     passage_id: str | None = None
+    parts: dict[str, float] = field(default_factory=dict, hash=False)
+
+    @property
+    def label(self) -> str | None:
+        return self.claimed_answer
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,7 @@ class Vote:
     tied: bool
     timeouts: int
     stopped_early: bool = False
+    tool_calls: float = 0.0  # in the mean attempt
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,8 @@ class Decision:
     text: str
     label: str | None
     confidence: float | None = None
+    topic: str | None = None
+    passage_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,7 @@ class PoolEntry:
     """A question in the pool at the end of `round`. Given ones `joined` it in round 0.
 
     Its writer was shown `request`. `success` is the solver's, in the round it was `visited`.
+    Once it is `drawn`, it waits until all the others have been.
     """
 
     round: int
@@ -115,6 +125,7 @@ class PoolEntry:
     visited: int = 0
     success: float = 0.0
     kind: str = ANSWER
+    drawn: bool = False
 
 
 @dataclass(frozen=True)
@@ -137,6 +148,7 @@ class Verdict:
     reply: str
     score: float | None
     criterion: str | None = None
+    tokens: int = 0
 
 
 @dataclass(frozen=True)

@@ -58,12 +58,8 @@ class Toolbox:
             ]
         )
 
-    def results(self, texts: Sequence[str]) -> list[str | None]:
-        """Of the call that each text ends in, if it does. They run in threads, side by side."""
-        with ThreadPoolExecutor(usable_cores()) as threads:
-            return list(threads.map(self._result, texts))
-
-    def _result(self, text: str) -> str | None:
+    def result(self, text: str) -> str | None:
+        """Runs the call that the text ends in, if it ends in one."""
         block = _LAST_BLOCK.search(text)
         if not (tool := block and {t.__name__: t for t in self.tools}.get(block[1])):
             return None
@@ -86,6 +82,12 @@ class Toolbox:
                 f"the tool '{tool.__name__}' failed: {error!r}. If the model's request was at "
                 "fault, raise ToolError, whose message the model reads."
             ) from None
+
+
+def run_calls(calls: Sequence[tuple[Toolbox, str]]) -> list[str | None]:
+    """Returns each toolbox's result for its text. The tools run in threads, side by side."""
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        return list(threads.map(lambda call: call[0].result(call[1]), calls))
 
 
 def output_block(result: str) -> str:

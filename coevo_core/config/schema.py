@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from jinja2 import Environment, TemplateSyntaxError
 from pydantic import Field, field_validator, model_validator
@@ -18,6 +18,7 @@ from coevo_core.config.roles import Role
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.training import Optimiser, Training
 from coevo_core.data.catalog import CLOZE
+from coevo_core.errors import InputError
 
 FORMAT = 1
 MOST_ROUNDS = 100
@@ -32,6 +33,10 @@ PATH_KEYS = (
 )
 
 Control = Literal["none", "random_reward", "format_only", "frozen_challenger"]
+
+
+class HiddenSection(InputError, AttributeError):
+    """A stage sees only the sections of the settings that it declares."""
 
 
 class Model(Section):
@@ -119,6 +124,7 @@ class Settings(Section):
 
     format: int = setting(FORMAT, "version of the workspace's files; leave as is", shown=True, ge=1)
     recipe: Text = setting("r_zero", "see `coevo recipes`", shown=True)
+    task: Text | None = setting(None, "see `coevo recipes`; null is the recipe's own")
     rounds: int = setting(
         3, "raise it to continue a finished run", shown=True, ge=0, le=MOST_ROUNDS
     )
@@ -171,3 +177,11 @@ class Settings(Section):
         for key in set(copy.__dict__) - {key.partition(".")[0] for key in keys}:
             del copy.__dict__[key]
         return copy
+
+    def __getattr__(self, name: str) -> Any:
+        if name in type(self).model_fields:
+            raise HiddenSection(
+                f"the recipe reads settings.{name} in a stage that does not use it. Name it in "
+                "the phase's `uses`, or in `answer_uses`, so that a change of it reruns the stage."
+            )
+        return super().__getattr__(name)  # type: ignore[misc]

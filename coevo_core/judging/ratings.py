@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal
 
 from coevo_core.grading.tags import last_tagged
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 
 UNREADABLE = "unreadable_verdict"
 MIDDLE = 0.5
@@ -29,14 +29,14 @@ class Case:
 
 @dataclass(frozen=True)
 class Rating:
-    """The mean of the readable verdicts. With none it is the middle, and `problem` says so."""
+    """The mean of the readable verdicts. With none it is the middle, and `error` says so."""
 
     value: float
-    problem: str | None
+    error: str | None
     replies: Sequence[Reply]
 
     def reaches(self, level: float) -> bool:
-        return self.problem is None and self.value >= level
+        return self.error is None and self.value >= level
 
 
 def read_score(reply: str) -> float | None:

@@ -9,7 +9,7 @@ from statistics import fmean
 from coevo_core.grading.questions import text_key
 from coevo_core.grading.tags import last_tagged
 from coevo_core.judging.ratings import LEAST_ODDS, UNREADABLE
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 
 _WORDS = {"yes": 1.0, "no": 0.0}
 
@@ -26,10 +26,10 @@ class Claim:
 
 @dataclass(frozen=True)
 class Ruling:
-    """How far a claim holds, from 0 to 1. With no readable verdict, 0 and a problem."""
+    """How far a claim holds, from 0 to 1. With no readable verdict, 0 and an error."""
 
     value: float
-    problem: str | None = None
+    error: str | None = None
 
 
 def read_ruling(reply: Reply) -> float | None:
@@ -49,7 +49,7 @@ def ruling_of(replies: Sequence[Reply]) -> Ruling:
 
 def share_met(rulings: Sequence[Ruling]) -> Ruling:
     """Averages the readable rulings. The result is unreadable only if all of them are."""
-    if values := [ruling.value for ruling in rulings if not ruling.problem]:
+    if values := [ruling.value for ruling in rulings if not ruling.error]:
         return Ruling(fmean(values))
     return Ruling(0.0, UNREADABLE if rulings else None)
 

@@ -1,54 +1,32 @@
-"""A role as a recipe sees it: prompts go in and replies come out."""
+"""A role as an episode sees it: it replies, holds a chat, scores given text, and chooses."""
 
+import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import cycle
-from typing import NamedTuple
+from functools import cached_property, lru_cache
 
+from coevo_core import scheduler
 from coevo_core.config.roles import Role
 from coevo_core.grading.thinking import opened_thinking
 from coevo_core.hashing import derive_seed
-from coevo_core.progress import Progress
 from coevo_core.prompting import Blank, Prompt, Prompter
-from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler
-from coevo_core.tools import PAUSE, Toolbox, output_block
+from coevo_core.sampling.calls import Sampling, Scorer
+from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler, Scoring
+from coevo_core.sampling.reply import Reply
+from coevo_core.scheduler import Turn, batched, gather
+from coevo_core.tools import PAUSE, Toolbox, output_block, run_calls
 
 OPENING_TOKENS = 12  # of a prompt's end, in which a template may open the thinking
 LONGEST_TOKEN = 32  # characters; it spares the tokenizer a megabyte of output
 
 
 @dataclass(frozen=True)
-class Reply:
-    """`sampled` is False at the tokens that the harness wrote, which are never trained on.
-
-    `odds` are the likeliest first words of a weighed blank, each with its probability. Replies
-    with the same `call` were sampled together.
-    """
-
-    prompt: tuple[int, ...]
-    tokens: tuple[int, ...] = ()
-    sampled: tuple[bool, ...] = ()
-    logprobs: tuple[float, ...] = ()
-    text: str = ""
-    ended: bool = False
-    truncated: bool = False
-    odds: tuple[tuple[str, float], ...] = ()
-    tool_calls: int = 0
-    call: int = field(default=0, compare=False)
-
-
-class _Draft(NamedTuple):
-    """A reply so far, and how to go on from it."""
-
-    reply: Reply
-    samples: int
-    greedy: bool
-
-
-@dataclass(frozen=True)
 class Policy:
-    """A role with no weights of its own plays with those of the role it has `borrowed` from."""
+    """A role with no weights of its own plays with those of the role it has `borrowed` from.
+
+    A `greedy` policy takes the likeliest tokens, and shares its batches with one that samples.
+    """
 
     role: str
     settings: Role
@@ -57,137 +35,136 @@ class Policy:
     prompter: Prompter
     borrowed: str | None = None
     spend: Callable[[int], None] = lambda tokens: None
+    decoding: Decoding = field(default_factory=Decoding)
+    greedy: bool = False
 
-    def reply(
-        self,
-        prompts: Sequence[Prompt],
-        samples: int,
-        decoding: Decoding,
-        seed: int,
-        greedy: bool = False,
-    ) -> list[list[Reply]]:
-        """A group of replies to each prompt, after a greedy one if asked. They share one form."""
-        if not prompts:
-            return []
-        toolbox = prompts[0].toolbox
-        first, *later = (
-            (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompts[0].form
-        )
-        call = derive_seed(seed, self.role, repr(decoding))
-        empty = [_Draft(self._begin(prompt, first, call), samples, greedy) for prompt in prompts]
-        replies = self._fill(first, empty, decoding, seed)
-        kinds = [True] * greedy + [False] * samples
-        for turn, blank in enumerate(later):
-            replies = [self._cut_if_spent(reply, blank) for reply in replies]
-            if toolbox:
-                replies = self._with_results(replies, toolbox)
-            open_ = {
-                index: _Draft(reply, samples=int(not is_greedy), greedy=is_greedy)
-                for index, (reply, is_greedy) in enumerate(zip(replies, cycle(kinds)))
-                if not reply.ended
-            }
-            filled = self._fill(
-                blank, [*open_.values()], decoding, derive_seed(seed, "blank", turn)
-            )
-            for index, reply in zip(open_, filled, strict=True):
-                replies[index] = reply
-        size = len(kinds)
-        return [replies[start : start + size] for start in range(0, len(replies), size)]
+    async def reply(self, prompt: Prompt, decoding: Decoding | None = None) -> Reply:
+        return (await self.replies(prompt, 1, decoding))[0]
+
+    async def replies(
+        self, prompt: Prompt, count: int, decoding: Decoding | None = None
+    ) -> list[Reply]:
+        """Draws that many. A prompt that fills the context gets empty ones, marked as truncated."""
+        decoding, toolbox = decoding or self.decoding, prompt.toolbox
+        first, *later = (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompt.form
+        draft = self._begin(prompt, first, decoding)
+        if not count or self._room(draft, first) <= 0:
+            return [draft.cut_off()] * count
+        drafts = await self._fill(draft, first, 1 if self.greedy else count, decoding)
+        if later:
+            drafts = await gather(self._finish(one, later, toolbox, decoding) for one in drafts)
+        return drafts * count if self.greedy else drafts
+
+    def chat(self, prompt: Prompt) -> "Chat":
+        return Chat(self, prompt)
+
+    async def score(self, prompt: Prompt, reply: Reply | str) -> list[float]:
+        """Returns the log-probability of each token of that reply to the prompt."""
+        tokens = self.prompter.encode_text(reply) if isinstance(reply, str) else reply.tokens
+        lead = self.prompter.encode_text(prompt.form[0].lead) if isinstance(reply, str) else ()
+        request = Scoring((*self._encode(prompt), *lead), tuple(tokens))
+        return await batched(Scorer(self.sampler, self.borrowed or self.role), request, Turn.MODEL)
+
+    async def choose(self, prompt: Prompt, options: Sequence[str]) -> list[float]:
+        """Returns how likely the reply is to start with each option. The chances sum to 1."""
+        totals = [*map(sum, await gather(self.score(prompt, option) for option in options))]
+        odds = [math.exp(total - max(totals)) for total in totals]
+        return [one / sum(odds) for one in odds]
 
     def force(self, prompt: Prompt, text: str) -> Reply:
-        """Another's text as this role's reply. With no log-probabilities, it suits SFT and DPO."""
+        """Makes any text this role's reply. With no log-probabilities, it suits SFT and DPO."""
         tokens = (*self.prompter.encode_text(text), self.prompter.end_of_reply)
-        asked = tuple(self.prompter.encode(prompt))
-        return Reply(asked, tokens, (True,) * len(tokens), text=text, ended=True)
+        sampled = (True,) * len(tokens)
+        return Reply(self._encode(prompt), tokens, sampled, text=text, ended=True, role=self.role)
 
-    def untrained_from(self, reply: Reply, mark: str) -> Reply:
-        """With the last such mark, and all after it, out of the loss."""
-        whole, places = self.prompter.decode(reply.tokens), range(len(reply.tokens))
-        if (start := whole.rfind(mark)) < 0:
-            return reply
-        kept = bisect(places, start, key=lambda n: len(self.prompter.decode(reply.tokens[: n + 1])))
-        return replace(reply, sampled=reply.sampled[:kept] + (False,) * (len(places) - kept))
+    def span(self, reply: Reply, start: int, end: int) -> Reply:
+        """Returns the reply with only the tokens of `reply.text[start:end]` left to train on."""
+        places, mark = range(len(reply.tokens)), self._opened(reply.prompt)
+        opened = len(mark) * reply.text.startswith(mark)
 
-    def _begin(self, prompt: Prompt, first: Blank, call: int) -> Reply:
+        def written(count: int) -> int:
+            return opened + len(self.prompter.decode(reply.tokens[: count + 1]))
+
+        first = bisect(places, start, key=written)
+        last = len(places) if end >= len(reply.text) else bisect(places, end, key=written)
+        return replace(reply, sampled=tuple(first <= n < last and reply.sampled[n] for n in places))
+
+    def sample(
+        self, prompts: Sequence[Prompt], count: int, decoding: Decoding, seed: int
+    ) -> list[list[Reply]]:
+        """Draws a group of replies to each prompt, for a caller that is not an episode."""
+        return scheduler.run(gather(self.replies(one, count, decoding) for one in prompts), seed)
+
+    @cached_property
+    def _encode(self) -> Callable[[Prompt], tuple[int, ...]]:
+        """The episodes of one item each ask for the same prompt."""
+        return lru_cache(maxsize=8)(lambda prompt: tuple(self.prompter.encode(prompt)))
+
+    def _begin(self, prompt: Prompt, first: Blank, decoding: Decoding) -> Reply:
         """If the template opens the thinking, so does the text, and a cut-off reply shows as one.
 
         A form's lead starts the answer at once, and leaves no room to think.
         """
-        tokens = tuple(self.prompter.encode(prompt))
-        ending = "" if first.lead else self.prompter.decode(tokens[-OPENING_TOKENS:])
-        return Reply(tokens, text=opened_thinking(ending), call=call)
+        tokens, call = self._encode(prompt), derive_seed(self.role, repr(decoding))
+        text = "" if first.lead else self._opened(tokens)
+        return Reply(tokens, text=text, role=self.role, call=call)
 
-    def _cut_if_spent(self, reply: Reply, blank: Blank) -> Reply:
-        lead = tuple(self.prompter.encode_text(blank.lead))
-        spent = not reply.ended and (reply.truncated or self._room(reply, lead) <= 0)
-        return replace(reply, ended=True, truncated=True) if spent else reply
+    def _opened(self, prompt: tuple[int, ...]) -> str:
+        return opened_thinking(self.prompter.decode(prompt[-OPENING_TOKENS:]))
 
-    def _with_results(self, replies: list[Reply], toolbox: Toolbox) -> list[Reply]:
-        results = toolbox.results(["" if reply.ended else reply.text for reply in replies])
-        return [
-            reply if result is None else self._with_result(reply, result, toolbox.result_tokens)
-            for reply, result in zip(replies, results, strict=True)
-        ]
+    async def _finish(
+        self, reply: Reply, blanks: Sequence[Blank], toolbox: Toolbox | None, decoding: Decoding
+    ) -> Reply:
+        for blank in blanks:
+            if reply.ended:
+                break
+            if reply.truncated or self._room(reply, blank) <= 0:
+                return reply.cut_off()
+            if toolbox and (result := await batched(run_calls, (toolbox, reply.text))) is not None:
+                if not (told := self._with_result(reply, result, toolbox.result_tokens)):
+                    return reply.cut_off()
+                reply = told
+            (reply,) = await self._fill(reply, blank, 1, decoding)
+        return reply
 
-    def _with_result(self, reply: Reply, result: str, most_tokens: int) -> Reply:
-        prompter = self.prompter
-        tokens = prompter.encode_text(
-            result[: most_tokens * LONGEST_TOKEN].encode(errors="replace").decode()
-        )
-        text = prompter.escape_special(output_block(prompter.decode(tokens[:most_tokens])))
-        lead = tuple(prompter.encode_text(text))
-        if self._room(reply, lead) <= 0:
-            return replace(reply, ended=True, truncated=True)
-        return replace(_led(reply, lead, text), tool_calls=reply.tool_calls + 1)
+    def _with_result(self, reply: Reply, result: str, most_tokens: int) -> Reply | None:
+        """Returns None if the result would leave no room to go on."""
+        start = result[: most_tokens * LONGEST_TOKEN].encode(errors="replace").decode()
+        text = self.prompter.escape_special(output_block(self.prompter.clip(start, most_tokens)))
+        if self._room(reply, Blank(text)) <= 0:
+            return None
+        lead = tuple(self.prompter.encode_text(text))
+        return replace(reply.led_by(lead, text), tool_calls=reply.tool_calls + 1)
 
-    def _fill(
-        self, blank: Blank, drafts: list[_Draft], decoding: Decoding, seed: int
-    ) -> list[Reply]:
-        lead = tuple(self.prompter.encode_text(blank.lead))
+    async def _fill(self, draft: Reply, blank: Blank, count: int, decoding: Decoding) -> list[Reply]:
+        room, stop = self._room(draft, blank), (*self.settings.stop, *self.prompter.stop)
+        draft = draft.led_by(tuple(self.prompter.encode_text(blank.lead)), blank.lead)
         if blank.ends is None:
-            return [_led(draft.reply, lead, blank.lead) for draft in drafts]
-        stop = (*self.settings.stop, *self.prompter.stop)
-        requests = [
-            Request(
-                prompt=draft.prompt + draft.tokens + lead,
-                samples=samples,
-                max_tokens=self._room(draft, lead),
-                seed=derive_seed(seed, index),
-                stop=stop + blank.ends,
-                greedy=greedy,
-                weighed=blank.weighed,
-            )
-            for index, (draft, samples, greedy) in enumerate(drafts)
-        ]
-        progress = Progress(sum(r.completions for r in requests), f"{self.role} samples")
-        groups = self.sampler.sample(
-            self.borrowed or self.role, requests, decoding, progress.advance
+            return [draft] * count
+        request = Request(
+            prompt=draft.prompt + draft.tokens,
+            samples=0 if self.greedy else count,
+            max_tokens=room,
+            seed=scheduler.next_seed(),
+            stop=stop + blank.ends,
+            greedy=self.greedy,
+            weighed=blank.weighed,
         )
-        self.spend(sum(len(completion.tokens) for group in groups for completion in group))
-        return [
-            self._extend(draft, blank, lead, completion, stop)
-            for (draft, _, _), group in zip(drafts, groups, strict=True)
-            for completion in group
-        ]
+        sampling = Sampling(self.sampler, self.borrowed or self.role, decoding, self.spend)
+        completions = await batched(sampling, request, Turn.MODEL)
+        return [self._extend(draft, completion, stop) for completion in completions]
 
-    def _room(self, draft: Reply, lead: tuple[int, ...]) -> int:
+    def _room(self, draft: Reply, blank: Blank) -> int:
         """A long held-out question can leave less of the context than the role may use."""
         room, context = self.settings.max_tokens - sum(draft.sampled), self.prompter.context
-        return min(room, context - len(draft.prompt + draft.tokens + lead)) if context else room
+        used = len(draft.prompt) + len(draft.tokens) + len(self.prompter.encode_text(blank.lead))
+        return min(room, context - used) if context else room
 
-    def _extend(
-        self,
-        draft: Reply,
-        blank: Blank,
-        lead: tuple[int, ...],
-        completion: Completion,
-        stop: tuple[str, ...],
-    ) -> Reply:
+    def _extend(self, draft: Reply, completion: Completion, stop: tuple[str, ...]) -> Reply:
         tokens = completion.tokens
         end_token = tokens[-1] in self.prompter.end_tokens
         written = self.prompter.decode(tokens[:-1] if end_token else tokens)
         cut = min((written.index(text) for text in stop if text in written), default=None)
-        draft = _led(draft, lead, blank.lead)
         return replace(
             draft,
             tokens=(*draft.tokens, *tokens),
@@ -200,12 +177,20 @@ class Policy:
         )
 
 
-def _led(draft: Reply, lead: tuple[int, ...], text: str) -> Reply:
-    """With what the harness writes next."""
-    return replace(
-        draft,
-        tokens=draft.tokens + lead,
-        sampled=draft.sampled + (False,) * len(lead),
-        logprobs=draft.logprobs + (0.0,) * len(lead),
-        text=draft.text + text,
-    )
+@dataclass
+class Chat:
+    """A conversation with one role. `replies` are its turns so far."""
+
+    policy: Policy
+    prompt: Prompt
+    replies: list[Reply] = field(default_factory=list)
+
+    async def reply(self, message: str = "") -> Reply:
+        """Returns the first reply to the prompt, and after that the reply to each `message`."""
+        if self.replies:
+            said = (*self.prompt.examples, (self.prompt.user, self.replies[-1].text))
+            self.prompt = replace(self.prompt, examples=said, user=message)
+        elif message:
+            self.prompt = replace(self.prompt, user=f"{self.prompt.user}\n\n{message}")
+        self.replies.append(await self.policy.reply(self.prompt))
+        return self.replies[-1]

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from statistics import fmean, pstdev, stdev
 
-from coevo_core.sampling.policy import Reply
+from coevo_core.records import Question
+from coevo_core.sampling.reply import Reply
 
 EPSILON = 1e-6
 
@@ -27,21 +29,30 @@ class Reward:
     weight: float = 1.0
     extra_clip: float = 0.0
     passage_id: str | None = None
+    feedback: str = ""  # what a checker can tell the model, without giving the label away
 
-    def unless(self, fault: str | None) -> "Reward":
-        """A reply that a `fault` kept from being scored is neither paid nor punished."""
-        return replace(self, value=0.0, problem=fault, weight=0.0) if fault else self
+    @classmethod
+    def of(cls, question: Question, value: float, **parts: float) -> "Reward":
+        """Makes a reward that records the question's label, and why it is unusable if it is."""
+        return cls(value, parts, label=question.label, problem=question.problem)
+
+    def unless(self, error: str | None) -> "Reward":
+        """A reply that an `error` kept from being scored is neither rewarded nor punished."""
+        return replace(self, value=0.0, problem=error, weight=0.0) if error else self
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """With no `role`, it is of the role in training."""
+    """A reply with its reward, and its advantage over the others of its role and group."""
 
     group: int
     reply: Reply
     reward: Reward
     advantage: float
-    role: str = ""
+
+    @property
+    def role(self) -> str:
+        return self.reply.role
 
 
 def advantages(rewards: Sequence[float]) -> list[float]:
@@ -82,24 +93,19 @@ def as_weights(rewards: Sequence[float]) -> list[float]:
     return list(rewards)
 
 
+def advantages_in(rewards: Sequence[Reward], rule: Rule = advantages) -> list[float]:
+    """Applies the rule to one group, without the rewards of weight 0."""
+    counted = [reward.value for reward in rewards if reward.weight]
+    standings = iter(rule(counted) if counted else ())
+    return [next(standings) * reward.weight if reward.weight else 0.0 for reward in rewards]
+
+
 def group_relative(
-    groups: Sequence[Sequence[Reply]],
-    rewards: Sequence[Reward],
-    role: str = "",
-    rule: Rule = advantages,
+    groups: Sequence[Sequence[Reply]], rewards: Sequence[Reward], rule: Rule = advantages
 ) -> list[Rollout]:
-    """Episodes whose advantages compare the replies to one prompt. One reward per reply."""
-    episodes: list[Rollout] = []
+    """Makes rollouts of groups of replies, with one reward for each reply."""
+    rollouts: list[Rollout] = []
     for number, replies in enumerate(groups):
-        own = rewards[len(episodes) : len(episodes) + len(replies)]
-        counted = [reward.value for reward in own if reward.weight]
-        standings = iter(rule(counted) if counted else ())
-        for reply, reward in zip(replies, own, strict=True):
-            advantage = next(standings) * reward.weight if reward.weight else 0.0
-            episodes.append(Rollout(number, reply, reward, advantage, role))
-    return episodes
-
-
-def role_relative(replies: Sequence[Reply], rewards: Sequence[Reward], role: str) -> list[Rollout]:
-    """Task-relative REINFORCE++: all of a role's replies in the batch are one group."""
-    return group_relative([replies] if replies else [], rewards, role)
+        own = rewards[len(rollouts) : len(rollouts) + len(replies)]
+        rollouts += map(Rollout, repeat(number), replies, own, advantages_in(own, rule))
+    return rollouts

@@ -7,47 +7,48 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from statistics import fmean
+from types import SimpleNamespace
+from typing import Any
 
 from coevo_core.errors import RunError
 from coevo_core.hashing import digest_files
-from coevo_core.play.notes import Notes
 from coevo_core.progress import log
 from coevo_core.records import RolloutRow, Step
 from coevo_core.training import mismatch
 from coevo_core.training.rollouts import Rollout
 
-FILE, SEAL = "journal.pickle", "seal"
+FILE, SEAL = "log.pickle", "seal"
 CHECKPOINTS_KEPT = 2  # a machine that loses power can damage the last
 MAX_SAMPLER_GAP = 0.1
 MIN_SAMPLER_RATIO = 0.05
 
 
 class TrainingLog:
-    """It is saved with each checkpoint, and so are the recipe's `notes`."""
+    """It is saved with each checkpoint, and so is the stage's `ledger`, which counts `tokens`."""
 
-    def __init__(self, round: int, role: str, notes: Notes | None = None) -> None:
-        self.round, self.role, self.notes = round, role, notes or Notes()
+    def __init__(self, round: int, role: str, ledger: Any = None) -> None:
+        self.round, self.role, self.ledger = round, role, ledger or SimpleNamespace(tokens=0)
         self.lessons: list[Rollout] = []  # a batch that outlasts its checkpoints
         self.rollouts: list[RolloutRow] = []
         self.steps: list[Step] = []
         self._batch: dict[str, float] = {}
 
     def add_batch(
-        self, episodes: Sequence[Rollout], gaps: Sequence[Sequence[float]], top_p: float = 1.0
+        self, rollouts: Sequence[Rollout], gaps: Sequence[Sequence[float]], top_p: float = 1.0
     ) -> None:
-        """`gaps` are the trainer's log-probabilities less the sampler's, for a few episodes."""
-        if not episodes:
+        """`gaps` are the trainer's log-probabilities less the sampler's, for a few rollouts."""
+        if not rollouts:
             self._batch = dict.fromkeys(("reward", "signal", "truncated"), 0.0)
             log.warning(f"the batch at {self.role} step {len(self.steps) + 1} is empty")
             return
-        self.rollouts += map(self._rollout, episodes)
-        informative = {(e.role, e.group) for e in episodes if e.advantage}
+        self.rollouts += map(self._rollout, rollouts)
+        informative = {(e.role, e.group) for e in rollouts if e.advantage}
         self._batch = {
-            "reward": fmean(episode.reward.value for episode in episodes),
-            "signal": len(informative) / len({(e.role, e.group) for e in episodes}),
-            "truncated": fmean(episode.reply.truncated for episode in episodes),
+            "reward": fmean(rollout.reward.value for rollout in rollouts),
+            "signal": len(informative) / len({(e.role, e.group) for e in rollouts}),
+            "truncated": fmean(rollout.reply.truncated for rollout in rollouts),
         }
-        if drawn := [p for e in episodes for p in compress(e.reply.logprobs, e.reply.sampled)]:
+        if drawn := [p for e in rollouts for p in compress(e.reply.logprobs, e.reply.sampled)]:
             self._batch["entropy"] = -fmean(drawn)
         if not informative:
             more = f"train_{self.role}.samples or " if gaps else ""
@@ -78,7 +79,7 @@ class TrainingLog:
             grad_norm=metrics["grad_norm"],
             kl=metrics.get("kl"),
             clipped=metrics.get("clip_ratio/region_mean", 0.0),
-            tokens=self.notes.tokens - sum(earlier.tokens for earlier in self.steps),
+            tokens=self.ledger.tokens - sum(earlier.tokens for earlier in self.steps),
             **{"entropy": metrics.get("entropy", 0.0)} | self._batch,
         )
         if not math.isfinite(step.loss + step.grad_norm):
@@ -102,7 +103,7 @@ class TrainingLog:
             seal = checkpoint / SEAL
             if seal.exists() and seal.read_bytes() == _contents(checkpoint).encode():
                 saved = pickle.loads((checkpoint / FILE).read_bytes())
-                vars(self.notes).update(vars(saved.pop("notes")))  # the recipe holds them too
+                vars(self.ledger).update(vars(saved.pop("ledger")))  # the recipe holds it too
                 vars(self).update(saved)
                 log.info(f"resuming after step {len(self.steps)}")
                 return checkpoint
@@ -110,22 +111,22 @@ class TrainingLog:
             shutil.rmtree(checkpoint)
         return None
 
-    def _rollout(self, episode: Rollout) -> RolloutRow:
+    def _rollout(self, rollout: Rollout) -> RolloutRow:
         return RolloutRow(
             round=self.round,
-            role=episode.role or self.role,
+            role=rollout.role,
             step=len(self.steps) + 1,
-            group_id=episode.group,
-            question_id=episode.reward.question_id,
-            text=episode.reply.text,
-            label=episode.reward.label,
-            problem=episode.reward.problem,
-            truncated=episode.reply.truncated,
-            tokens=len(episode.reply.tokens),
-            reward=episode.reward.value,
-            parts=episode.reward.parts,
-            advantage=episode.advantage,
-            passage_id=episode.reward.passage_id,
+            group_id=rollout.group,
+            question_id=rollout.reward.question_id,
+            text=rollout.reply.text,
+            label=rollout.reward.label,
+            problem=rollout.reward.problem,
+            truncated=rollout.reply.truncated,
+            tokens=len(rollout.reply.tokens),
+            reward=rollout.reward.value,
+            parts=rollout.reward.parts,
+            advantage=rollout.advantage,
+            passage_id=rollout.reward.passage_id,
         )
 
 

@@ -1,11 +1,15 @@
 """The one vote rule, for the challenger's reward and for the solver's labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from coevo_core.grading.grader import same_answer
 from coevo_core.records import Attempt, Vote
+
+
+Same = Callable[[str, str], bool | None]  # None if the comparison timed out
 
 
 class Tally(NamedTuple):
@@ -15,7 +19,7 @@ class Tally(NamedTuple):
     timeouts: int
 
 
-def tally(answers: Iterable[str | None], by_meaning: bool = True) -> Tally:
+def tally(answers: Iterable[str | None], same: Same = same_answer) -> Tally:
     """The largest class of equal answers to one question gives its label.
 
     An abstention never wins. Answers are taken commonest first,
@@ -26,8 +30,8 @@ def tally(answers: Iterable[str | None], by_meaning: bool = True) -> Tally:
     timeouts = 0
     for answer in sorted(counts, key=lambda answer: (-counts[answer], len(answer), answer)):
         home = answer
-        for leader in classes if by_meaning else ():
-            verdict = same_answer(answer, leader)
+        for leader in classes:
+            verdict = same(answer, leader)
             timeouts += verdict is None
             if verdict:
                 home = leader
@@ -37,15 +41,15 @@ def tally(answers: Iterable[str | None], by_meaning: bool = True) -> Tally:
     return Tally(label, votes, runner_up, timeouts)
 
 
-def vote(attempts: Sequence[Attempt], planned: int = 0, truth: str | None = None) -> Vote:
+def vote(attempts: Sequence[Attempt], planned: int = 0, truth: str | None = None, same: Same = same_answer) -> Vote:
     """With fewer attempts than were `planned`, it is marked as stopped early.
 
     A known `truth` is the label whatever the majority says, and its agreement is a success rate.
     """
     answers = [attempt.answer for attempt in attempts]
-    label, votes, runner_up, timeouts = tally(answers)
+    label, votes, runner_up, timeouts = tally(answers, same)
     if truth is not None:
-        verdicts = [same_answer(answer, truth) for answer in answers if answer is not None]
+        verdicts = [same(answer, truth) for answer in answers if answer is not None]
         label, votes, runner_up, timeouts = truth, verdicts.count(True), 0, verdicts.count(None)
     return Vote(
         round=attempts[0].round,
@@ -57,6 +61,7 @@ def vote(attempts: Sequence[Attempt], planned: int = 0, truth: str | None = None
         tied=0 < votes == runner_up,
         timeouts=timeouts,
         stopped_early=len(attempts) < planned,
+        tool_calls=fmean(attempt.tool_calls for attempt in attempts),
     )
 
 

@@ -1,4 +1,4 @@
-"""The settings of a challenger and a solver that train in turns. The defaults are R-Zero's."""
+"""The settings of a recipe whose challenger writes each round's questions ahead of training."""
 
 from typing import Literal
 
@@ -15,6 +15,7 @@ from coevo_core.config.fields import (
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
+from coevo_core.sampling.protocol import Decoding
 
 
 class Challenger(Role):
@@ -22,10 +23,14 @@ class Challenger(Role):
     examples: list[Text] = setting([], "a few questions of the kind you want", shown=True)
 
 
-class Generate(Section):
+class Generation(Section):
     questions: Count = setting(8000, "written per round", shown=True)
     temperature: Temperature = setting(1.0, "of the challenger")
     top_p: TopP = setting(0.95, "of the challenger")
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.temperature, self.top_p)
 
 
 class Voting(Section):
@@ -35,17 +40,23 @@ class Voting(Section):
     max_abstentions: Share = setting(0.4, "a vote with a larger share of non-answers is void")
 
 
-class Solve(Section):
+class Stopping(Section):
     stopping: Literal["none", "decided", "adaptive", "esc", "dsc"] = setting(
         "none", "ends a clear vote early: none, decided, adaptive, esc or dsc"
     )
 
 
-class TwoModelSettings(Settings):
+class Measuring(Section):
+    samples: Count = setting(2, "solver replies that show how hard each question is")
+
+
+class CurriculumSettings(Settings):
+    """The defaults are R-Zero's."""
+
     challenger: Role = setting(Role(), "The role that writes questions.")
     train_challenger: Training = setting(
         Training(batches=5, samples=4), "GRPO against the frozen solver's votes."
     )
-    generate: Generate = setting(Generate(), "The trained challenger writes the round's questions.")
+    generate: Generation = setting(Generation(), "The trained challenger writes the round's questions.")
     vote: Voting = setting(Voting(), "The solver's commonest answer becomes the label.")
     train_solver: Training = setting(Training(), "GRPO on the kept questions and their labels.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from coevo_core.play.recipe import Recipe
+from coevo_core.recipe.base import Recipe
 
 OURS = ("coevo", "coevo_core", "flows", "tasks")
 

@@ -1,30 +1,54 @@
 """Checks, before any weights load, that a recipe's prompts and replies fit the model."""
 
 from collections.abc import Iterable
+from inspect import Parameter, signature
 from typing import Any
 
 from coevo_core.errors import InputError
-from coevo_core.play.recipe import FOUND, PASSAGE, QUESTION, REPLY, Recipe
 from coevo_core.prompting import Prompt, Prompter, prompt_tokens
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.traits import has_corpus
 
 RESULT_FENCES = 32  # tokens around a tool's result, generously
+MESSAGE = 256  # tokens that a conversation's next message is given, beside any reply that it quotes
+# These stand in for the texts in a prompt, to show and to measure it.
+QUESTION, REPLY = "<the question>", "<the solver's reply>"
+PASSAGE, FOUND = "<the passage>", "<what searches found>"
+
+
+def prompt_of(recipe: Recipe[Any], role: str, question: str = QUESTION) -> Prompt:
+    """Returns the prompt of the method `ROLE_prompt`, or else the solver's.
+
+    Arguments called `question` and `passage` get their stand-ins, and any other that of a reply.
+    """
+    method = getattr(recipe, f"{role}_prompt", recipe.solver_prompt)
+    texts = {"question": question, "passage": PASSAGE}
+    parameters = signature(method).parameters.values()
+    wanted = (one.name for one in parameters if one.default is Parameter.empty)
+    return method(*(texts.get(name, REPLY) for name in wanted))
+
+
+def role_prompts(recipe: Recipe[Any], question: str = QUESTION) -> dict[str, Prompt]:
+    """Returns the prompt of each role that has a method for it."""
+    shown = (role for role in recipe.roles if hasattr(recipe, f"{role}_prompt"))
+    return {role: prompt_of(recipe, role, question) for role in shown}
 
 
 def longest_sequence(
     recipe: Recipe[Any], role: str, prompter: Prompter, asked: Iterable[str]
 ) -> int:
-    """Of a prompt and its reply, for a question of the challenger's or one of those `asked`."""
+    """Measures a prompt with its replies, for a new question or one of those `asked`."""
     question = max([recipe.question_tokens, *(len(prompter.encode_text(text)) for text in asked)])
-    # Not `role_prompts`: a stage sees only the settings of its own roles.
-    prompt = _filled(recipe, recipe.prompt_of(role, QUESTION), prompter, question)
-    longest = prompt + getattr(recipe.settings, role).max_tokens
+    prompt = _filled(recipe, prompt_of(recipe, role), prompter, question)
+    turns, most = recipe.roles[role].turns, getattr(recipe.settings, role).max_tokens
+    longest = prompt + turns * most + (turns - 1) * MESSAGE
     return min(longest, prompter.context or longest)
 
 
 def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
     settings = recipe.settings
     writer = getattr(settings, "challenger", settings.solver)
-    for role, prompt in recipe.role_prompts(QUESTION).items():
+    for role, prompt in role_prompts(recipe).items():
         if prompt.user not in prompter.render(prompt):
             raise InputError(
                 "prompts.template leaves out the request. It is a Jinja chat template, "
@@ -33,8 +57,8 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
         needed = _filled(recipe, prompt, prompter, min(writer.max_tokens, recipe.question_tokens))
         reply = getattr(settings, role).max_tokens
         if prompter.context and needed + reply > prompter.context:
-            keys = " or ".join(f"{name}.max_tokens" for name in reversed(recipe.roles))
-            if recipe.has_corpus:
+            keys = " or ".join(f"{name}.max_tokens" for name in reversed([*recipe.roles]))
+            if has_corpus(recipe):
                 keys += ", challenger.passage_tokens or tools.result_tokens"
             raise InputError(
                 f"the {role}'s prompt (up to {needed} tokens) and {role}.max_tokens ({reply}) "
@@ -44,7 +68,7 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
 
 def _filled(recipe: Recipe[Any], prompt: Prompt, prompter: Prompter, question: int) -> int:
     text = prompter.render(prompt)
-    work = recipe.settings.solver.max_tokens if REPLY in text else 0
+    work = text.count(REPLY) * recipe.settings.solver.max_tokens
     if PASSAGE in text and hasattr(recipe.settings, "challenger"):  # which an exam does not see
         work += recipe.settings.challenger.passage_tokens
     if FOUND in text:

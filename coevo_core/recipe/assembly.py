@@ -12,8 +12,8 @@ from coevo_core.models.loading import load_trainee
 from coevo_core.models.sharding import shard
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights
-from coevo_core.play.lengths import longest_sequence
-from coevo_core.play.recipe import Recipe
+from coevo_core.recipe.lengths import longest_sequence
+from coevo_core.recipe.base import Recipe
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.sampling.policy import Policy
@@ -30,20 +30,19 @@ def assemble(
     asked: Sequence[str] = (),
     trained: str | None = None,
     seed: int = 0,
-    borrowing: Sequence[str] = (),
+    borrowing: Mapping[str, str] | None = None,
     beside: SideModels | None = None,
 ) -> tuple[dict[str, Policy], RoleModels]:
-    """A policy's name ends in its role, as in `solver` or `base_solver`.
+    """Makes a policy for each role that has `weights`, and for each that is `borrowing` some.
 
-    `asked` are the held-out questions to come, which may be longer than any other. The
-    roles that are `borrowing` play with the solver's weights.
-    Memory is left for the models `beside` them.
+    `asked` are the held-out questions to come, which may be longer than any other. Memory is left
+    for the models `beside` these.
     """
     settings = recipe.settings
-    roles = {name: name.rpartition("_")[2] for name in (*weights, *borrowing)}
+    lenders = {**dict.fromkeys(weights), **(borrowing or {})}
     device = choose_device(settings.compute.device)
     prompter = Prompter(base.name, base.hub_revision, settings.prompts)
-    longest = max(longest_sequence(recipe, role, prompter, asked) for role in roles.values())
+    longest = max(longest_sequence(recipe, role, prompter, asked) for role in lenders if hasattr(settings, role))
     kinds = {role: own.kind for role, own in weights.items()}
     work = workload_of(recipe, base, kinds, trained, longest, beside or SideModels())
     compute = budget(work, settings.compute, Device(device, memory_of(device))).allocation()
@@ -74,11 +73,10 @@ def assemble(
         team.join(device)
     if is_sharded:
         shard(models.trainee, device, base.precision)
-    sampler, policies = team.shared(sampler), {}
-    for name, role in roles.items():
-        lender = "solver" if name in borrowing else None
-        own = weights[lender or name].hash
-        policies[name] = Policy(
-            name, getattr(settings, role), own, sampler, prompter, lender, recipe.notes.spend
-        )
+    sampler, spend = team.shared(sampler), recipe.tables.ledger.spend
+    policies = {
+        role: Policy(role, own, weights[lender or role].hash, sampler, prompter, lender, spend)
+        for role, lender in lenders.items()
+        if (own := getattr(settings, role, None))  # a stage may need only a role's weights
+    }
     return policies, models

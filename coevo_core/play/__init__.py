@@ -1,1 +1,0 @@
-"""What recipes are built from: their base classes, and the parts that several share."""

@@ -1,0 +1,91 @@
+"""A recipe holds a method and none of the plumbing: its roles, its state and its phases."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from coevo_core.config.schema import Settings
+from coevo_core.config.validation import Values
+from coevo_core.grading.questions import MAX_QUESTION_TOKENS
+from coevo_core.prompting import Prompt
+from coevo_core.recipe.roles import Source, Trained
+from coevo_core.recipe.tables import Tables
+from coevo_core.records import HeldOut
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.base import OFFERS, Task
+from coevo_core.task.catalog import TASKS
+from coevo_core.tools import Tool
+
+if TYPE_CHECKING:
+    from coevo_core.recipe.phases import Phase
+    from coevo_core.recipe.run import Run
+
+S = TypeVar("S", bound=Settings)
+# What the run supplies when a recipe needs it. The rest of its needs are the task's to offer.
+SUPPLIES = {
+    "pool": "the given questions, without their answers",
+    "labels": "the answers of the given questions",
+    "solutions": "a reference function for each given problem",
+    "embeddings": "the model that `embeddings.model` names",
+    "sandbox": "the sandbox, whatever the task",
+    "gradients": "the solver's gradients, while another role trains",
+}
+
+
+class Recipe(Generic[S]):
+    """docs/extending.md explains each member. A stage's recipe sees only that stage's settings."""
+
+    summary: ClassVar[str] = ""
+    description: ClassVar[str]  # for the report's reader, who knows none of the field's terms
+    source: ClassVar[str]
+    evidence: ClassVar[str] = "has only run"
+    schema: type[S] = Settings  # type: ignore[assignment]
+    presets: ClassVar[Mapping[str, Values]] = {"smoke": {}}
+    question_tokens: ClassVar[int] = MAX_QUESTION_TOKENS
+
+    needs: Sequence[str] = ()
+    roles: Mapping[str, Source] = {"solver": Trained()}
+    state: Mapping[str, type[Any]] = {}
+    phases: Sequence["Phase"] = ()
+    answer_uses: Sequence[str] = ()
+
+    def __init__(self, settings: S, round: int = 0, tables: Tables | None = None) -> None:
+        self.settings, self.round = settings, round
+        self.tables = tables or Tables.outside_a_run(settings)
+
+    @cached_property
+    def task(self) -> Task:
+        """It is the one in the settings, or that of the given questions, or the first that fits."""
+        fitting = tasks_for(self.needs)
+        kind = None if self.settings.task else next((one.kind for one in self.tables.pool), None)
+        given = next((task for task in fitting if task.kind == kind), fitting[0])
+        return TASKS.get(self.settings.task or "", given)(self.settings)
+
+    def solver_prompt(self, question: str) -> Prompt:
+        return self.task.prompt(question)
+
+    def tools(self) -> Sequence[Tool]:
+        """Lists the tools that `solver_prompt` offers."""
+        return ()
+
+    async def answer(self, run: "Run", prompt: Prompt) -> Reply:
+        """Answers a held-out question, in the way that the method is meant to be used."""
+        return await run.solver.reply(prompt)
+
+    async def pick(self, run: "Run", item: HeldOut, replies: Sequence[Reply]) -> int | None:
+        """Chooses among the samples for a held-out question, if the method has a way to."""
+        return None
+
+    def training(self, role: str) -> Any:
+        """Returns the settings of this round's update of that role."""
+        return getattr(self.settings, f"train_{role}")
+
+    @property
+    def supervision(self) -> str:
+        labelled = "labels" in self.needs
+        return "trained on labelled questions" if labelled else "no labelled training data"
+
+
+def tasks_for(needs: Sequence[str]) -> list[type[Task]]:
+    """Lists the tasks that offer all that a recipe needs from one."""
+    return [task for task in TASKS.values() if OFFERS.keys() & set(needs) <= set(task.offers)]

@@ -1,0 +1,127 @@
+"""The four phases that write a round's questions ahead of training, with their usual episodes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import groupby
+from statistics import fmean
+from typing import Any
+
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.phases import FromSettings, Map, Step, bound
+from coevo_core.recipe.run import Run
+from coevo_core.records import Attempt, Question, Vote
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.scheduler import gather
+
+
+def attempts_each(settings: Any) -> int:
+    """Returns `solve.samples`, or `vote.samples` in a recipe that has no such key."""
+    return getattr(getattr(settings, "solve", None), "samples", None) or settings.vote.samples
+
+
+def vote_decoding(settings: Any) -> Decoding:
+    vote = getattr(settings, "vote", None)
+    return Decoding(getattr(vote, "temperature", 1.0), top_k=getattr(vote, "top_k", 0))
+
+
+async def attempt(run: Run, question: Question) -> None:
+    await run.attempt(question, attempts_each(run.recipe.settings))
+
+
+def by_majority(run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
+    return run.vote(attempts)
+
+
+async def by_checker(run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
+    """Keeps the writer's answer as the label. The agreement is the solver's success."""
+    checks = await gather(run.recipe.task.check(question, one) for one in attempts)
+    scored = [check.value for check in checks if check.weight]
+    return run.success(attempts, fmean(scored or [0]), question.label)
+
+
+def keep_labelled(run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
+    for question in questions:
+        vote = votes.get(question.question_id)
+        label, agreement = (vote.label, vote.agreement) if vote else (None, None)
+        run.decide(question, None if label else "no_label", label, agreement)
+
+
+def _well_formed(run: Run, count: None) -> Iterator[Question]:
+    return (one for one in run.recipe.tables.stream("questions") if not one.problem)
+
+
+def _attempted(run: Run, count: None) -> Iterator[tuple[Question, list[Attempt]]]:
+    questions = {one.question_id: one for one in _well_formed(run, count)}
+    groups = groupby(run.recipe.tables.stream("attempts"), key=lambda one: one.question_id)
+    return ((questions[id_], [*attempts]) for id_, attempts in groups)
+
+
+@dataclass(frozen=True)
+class Generate(Map):
+    """The challenger writes `generate.questions`. An episode takes an item, and asks for one."""
+
+    _: KW_ONLY
+    name: str = "generate"
+    count: FromSettings | None = lambda settings: settings.generate.questions
+    decoding: Callable[[Any], Decoding] = lambda settings: settings.generate.decoding
+
+    table = "questions"
+
+    def names(self, recipe: Recipe[Any]) -> list[str]:
+        """It uses the challenger, unless `uses` names other roles."""
+        writer = [] if recipe.roles.keys() & set(self.uses) else ["challenger"]
+        return [*writer, *super().names(recipe)]
+
+
+@dataclass(frozen=True)
+class Solve(Map):
+    """The solver attempts them. An episode takes a well-formed question."""
+
+    episode: Step = attempt
+    over: Step | None = _well_formed
+    _: KW_ONLY
+    name: str = "solve"
+    decoding: Callable[[Any], Decoding] = vote_decoding
+    replies: Callable[[Any], float] = attempts_each
+
+    table, always_uses = "attempts", ("solver", "questions")
+
+
+@dataclass(frozen=True)
+class Verify(Map):
+    """Each question gets a label. An episode takes it and its attempts, and returns a vote."""
+
+    episode: Step = by_majority
+    over: Step | None = _attempted
+    _: KW_ONLY
+    name: str = "verify"
+    replies: Callable[[Any], float] = lambda settings: 0
+
+    table, always_uses = "votes", ("questions", "attempts")
+
+    def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
+        return lambda run, pair: bound(recipe, self.episode)(run, *pair)
+
+
+@dataclass(frozen=True)
+class Filter(Map):
+    """One episode takes all the questions and their votes by id, and decides on each."""
+
+    episode: Step = keep_labelled
+    _: KW_ONLY
+    name: str = "filter"
+    replies: Callable[[Any], float] = lambda settings: 0
+
+    table, always_uses = "curriculum", ("questions", "votes")
+
+    def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
+        tables = recipe.tables
+        # A test set may have grown since the questions were written.
+        usable = [one.text for one in tables.questions if not one.problem]
+        leaked = {text for text, leaks in zip(usable, tables.leaks(usable), strict=True) if leaks}
+        questions = [
+            replace(one, problem="held_out") if one.text in leaked else one
+            for one in tables.questions
+        ]
+        votes = {vote.question_id: vote for vote in tables.votes}
+        return lambda run: bound(recipe, self.episode)(run, questions, votes)

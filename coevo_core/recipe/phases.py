@@ -1,0 +1,223 @@
+"""The three kinds of phase. Each phase of a recipe becomes one stage of every round."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, ClassVar, Literal
+
+from coevo_core import scheduler
+from coevo_core.config.roles import Teacher
+from coevo_core.config.training import Imitation, Preference, Training
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.roles import Shared
+from coevo_core.recipe.run import Given, Run, finished, stored
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.training.rollouts import Rollout, Rule, advantages, advantages_in, as_weights
+
+Step = str | Callable[..., Any]  # the name of a recipe's method, or a function that takes `run`
+FromSettings = Callable[[Any], int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phase:
+    """`uses` names the roles, settings' sections and tables that it needs beyond its own.
+
+    `keeps` names the state that it writes. `replies` is how many an episode draws, for forecasts.
+    """
+
+    name: str = ""
+    uses: Sequence[str] = ()
+    keeps: Sequence[str] = ()
+    replies: Callable[[Any], float] = lambda settings: 1
+
+    def names(self, recipe: Recipe[Any]) -> list[str]:
+        """Lists all the roles, sections and tables that it uses."""
+        return [self.name, *self.uses]
+
+
+@dataclass(frozen=True)
+class Update(Phase):
+    """Trains a role's weights on the rewards that its episodes give, batch by batch.
+
+    Each batch draws its items from what it is `over`. With nothing there, the episode is the whole
+    batch. A `rule` makes a group's advantages, and `rule_for` makes a rule from all the groups.
+    """
+
+    role: str
+    episode: Step
+    over: Step | None = None
+    _: KW_ONLY
+    per: Literal["sample", "item"] = "sample"
+    rule: Rule | None = None
+    rule_for: Callable[[Sequence[Sequence[float]]], Rule] | None = None
+    starts_from: str | None = None  # the role whose newest weights it takes in place of its own
+    full_batches: bool = False  # it refuses a curriculum that cannot fill one batch
+
+    def names(self, recipe: Recipe[Any]) -> list[str]:
+        """It uses every role, unless `uses` names some."""
+        roles = () if recipe.roles.keys() & set(self.uses) else recipe.roles
+        own = ("control", "tuning", self.role, f"train_{self.role}", *roles)
+        return [*own, *self.uses, *_table(self.over)]
+
+    def shape(self, recipe: Recipe[Any]) -> tuple[int, int]:
+        """Returns the items of a batch, and the episodes of each."""
+        settings = recipe.training(self.role)
+        if isinstance(settings, Training):
+            return settings.prompts, settings.samples if self.per == "sample" else 1
+        return settings.steps * settings.examples, 1
+
+    def advantage_rule(self, recipe: Recipe[Any]) -> Rule:
+        settings = recipe.training(self.role)
+        is_sft = isinstance(settings, Imitation) and not isinstance(settings, Preference)
+        return self.rule or (as_weights if is_sft else advantages)
+
+    def play(self, run: Run, seed: int) -> list[Rollout]:
+        """Plays one batch, and returns the rollouts of the roles that have these weights."""
+        recipe = run.recipe
+        episode, (count, samples) = bound(recipe, self.episode), self.shape(recipe)
+
+        async def batch() -> None:
+            if self.over is None:
+                await finished(episode(run))
+            else:
+                await run.each(episode, items_of(run, self.over, count), samples)
+            run.commit()
+
+        scheduler.run(batch(), seed)
+        sharing = [name for name, role in recipe.roles.items() if role_of(role) == self.role]
+        groups = _groups(run.rewards, [*recipe.roles], {self.role, *sharing})
+        values = [[one.reward.value for one in own] for _, own in groups]
+        rule = self.rule_for(values) if self.rule_for else self.advantage_rule(recipe)
+        return [
+            Rollout(number, reply, one.reward, advantage)
+            for number, own in groups
+            for one, advantage in zip(own, advantages_in([o.reward for o in own], rule), strict=True)
+            for reply in one.replies
+            if reply.tokens
+        ]
+
+
+@dataclass(frozen=True)
+class Map(Phase):
+    """Plays an episode for each item, and makes a table of the rows that they return.
+
+    An episode that returns nothing gives the rows that it recorded. The table has the phase's name
+    and rows of the class `record`. With a `count` it draws that many items, and else takes all.
+    """
+
+    episode: Step
+    over: Step | None = None
+    _: KW_ONLY
+    record: type[Any] | None = None
+    count: FromSettings | None = None
+    samples: FromSettings = lambda settings: 1
+    per: Literal["sample", "shard"] = "sample"
+    decoding: Callable[[Any], Decoding] = lambda settings: Decoding()
+
+    table: ClassVar[str] = ""  # one of coevo's own, in place of the recipe's
+    always_uses: ClassVar[Sequence[str]] = ()
+
+    @property
+    def makes(self) -> str:
+        return self.table or self.name
+
+    def names(self, recipe: Recipe[Any]) -> list[str]:
+        return [self.name, *self.always_uses, *self.uses, *_table(self.over)]
+
+    def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
+        return bound(recipe, self.episode)
+
+    def items(self, recipe: Recipe[Any], seed: int) -> Iterable[Any]:
+        """They are the same in every process, so that each can take its shard of them."""
+        if self.over is None:
+            return [None]
+        over, count = self.over, self.count(recipe.settings) if self.count else None
+
+        async def drawn() -> Iterable[Any]:
+            return items_of(Run(recipe, {}), over, count)
+
+        return scheduler.run(drawn(), seed)
+
+    def play(self, run: Run, items: Iterable[Any], seed: int, first: int = 0) -> list[Any]:
+        """Returns the rows of these items, of which the first has that number among all."""
+        step, ledger = self.step(run.recipe), run.recipe.tables.ledger
+        samples = self.samples(run.recipe.settings)
+        ledger.episodes = first * samples
+        ledger.recorded.pop(self.makes, None)
+        if self.over is None:
+            work = run.each(lambda run, _: step(run), items)
+        else:
+            work = run.each(step, [[*items]] if self.per == "shard" else items, samples, first)
+        results = [one for one in scheduler.run(work, seed) if one is not None]
+        rows = (row for one in results for row in (one if isinstance(one, list) else [one]))
+        return [*map(stored, rows)] if results else ledger.rows(self.makes)
+
+
+@dataclass(frozen=True)
+class Merge(Phase):
+    """Gives a role the weighted mean `of` other roles' newest weights. By default all weigh alike."""
+
+    role: str
+    of: Sequence[str]
+    shares: Sequence[float] = field(default=(), kw_only=True)
+
+    def names(self, recipe: Recipe[Any]) -> list[str]:
+        return ["tuning", *self.uses]
+
+
+def phases_of(recipe: Recipe[Any]) -> list[Phase]:
+    """Returns the recipe's phases with their names. An update that is alone is called `train`."""
+
+    def name(phase: Phase) -> str:
+        if isinstance(phase, Update):
+            return "train" if len(recipe.phases) == 1 else f"train_{phase.role}"
+        if isinstance(phase, Map):
+            return getattr(phase.episode, "__name__", str(phase.episode))
+        return f"merge_{getattr(phase, 'role', '')}"
+
+    return [replace(phase, name=phase.name or name(phase)) for phase in recipe.phases]
+
+
+def with_decoding(policies: Mapping[str, Policy], decoding: Decoding) -> dict[str, Policy]:
+    """Sets how the roles sample in a phase. A teacher or a frozen judge has its own temperature."""
+
+    def own(policy: Policy) -> Decoding:
+        is_teacher = isinstance(policy.settings, Teacher)
+        return Decoding(getattr(policy.settings, "temperature", 0)) if is_teacher else decoding
+
+    return {role: replace(policy, decoding=own(policy)) for role, policy in policies.items()}
+
+
+def bound(recipe: Recipe[Any], step: Step) -> Callable[..., Any]:
+    return getattr(recipe, step) if isinstance(step, str) else step
+
+
+def items_of(run: Run, over: Step, count: int | None) -> Iterable[Any]:
+    """Calls the method or function that makes the items, or takes them from a table."""
+    if not isinstance(over, str) or hasattr(run.recipe, over):
+        return bound(run.recipe, over)(run, count)
+    if count is None:
+        return getattr(run.recipe.tables, over)
+    if over == "curriculum":  # a short one is not repeated within a batch
+        count = min(count, sum(decision.kept for decision in run.recipe.tables.curriculum))
+    return run.draw(over, count)
+
+
+def role_of(source: object) -> str | None:
+    """Names the role whose weights a shared role plays with."""
+    return source.of if isinstance(source, Shared) else None
+
+
+def _table(over: Step | None) -> list[str]:
+    return [over] if isinstance(over, str) else []
+
+
+def _groups(
+    rewards: Sequence[Given], roles: Sequence[str], trained: set[str]
+) -> list[tuple[int, list[Given]]]:
+    """Sorts the rewards into groups, which are numbered within each role."""
+    groups: dict[str, dict[object, list[Given]]] = {role: defaultdict(list) for role in roles}
+    for one in sorted(rewards, key=lambda one: one.key):
+        groups[one.replies[0].role][one.group].append(one)
+    return [pair for role in roles if role in trained for pair in enumerate(groups[role].values())]

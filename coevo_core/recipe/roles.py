@@ -1,0 +1,30 @@
+"""Where a role's weights come from. Its limits are in the settings' section of the same name."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class _Role:
+    """`turns` is the most replies that one of its conversations holds, which sizes its memory."""
+
+    turns: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Trained(_Role):
+    """It has weights of its own, which one phase of each round writes."""
+
+
+@dataclass(frozen=True)
+class Shared(_Role):
+    """It plays with the weights `of` another role, and its rewards train those."""
+
+    of: str = "solver"
+
+
+@dataclass(frozen=True)
+class Frozen(_Role):
+    """It never trains. It is the model or server that its section names, or else the base model."""
+
+
+Source = Trained | Shared | Frozen

@@ -1,0 +1,255 @@
+"""What an episode works with: the roles' policies, the tables, and the rewards that it gives."""
+
+import random
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
+from inspect import isawaitable
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+from coevo_core import scheduler
+from coevo_core.errors import InputError, suggest
+from coevo_core.grading.questions import Parsed
+from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import Recipe
+from coevo_core.records import Attempt, Decision, Passage, PoolEntry, Question, Vote
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
+from coevo_core.scheduler import Key, Turn, batched, gather
+from coevo_core.task.base import Labelled
+from coevo_core.training.rollouts import Reward
+from coevo_core.voting.vote import vote
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written(Question):
+    """A new question, with the reply that wrote it."""
+
+    raw: Reply = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampled(Attempt):
+    """An attempt, with its reply and the passage that its question came from."""
+
+    raw: Reply = field(compare=False, repr=False)
+    passage_id: str | None = None
+
+
+class Given(NamedTuple):
+    """A reward that an episode gave, for one reply or for several turns together."""
+
+    key: Key
+    group: Hashable
+    replies: Sequence[Reply]
+    reward: Reward
+
+
+class Run:
+    """One batch of a phase. Each role is an attribute, and each episode has a view of its own.
+
+    `item` and `sample` say which episode this is. `label` goes into the ids of new questions.
+    """
+
+    def __init__(
+        self, recipe: Recipe[Any], roles: Mapping[str, Policy], batch: int = 0, label: str = "q"
+    ) -> None:
+        self.recipe, self.roles, self.batch, self._label = recipe, roles, batch, label
+        self.rewards: list[Given] = []
+        self.influence: Any = None  # for a recipe that needs gradients
+        self._ledger, self._attempts = recipe.tables.ledger, Counter[str]()
+        self._added: list[tuple[Key, str, Any]] = []
+        self._enter((), None, 0, self._reserve(1))
+
+    def __getattr__(self, role: str) -> Policy:
+        if role.startswith("_"):
+            raise AttributeError(role)
+        if role not in self.roles:
+            hint = "name it in the phase's `uses`" if role in self.recipe.roles else None
+            raise InputError(f"run.{role} is no role here: {hint or suggest(role, self.roles)}")
+        return self.roles[role]
+
+    @property
+    def rng(self) -> random.Random:
+        return scheduler.rng()
+
+    def draw(self, table: str, count: int) -> list[Any]:
+        """Draws rows in epochs, so that none comes again until all the others have come."""
+        rows = getattr(self.recipe.tables, table)
+        if table == "curriculum":
+            rows = [decision for decision in rows if decision.kept]
+        return self.recipe.tables.draw(table, rows, count, self.rng)
+
+    async def each(
+        self, episode: Callable[..., Any], items: Iterable[Any], samples: int = 1, first: int = 0
+    ) -> list[Any]:
+        """Plays `samples` episodes of each item side by side, and returns their results in order.
+
+        `first` numbers the first item, where they are part of a longer list.
+        """
+        listed, start = list(items), scheduler.next_key()
+        offset = self._reserve(len(listed) * samples)
+
+        async def play(number: int, item: Any, sample: int) -> Any:
+            scheduler.rekey((*start, first + number, sample))
+            run = copy(self)
+            run._enter((*start, number), item, sample, offset + number * samples + sample)
+            return await finished(episode(run, item))
+
+        results = await gather(
+            play(number, item, n) for number, item in enumerate(listed) for n in range(samples)
+        )
+        self.commit(start)
+        return results
+
+    def barrier(self, work: Callable[[list[Any]], Sequence[T]], value: Any) -> Awaitable[T]:
+        """Waits for the whole batch. `work` gets every episode's value, and gives each a result."""
+        return batched(work, value, Turn.BARRIER)
+
+    def reward(
+        self,
+        work: Reply | Written | Sampled | Sequence[Reply],
+        reward: Reward | float,
+        group: Hashable = None,
+        **parts: float,
+    ) -> None:
+        """Rewards a reply, or several turns as one. A group is one role's replies for one item."""
+        reward = reward if isinstance(reward, Reward) else Reward(float(reward))
+        about = work if isinstance(work, Written | Sampled) else self.item
+        reward = replace(
+            reward,
+            parts=reward.parts | {name: float(value) for name, value in parts.items()},
+            question_id=reward.question_id or getattr(about, "question_id", None),
+            passage_id=reward.passage_id or getattr(about, "passage_id", None),
+        )
+        replies = work if isinstance(work, Sequence) else [getattr(work, "raw", work)]
+        named = ("item", self._group) if group is None else ("named", group)
+        self.rewards.append(Given(scheduler.next_key(), named, replies, reward))
+
+    async def ask(
+        self,
+        role: str,
+        prompt: Prompt,
+        about: Labelled | Passage | None = None,
+        needs_answer: bool = False,
+        parse: Callable[[Reply], Parsed | Awaitable[Parsed]] | None = None,
+    ) -> Written:
+        """Has the role write a question, and records it. Its `problem` says if it is unusable."""
+        id_, policy, recipe = self.new_id(), getattr(self, role), self.recipe
+        reply, shown = await policy.reply(prompt), [text for _, text in prompt.turns()]
+        parsed = parse(reply) if parse else recipe.task.parse(reply, shown, needs_answer)
+        text, answer, error = await finished(parsed)
+        if not error and len(policy.prompter.encode_text(text)) > recipe.question_tokens:
+            error = "too_long"
+        if not error and await batched(recipe.tables.leaks, text):
+            error = "held_out"
+        question = Written(
+            *(recipe.round, id_, text, answer, error, reply.text, policy.weights, role),
+            parent=getattr(about, "question_id", None),
+            tokens=sum(reply.sampled),
+            passage_id=getattr(about, "passage_id", None),
+            raw=reply,
+        )
+        self.record("questions", question)
+        return question
+
+    async def attempt(
+        self,
+        question: Labelled,
+        samples: int,
+        decoding: Decoding | None = None,
+        prompt: Prompt | None = None,
+        role: str = "solver",
+    ) -> list[Sampled]:
+        """Has the role answer a question that many times, and records the attempts."""
+        policy, recipe, id_ = getattr(self, role), self.recipe, question.question_id
+        first, self._attempts[id_] = self._attempts[id_], self._attempts[id_] + samples
+        prompt = prompt or recipe.solver_prompt(question.text)
+        attempts = [
+            Sampled(
+                *(recipe.round, id_, sample, reply.text, recipe.task.read(reply), reply.truncated),
+                *(sum(reply.sampled), policy.weights, reply.tool_calls),
+                raw=reply,
+                passage_id=getattr(question, "passage_id", None),
+            )
+            for sample, reply in enumerate(await policy.replies(prompt, samples, decoding), first)
+        ]
+        self.record("attempts", *attempts)
+        return attempts
+
+    def vote(self, attempts: Sequence[Attempt], truth: str | None = None, planned: int = 0) -> Vote:
+        """Records their commonest answer. With a `truth`, the agreement is their success."""
+        self.record("votes", result := vote(attempts, planned, truth, self.recipe.task.same))
+        return result
+
+    def success(self, attempts: Sequence[Attempt], share: float, label: str | None) -> Vote:
+        """Records attempts that were checked and not voted on, with `share` as their agreement."""
+        counted = vote(attempts, same=str.__eq__)
+        self.record("votes", result := replace(counted, label=label, agreement=share, tied=False))
+        return result
+
+    def decide(
+        self,
+        question: Question,
+        reason: str | None = None,
+        label: str | None = None,
+        confidence: float | None = None,
+    ) -> bool:
+        """Records that a question is dropped for its own problem or this reason, or else kept."""
+        reason, own = question.problem or reason, (question.topic, question.passage_id)
+        said = (not reason, reason or "kept", question.text, label, confidence)
+        self.record("curriculum", Decision(self.recipe.round, question.question_id, *said, *own))
+        return not reason
+
+    def add(self, table: str, row: Any) -> None:
+        """Adds a row to the recipe's state, once the episodes beside this one have ended."""
+        self._added.append((scheduler.next_key(), table, row))
+
+    def add_to_pool(self, question: Labelled, label: str | None = None, **columns: Any) -> PoolEntry:
+        round, columns = self.recipe.round, {"kind": self.recipe.task.kind} | columns
+        entry = PoolEntry(round, question.question_id, question.text, label, joined=round, **columns)
+        self.add("pool", entry)
+        return entry
+
+    def record(self, table: str, *rows: Any) -> None:
+        key = (self.batch, *scheduler.next_key())
+        self._ledger.recorded[table] += [(key, stored(row)) for row in rows]
+
+    def new_id(self, label: str | None = None) -> str:
+        """Returns an id for a question of this episode, which no other in the run has."""
+        number = next(self._questions)
+        suffix = f".{number}" if number else ""
+        return f"r{self.recipe.round}-{label or self._label}{self._number:06}{suffix}"
+
+    def commit(self, under: Key = ()) -> None:
+        """Makes the additions of the episodes that have ended, in the order of their keys."""
+        ended = [one for one in self._added if one[0][: len(under)] == under]
+        self._added[:] = [one for one in self._added if one[0][: len(under)] != under]
+        for _, table, row in sorted(ended, key=lambda one: one[0]):
+            getattr(self.recipe.tables, table).append(row)
+
+    def _enter(self, group: Key, item: Any, sample: int, number: int) -> None:
+        self._group, self.item, self.sample = group, item, sample
+        self._number, self._questions = number, count()
+
+    def _reserve(self, episodes: int) -> int:
+        self._ledger.episodes += episodes
+        return self._ledger.episodes - episodes
+
+
+async def finished(result: T | Awaitable[T]) -> T:
+    """A step that calls no model may be a plain function."""
+    return await result if isawaitable(result) else result
+
+
+def stored(row: Any) -> Any:
+    """Drops a question's or an attempt's reply, which its table does not keep."""
+    if not isinstance(row, Written | Sampled):
+        return row
+    record = Question if isinstance(row, Written) else Attempt
+    return record(**{column.name: getattr(row, column.name) for column in fields(record)})

@@ -1,0 +1,59 @@
+"""What follows from a recipe's declarations, for the stages and commands around it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from coevo_core.config.parts import Given, OptionalGiven
+from coevo_core.config.roles import Teacher
+from coevo_core.data.given import Needs
+from coevo_core.recipe.base import Recipe, tasks_for
+from coevo_core.recipe.roles import Frozen, Trained
+
+
+def has_corpus(recipe: Recipe[Any]) -> bool:
+    return "passages" in recipe.needs
+
+
+def has_pool(recipe: Recipe[Any]) -> bool:
+    return bool({"pool", "labels"} & set(recipe.needs))
+
+
+def trained_roles(recipe: Recipe[Any]) -> list[str]:
+    return [name for name, role in recipe.roles.items() if isinstance(role, Trained)]
+
+
+def roles_among(recipe: Recipe[Any], names: Iterable[str]) -> list[str]:
+    return [role for role in recipe.roles if role in {*names}]
+
+
+def answering_roles(recipe: Recipe[Any]) -> list[str]:
+    return roles_among(recipe, ["solver", *recipe.answer_uses])
+
+
+def apart(recipe: Recipe[Any], role: str) -> Teacher | None:
+    """Returns the settings of a frozen role that has a model or a server of its own."""
+    own = getattr(recipe.settings, role)
+    is_teacher = isinstance(recipe.roles[role], Frozen) and isinstance(own, Teacher)
+    return own if is_teacher and (own.model or own.server) else None
+
+
+def given_of(recipe: Recipe[Any]) -> Given:
+    return getattr(recipe.settings, "given", OptionalGiven())
+
+
+def given_needs(recipe: Recipe[Any]) -> Needs:
+    """The given questions choose the task if the settings do not, so any that fits will do."""
+    tasks = [type(recipe.task)] if recipe.settings.task else tasks_for(recipe.needs)
+    kinds = getattr(recipe, "given_kinds", None) or tuple(task.kind for task in tasks)
+    return Needs("labels" in recipe.needs, kinds, "solutions" in recipe.needs)
+
+
+def other_models(recipe: Recipe[Any]) -> dict[str, str]:
+    """Returns the frozen models that it loads, by the key that names each."""
+    settings = recipe.settings
+    named = {f"{role}.model": own.model for role in recipe.roles if (own := apart(recipe, role))}
+    named["eval.judge_model"] = settings.eval.judge_model
+    is_dense = has_corpus(recipe) and settings.retrieval.method == "dense"
+    if is_dense or "embeddings" in recipe.needs:
+        named["embeddings.model"] = settings.embeddings.model
+    return {key: name for key, name in named.items() if name}

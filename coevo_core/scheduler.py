@@ -1,0 +1,135 @@
+"""Runs episodes side by side, and does the work that they wait for in batches.
+
+Every call has a key: the path from the stage down to the episode, and the call's number in it.
+Seeds come from keys, and a batch is ordered by them, so the order of arrival changes no result.
+"""
+
+import asyncio
+import random
+import selectors
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+from coevo_core.hashing import derive_seed
+
+A = TypeVar("A")
+T = TypeVar("T")
+Key = tuple[int, ...]
+Work = Callable[[list[A]], Sequence[T]]  # from the arguments of all its callers to their results
+
+
+class Turn(IntEnum):
+    """Work is done in this order, so that a model gets as many requests at once as it can."""
+
+    CHECKER = 0
+    MODEL = 1
+    BARRIER = 2
+
+
+class _Call(NamedTuple):
+    key: Key
+    argument: Any
+    result: asyncio.Future[Any]
+
+
+@dataclass
+class _Scope:
+    """The place of one coroutine among all the others."""
+
+    scheduler: "_Scheduler"
+    key: Key
+    numbers: "count[int]" = field(default_factory=count)
+
+    @cached_property
+    def rng(self) -> random.Random:
+        return random.Random(derive_seed(self.scheduler.seed, self.key, "rng"))
+
+
+_scope: ContextVar[_Scope] = ContextVar("scope")
+
+
+class _Scheduler(selectors.DefaultSelector):
+    """An event loop asks its selector to wait once no episode can go on, and we step in there."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.seed = seed
+        self.main: asyncio.Task[Any] | None = None
+        self.waiting: dict[tuple[Turn, Work[Any, Any]], list[_Call]] = {}
+
+    def select(self, timeout: float | None = None) -> Any:
+        if timeout is None and self.main and (self.main.done() or any(self.waiting.values())):
+            asyncio.get_running_loop().stop()
+            timeout = 0
+        return super().select(timeout)
+
+    def serve(self) -> None:
+        """Does one batch. Within a turn, the work that was first asked for goes first."""
+        turn, work = min(filter(self.waiting.get, self.waiting), key=lambda pair: pair[0])
+        calls = sorted(self.waiting[turn, work], key=lambda call: call.key)
+        self.waiting[turn, work] = []
+        for call, result in zip(calls, work([call.argument for call in calls]), strict=True):
+            if not call.result.cancelled():
+                call.result.set_result(result)
+
+
+def run(main: Coroutine[Any, Any, T], seed: int = 0) -> T:
+    """Runs a coroutine to its end. Batches are done between the loop's runs, in this thread."""
+    scheduler, context = _Scheduler(seed), copy_context()
+    context.run(_scope.set, _Scope(scheduler, ()))
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(scheduler)) as runner:
+        loop = runner.get_loop()
+        loop.set_exception_handler(lambda *_: None)  # the first error ends the run, and is raised
+        task = scheduler.main = loop.create_task(main, context=context)
+        loop.set_task_factory(_child)
+        try:
+            loop.run_forever()
+            while not task.done():
+                scheduler.serve()
+                loop.run_forever()
+        finally:  # the runner now cancels whatever still waits
+            scheduler.main = None
+            loop.set_task_factory(None)
+        return task.result()
+
+
+def batched(work: Work[A, T], argument: A, turn: Turn = Turn.CHECKER) -> Awaitable[T]:
+    """Asks for one result of `work`, which is done once for all who wait for an equal `work`."""
+    call = _Call(next_key(), argument, asyncio.get_running_loop().create_future())
+    _scope.get().scheduler.waiting.setdefault((turn, work), []).append(call)
+    return call.result
+
+
+async def gather(awaitables: Iterable[Awaitable[T]]) -> list[T]:
+    """Awaits them side by side, and returns their results in order."""
+    return await asyncio.gather(*awaitables)
+
+
+def next_key() -> Key:
+    scope = _scope.get()
+    return (*scope.key, next(scope.numbers))
+
+
+def next_seed() -> int:
+    return derive_seed(_scope.get().scheduler.seed, next_key())
+
+
+def rng() -> random.Random:
+    """Returns the calling coroutine's own random numbers."""
+    return _scope.get().rng
+
+
+def rekey(key: Key) -> None:
+    """Gives the calling coroutine a key that does not depend on which others run beside it."""
+    _scope.set(_Scope(_scope.get().scheduler, key))
+
+
+def _child(loop: asyncio.AbstractEventLoop, coroutine: Any, **_: object) -> asyncio.Task[Any]:
+    context = copy_context()
+    context.run(rekey, next_key())
+    return asyncio.Task(coroutine, loop=loop, context=context)

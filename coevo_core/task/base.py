@@ -1,0 +1,124 @@
+"""A task builds the solver's prompt, reads an answer from a reply, and checks it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+from coevo_core.config.schema import Settings
+from coevo_core.grading.grader import same_answer
+from coevo_core.grading.questions import Parsed, parse_question
+from coevo_core.prompting import Prompt
+from coevo_core.records import HeldOut
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.reply import Reply
+from coevo_core.training.rollouts import Reward
+
+# What a task may offer, and a recipe may need.
+OFFERS = {
+    "votes": "answers that can be compared in a vote",
+    "checker": "a check of a reply against a label",
+    "questions": "a prompt for writing new questions",
+    "variants": "a prompt for rewriting a question",
+    "working": "replies that can pause to call a tool",
+    "passages": "passages to write questions about",
+    "programs": "programs with tests",
+    "calls": "requests that tool calls serve",
+    "rubrics": "open-ended tasks with rubrics",
+    "constraints": "instructions with constraints",
+}
+
+
+class Labelled(Protocol):
+    """A question with what is taken for its answer: a pool's, a kept or a newly written one."""
+
+    @property
+    def question_id(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def label(self) -> str | None: ...
+
+
+class Text(Protocol):
+    """A reply, or an attempt as a table keeps it."""
+
+    @property
+    def text(self) -> str: ...
+
+
+class Grade(NamedTuple):
+    """`lenient` is the strict `answer` wherever there is one. `is_right` is None at a time-out.
+
+    With no `strict` grade of its own, an answer earns the lenient one, and no answer nothing.
+    """
+
+    answer: str | None
+    lenient: str | None
+    is_right: bool | None
+    error: str | None = None
+    credit: Mapping[str, float] = {}
+    strict: "Grade | None" = None
+    verdicts: str | None = None
+
+    @property
+    def strictly(self) -> "Grade":
+        nothing = Grade(None, None, False, credit=dict.fromkeys(self.credit, 0.0))
+        return self.strict or (nothing if self.answer is None else self)
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """`kind` is its name in the tables, and `data` names its built-in training and test sets."""
+
+    settings: Settings
+
+    name: ClassVar[str]
+    kind: ClassVar[str]
+    offers: ClassVar[Sequence[str]]
+    data: ClassVar[tuple[str | None, str]]
+
+    @property
+    def style(self) -> str:
+        return self.settings.prompts.style
+
+    @abstractmethod
+    def prompt(self, question: str) -> Prompt:
+        """Builds the solver's prompt."""
+
+    @abstractmethod
+    def read(self, reply: Text) -> str | None:
+        """Returns the answer, if the reply gives one in the layout that the prompt asks for."""
+
+    @abstractmethod
+    async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
+        """Grades a reply to a held-out question, strictly and leniently."""
+
+    def same(self, one: str, other: str) -> bool | None:
+        """Says whether two answers are the same, or gives None if that takes too long to tell."""
+        return same_answer(one, other)
+
+    def match(self, answer: str | None, label: str | None) -> Reward:
+        """Gives 1 for the label and 0 for anything else, with the parts `match` and `format`."""
+        verdict = answer is not None and label is not None and self.same(answer, label)
+        parts = {"match": float(bool(verdict)), "format": float(answer is not None)}
+        error, said = ("no_answer", "It gives no answer.") if answer is None else (None, "")
+        said = said or f"The answer is {'right' if verdict else 'wrong'}."
+        reward = Reward(parts["match"], parts, label=label, problem=error, feedback=said)
+        return reward.unless("grader_timeout" if verdict is None else None)
+
+    async def check(self, question: Labelled, reply: Text) -> Reward:
+        """Scores a reply from 0 to 1. One that could not be scored gets the weight 0."""
+        return self.match(self.read(reply), question.label)
+
+    def question_prompt(self, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
+        """Asks for a new question with its answer, if the task offers `questions`."""
+        raise NotImplementedError
+
+    def variant_prompt(self, instruction: str, old: str, with_answer: bool = False) -> Prompt:
+        """Asks for a new question in place of an old one, if the task offers `variants`."""
+        raise NotImplementedError
+
+    def parse(self, reply: Reply, shown: Sequence[str], needs_answer: bool) -> Parsed:
+        """Reads a new question from a reply. A copy of anything that was `shown` is none."""
+        return parse_question(reply.text, reply.truncated, shown, needs_answer)

@@ -1,0 +1,135 @@
+"""Tasks that are answered in prose: instructions with rules, and open tasks with rubrics."""
+
+import json
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from coevo_core.grading.instructions import Rule, follows
+from coevo_core.grading.tags import last_tagged
+from coevo_core.grading.thinking import after_thinking
+from coevo_core.judging.prompts import claim_prompt
+from coevo_core.judging.ratings import MIDDLE
+from coevo_core.judging.rulings import read_ruling, rubric_claims, ruling_of
+from coevo_core.prompting import Blank, Prompt
+from coevo_core.records import INSTRUCTIONS, RUBRIC, HeldOut
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
+from coevo_core.scheduler import gather
+from coevo_core.task.base import Grade, Labelled, Task, Text
+from coevo_core.task.documents import EXAMPLES, Example, searching
+from coevo_core.tools import FENCE, Toolbox
+from coevo_core.training.rollouts import Reward
+
+JUDGING = Decoding(temperature=0.01)  # next to greedy
+IN_TURNS = "Begin each turn with your reasoning, between <reasoning> and </reasoning>."
+# A task on each example's passage, a good answer, and the points that it should make.
+WRITINGS = (
+    (
+        "Describe the course of the Danube.",
+        "It rises in the Black Forest, passes Vienna and ends in the Black Sea.",
+        ("the Black Forest", "Vienna", "the Black Sea"),
+    ),
+    (
+        "Summarise the making of the Suez Canal.",
+        "Its 193 kilometres took ten years to dig, and it opened in 1869.",
+        ("ten years of digging", "the year 1869", "its length"),
+    ),
+)
+
+
+class _Prose(Task):
+    def prompt(self, question: str) -> Prompt:
+        return plain_prompt(question)
+
+    def read(self, reply: Text) -> str | None:
+        return read_prose(reply.text)
+
+    def same(self, one: str, other: str) -> bool:
+        return one == other
+
+
+class Instructions(_Prose):
+    name, kind = "instructions", INSTRUCTIONS
+    offers = ("checker", "constraints")
+    data = (None, "instructions")
+
+    async def check(self, question: Labelled, reply: Text) -> Reward:
+        met = _obeyed(answer := self.read(reply), question.label or "", loosely=False)
+        parts = {"match": fmean(met), "format": float(answer is not None)}
+        said = f"It keeps {sum(met)} of the {len(met)} rules."
+        return Reward(parts["match"], parts, label=question.label, feedback=said)
+
+    async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
+        """The lenient grade is IFEval's loose reading."""
+
+        def graded(loosely: bool) -> Grade:
+            met = _obeyed(text := self.read(reply), item.answer, loosely)
+            return Grade(text, text, all(met), credit={"constraints": fmean(met)})
+
+        return graded(loosely=True)._replace(strict=graded(loosely=False))
+
+
+class Open(_Prose):
+    name, kind = "open", RUBRIC
+    offers = ("passages", "rubrics")
+    data = (None, "rubric_tasks")
+
+    async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
+        """A reply is right if it more likely than not meets every criterion."""
+        claims = rubric_claims(item.item_id, item.question, text := self.read(reply), item.answer)
+        said = await gather(judge().reply(claim_prompt(self.style, c), JUDGING) for c in claims)
+        rulings = [ruling_of([one]) for one in said]
+        met = [ruling.value for ruling in rulings] or [0.0]  # an unreadable one counts as no
+        error = next((ruling.error for ruling in rulings if ruling.error), None)
+        verdicts = [
+            {"criterion": claim.criterion, "reply": one.text, "score": read_ruling(one)}
+            for claim, one in zip(claims, said, strict=True)
+        ]
+        credit = {"rubric": fmean(met)}
+        return Grade(text, text, min(met) > MIDDLE, error, credit, None, json.dumps(verdicts))
+
+
+def _obeyed(text: str | None, rules: str, loosely: bool) -> list[bool]:
+    return [follows(text or "", Rule(*rule), loosely) for rule in json.loads(rules)]
+
+
+def read_prose(reply: str) -> str | None:
+    """Returns what the answer tags hold, closed or not, or else all after the last search."""
+    reply = after_thinking(reply)
+    return (
+        last_tagged(reply, "answer")
+        or (
+            reply.rpartition("<answer>")[2] if "<answer>" in reply else _after_searches(reply)
+        ).strip()
+        or None
+    )
+def plain_prompt(task: str) -> Prompt:
+    return Prompt("Do as you are asked, and keep to every instruction.", task)
+def writer_prompt(style: str, task: str, toolbox: Toolbox | None = None) -> Prompt:
+    if style == "paper":
+        system = (
+            f"Do as you are asked. {IN_TURNS} End with your reply, between <answer> and </answer>."
+        )
+        return Prompt(system, task, toolbox=toolbox)
+    if not toolbox:
+        return plain_prompt(task)
+    examples = tuple(
+        (
+            asked,
+            f"{researched(one)}<answer>{answer}</answer>",
+        )
+        for one, (asked, answer, _) in zip(EXAMPLES, WRITINGS, strict=False)
+    )
+    return Prompt("You look a subject up, and write about it.", task, examples, toolbox=toolbox)
+def _after_searches(reply: str) -> str:
+    _, searched, rest = reply.rpartition(f"{FENCE}output\n")
+    return rest.partition(f"{FENCE}\n")[2] if searched else reply
+def researched(example: Example) -> str:
+    found = searching(example.query, example.passage)
+    return f"<reasoning>I search.</reasoning>\n{found}<reasoning>Now I write.</reasoning>\n"
+def listed(tag: str, entries: Sequence[str]) -> str:
+    return "\n".join([f"<{tag}>", *(f"- {entry}" for entry in entries), f"</{tag}>"])
+def list_form(tag: str, count: int) -> tuple[Blank, ...]:
+    leads = [f"<{tag}>\n-", *"-" * (count - 1)]
+    return (*(Blank(lead, ("\n",)) for lead in leads), Blank(f"</{tag}>", None))

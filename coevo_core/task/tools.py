@@ -1,0 +1,148 @@
+"""Requests that come with a menu of tools, and are served by the right calls. No tool is run."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from coevo_core.data.call_items import with_menu
+from coevo_core.grading.calls import Call, are_accepted, find_calls, read_calls, spelled, tool_for
+from coevo_core.grading.questions import Parsed
+from coevo_core.prompting import Blank, Prompt
+from coevo_core.records import CALLS, HeldOut
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.base import Grade, Labelled, Task, Text
+from coevo_core.task.inventions import Invention
+from coevo_core.training.rollouts import Reward
+
+class Example(NamedTuple):
+    topic: str
+    request: str
+    name: str
+    description: str
+    arguments: dict[str, Any]
+
+    @property
+    def tool(self) -> dict[str, Any]:
+        return tool_for(Call(self.name, self.arguments), self.description)
+
+    @property
+    def calls(self) -> str:
+        return json.dumps([{"name": self.name, "arguments": self.arguments}])
+class Brief(NamedTuple):
+    """What one invented task should be like."""
+
+    topic: str
+    is_dialogue: bool
+    calls: int
+    tools: int
+# Each request states every value, and a small challenger copies that habit.
+EXAMPLES = (
+    Example(
+        "music",
+        "Play the album Blue Train at volume 6.",
+        "play_album",
+        "Plays an album.",
+        {"album": "Blue Train", "volume": 6},
+    ),
+    Example(
+        "painting",
+        "Work out the paint for a wall 5 metres wide and 3 metres high, with 2 coats.",
+        "paint.estimate",
+        "Estimates the paint for a wall.",
+        {"width": 5, "height": 3, "coats": 2},
+    ),
+    Example(
+        "deliveries",
+        "Send a parcel of 12 kilos from Leeds to Porto.",
+        "send_parcel",
+        "Books a delivery.",
+        {"weight": 12, "origin": "Leeds", "destination": "Porto"},
+    ),
+)
+LAYOUT = '[{"name": "tool", "arguments": {"argument": "value"}}]'
+
+
+class Tools(Task):
+    name, kind = "tools", CALLS
+    offers = ("votes", "checker", "questions", "calls")
+    data = (None, "tool_requests")
+
+    def prompt(self, question: str) -> Prompt:
+        return caller_prompt(self.style, question)
+
+    def read(self, reply: Text) -> str | None:
+        return spelled(read_calls(reply.text))
+
+    def same(self, one: str, other: str) -> bool:
+        return one == other
+
+    async def check(self, question: Labelled, reply: Text) -> Reward:
+        """A label is the calls that a model wrote, or a data set's list of accepted values."""
+        listed = json.loads(question.label or "[]")
+        if all(call.keys() == {"name", "arguments"} for call in listed):
+            return await super().check(question, reply)
+        is_right = are_accepted(read_calls(reply.text), listed)
+        reward = self.match(answer := self.read(reply), answer if is_right else None)
+        return replace(reward, label=question.label)
+
+    async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
+        found = read_calls(reply.text) or find_calls(reply.text)
+        return Grade(self.read(reply), spelled(found), are_accepted(found, json.loads(item.answer)))
+
+    def question_prompt(self, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
+        prompt = inventor_prompt(self.style, Brief(topic or "everyday life", False, 1, 3))
+        like = "".join(f"\nMake it like this one: {text}" for text in examples)
+        return replace(prompt, user=prompt.user + like)
+
+    def parse(self, reply: Reply, shown: Sequence[str], needs_answer: bool) -> Parsed:
+        return Invention.read(reply.text, shown).parsed
+
+
+def caller_prompt(style: str, request: str) -> Prompt:
+    if style == "paper":
+        return Prompt(
+            "Serve the request with the tools listed after it. Think between <reasoning> and "
+            f"</reasoning>, then give your calls as JSON, like this: <calls>{LAYOUT}</calls>",
+            request,
+        )
+    examples = tuple(
+        (
+            with_menu(one.request, [one.tool]),
+            _tagged(reasoning=f"This needs {one.name}.", calls=one.calls),
+        )
+        for one in EXAMPLES
+    )
+    system = "You serve a request by calling one of its tools."
+    return Prompt(system, request, examples, _lines("reasoning", "calls"))
+def inventor_prompt(style: str, brief: Brief) -> Prompt:
+    """Small models cannot follow a brief or write a schema, so by examples they get its topic."""
+    if style == "paper":
+        voice = "a short dialogue that ends in a request" if brief.is_dialogue else "one request"
+        return Prompt(
+            "Invent a task for an assistant that calls tools. Give four tagged parts: <reasoning>, "
+            "your plan; <question>, what a real user would say; <tools>, a JSON list of tools, "
+            'each with "name", "description", typed "parameters" and a "required" list; and '
+            f"<calls>, the right calls, like {LAYOUT}. Close each tag. Arguments are strings, "
+            "numbers or booleans, and the user states the value of each.",
+            f"Topic: {brief.topic}. The user's part is {voice}. List {brief.tools} tools, and make "
+            f"{brief.calls} of them the right {'calls' if brief.calls > 1 else 'call'}.",
+        )
+    examples = tuple(
+        (
+            f"Topic: {one.topic}.",
+            _tagged(question=one.request, calls=one.calls, purpose=one.description),
+        )
+        for one in EXAMPLES
+    )
+    system = "You invent a request with names and numbers in it, and the call that serves it."
+    form = _lines("question", "calls", "purpose")
+    return Prompt(system, f"Topic: {brief.topic}.", examples, form)
+def _tagged(**parts: str) -> str:
+    return "\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items())
+def _lines(*tags: str) -> tuple[Blank, ...]:
+    """A form in which the model writes one line for each tag."""
+    closings = ["", *(f"</{tag}>\n" for tag in tags)]
+    blanks = (Blank(f"{shut}<{tag}>\n", ("\n",)) for shut, tag in zip(closings, tags, strict=False))
+    return (*blanks, Blank(f"</{tags[-1]}>", None))
