@@ -24,6 +24,7 @@ from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.lora import with_lean_adapters
 from coevo_core.models.sharding import is_sharded
+from coevo_core.models.tree import score_as_tree
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import mismatch, passes, team
 from coevo_core.training.feeding import (
@@ -40,7 +41,6 @@ from coevo_core.training.micro_batch import MicroBatch
 from coevo_core.training.passes import Pass, tokens_of
 from coevo_core.training.rollouts import Rollout
 from coevo_core.training.training_log import TrainingLog
-from coevo_core.training.tree import score_as_tree
 
 Scores = dict[tuple[int, ...], Tensor]  # a reply's log-probabilities, by its rollout's tokens
 Outputs = tuple[Tensor, Tensor | None, Tensor | None]  # log-probabilities, entropies, router loss

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from coevo_core.batching import in_groups
+from coevo_core.models.tree import shared_length
 from coevo_core.sampling.policy import Reply
 from coevo_core.training import team
 from coevo_core.training.rollouts import Rollout
-from coevo_core.training.tree import shared_length
 
 Pass = dict[str, Tensor]
 Split = Callable[[Sequence[Rollout], int], Sequence[Sequence[Rollout]]]

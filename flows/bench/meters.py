@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
 
+from coevo_core.models.tree import Tree
 from coevo_core.sampling.policy import Reply
-from coevo_core.training.tree import Tree
 from flows.bench.workloads import Trial
 
 

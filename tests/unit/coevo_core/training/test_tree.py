@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from tiny import save_random_model
 from torch.nn.utils.rnn import pad_sequence
 
+from coevo_core.models import logprobs, tree
 from coevo_core.models.attention import is_plain_transformer
+from coevo_core.models.tree import Tree, score_as_tree
 from coevo_core.sampling.policy import Reply
-from coevo_core.training import logprobs, tree
 from coevo_core.training.passes import in_trees
 from coevo_core.training.rollouts import Reward, Rollout
-from coevo_core.training.tree import Tree, score_as_tree
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=12)
 

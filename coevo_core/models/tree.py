@@ -12,8 +12,8 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from coevo_core.models.attention import hidden_states
 from coevo_core.models.loading import LanguageModel
+from coevo_core.models.logprobs import token_logprobs
 from coevo_core.models.sharding import as_forward
-from coevo_core.training.logprobs import token_logprobs
 
 # A token's attention costs as much as the rest of a layer when it reads this many model widths.
 ATTENTION_PARITY = 6
