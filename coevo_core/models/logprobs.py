@@ -8,10 +8,13 @@ from torch.utils.checkpoint import checkpoint
 CHUNK_ON_CPU, CHUNK = 160, 1024
 
 
+def chosen_logprobs(logits: Tensor, tokens: Tensor) -> Tensor:
+    return logits.float().log_softmax(dim=-1).gather(1, tokens[:, None])[:, 0]
+
+
 def token_logprobs(head: nn.Module, hidden: Tensor, tokens: Tensor, temperature: float) -> Tensor:
     def plain(hidden: Tensor, tokens: Tensor) -> Tensor:
-        logits = head(hidden).float().div_(temperature)
-        return logits.log_softmax(dim=-1).gather(1, tokens[:, None])[:, 0]
+        return chosen_logprobs(head(hidden).float().div_(temperature), tokens)
 
     def chunk(hidden: Tensor, tokens: Tensor) -> Tensor:
         if not hidden.requires_grad:

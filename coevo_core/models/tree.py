@@ -5,6 +5,7 @@ and gradients equal those of the separate sequences.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -88,23 +89,35 @@ def score_as_tree(
     if tree.cost(width) > _cost(rows * columns, columns / 2, width):
         return None
     targets = present[:, -scored:]
-    counts = targets.sum(dim=1).tolist()
-    sources = [
-        node for path, n in zip(tree.paths, counts, strict=True) for node in path[len(path) - n :]
-    ]
+    ends = [row[keep].tolist() for row, keep in zip(ids[:, -scored:], targets, strict=True)]
+    logprobs = tree_logprobs(model, tree, ends, temperature)
+    return logprobs.new_zeros(targets.shape).masked_scatter(targets, logprobs)
+
+
+def tree_logprobs(
+    model: LanguageModel, tree: Tree, ends: Sequence[Sequence[int]], temperature: float
+) -> Tensor:
+    """Returns, in one row, the log-probabilities of the tokens that end each sequence.
+
+    The tree holds the sequences without their last tokens.
+    """
+    tensor = partial(torch.tensor, dtype=torch.long, device=model.device)
     vocabulary = model.config.vocab_size
-    edges = ids.new_tensor(sources) * vocabulary + ids[:, -scored:][targets]
-    edges, edge_of = edges.unique(return_inverse=True)
-    nodes, tokens = edges // vocabulary, edges % vocabulary
-    inputs = ids.new_tensor(tree.tokens), ids.new_tensor(tree.positions)
+    edges = [
+        node * vocabulary + token
+        for path, end in zip(tree.paths, ends, strict=True)
+        for node, token in zip(path[len(path) - len(end) :], end, strict=True)
+    ]
+    distinct, edge_of = tensor(edges).unique(return_inverse=True)
+    nodes, tokens = distinct // vocabulary, distinct % vocabulary
+    inputs = tensor(tree.tokens), tensor(tree.positions)
 
     def score() -> Tensor:
-        hidden = hidden_states(model, *inputs, TreeAttention(tree, ids.device))
+        hidden = hidden_states(model, *inputs, TreeAttention(tree, model.device))
         head = model.get_output_embeddings()
         return token_logprobs(head, hidden.index_select(0, nodes), tokens, temperature)
 
-    logprobs = as_forward(model, score)
-    return logprobs.new_zeros(targets.shape).masked_scatter(targets, logprobs[edge_of])
+    return as_forward(model, score)[edge_of]
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from coevo_core.errors import InputError
+
 OnProgress = Callable[[int], None]
 ODDS = 20  # the most that vLLM gives
 
@@ -51,11 +53,39 @@ class Completion:
     odds: tuple[tuple[int, float], ...] = ()
 
 
+@dataclass(frozen=True)
+class Scoring:
+    """Asks how likely `tokens` are after `prompt`, which holds at least one token."""
+
+    prompt: tuple[int, ...]
+    tokens: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        if not self.prompt:
+            raise ValueError("tokens can be scored only after a prompt")
+
+    @property
+    def sequence(self) -> tuple[int, ...]:
+        return self.prompt + self.tokens
+
+
+def distinct_scorings(requests: Sequence[Scoring], longest: int | None) -> list[Scoring]:
+    """Returns the requests that need the model, sorted so that neighbours share prefixes."""
+    distinct = sorted(dict.fromkeys(r for r in requests if r.tokens), key=lambda r: r.sequence)
+    length = max((len(request.sequence) for request in distinct), default=0)
+    if longest and length > longest:
+        raise InputError(f"a text of {length} tokens is too long to score; the limit is {longest}")
+    return distinct
+
+
 class Sampler(Protocol):
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
     ) -> list[list[Completion]]:
         """The completions of each request. `on_progress` hears how many more have ended."""
+
+    def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
+        """Returns the role's log-probability of each request's tokens, at temperature 1."""
 
     def sync(self) -> None:
         """Takes up the current weights of the role in training."""

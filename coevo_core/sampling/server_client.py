@@ -6,18 +6,19 @@ The `openai` client would not try a broken stream again, and takes keys from the
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
 from coevo_core.errors import InputError, RunError
 from coevo_core.progress import log
 
+T = TypeVar("T")
 KEY = "COEVO_API_KEY"
 SILENCE_SECONDS = 300
 PAUSES = (1.0, 4.0, 15.0, 60.0)  # in seconds, before each further try
@@ -67,9 +68,38 @@ class ServerClient:
         self, http: httpx.Client, body: dict[str, Any], stop: tuple[str, ...], abandoned: Event
     ) -> tuple[str, str]:
         """Returns the text, up to and including any stop string, and one of `WHOLE` or `CUT`."""
+        return self._retried(lambda: self._negotiated(http, body, stop), abandoned)
+
+    def echo(
+        self, http: httpx.Client, body: dict[str, Any], scored: int, abandoned: Event
+    ) -> list[float]:
+        """Returns the log-probabilities of the last `scored` tokens of a prompt of ids."""
+        body = body | {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 1}
+        length, found, cause = len(body["prompt"]), [], "it gave none"
+        try:
+            sent = self._retried(lambda: self._posted(http, body), abandoned)
+            with suppress(ValueError, LookupError, TypeError):
+                found = json.loads(sent)["choices"][0]["logprobs"]["token_logprobs"][:]
+        except _Rejected as error:
+            cause = str(error)
+        logprobs = found[length - scored : length]
+        if len(found) - length not in (0, 1) or not all(type(p) in (int, float) for p in logprobs):
+            raise InputError(
+                f"{self.url} cannot score given tokens. That needs a server that takes token ids "
+                f"with `echo` and `logprobs`, as vLLM does, or else a local model. ({cause})"
+            )
+        return [*map(float, logprobs)]
+
+    def _posted(self, http: httpx.Client, body: dict[str, Any]) -> str:
+        response = http.post(self.url, json=body)
+        if not response.is_success:
+            raise self._error(response.status_code, response.text, _retry_after(response))
+        return response.text
+
+    def _retried(self, ask: Callable[[], T], abandoned: Event) -> T:
         for pause in (*PAUSES, None):
             try:
-                return self._negotiated(http, body, stop)
+                return ask()
             except httpx.RequestError as error:
                 cause, asked = self._quoted(str(error) or type(error).__name__), 0.0
             except _Failure as error:

@@ -6,8 +6,9 @@ are found here, because a server would cut them off and not say which one it met
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
@@ -17,7 +18,15 @@ from coevo_core.errors import InputError
 from coevo_core.hashing import derive_seed
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
-from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import (
+    GREEDY,
+    Completion,
+    Decoding,
+    OnProgress,
+    Request,
+    Scoring,
+    distinct_scorings,
+)
 from coevo_core.sampling.server_client import CUT, ServerClient, TooLong
 
 ENOUGH_TO_VARY = 20  # samples
@@ -36,27 +45,22 @@ class ServerSampler:
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
     ) -> list[list[Completion]]:
-        threads, abandoned = ThreadPoolExecutor(self._at_once), Event()
         groups, endings = [], Counter[str]()
-        with self._server.connect(self._at_once) as http:
-            try:
-                pending = [
-                    [
-                        threads.submit(self._complete, http, request, how, number, abandoned)
-                        for number, how in enumerate(
-                            [GREEDY] * request.greedy + [decoding] * request.samples
-                        )
-                    ]
-                    for request in requests
+        with self._connected() as (submit, http, abandoned):
+            pending = [
+                [
+                    submit(self._complete, http, request, how, number, abandoned)
+                    for number, how in enumerate(
+                        [GREEDY] * request.greedy + [decoding] * request.samples
+                    )
                 ]
-                for group in pending:
-                    done = [future.result() for future in group]
-                    groups.append([completion for completion, _ in done])
-                    endings.update(reason for _, reason in done)
-                    on_progress(len(group))
-            finally:
-                threads.shutdown(wait=False, cancel_futures=True)
-                abandoned.set()
+                for request in requests
+            ]
+            for group in pending:
+                done = [future.result() for future in group]
+                groups.append([completion for completion, _ in done])
+                endings.update(reason for _, reason in done)
+                on_progress(len(group))
         for reason in sorted(endings.keys() & CUT - {"length"}):
             log.warning(
                 f"the server cut off {endings[reason]} of {endings.total()} replies with "
@@ -67,11 +71,39 @@ class ServerSampler:
             log.warning("no two samples of a prompt differ; the server may ignore the temperature")
         return groups
 
+    def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
+        distinct = distinct_scorings(requests, self._prompter.context)
+        with self._connected() as (submit, http, abandoned):
+            pending = {r: submit(self._score, http, r, abandoned) for r in distinct}
+            return [[*pending[r].result()] if r.tokens else [] for r in requests]
+
     def sync(self) -> None:
         raise AssertionError("a served model does not train")
 
     def sleep(self) -> None:
         """A server's memory is not ours to free."""
+
+    @contextmanager
+    def _connected(self) -> Iterator[tuple[Callable[..., Future[Any]], httpx.Client, Event]]:
+        """Yields threads, their connections, and an event that ends their waits after an error."""
+        threads, abandoned = ThreadPoolExecutor(self._at_once), Event()
+        with self._server.connect(self._at_once) as http:
+            try:
+                yield threads.submit, http, abandoned
+            finally:
+                threads.shutdown(wait=False, cancel_futures=True)
+                abandoned.set()
+
+    def _score(self, http: httpx.Client, request: Scoring, abandoned: Event) -> list[float]:
+        """Sends ids, since a server could split the text into other tokens."""
+        body = {"model": self._model, "prompt": request.sequence}
+        try:
+            return self._server.echo(http, body, len(request.tokens), abandoned)
+        except TooLong as error:
+            raise InputError(
+                f"a text of {len(request.sequence)} tokens is too long for {self._server.url} to "
+                f"score. Serve the model with a longer context. ({error})"
+            ) from None
 
     def _complete(
         self,

@@ -17,8 +17,16 @@ from coevo_core.models.sharding import is_sharded, whole_copy
 from coevo_core.progress import log
 from coevo_core.sampling.decoding import decode, in_batches
 from coevo_core.sampling.few_rows import quick_on_few_rows
-from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import (
+    Completion,
+    Decoding,
+    OnProgress,
+    Request,
+    Scoring,
+    distinct_scorings,
+)
 from coevo_core.sampling.role_models import RoleModels
+from coevo_core.sampling.scoring import in_passes, score_together
 
 
 class TransformersSampler:
@@ -64,9 +72,21 @@ class TransformersSampler:
                 except torch.OutOfMemoryError:
                     if len(batch) == 1:
                         raise
-                    self._rows = sum(request.completions for request in batch) // 2
-                    log.warning(f"memory ran out, so {self._rows} replies are now sampled at once")
+                    self._halve(sum(request.completions for request in batch))
             return groups
+
+    def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
+        distinct = distinct_scorings(requests, self._models.prompter.context)
+        scores: dict[Scoring, list[float]] = {}
+        with self._speaking_as(role) as model:
+            while batch := next(in_passes(model, distinct[len(scores) :], self._rows), None):
+                try:
+                    scores.update(zip(batch, score_together(model, batch), strict=True))
+                except torch.OutOfMemoryError:
+                    if len(batch) == 1:
+                        raise
+                    self._halve(len(batch))
+        return [[*scores.get(request, ())] for request in requests]
 
     def sync(self) -> None:
         """It reads the trainer's own tensors. Of sharded ones, it drops its outdated copy."""
@@ -76,6 +96,10 @@ class TransformersSampler:
         """Its cache is freed after each batch, so only a copy of sharded weights is left."""
         if self._models.trained in self._own:
             self._own[self._models.trained] = self._models.trainee
+
+    def _halve(self, rows: int) -> None:
+        self._rows = rows // 2
+        log.warning(f"memory ran out, so {self._rows} replies are now sampled at once")
 
     @contextmanager
     def _speaking_as(self, role: str) -> Iterator[LanguageModel]:

@@ -22,7 +22,16 @@ from coevo_core.errors import RunError
 from coevo_core.models.loading import TRAINED_ADAPTER, LanguageModel, backbone_source, save_trainee
 from coevo_core.models.sharding import whole
 from coevo_core.models.weights import Weights
-from coevo_core.sampling.protocol import GREEDY, ODDS, Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import (
+    GREEDY,
+    ODDS,
+    Completion,
+    Decoding,
+    OnProgress,
+    Request,
+    Scoring,
+    distinct_scorings,
+)
 from coevo_core.sampling.role_models import RoleModels
 
 # vLLM reads these on import. A forked engine cannot use CUDA once the trainer has.
@@ -40,6 +49,9 @@ LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the sizes that vLLM accepts
 class VllmSampler:
     def __init__(self, models: RoleModels, scratch: Path) -> None:
         self._models, self._scratch = models, scratch
+        # vLLM scores a text only if it has room to write one more token.
+        longest = models.longest_sequence + 1
+        self._context = min(longest, models.prompter.context or longest)
         self._adapter_ids = count(1)
         self._adapters = {
             role: self._adapter(role, weights.folder)
@@ -81,6 +93,19 @@ class VllmSampler:
         for (number, _, _), output in zip(parts, outputs, strict=True):
             groups[number] += [_completion(one, requests[number].weighed) for one in output.outputs]
         return groups
+
+    def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
+        scores = {}
+        if distinct := distinct_scorings(requests, self._context - 1):
+            self._wake()
+            outputs = self._engines[role].generate(
+                [{"prompt_token_ids": list(request.sequence)} for request in distinct],
+                [_scoring_parameters(request) for request in distinct],
+                lora_request=self._adapters.get(role),
+                use_tqdm=False,
+            )
+            scores = dict(zip(distinct, map(_prompt_logprobs, distinct, outputs), strict=True))
+        return [[*scores.get(request, ())] for request in requests]
 
     def sync(self) -> None:
         role = self._models.trained
@@ -143,7 +168,7 @@ class VllmSampler:
             "tokenizer": models.base.name,
             "tokenizer_revision": models.base.hub_revision,
             "dtype": models.base.precision,
-            "max_model_len": models.longest_sequence,
+            "max_model_len": self._context,
             "gpu_memory_utilization": models.compute.vllm_memory,
             "enable_sleep_mode": self._sleeps,
             "enable_prefix_caching": True,
@@ -185,6 +210,23 @@ class VllmSampler:
             skip_special_tokens=False,
             logprobs=ODDS if request.weighed else 0,
         )
+
+
+def _scoring_parameters(request: Scoring) -> SamplingParams:
+    """Asks for the scored tokens alone, so that the prompt can come from the prefix cache."""
+    return SamplingParams(
+        max_tokens=1,
+        temperature=0,  # it shapes the one new token, and not the scores of the given ones
+        detokenize=False,
+        prompt_logprobs=0,
+        prompt_logprob_start=len(request.prompt) - 1,
+        skip_reading_prefix_cache=False,
+    )
+
+
+def _prompt_logprobs(request: Scoring, output: Any) -> list[float]:
+    places = output.prompt_logprobs[len(request.prompt) :]
+    return [top[token].logprob for token, top in zip(request.tokens, places, strict=True)]
 
 
 def _completion(sample: Any, weighed: bool) -> Completion:

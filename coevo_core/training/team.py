@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from coevo_core.config.schema import Tuning
-from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request, Sampler
+from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request, Sampler, Scoring
 
 T = TypeVar("T")
 RENDEZVOUS = "COEVO_RENDEZVOUS"  # a folder that the members and their starter share
@@ -128,6 +128,9 @@ class TeamSampler:
         groups = gathered(own)
         on_progress(sum(map(len, groups)) - sum(map(len, own)))
         return groups
+
+    def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
+        return gathered(self._own.score(role, shares(requests)[rank()]))
 
     def sync(self) -> None:
         self._own.sync()

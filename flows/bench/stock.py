@@ -15,7 +15,7 @@ from coevo_core.models.loading import LanguageModel, load_trainee
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompt
 from coevo_core.sampling.policy import Policy
-from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgress, Request, Scoring
 from flows.bench.workloads import Trial
 
 
@@ -33,6 +33,9 @@ class GenerateSampler:
             [next(source) for source in [greedy] * request.greedy + [drawn] * request.samples]
             for request in requests
         ]
+
+    def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
+        raise AssertionError("no benchmark scores given tokens")
 
     def sync(self) -> None:
         """The trainer shares this model."""

@@ -1,5 +1,6 @@
 """vLLM's engines against the trainer, through sleep and new weights. They need the vllm extra."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from coevo_core.models.source import pin
 from coevo_core.models.weights import base_weights, read_weights, write_card
 from coevo_core.play.assembly import assemble
 from coevo_core.recipes.catalog import configure
-from coevo_core.sampling.protocol import Decoding, Request
+from coevo_core.sampling.protocol import Decoding, Request, Scoring
 
 pytest.importorskip("vllm")
 PROMPT, TEMPERATURE = tuple(range(100, 140)), 2.0
@@ -30,13 +31,19 @@ def sample(sampler, role, samples=4, stop=()):
     return sampler.sample(role, [request], Decoding(TEMPERATURE), lambda _: None)[0]
 
 
+def scored(sampler, role, completions):
+    """Returns the completions with the log-probabilities that `score` gives them."""
+    scores = sampler.score(role, [Scoring(PROMPT, tuple(one.tokens)) for one in completions])
+    return [replace(one, logprobs=own) for one, own in zip(completions, scores, strict=True)]
+
+
 @torch.no_grad()
-def gap(model, completions):
+def gap(model, completions, temperature=TEMPERATURE):
     """Returns the mean distance of the sampler's log-probabilities from the model's."""
     gaps = []
     for completion in completions:
         ids = torch.tensor([[*PROMPT, *completion.tokens]], device=model.device)
-        logits = model(ids).logits[0, len(PROMPT) - 1 : -1].float() / TEMPERATURE
+        logits = model(ids).logits[0, len(PROMPT) - 1 : -1].float() / temperature
         expected = logits.log_softmax(-1)[range(len(logits)), completion.tokens].cpu()
         gaps += (expected - torch.tensor(completion.logprobs)).abs().tolist()
     return sum(gaps) / len(gaps)
@@ -62,6 +69,7 @@ def test_vllm_follows_the_trainer_and_the_frozen_role_stays(
         sampler.sync()
         before = sample(sampler, "solver")
         assert gap(models.trainee, before) < tolerance
+        assert gap(models.trainee, scored(sampler, "solver", before), 1) < 2 * tolerance
         sampler.sleep()
         if device == "cuda":
             free, total = torch.cuda.mem_get_info()
@@ -69,6 +77,7 @@ def test_vllm_follows_the_trainer_and_the_frozen_role_stays(
         shake(models.trainee)
         assert gap(models.trainee, before) > 2 * tolerance
     assert gap(frozen, sample(sampler, "challenger")) < tolerance
+    assert gap(frozen, scored(sampler, "challenger", before), 1) < 2 * tolerance
 
     assert len({tuple(one.tokens) for one in sample(sampler, "challenger", 16)}) > 8
     for one in sample(sampler, "challenger", 16, stop=("e",)):

@@ -25,8 +25,11 @@ class LLM:
         )
         LLM.started += (self,)
 
-    def generate(self, prompts, parameters, **_):
+    def generate(self, prompts, parameters, lora_request, **_):
         self._use("generate")
+        self.adapter = lora_request
+        if hasattr(parameters[0], "prompt_logprobs"):
+            return [*map(self._score, prompts, parameters)]
         logprobs = [{TOKEN: SimpleNamespace(logprob=-1.0)}]
         reply = SimpleNamespace(finish_reason="stop", token_ids=[TOKEN], logprobs=logprobs)
         return [SimpleNamespace(outputs=[reply] * one.n) for one in parameters]
@@ -45,6 +48,13 @@ class LLM:
     def wake_up(self):
         assert self.asleep
         self.asleep = False
+
+    def _score(self, prompt, parameters):
+        """Gives each token minus a hundredth of its id, under the rules of vLLM's source."""
+        ids, first = prompt["prompt_token_ids"], parameters.prompt_logprob_start + 1
+        assert 0 < first < len(ids) < self.arguments["max_model_len"]
+        scored = [{token: SimpleNamespace(logprob=-token / 100)} for token in ids[first:]]
+        return SimpleNamespace(prompt_logprobs=[None] * first + scored)
 
     def _use(self, call):
         assert not self.asleep, f"{call} while the engine sleeps"

@@ -23,6 +23,7 @@ from coevo_core.play.assembly import assemble
 from coevo_core.prompting import Prompt
 from coevo_core.recipes.catalog import configure
 from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.protocol import Scoring
 from coevo_core.training import fitting, grpo, team
 from coevo_core.training.influence import Influence, Moments
 from coevo_core.training.rollouts import Reward, Rollout
@@ -90,6 +91,12 @@ def update(model, folder, loss="grpo", device="cpu", precision="float32", stop_a
     solver.sampler.sync()
     groups = solver.reply([Prompt("", "a"), Prompt("", "b")], 2, settings.decoding, 0)
     solver.sampler.sleep()
+    # With one request, the second process has nothing to score and must still give its shards.
+    scores = [
+        solver.sampler.score("solver", [Scoring((10, 11), (20 + n, 21)) for n in range(count)])
+        for count in (1, 3)
+    ]
+    solver.sampler.sleep()
     influence = Influence(models.trainee, Moments(*team.agreed(moments)), 1.0)
     return {
         "gradient": torch.cat([one.flatten() for one in gradients.values()]),
@@ -99,6 +106,7 @@ def update(model, folder, loss="grpo", device="cpu", precision="float32", stop_a
         "weights": torch.cat([one.detach().flatten() for one in reloaded.parameters()]),
         "steps": torch.tensor([(s.loss, s.grad_norm) for s in journal.steps]),
         "sampled": torch.tensor([p for group in groups for r in group for p in r.logprobs]),
+        "scored": torch.tensor([p for some in scores for own in some for p in own]),
         "influence": torch.tensor(
             influence.score(*(influence.gradient(episodes(n)) for n in (0, 1)))
         ),

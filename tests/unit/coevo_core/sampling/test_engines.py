@@ -11,8 +11,9 @@ import pytest
 from helpers import init_arguments, make_models
 from paths import SUPPORT
 
+from coevo_core.errors import InputError
 from coevo_core.models.weights import base_weights
-from coevo_core.sampling.protocol import Decoding, Request
+from coevo_core.sampling.protocol import Decoding, Request, Scoring
 from coevo_core.training.grpo import RolloutTrainer
 
 SAMPLER = "coevo_core.sampling.vllm_sampler"
@@ -56,6 +57,20 @@ def test_engines_sleep_only_on_the_trainers_gpu_and_wake_for_work(
             sampler.sleep()
             sampler.sleep()
             assert [engine.asleep for engine in engines()] == [not gpus] * count
+
+
+def test_an_engine_wakes_to_score_a_text_as_long_as_any_reply(engines, random_model):
+    from coevo_core.sampling.vllm_sampler import VllmSampler
+
+    models = make_models(random_model, method="lora", device="cpu", vllm_memory=0.4)
+    sampler = VllmSampler(replace(models, device="cuda", longest_sequence=4), Path())
+    sampler.sync()
+    sampler.sleep()
+    requests = [Scoring((9,), (50, 25, 75)), Scoring((5,), ()), Scoring((5, 6), (100,))]
+    assert sampler.score("solver", requests) == [[-0.5, -0.25, -0.75], [], [-1.0]]
+    assert engines()[0].adapter.lora_name == "solver-1"
+    with pytest.raises(InputError, match="5 tokens is too long to score"):
+        sampler.score("solver", [Scoring((9, 9), (50, 25, 75))])
 
 
 def test_every_stage_keeps_to_the_share_and_sleeps_before_a_step(

@@ -18,7 +18,7 @@ from tiny import END_OF_TEXT, END_OF_TURN
 from coevo_core.errors import InputError, RunError
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.sampling import server_client, server_sampler
-from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.protocol import Decoding, Scoring
 from coevo_core.sampling.server_client import KEY
 from coevo_core.sampling.server_sampler import ServerSampler
 from coevo_core.tools import Toolbox
@@ -61,15 +61,15 @@ def ask(random_model, monkeypatch):
 
     monkeypatch.setattr(server_sampler, "Event", Untimed)
 
-    def ask(*responses, samples=1, user="u", **prompt):
+    def sampler(*responses):
         script.extend(responses)
-        sampler = ServerSampler(
-            f"http://127.0.0.1:{server.server_port}/v1", "m", models.prompter, 1
-        )
-        policy = make_policy(models, sampler, max_tokens=50, stop=["END"])
+        return ServerSampler(f"http://127.0.0.1:{server.server_port}/v1", "m", models.prompter, 1)
+
+    def ask(*responses, samples=1, user="u", **prompt):
+        policy = make_policy(models, sampler(*responses), max_tokens=50, stop=["END"])
         return policy.reply([Prompt("s", user, **prompt)], samples, Decoding(0.7), seed=0)[0][0]
 
-    ask.seen, ask.waits = [], []
+    ask.seen, ask.waits, ask.sampler = [], [], sampler
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield ask
@@ -205,6 +205,26 @@ def test_samples_have_their_own_seeds_and_a_server_that_ignores_them_is_noticed(
     ask(*[stream("same")] * 21, samples=21)
     assert len({request["seed"] for request in ask.seen}) == 21
     assert "may ignore the temperature" in caplog.text
+
+
+def echo(logprobs):
+    return 200, json.dumps({"choices": [{"logprobs": logprobs and {"token_logprobs": logprobs}}]})
+
+
+def test_a_server_scores_the_ids_that_it_echoes(ask):
+    request = Scoring((5, 6), (7, 8))
+    sampler = ask.sampler((503, "busy"), echo([None, -1.0, -2.0, 0, -4.0]))
+    assert sampler.score("solver", [request, Scoring((5,), ()), request]) == [[-2, 0], [], [-2, 0]]
+    assert [(sent["prompt"], sent["echo"]) for sent in ask.seen] == [([5, 6, 7, 8], True)] * 2
+
+
+@pytest.mark.parametrize(
+    "response",
+    [echo(None), echo([-1.0]), echo([None] * 3), echo([-1.0] * 4), (200, "<p>"), (400, "no echo")],
+)
+def test_a_server_that_cannot_score_is_named(ask, response):
+    with pytest.raises(InputError, match="cannot score given tokens"):
+        ask.sampler(response).score("solver", [Scoring((5,), (7,))])
 
 
 @pytest.mark.parametrize("url", ["127.0.0.1:8000", f"http://me:{SECRET}@127.0.0.1/v1", "http://"])
