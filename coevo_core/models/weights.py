@@ -29,8 +29,12 @@ def lora_weights(folder: Path) -> Weights:
     return Weights("lora", _hash(folder), folder=folder)
 
 
-def write_card(folder: Path, kind: str, parent: Weights, **provenance: object) -> None:
-    card = {"kind": kind, "hash": _hash(folder), "parent": parent.hash, **provenance}
+def write_card(
+    folder: Path, kind: str, parent: Weights, *others: Weights, **provenance: object
+) -> None:
+    """Records the weights' hash and origin. With `others`, `parents` lists all of a merge's."""
+    parents = {"parents": [one.hash for one in (parent, *others)]} if others else {}
+    card = {"kind": kind, "hash": _hash(folder), "parent": parent.hash, **parents, **provenance}
     (folder / CARD).write_text(json.dumps(card, indent=2) + "\n")
 
 

@@ -1,0 +1,91 @@
+"""Merges trained weights: the base, plus a weighted sum of each parent's change to it."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from peft.tuners.lora import LoraLayer
+from torch import Tensor
+
+from coevo_core.config.schema import Tuning
+from coevo_core.errors import InputError
+from coevo_core.models.loading import (
+    TRAINED_ADAPTER,
+    LanguageModel,
+    add_frozen_adapter,
+    load_backbone,
+    load_trainee,
+    save_trainee,
+)
+from coevo_core.models.source import BaseModel
+from coevo_core.models.weights import Weights, base_weights, follow_umask
+
+SUM = "sum"  # the adapter that holds the exact sum, at the rank of all its parts together
+Parts = Sequence[tuple[Weights, float]]
+
+
+@torch.no_grad()
+def merge(
+    base: BaseModel,
+    parents: Sequence[Weights],
+    shares: Sequence[float],
+    tuning: Tuning,
+    folder: Path,
+) -> None:
+    """Saves the merged weights as a trained role's, without a card.
+
+    The shares are used as given, so those that add up to 1 give a weighted mean. An adapter keeps
+    the rank and alpha of `tuning`, and is the nearest one of that rank to the sum.
+    """
+    if len(shares) != len(parents) or not all(map(math.isfinite, shares)):
+        raise InputError(f"a merge of {len(parents)} parents needs a finite share for each")
+    if other := {parent.kind for parent in parents} - {"base", tuning.method}:
+        raise InputError(f"tuning.method is {tuning.method}, so {other.pop()} weights cannot merge")
+    parts = [part for part in zip(parents, shares, strict=True) if part[0].kind != "base"]
+    model = load_trainee(base, base_weights(base), tuning, "cpu", seed=0)
+    if tuning.method == "lora":
+        _add_adapters(model, parts)
+    else:
+        _add_models(model, base, parts)
+    save_trainee(model, folder)
+    follow_umask(folder)
+
+
+def _add_models(model: LanguageModel, base: BaseModel, parts: Parts) -> None:
+    """Adds one parent at a time, tensor by tensor. Its file is mapped into memory, not copied."""
+    for weight in model.parameters():
+        weight.mul_(1 - math.fsum(share for _, share in parts))
+    for parent, share in parts:
+        theirs = dict(load_backbone(base, parent, "cpu", "float32").named_parameters())
+        for name, weight in model.named_parameters():
+            weight.add_(theirs.pop(name), alpha=share)
+
+
+def _add_adapters(model: LanguageModel, parts: Parts) -> None:
+    """Stacks the adapters with PEFT, and cuts the stack down to the rank of the model's own.
+
+    PEFT's `svd` gives the same change, but decomposes a matrix of each layer's full size.
+    """
+    shares = {TRAINED_ADAPTER: 0.0}  # PEFT stacks two adapters or more
+    for number, (parent, share) in enumerate(parts):
+        add_frozen_adapter(model, f"parent{number}", parent)
+        shares[f"parent{number}"] = share
+    if not parts:
+        return
+    model.float().add_weighted_adapter([*shares], [*shares.values()], SUM, combination_type="cat")
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer) and TRAINED_ADAPTER in layer.lora_A:
+            down, up = layer.lora_A[TRAINED_ADAPTER].weight, layer.lora_B[TRAINED_ADAPTER].weight
+            left, right = _truncated(layer.lora_B[SUM].weight, layer.lora_A[SUM].weight, len(down))
+            # Rows as long as a new adapter's keep a learning rate's effect the same.
+            length = down.norm(dim=1).mean()
+            down[: len(right)] = right * length
+            up[:, : len(right)] = left / (length * layer.scaling[TRAINED_ADAPTER])
+
+
+def _truncated(up: Tensor, down: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """Factors the matrix of that rank that is nearest to `up @ down`. The second is orthonormal."""
+    basis, triangle = torch.linalg.qr(down.T.double())
+    left, values, right = torch.linalg.svd(up.double() @ triangle.T, full_matrices=False)
+    return (left * values)[:, :rank], right[:rank] @ basis.T
