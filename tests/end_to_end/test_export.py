@@ -18,7 +18,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Prompts
 from coevo_core.errors import InputError
-from coevo_core.models.export import save_merged
+from coevo_core.export import save_merged
 from coevo_core.prompting import Prompt
 from flows.cli import main
 from flows.mlflow.mirror import mirror

@@ -27,7 +27,7 @@ def export(folder: Path, round: str | None) -> None:
     solver = subject.checkpoint(results, number)
     prompter = preflight.check(pipeline.recipe, solver.base)
 
-    from coevo_core.models.export import save_merged
+    from coevo_core.export import save_merged
 
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
