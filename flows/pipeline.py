@@ -12,7 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
-from coevo_core.data.catalog import ALMANAC
+from coevo_core.config.sets import ALMANAC
 from coevo_core.data.sources import files_of
 from coevo_core.errors import InputError, suggest
 from coevo_core.hashing import digest, digest_files

@@ -6,7 +6,7 @@ from coevo_core.config.fields import Count, Section, Text, setting
 from coevo_core.config.parts import Embeddings, ToolUse
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
-from coevo_core.data.catalog import ALMANAC
+from coevo_core.config.sets import ALMANAC
 
 
 class Corpus(Section):

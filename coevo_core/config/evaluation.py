@@ -8,7 +8,7 @@ from pydantic import field_validator, model_validator
 
 from coevo_core.config.fields import Count, Section, Temperature, Text, setting
 from coevo_core.config.roles import Teacher
-from coevo_core.data.catalog import BUILT_IN, SUITES
+from coevo_core.config.sets import BUILT_IN, SUITES
 from coevo_core.errors import suggest
 
 AlarmName = Literal[

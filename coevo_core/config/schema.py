@@ -16,8 +16,8 @@ from coevo_core.config.fields import (
 )
 from coevo_core.config.roles import Role
 from coevo_core.config.sandbox import SandboxSettings
+from coevo_core.config.sets import CLOZE
 from coevo_core.config.training import Optimiser, Training
-from coevo_core.data.catalog import CLOZE
 
 FORMAT = 1
 MOST_ROUNDS = 100

@@ -1,11 +1,20 @@
 """The settings of a training stage. Their class chooses the loss: GRPO, SFT or DPO."""
 
+from dataclasses import dataclass
 from typing import Self
 
 from pydantic import model_validator
 
 from coevo_core.config.fields import Count, GroupSize, Section, Share, Temperature, TopP, setting
-from coevo_core.sampling.protocol import Decoding
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """These alone shape the distribution, and a model's own generation settings never do."""
+
+    temperature: float = 1.0  # 0 is greedy
+    top_p: float = 1.0
+    top_k: int = 0
 
 
 class Optimiser(Section):

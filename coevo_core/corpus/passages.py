@@ -8,10 +8,10 @@ from pathlib import Path
 from unicodedata import normalize
 
 from coevo_core.config.corpus import Corpus
+from coevo_core.config.sets import ALMANAC
 from coevo_core.corpus.formats import Content, read_contents
 from coevo_core.corpus.near_copies import near_copies
 from coevo_core.data.almanac import ARTICLES
-from coevo_core.data.catalog import ALMANAC
 from coevo_core.errors import InputError
 from coevo_core.grading.questions import text_key
 from coevo_core.hashing import derive_seed, digest

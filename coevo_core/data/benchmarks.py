@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from coevo_core.data.catalog import Benchmark
+from coevo_core.config.sets import Benchmark
 from coevo_core.data.cells import Table
 from coevo_core.data.escapes import with_backslashes
 from coevo_core.data.items import answer_reader

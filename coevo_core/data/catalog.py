@@ -1,9 +1,7 @@
-"""The built-in names of question sets."""
+"""Makes the question sets that were written for coevo."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from coevo_core.data.almanac import almanac_questions
 from coevo_core.data.code_problems import code_problems, starter_code
@@ -12,27 +10,6 @@ from coevo_core.data.starter_problems import starter_problems
 from coevo_core.data.tool_requests import tool_requests
 from coevo_core.data.word_problems import word_problems
 from coevo_core.records import Item
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    """A set on the Hugging Face Hub. `size` is for planning, or with `subset` how many to take."""
-
-    hub: str
-    size: int
-    question: str
-    answer: str
-    choices: str | None = None
-    subset: bool = False
-
-
-class Member(NamedTuple):
-    """A set in a suite. A group's members are averaged first. No `samples` means greedy only."""
-
-    name: str
-    group: str
-    samples: int = 0
-
 
 WRITTEN: dict[str, Callable[[], list[Item]]] = {
     "word_problems": partial(word_problems, "test"),
@@ -46,32 +23,3 @@ WRITTEN: dict[str, Callable[[], list[Item]]] = {
     "rubric_tasks": rubric_tasks,
     "starter_prompts": starter_prompts,
 }
-BENCHMARKS = {
-    "gsm8k": Benchmark("openai/gsm8k:main:test", 1319, "question", "answer"),
-    "math500": Benchmark("HuggingFaceH4/MATH-500::test", 500, "problem", "answer"),
-    "math_validation": Benchmark(
-        "DigitalLearningGmbH/MATH-lighteval:default:train", 500, "problem", "solution", subset=True
-    ),
-    "math_train": Benchmark(
-        "DigitalLearningGmbH/MATH-lighteval:default:train", 7500, "problem", "solution"
-    ),
-    "gsm8k_train": Benchmark("openai/gsm8k:main:train", 7473, "question", "answer"),
-    "minerva": Benchmark("zwhe99/simplerl-minerva-math::test", 272, "problem", "answer"),
-    "olympiad": Benchmark("zwhe99/simplerl-OlympiadBench::test", 675, "question", "final_answer"),
-    "amc23": Benchmark("zwhe99/amc23::test", 40, "question", "answer"),
-    "aime24": Benchmark("HuggingFaceH4/aime_2024::train", 30, "problem", "answer"),
-    "aime25": Benchmark("yentinglin/aime_2025:default:train", 30, "problem", "answer"),
-    "mmlu_pro": Benchmark("TIGER-Lab/MMLU-Pro::test", 12032, "question", "answer", "options"),
-    "supergpqa": Benchmark("m-a-p/SuperGPQA::train", 26529, "question", "answer_letter", "options"),
-    "bbeh": Benchmark("MrLight/bbeh-eval::train", 4520, "question", "answer"),
-}
-SUITES = {
-    "r_zero": (
-        *(Member(name, "maths") for name in ("math500", "gsm8k", "minerva", "olympiad")),
-        *(Member(name, "maths", samples=32) for name in ("amc23", "aime24", "aime25")),
-        *(Member(name, name) for name in ("mmlu_pro", "supergpqa", "bbeh")),
-    )
-}
-ALMANAC = "almanac"  # the built-in corpus
-CLOZE = "corpus_cloze"  # made from a workspace's corpus
-BUILT_IN = (*WRITTEN, *BENCHMARKS, *SUITES, CLOZE)

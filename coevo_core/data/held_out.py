@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coevo_core.config.evaluation import Evaluation
-from coevo_core.data.catalog import BENCHMARKS, CLOZE, SUITES, WRITTEN, Member
+from coevo_core.config.sets import BENCHMARKS, CLOZE, SUITES, Member
+from coevo_core.data.catalog import WRITTEN
 from coevo_core.data.cloze import cloze
 from coevo_core.data.columns import plain
 from coevo_core.data.files import SUFFIXES

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from coevo_core.config.sets import BENCHMARKS, BUILT_IN, CLOZE, SUITES
 from coevo_core.data.benchmarks import benchmark_items
 from coevo_core.data.call_items import TRUTH, answer_files, call_item
-from coevo_core.data.catalog import BENCHMARKS, BUILT_IN, CLOZE, SUITES, WRITTEN
+from coevo_core.data.catalog import WRITTEN
 from coevo_core.data.cells import Cells, Table, structured
 from coevo_core.data.choices import choice_columns
 from coevo_core.data.code_items import code_item

@@ -4,20 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from coevo_core.config.training import Decoding as Decoding
 from coevo_core.errors import InputError
 
 OnProgress = Callable[[int], None]
 ODDS = 20  # the most that vLLM gives
-
-
-@dataclass(frozen=True)
-class Decoding:
-    """All that shapes the distribution; a model's own generation settings never do."""
-
-    temperature: float = 1.0  # 0 is greedy
-    top_p: float = 1.0
-    top_k: int = 0
-
 
 GREEDY = Decoding(temperature=0)
 

@@ -17,8 +17,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 from coevo_core.config import params_file
 from coevo_core.config.changes import Change, changes_between, new_values
 from coevo_core.config.schema import PATH_KEYS
+from coevo_core.config.sets import BUILT_IN
 from coevo_core.config.validation import Values, merge
-from coevo_core.data.catalog import BUILT_IN
 from coevo_core.errors import InputError, blaming
 from coevo_core.play.recipe import Recipe
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, configure, recipe_named_in

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.config.schema import MODEL_KEYS, Settings
+from coevo_core.config.sets import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.corpus.passages import check_corpus
-from coevo_core.data.catalog import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.data.given import given_items
 from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError

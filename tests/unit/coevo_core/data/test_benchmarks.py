@@ -10,7 +10,7 @@ from pathlib import Path
 import datasets
 import pytest
 
-from coevo_core.data.catalog import BENCHMARKS
+from coevo_core.config.sets import BENCHMARKS
 from coevo_core.data.items import with_choices
 from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError

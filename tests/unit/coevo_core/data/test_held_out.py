@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from coevo_core.config.evaluation import Evaluation
-from coevo_core.data.catalog import BENCHMARKS
+from coevo_core.config.sets import BENCHMARKS, WRITTEN_NAMES
+from coevo_core.data.catalog import WRITTEN
 from coevo_core.data.held_out import load_held_out, question_sets
 from coevo_core.data.overlap import overlapping
 from coevo_core.data.sources import sample
@@ -105,3 +106,7 @@ def test_files_of_one_name_stay_apart():
 def test_large_presets_validate_on_maths_training_problems(preset):
     (name,) = preset_values("r_zero", preset)["eval"]["validation"]
     assert BENCHMARKS[name].hub.endswith("MATH-lighteval:default:train")
+
+
+def test_the_settings_know_every_written_set():
+    assert (*WRITTEN,) == WRITTEN_NAMES
