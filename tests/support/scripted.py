@@ -1,5 +1,8 @@
 """Plays a recipe's batch with its paper's settings and with scripted replies."""
 
+import random
+import re
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -10,11 +13,63 @@ from coevo_core.config.validation import merge
 from coevo_core.play.notes import Notes
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.protocol import Completion
+from coevo_core.tools import PAUSE
 from coevo_core.training import fitting, grpo
 from coevo_core.training.training_log import TrainingLog
 
 PAIR = {"batches": 1, "prompts": 1, "samples": 2, "prompts_per_update": None}
 ANY_DEVICE = {"device": "auto"}
+CUT = "[cut]"
+
+
+class KeyedSampler:
+    """Chooses each reply by its prompt, and never by the order of the calls.
+
+    A script maps each role to pairs of a regular expression and a list of replies. The first
+    expression found in the prompt, which includes any reply so far, gives the list. Successive
+    samples of one prompt cycle through it, and prompts count as one if they differ only in what
+    `drawn` matches. A reply ends with the end-of-reply token, unless it pauses for a tool or ends
+    in `CUT`, which truncates it.
+
+    The roles that are `borrowing` are sampled under the solver's name, and their pairs come before
+    its own. A `seed` shuffles each list and the order in which requests are served.
+    """
+
+    def __init__(self, prompter, script, borrowing=(), drawn=None, seed=None):
+        self.prompter, self.drawn, self.seed = prompter, drawn, seed
+        borrowed = [rule for role in borrowing for rule in script.get(role, ())]
+        self.script = script | {"solver": borrowed + script["solver"]}
+        self.served = Counter()
+
+    def sample(self, role, requests, decoding, on_progress):
+        groups = {
+            place: [self._complete(role, request) for _ in range(request.completions)]
+            for place, request in self._shuffled(enumerate(requests))
+        }
+        return [groups[place] for place in range(len(requests))]
+
+    def _complete(self, role, request):
+        prompt = without(self.drawn, self.prompter.decode(request.prompt))
+        matching = (own for pattern, own in self.script[role] if re.search(pattern, prompt, re.S))
+        replies = self._shuffled(next(matching, ()))
+        assert replies, f"the script has no reply of the {role} to:\n{prompt}"
+        text = replies[self.served[role, prompt] % len(replies)]
+        self.served[role, prompt] += 1
+        goes_on = text.endswith(CUT) or (text.endswith(PAUSE) and PAUSE in request.stop)
+        tokens = self.prompter.encode_text(text.removesuffix(CUT))
+        tokens += [] if goes_on else [self.prompter.end_of_reply]
+        kept = tokens[: request.max_tokens]
+        return Completion(kept, [-1.0] * len(kept), text.endswith(CUT) or kept != tokens)
+
+    def _shuffled(self, items):
+        items = list(items)
+        return items if self.seed is None else random.Random(self.seed).sample(items, len(items))
+
+
+def without(drawn, prompt):
+    """Returns the prompt with a mark in place of each part that was drawn by chance."""
+    return re.sub(drawn, "[drawn]", prompt, flags=re.S) if drawn else prompt
 
 
 def paper(name, round=1, pool=(), **changes):
