@@ -14,8 +14,7 @@ from coevo_core.config.fields import (
 )
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
-from coevo_core.config.training import Training
-from coevo_core.sampling.protocol import Decoding
+from coevo_core.config.training import Decoding, Training
 
 
 class Challenger(Role):
