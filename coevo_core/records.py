@@ -38,8 +38,8 @@ class Passage:
 class Question:
     """One reply of the challenger. `problem` says why it is no usable question.
 
-    A given question that joins a round's has a row too. `parent` is the one that it was made from,
-    and `parts` are whatever the recipe measured as it was written.
+    A given question that joins a round's has a row too. `parent` is the one that it was made from.
+    A recipe may note the `request` that its writer got, and `parts` that it measured.
     """
 
     round: int
@@ -55,6 +55,7 @@ class Question:
     topic: str | None = None
     passage_id: str | None = None
     parts: dict[str, float] = field(default_factory=dict, hash=False)
+    request: str | None = None
 
     @property
     def label(self) -> str | None:

@@ -1,78 +1,105 @@
-"""The stages that a recipe can list."""
+"""The stages of a recipe: those that set a run up, one for each phase, and those that score."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from coevo_core.config.schema import Settings
-from coevo_core.errors import InputError, suggest
-from coevo_core.play.recipe import Recipe
-from tasks import files
+from coevo_core.errors import InputError
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.phases import Map, Merge, Phase, Update
+from coevo_core.recipe.traits import answering_roles, has_corpus, has_pool, roles_among
+from tasks import files, mapping, merge, update
 from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
-from tasks.curriculum import FILTER, GENERATE, SOLVE, VERIFY
 from tasks.evaluate import EVALUATE
+from tasks.files import BASE_MODEL, HELD_OUT, INDEX, MOMENTS, PASSAGES, File, WeightsFolder
 from tasks.load_data import LOAD_DATA, START_POOL
 from tasks.pin_model import PIN_MODEL
-from tasks.self_play import CHALLENGE, DISTIL, PRACTISE, TRAIN
 from tasks.stage import Stage
-from tasks.train import TRAIN_CHALLENGER, TRAIN_SOLVER
-from tasks.watch import WATCH
+from tasks.watch import WATCH, watching
+from tasks.wiring import ALWAYS, Wiring
 
+VERSION = 7  # of every phase's stage
 _SETUP = (LOAD_CORPUS, LOAD_DATA, PIN_MODEL, EMBED_CORPUS, START_POOL)
-_IN_TURNS = (TRAIN_CHALLENGER, GENERATE, SOLVE, VERIFY, FILTER, TRAIN_SOLVER)
-_IN_PLAY = (TRAIN, DISTIL, CHALLENGE, PRACTISE)
-STAGES = {stage.name: stage for stage in (*_SETUP, *_IN_TURNS, *_IN_PLAY, EVALUATE, WATCH)}
+_RESERVED = {stage.name for stage in (*_SETUP, EVALUATE)} | {WATCH, "check", "check_data", "track"}
 
 
 def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
-    """Each with only the settings and the files that the recipe has."""
-    for name in recipe.stages:
-        if name not in STAGES:
-            raise InputError(f"the recipe lists an unknown stage '{name}'. {suggest(name, STAGES)}")
-    wanted = {
-        LOAD_CORPUS: recipe.has_corpus,
-        EMBED_CORPUS: recipe.has_corpus and recipe.settings.retrieval.method == "dense",
-        START_POOL: recipe.keeps_pool,
+    """Returns a round's stages, each with only the settings and the files that the recipe has."""
+    wiring = Wiring(recipe)
+    _check_names(wiring)
+    unwanted = {
+        LOAD_CORPUS: not has_corpus(recipe),
+        EMBED_CORPUS: not (has_corpus(recipe) and recipe.settings.retrieval.method == "dense"),
+        START_POOL: not has_pool(recipe),
     }
-    first = [stage for stage in (*_SETUP, EVALUATE) if wanted.get(stage, True)]
-    later = [STAGES[name] for name in recipe.stages]
-    made = {
-        files.CHECKED.name,
-        *(file.name for stage in (*first, *later) for file in stage.outputs),
-    }
-    return [
-        _fitted(recipe, stage, made - _unused(recipe, stage))
-        for stage in (later if round else first)
-    ]
+    setup = [stage for stage in _SETUP if not unwanted.get(stage)]
+    phases = [_stage_of(wiring, phase) for phase in wiring.phases]
+    scoring = [_evaluation(wiring), watching(phases)]
+    made = {file.name for stage in (*setup, *phases, *scoring) for file in stage.outputs}
+    stages = (*phases, *scoring) if round else (*setup, scoring[0])
+    return [_fitted(recipe, stage, made | {files.CHECKED.name}) for stage in stages]
 
 
-def _unused(recipe: Recipe[Any], stage: Stage) -> set[str]:
-    unused: list[files.File] = [] if recipe.reads_gradients else [files.MOMENTS]
-    if not recipe.keeps_pool:
-        unused += [files.GIVEN, files.POOL, files.COUNTS]
-    if not hasattr(recipe.settings, "judge"):
-        unused += [files.CHALLENGER_VERDICTS]
-        unused += [files.VERDICTS] * (TRAIN_CHALLENGER.name in recipe.stages)
-    if stage is EVALUATE and recipe.settings.eval.context != "search":
-        unused += [files.PASSAGES, files.INDEX]
-    return {file.name for file in unused}
+def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
+    recipe, names = wiring.recipe, phase.names(wiring.recipe)
+    roles = phase.of if isinstance(phase, Merge) else roles_among(recipe, names)
+    weights = wiring.weights(roles, phase)
+    if isinstance(phase, Update) and phase.starts_from:
+        weights[phase.role] = wiring.weights([phase.starts_from], phase)[phase.starts_from]
+    inputs: list[File] = [BASE_MODEL] * bool(roles) + [*filter(None, weights.values())]
+    inputs += [*wiring.tables(names, phase), HELD_OUT, PASSAGES, INDEX]
+    outputs: list[File] = [WeightsFolder(phase.role)] if isinstance(phase, Update | Merge) else []
+    outputs += [*wiring.made(phase), *wiring.kept(phase)]
+    if isinstance(phase, Update) and "gradients" in recipe.needs:
+        inputs += [MOMENTS.previous] * (phase.role != "solver")
+        outputs += [MOMENTS] * (phase.role == "solver")
+    work: dict[str, Any] = {"accelerator": bool(roles)}
+    if isinstance(phase, Update):
+        work |= {
+            "run": partial(update.run, wiring, phase),
+            "samples": partial(update.samples, phase),
+        }
+    elif isinstance(phase, Map):
+        parts = (mapping.run, mapping.samples, mapping.shards)
+        work |= {part.__name__: partial(part, wiring, phase) for part in parts}
+    else:
+        assert isinstance(phase, Merge)
+        work = {"run": partial(merge.run, phase)}
+    params = wiring.sections([*ALWAYS, *names])
+    work |= {"params": params, "inputs": tuple(dict.fromkeys(inputs)), "outputs": tuple(outputs)}
+    return Stage(phase.name, VERSION, weights=weights, **work)
 
 
-def _fitted(recipe: Recipe[Any], stage: Stage, made: set[str]) -> Stage:
+def _evaluation(wiring: Wiring) -> Stage:
+    recipe, uses = wiring.recipe, wiring.recipe.answer_uses
+    weights = wiring.weights(answering_roles(recipe), None)
+    state = [table for table in wiring.tables((), None) if table.view in recipe.state]
+    searches = (PASSAGES, INDEX) if recipe.settings.eval.context == "search" else ()
     return replace(
-        stage,
-        params=_params(recipe, stage),
-        inputs=tuple(file for file in stage.inputs if file.name in made),
-        outputs=tuple(file for file in stage.outputs if file.name in made),
-        absent=tuple(file for file in (*stage.inputs, *stage.outputs) if file.name not in made),
+        EVALUATE,
+        params=wiring.sections([*EVALUATE.params, *uses], training=False),
+        inputs=(BASE_MODEL, *filter(None, weights.values()), *state, *searches, *EVALUATE.inputs),
+        weights=weights,
     )
 
 
-def _params(recipe: Recipe[Any], stage: Stage) -> tuple[str, ...]:
-    """A section of the recipe's that no stage names counts for every stage that uses the recipe."""
-    sections, declared = type(recipe.settings).model_fields, stage.params
-    if stage.name == SOLVE.name and getattr(recipe, "stopping", None) == "decided":
-        declared += FILTER.params  # it asks the filter when to stop
-    claimed = {*Settings.model_fields, *(key for one in STAGES.values() for key in one.params)}
-    unclaimed = [key for key in sections if key not in claimed and "recipe" in declared]
-    own = [key for key in dict.fromkeys(declared) if key.partition(".")[0] in sections]
-    return (*own, *unclaimed)
+def _fitted(recipe: Recipe[Any], stage: Stage, made: set[str]) -> Stage:
+    sections = type(recipe.settings).model_fields
+    return replace(
+        stage,
+        params=tuple(key for key in stage.params if key.partition(".")[0] in sections),
+        inputs=tuple(file for file in stage.inputs if file.name in made),
+        absent=tuple(file for file in stage.inputs if file.name not in made),
+    )
+
+
+def _check_names(wiring: Wiring) -> None:
+    own = [phase.name for phase in wiring.phases if isinstance(phase, Map) and not phase.table]
+    tables: set[str] = {table.view for table in files.TABLES} | {
+        "audits",
+        *dir(wiring.recipe.tables),
+    }
+    taken = [phase.name for phase in wiring.phases if phase.name in _RESERVED]
+    taken += [name for name in (*wiring.recipe.state, *own) if name in tables]
+    if taken:
+        raise InputError(f"coevo has a stage or a table called '{taken[0]}'; rename the recipe's")

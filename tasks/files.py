@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from coevo_core import records
 
@@ -83,21 +83,32 @@ class RunTable(RunFile, Table[R]):
     pass
 
 
-def _table(view: str, record: type[R], role: str = "") -> Table[R]:
-    return Table(f"{role}_{view}.parquet".lstrip("_"), view=view, record=record)
+class StateTable(Trained, Table[R]):
+    """A recipe's own state, which starts empty."""
 
 
-ROLES = ("challenger", "solver")
+def _table(name: str, record: type[R]) -> Table[R]:
+    return Table(f"{name}.parquet", view=name, record=record)
+
+
+def of(owner: str, table: Table[R], view: str = "") -> Table[R]:
+    """Names the file in which a role or a stage keeps its own rows of a table."""
+    return replace(table, name=f"{owner}_{table.name}", view=view or table.view)
+
+
 CHECKED = RunFile("checked")
 LOADED = RunFile("loaded")
 BASE_MODEL = RunFile("model.json")
-WEIGHTS = {role: WeightsFolder(role) for role in ROLES}
+SOLVER = WeightsFolder("solver")
 QUESTIONS = _table("questions", records.Question)
 ATTEMPTS = _table("attempts", records.Attempt)
 VOTES = _table("votes", records.Vote)
 CURRICULUM = _table("curriculum", records.Decision)
 VERDICTS = _table("verdicts", records.Verdict)
-CHALLENGER_VERDICTS = _table("verdicts", records.Verdict, "challenger")
+# What an update writes, solves and votes on, where the round has stages for that too.
+TRAINING: dict[Table[Any], Table[Any]] = {
+    one: _table(f"training_{one.view}", one.record) for one in (QUESTIONS, ATTEMPTS, VOTES)
+}
 MOMENTS = Trained("moments.safetensors")
 DOCUMENTS = RunTable("documents.parquet", view="documents", record=records.Document)
 PASSAGES = RunTable("passages.parquet", view="passages", record=records.Passage)
@@ -105,8 +116,8 @@ INDEX = RunFile("index")
 POOL = _table("pool", records.PoolEntry)
 COUNTS = _table("counts", records.Count)
 GIVEN = RunTable("given.parquet", view="given", record=records.PoolEntry)
-ROLLOUTS = {role: _table("rollouts", records.RolloutRow, role) for role in ROLES}
-STEPS = {role: _table("steps", records.Step, role) for role in ROLES}
+ROLLOUTS = _table("rollouts", records.RolloutRow)
+STEPS = _table("steps", records.Step)
 HELD_OUT = RunTable("held_out.parquet", view="held_out", record=records.HeldOut)
 EVALS = _table("evals", records.Eval)
 MARKS = _table("marks", records.Mark)
@@ -114,3 +125,7 @@ PROTOCOLS = _table("protocols", records.Protocol)
 SCORES = _table("scores", records.Score)
 HEALTH = _table("health", records.Health)
 ALARMS = _table("alarms", records.Alarm)
+TABLES: list[Table[Any]] = [
+    *TRAINING.values(),
+    *(file for file in [*globals().values()] if isinstance(file, Table)),
+]

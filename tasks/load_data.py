@@ -6,6 +6,7 @@ from dataclasses import replace
 from coevo_core.data.given import load_given
 from coevo_core.data.held_out import kept_from_training, load_held_out
 from coevo_core.progress import log
+from coevo_core.recipe.traits import given_needs, given_of
 from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, PASSAGES, POOL
 from tasks.stage import Job, Stage
 
@@ -19,8 +20,8 @@ def load_data(job: Job) -> None:
 
 def start_pool(job: Job) -> None:
     """Only `watch` reads `given`, so a recipe that needs no answers cannot see them."""
-    needs, held_out = job.recipe.needs, [*kept_from_training(job.stream(HELD_OUT))]
-    tasks = load_given(job.recipe.given, needs, held_out)
+    needs, held_out = given_needs(job.recipe), [*kept_from_training(job.stream(HELD_OUT))]
+    tasks = load_given(given_of(job.recipe), needs, held_out)
     job.write(GIVEN, tasks)
     job.write(
         POOL, tasks if needs.answers else [replace(t, label=None, solution=None) for t in tasks]
@@ -44,7 +45,7 @@ START_POOL = Stage(
     name="start_pool",
     version=3,
     run=start_pool,
-    params=("recipe", "given", "anchors"),
+    params=("recipe", "task", "given", "anchors"),
     inputs=(HELD_OUT,),
     outputs=(GIVEN, POOL, COUNTS),
 )

@@ -1,4 +1,4 @@
-"""A stage whose shards are all done needs no model, so its policy loads on first use."""
+"""A stage whose shards are all done needs no model, so its policies load on first use."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -6,28 +6,27 @@ from typing import Any
 
 from coevo_core.config.roles import Teacher
 from coevo_core.models.source import BaseModel
-from coevo_core.play.recipe import Recipe
+from coevo_core.recipe.base import Recipe
 from coevo_core.sampling.policy import Policy
 from tasks.stage import Job
 
 
-def policy_on_demand(
-    job: Job, asked: Sequence[str] = (), exam_judge: Teacher | None = None
-) -> Callable[[], Policy]:
-    """The only role of a stage that trains nothing."""
-
+def policies_on_demand(
+    job: Job, asked: Sequence[str] = (), eval_judge: Teacher | None = None
+) -> Callable[[], dict[str, Policy]]:
     @cache
-    def load() -> Policy:
+    def load() -> dict[str, Policy]:
+        if not job.stage.accelerator:
+            return {}
         from tasks.policies import load_policies
 
-        (policy,) = load_policies(job, asked=asked, exam_judge=exam_judge)[0].values()
-        return policy
+        return load_policies(job, asked=asked, eval_judge=eval_judge)[0]
 
     return load
 
 
 def judge_on_demand(recipe: Recipe[Any], base: Callable[[], BaseModel]) -> Callable[[], Policy]:
-    """The one that grades an exam's rubrics."""
+    """Gives the judge that grades the rubrics of held-out questions."""
 
     @cache
     def load() -> Policy:

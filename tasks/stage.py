@@ -2,40 +2,26 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from coevo_core.config.schema import FORMAT
-from coevo_core.corpus.indexes import BM25, Dense
-from coevo_core.corpus.library import Library
-from coevo_core.data.given import without_copies
-from coevo_core.data.held_out import kept_from_training
 from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
-from coevo_core.memory.side_models import side_models_of
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
-from coevo_core.play.notes import Notes
-from coevo_core.play.recipe import Recipe
 from coevo_core.progress import SHARDS, Progress
-from coevo_core.recipes.user_source import user_source
-from coevo_core.records import Count
-from tasks.files import (
-    BASE_MODEL,
-    COUNTS,
-    HELD_OUT,
-    INDEX,
-    PASSAGES,
-    POOL,
-    File,
-    Table,
-    WeightsFolder,
-)
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.user_source import user_source
+from coevo_core.recipe.workloads import side_models_of
+from tasks.files import BASE_MODEL, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows
+from tasks.tables import tables_of
 
 R = TypeVar("R")
 LOCAL = Path(".coevo")  # what a workspace can lose without losing a result
@@ -43,12 +29,12 @@ PUBLISHED = "published"
 
 
 @dataclass(frozen=True)
-class Shard(Generic[R]):
-    """Some rows of a table. Its `name` says which, so that another split never reuses them."""
+class Shard:
+    """Some rows of each of its tables. Its `name` says which, so no other split reuses them."""
 
-    table: Table[R]
+    tables: Sequence[Table[Any]]
     name: str
-    work: Callable[[], Iterable[R]]
+    work: Callable[[], Sequence[Iterable[Any]]]
 
 
 @dataclass(frozen=True)
@@ -57,7 +43,8 @@ class Stage:
 
     `params` are sections of the settings, or keys in one. `samples` is the most replies it draws.
     `shards` lists the parts that separate workers may do, and loads no model. `absent` are files
-    that the recipe has no use for: they read as empty, and are not written.
+    that the recipe has no use for: they read as empty, and are not written. `weights` says where
+    each role that it loads starts from, with None for the base model.
     """
 
     name: str
@@ -68,7 +55,8 @@ class Stage:
     outputs: tuple[File, ...]
     accelerator: bool = False
     samples: Callable[[Any], int] = lambda recipe: 0
-    shards: Callable[["Job"], Sequence[Shard[Any]]] = lambda job: ()
+    shards: Callable[["Job"], Sequence[Shard]] = lambda job: ()
+    weights: Mapping[str, WeightsFolder | None] = field(default_factory=dict, hash=False)
     absent: tuple[File, ...] = ()
 
     @property
@@ -80,6 +68,11 @@ class Stage:
 
     def output_paths(self, round: int) -> list[Path]:
         return [file.path(round) for file in self.outputs]
+
+
+def spans_of(items: int, size: int) -> list[range]:
+    """Splits the items into shards. The number of workers has no say, so it changes no table."""
+    return [range(at, min(at + max(size, 1), items)) for at in range(0, items, max(size, 1))]
 
 
 def read_base(path: Path) -> BaseModel:
@@ -95,7 +88,8 @@ class Job:
     def __init__(self, stage: Stage, round: int, recipe: Recipe[Any], part: int = 0) -> None:
         self.stage, self.round = stage, round
         self.settings = recipe.settings.only({*stage.params, "compute"})
-        self.recipe: Any = type(recipe)(self.settings, round, self._notes, self._library)
+        self.recipe = type(recipe)(self.settings, round, tables_of(self))
+        self.recipe.needs = recipe.needs  # they may follow from settings that it cannot see
         self.beside = side_models_of(recipe, stage.params)
         self._work = LOCAL / "work" / f"{stage.name}-{round}"
         self.scratch = self._work / f"scratch-{part}"
@@ -163,43 +157,45 @@ class Job:
         files = [
             file for path in inputs for file in (path, *sorted(path.glob("*"))) if file.is_file()
         ]
-        params = self.settings.model_dump(include=set(self.stage.params))
+        params = self.settings.model_dump(
+            include={key.partition(".")[0] for key in self.stage.params}
+        )
         return self._work / digest(self.stage.version, params, digest_files(files))
 
-    def spans(self, questions: int, replies_each: int) -> list[range]:
-        """One for each shard. The number of workers has no say, so it changes no table."""
-        size = max(self.settings.compute.shard_size // replies_each, 1)
-        return [range(start, min(start + size, questions)) for start in range(0, questions, size)]
-
-    def sharded_rows(self) -> Iterator[Any]:
+    def finish_shards(self) -> Callable[[Table[R]], Iterator[R]]:
+        """Does those that are not done, and returns what reads a table's rows from all of them."""
         shards = self.stage.shards(self)
         waiting = self.unfinished(shards)
         progress = Progress(len(shards), SHARDS, done=len(shards) - len(waiting))
         for number, shard in enumerate(shards):
-            yield from self._finish(shard)
+            self._finish(shard)
             if number in waiting[:-1]:
                 progress.advance()
+        return lambda table: (
+            row for shard in shards for row in read_rows(self._kept(shard, table), table.record)
+        )
 
-    def unfinished(self, shards: Sequence[Shard[Any]]) -> list[int]:
+    def unfinished(self, shards: Sequence[Shard]) -> list[int]:
         """Lists the numbers of the shards that no earlier try has kept."""
-        return [number for number, shard in enumerate(shards) if not self._kept(shard).exists()]
+        kept = (all(self._kept(one, table).exists() for table in one.tables) for one in shards)
+        return [number for number, is_kept in enumerate(kept) if not is_kept]
 
-    def _kept(self, shard: Shard[Any]) -> Path:
-        return self.checkpoints / f"{shard.name}-{shard.table.name}"
+    def _kept(self, shard: Shard, table: Table[Any]) -> Path:
+        return self.checkpoints / f"{shard.name}-{table.name}"
 
-    def _finish(self, shard: Shard[R]) -> list[R]:
-        """Its rows, which are kept until the whole stage is done."""
-        path, record = self._kept(shard), shard.table.record
-        with suppress(RunError):  # it is absent, or damaged
-            return list(read_rows(path, record))
-        rows, partial = list(shard.work()), self.scratch / path.name
-        write_rows(partial, record, rows, self.provenance)
-        path.parent.mkdir(exist_ok=True)
-        partial.replace(path)
-        return rows
+    def _finish(self, shard: Shard) -> None:
+        """Its rows are kept until the whole stage is done."""
+        with suppress(RunError):  # a file is absent, or damaged
+            for table in shard.tables:
+                deque(read_rows(self._kept(shard, table), table.record), maxlen=0)
+            return
+        self.checkpoints.mkdir(exist_ok=True)
+        for table, rows in zip(shard.tables, shard.work(), strict=True):
+            write_rows(partial := self.scratch / table.name, table.record, rows, self.provenance)
+            partial.replace(self._kept(shard, table))
 
-    def weights(self, folder: WeightsFolder) -> Weights:
-        paths = self.paths(folder)
+    def weights(self, folder: WeightsFolder | None) -> Weights:
+        paths = self.paths(folder) if folder else []
         return read_weights(paths[0]) if paths else base_weights(self.base)
 
     def read(self, *tables: Table[R]) -> list[R]:
@@ -213,31 +209,13 @@ class Job:
         if table not in self.stage.absent:
             write_rows(self.output(table), table.record, rows, self.provenance)
 
-    def write_pool(self) -> None:
-        self.write(POOL, (replace(task, round=self.round) for task in self.recipe.notes.pool))
-
-    def write_counts(self) -> None:
-        self.write(COUNTS, (Count(self.round, *pair) for pair in self.recipe.notes.counts.items()))
-
-    def _notes(self) -> Notes:
-        """Of the round before, as far as the stage declares them."""
-        pool = self.read(POOL.previous) if POOL.previous in self.stage.inputs else []
-        counts = self.read(COUNTS.previous) if COUNTS.previous in self.stage.inputs else []
-        if pool and HELD_OUT in self.stage.inputs:  # a test file may have grown since
-            pool = without_copies(pool, [*kept_from_training(self.stream(HELD_OUT))], True)
-        return Notes(pool, {count.name: count.value for count in counts})
-
-    def _library(self, _: object) -> Library:
-        passages, saved = self.read(PASSAGES), self.paths(INDEX)
-        return Library(passages, (lambda _: Dense.load(*saved)) if saved else BM25)
-
     def output(self, file: File) -> Path:
         assert file in self.stage.outputs, f"{self.stage.name} does not declare {file.name}"
         self.outputs.mkdir(exist_ok=True)
         return self.outputs / file.name
 
     def paths(self, file: File) -> list[Path]:
-        """Of an input."""
+        """Lists the files of an input."""
         if file in self.stage.absent:
             return []
         assert file in self.stage.inputs, f"{self.stage.name} does not declare {file.name}"

@@ -1,69 +1,124 @@
-"""Trains one role's weights on what a stage plays, and writes them with their two tables."""
+"""The stage of an update: it trains one role's weights on the batches that its phase plays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from coevo_core.config.training import Training
+from coevo_core.errors import InputError
 from coevo_core.hashing import derive_seed
 from coevo_core.models.weights import follow_umask, write_card
-from coevo_core.sampling.policy import Policy
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.phases import Update, with_decoding
+from coevo_core.recipe.run import Run
+from coevo_core.records import Decision
 from coevo_core.training import controls, team
 from coevo_core.training.rollouts import Rollout
 from coevo_core.training.training_log import TrainingLog
-from tasks.files import MOMENTS, ROLLOUTS, STEPS, WEIGHTS
+from tasks.files import CURRICULUM, MOMENTS, QUESTIONS, ROLLOUTS, STEPS, WeightsFolder, of
 from tasks.stage import Job
+from tasks.tables import require_recorded, state_rows
+from tasks.wiring import Wiring
 
-Policies = Mapping[str, Policy]
+REMEDIES = {
+    "below_band": "lower filter.low or vote.temperature",
+    "above_band": "raise filter.high",
+    "no_label": "raise solver.max_tokens or set prompts.style to examples",
+    "too_many_abstentions": "raise solver.max_tokens or vote.max_abstentions",
+    "truncated": "raise challenger.max_tokens",
+    "too_short": "give challenger.examples, or lower generate.temperature",
+    "no_question_tags": "set prompts.style to examples",
+    "no_boxed_answer": "set prompts.style to examples",
+    "copied_from_prompt": "raise generate.temperature",
+    "unconfirmed": "lower vote.least",
+    "ungrounded": "train the challenger for longer, or turn filter.grounded off",
+    "duplicate": "raise generate.temperature",
+    "held_out": "take held-out questions out of challenger.examples",
+}
 
 
-def update(
-    job: Job,
-    role: str,
-    play: Callable[[Policies, int, int], list[Rollout]],
-    start: str | None = None,
-    borrowing: Sequence[str] = (),
-) -> bool:
-    """`play` gets a batch's number and seed. True in the one process that writes the outputs."""
+def run(wiring: Wiring, phase: Update, job: Job) -> None:
+    recipe, role, recorded = job.recipe, phase.role, wiring.recorded(phase)
+    if CURRICULUM in job.stage.inputs:
+        _require_kept(recipe.tables.curriculum, phase.shape(recipe)[0] if phase.full_batches else 1)
+    label = "q" if QUESTIONS in job.stage.outputs else f"{role}-"
+    if log := _train(job, phase, label, recorded):
+        job.write(of(role, ROLLOUTS), log.rollouts)
+        job.write(of(role, STEPS), log.steps)
+        for name, table in recorded.items():
+            job.write(table, recipe.tables.ledger.rows(name))
+        for table, rows in zip(kept := wiring.kept(phase), state_rows(job, kept), strict=True):
+            job.write(table, rows)
+
+
+def samples(phase: Update, recipe: Recipe[Any]) -> int:
+    (items, episodes), settings = phase.shape(recipe), recipe.training(phase.role)
+    batches = settings.batches if isinstance(settings, Training) else 1
+    return round(batches * items * episodes * phase.replies(recipe.settings))
+
+
+def _train(job: Job, phase: Update, label: str, recorded: Collection[str]) -> TrainingLog | None:
+    """Saves the new weights. Only the one process that writes the outputs gets the log."""
     from coevo_core.models.loading import save_trainee
     from coevo_core.models.sharding import whole_weights
     from coevo_core.training import fitting, grpo
     from coevo_core.training.influence import Moments
-    from tasks.policies import load_policies
+    from tasks.policies import load_influence, load_policies
 
-    recipe, control = job.recipe, job.settings.control
+    recipe, role, control = job.recipe, phase.role, job.settings.control
     settings = recipe.training(role)
     if role == "challenger":
         settings = controls.challenger_training(control, settings)
-    policies, models = load_policies(job, trained=role, start=start, borrowing=borrowing)
+    policies, models = load_policies(job, trained=role)
+    roles, sampler = with_decoding(policies, settings.decoding), policies[role].sampler
+    influence = load_influence(job, role) if MOMENTS.previous in job.stage.inputs else None
+    assert models
 
-    def play_on_policy(batch: int) -> list[Rollout]:
-        policies[role].sampler.sync()
-        episodes = play(policies, batch, seed := derive_seed(job.seed, batch))
-        policies[role].sampler.sleep()
+    def play(batch: int) -> list[Rollout]:
+        sampler.sync()
+        seed = derive_seed(job.seed, batch)
+        rollouts = phase.play(Run(recipe, roles, batch, label, influence), seed)
+        sampler.sleep()
+        require_recorded(job, recorded)
         if role == "challenger":
-            return episodes
-        return controls.solver_episodes(
-            control, episodes, recipe.read_answer, seed, recipe.rule(role)
-        )
+            return rollouts
+        rule = phase.advantage_rule(recipe)
+        return controls.solver_rollouts(control, rollouts, recipe.task.read, seed, rule, role)
 
-    journal = TrainingLog(job.round, role, recipe.notes)
+    log = TrainingLog(job.round, role, recipe.tables.ledger)
     trainer = grpo if isinstance(settings, Training) else fitting
     is_sharded = team.shards(job.settings.tuning)
     # Any number of processes can resume from shards, but a single one reads another layout.
     checkpoints = job.checkpoints / "sharded" if is_sharded else job.checkpoints
-    optimiser = trainer.train(models, settings, play_on_policy, journal, checkpoints, job.seed)
+    optimiser = trainer.train(models, settings, play, log, checkpoints, job.seed)
     whole = whole_weights(models.trainee, "float32", keep=not team.rank()) if is_sharded else None
     moments = Moments.of(models.trainee, optimiser) if MOMENTS in job.stage.outputs else None
     team.leave()
     if team.rank():
-        return False
-    folder = job.output(WEIGHTS[role])
-    save_trainee(models.trainee, folder, whole)
+        return None
+    save_trainee(models.trainee, folder := job.output(WeightsFolder(role)), whole)
     follow_umask(folder)
-    kind = job.settings.tuning.method
     origin = {"role": role, "round": job.round, "base": job.base.revision}
-    write_card(folder, kind, models.weights[role], **origin, **job.provenance)
+    write_card(folder, job.settings.tuning.method, models.weights[role], **origin, **job.provenance)
     if moments:
         moments.save(job.output(MOMENTS))
-    job.write(ROLLOUTS[role], journal.rollouts)
-    job.write(STEPS[role], journal.steps)
-    return True
+    return log
+
+
+def _require_kept(curriculum: Sequence[Decision], needed: int) -> None:
+    if (kept := sum(decision.kept for decision in curriculum)) >= needed:
+        return
+    dropped = Counter(decision.reason for decision in curriculum if not decision.kept)
+    or_lower = " or lower train_solver.prompts" * (needed > 1)
+    raise InputError(
+        "\n".join(
+            [
+                f"the filter kept {kept} of {len(curriculum)} questions, and a batch needs "
+                f"{needed}. Raise generate.questions{or_lower}.",
+                *(
+                    f"  {count} {reason}: {REMEDIES.get(reason, 'see the curriculum table')}"
+                    for reason, count in dropped.most_common()
+                ),
+            ]
+        )
+    )

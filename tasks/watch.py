@@ -1,13 +1,14 @@
 """Looks for signs of collapse in the round that has just been scored."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from coevo_core.progress import log
 from tasks.files import (
     ALARMS,
     ATTEMPTS,
-    CHALLENGER_VERDICTS,
     CURRICULUM,
     GIVEN,
     HEALTH,
@@ -17,18 +18,43 @@ from tasks.files import (
     STEPS,
     VERDICTS,
     VOTES,
+    Table,
 )
 from tasks.stage import Job, Stage
 
+WATCH = "watch"
 ALL_QUESTIONS = (QUESTIONS.earlier, QUESTIONS)
-ALL_STEPS = (*(steps.earlier for steps in STEPS.values()), *STEPS.values())
 
 
-def watch(job: Job) -> None:
+def watching(phases: Sequence[Stage]) -> Stage:
+    """Returns the stage that reads what these have written."""
+    made = [(one, table) for one in phases for table in one.outputs if isinstance(table, Table)]
+    steps, verdicts = ([t for _, t in made if t.view == kind.view] for kind in (STEPS, VERDICTS))
+    steps = [*(table.earlier for table in steps), *steps]
+    # What an update samples is in its steps, even where it writes the other tables too.
+    sampled = (QUESTIONS.view, ATTEMPTS.view, VERDICTS.view)
+    spent = [t for one, t in made if t.view in ((STEPS.view,) if one.trains else sampled)]
+    inputs = (*ALL_QUESTIONS, ATTEMPTS, VOTES, CURRICULUM, *verdicts, GIVEN, *steps)
+    return Stage(
+        name=WATCH,
+        version=6,
+        run=partial(_watch, steps, verdicts, spent),
+        params=(),
+        inputs=(*inputs, MARKS.previous, SCORES, HEALTH.earlier),
+        outputs=(HEALTH, ALARMS),
+    )
+
+
+def _watch(
+    all_steps: Sequence[Table[Any]],
+    verdicts: Sequence[Table[Any]],
+    spent: Sequence[Table[Any]],
+    job: Job,
+) -> None:
     from coevo_core.evaluation.alarms import raise_alarms
     from coevo_core.evaluation.health import measure_health, with_judge
 
-    steps = job.read(*ALL_STEPS)
+    steps = job.read(*all_steps)
     health = measure_health(
         job.round,
         job.read(*ALL_QUESTIONS),
@@ -38,40 +64,11 @@ def watch(job: Job) -> None:
         steps,
         job.read(MARKS.previous),  # the previous round's solver cast this round's votes
     )
-    verdicts = job.read(CHALLENGER_VERDICTS, VERDICTS)
-    health = with_judge(replace(health, tokens=_tokens(job)), verdicts, job.stream(GIVEN))
+    tokens = sum(row.tokens for table in spent for row in job.stream(table))
+    health = with_judge(replace(health, tokens=tokens), job.read(*verdicts), job.stream(GIVEN))
     first, *_ = *job.read(HEALTH.earlier), health
     alarms = raise_alarms(health, first, steps, job.read(SCORES))
     job.write(HEALTH, [health])
     job.write(ALARMS, alarms)
     for alarm in alarms:
         log.warning(f"{alarm.name}: {alarm.message}")
-
-
-def _tokens(job: Job) -> int:
-    """What a training stage samples is in its steps, even where it writes the other tables too."""
-    apart = {"generate": QUESTIONS, "solve": ATTEMPTS}
-    tables: list[Any] = [*STEPS.values(), *(apart[s] for s in job.recipe.stages if s in apart)]
-    return sum(row.tokens for table in tables for row in job.stream(table))
-
-
-WATCH = Stage(
-    name="watch",
-    version=5,
-    run=watch,
-    params=(),
-    inputs=(
-        *ALL_QUESTIONS,
-        ATTEMPTS,
-        VOTES,
-        CURRICULUM,
-        VERDICTS,
-        CHALLENGER_VERDICTS,
-        GIVEN,
-        *ALL_STEPS,
-        MARKS.previous,
-        SCORES,
-        HEALTH.earlier,
-    ),
-    outputs=(HEALTH, ALARMS),
-)

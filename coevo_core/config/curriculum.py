@@ -46,7 +46,13 @@ class Stopping(Section):
 
 
 class Measuring(Section):
-    samples: Count = setting(2, "solver replies that show how hard each question is")
+    samples: Count = setting(1, "solver replies that show how hard a question is")
+
+
+class Supply(Section):
+    questions: Count | None = setting(
+        None, "asked for per round; null fills the solver's batches, and at least 8"
+    )
 
 
 class CurriculumSettings(Settings):
@@ -56,6 +62,8 @@ class CurriculumSettings(Settings):
     train_challenger: Training = setting(
         Training(batches=5, samples=4), "GRPO against the frozen solver's votes."
     )
-    generate: Generation = setting(Generation(), "The trained challenger writes the round's questions.")
+    generate: Generation = setting(
+        Generation(), "The trained challenger writes the round's questions."
+    )
     vote: Voting = setting(Voting(), "The solver's commonest answer becomes the label.")
     train_solver: Training = setting(Training(), "GRPO on the kept questions and their labels.")

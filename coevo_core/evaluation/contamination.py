@@ -5,7 +5,7 @@ from itertools import chain
 
 from coevo_core.data.held_out import SEEN, kept_from_training
 from coevo_core.data.overlap import copied
-from coevo_core.evaluation.exam import Exam
+from coevo_core.evaluation.eval_sets import EvalSet
 from coevo_core.progress import log
 from coevo_core.records import Decision, Eval, HeldOut, PoolEntry
 
@@ -18,11 +18,11 @@ def trained_on(
     return copied(kept_from_training(held_out), trained)
 
 
-def unseen(evals: Iterable[Eval], papers: Sequence[Exam], trained: set[str]) -> list[Eval]:
+def unseen(evals: Iterable[Eval], sets: Sequence[EvalSet], trained: set[str]) -> list[Eval]:
     seen = {
-        (exam.set.name, item.item_id)
-        for exam in papers
-        for item in exam.items
+        (one.set.name, item.item_id)
+        for one in sets
+        for item in one.items
         if item.question in trained and item.split != SEEN
     }
     if seen:

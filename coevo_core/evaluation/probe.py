@@ -4,16 +4,17 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Any
 
 from coevo_core.evaluation import intervals
-from coevo_core.evaluation.exam import Exam, marks
+from coevo_core.evaluation.eval_sets import EvalSet, marks
 from coevo_core.evaluation.health import vote_outcomes
 from coevo_core.evaluation.intervals import Estimate
-from coevo_core.hashing import derive_seed
-from coevo_core.recipes.r_zero import RZero
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.curriculum import vote_decoding
+from coevo_core.recipe.in_memory import in_memory, play
 from coevo_core.records import Eval
 from coevo_core.sampling.policy import Policy
-from coevo_core.voting.vote import vote
 
 GOOD_LABELS = 0.7  # the accuracy that a suggested band aims for
 
@@ -35,20 +36,18 @@ class Probe:
     seconds_per_reply: dict[str, float]
 
 
-def probe(recipe: RZero, exam: Exam, challenger: Policy, solver: Policy, questions: int) -> Probe:
+def probe(recipe: Recipe[Any], labelled: EvalSet, roles: Mapping[str, Policy]) -> Probe:
     """Votes on labelled questions as training would, then on the challenger's own."""
-    settings = recipe.settings
-    exam = replace(exam, set=replace(exam.set, samples=settings.vote.samples))
+    settings, recipe = recipe.settings, in_memory(recipe)
+    labelled = replace(labelled, set=replace(labelled.set, samples=settings.vote.samples))
     started = time.monotonic()
-    evals = exam.sit(solver, recipe.vote_decoding)
+    evals = labelled.evaluate(roles, vote_decoding(settings))
     examined = time.monotonic()
-    written = recipe.write_questions(
-        challenger, range(questions), derive_seed(settings.seed, "probe")
-    )
+    written = play(recipe, "generate", roles, settings.seed)
     generated = time.monotonic()
-    attempts = recipe.attempt(solver, written, derive_seed(settings.seed, "probe", "vote"))
+    attempts = play(recipe, "solve", roles, settings.seed)
     solving = time.monotonic() - generated + examined - started
-    votes = {result.question_id: result for result in map(vote, attempts)}
+    votes, decisions = (play(recipe, name, roles) for name in ("verify", "filter"))
     strict = [mark for mark in marks(evals) if mark.grading == "strict"]
     greedy = intervals.one_set([mark.greedy_correct for mark in strict])
     single = intervals.one_set([mark.samples_correct / mark.samples for mark in strict])
@@ -62,11 +61,11 @@ def probe(recipe: RZero, exam: Exam, challenger: Policy, solver: Policy, questio
         over_greedy=intervals.change(majority, greedy),
         outcomes=vote_outcomes(strict),
         well_formed=intervals.share([question.problem is None for question in written]),
-        kept=intervals.share([decision.kept for decision in recipe.select(written, votes)]),
-        agreements=[result.agreement for result in votes.values()],
+        kept=intervals.share([decision.kept for decision in decisions]),
+        agreements=[result.agreement for result in votes],
         seconds_per_reply={
-            "challenger": (generated - examined) / questions,
-            "solver": solving / (len(evals) + sum(map(len, attempts))),
+            "challenger": (generated - examined) / len(written),
+            "solver": solving / (len(evals) + len(attempts)),
         },
     )
 

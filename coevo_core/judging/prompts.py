@@ -75,6 +75,8 @@ CLAIMS = (
     ("It is polite.", "Go away, you fool.", "no"),
     ("It is about an animal.", "Owls hunt at night.", "yes"),
 )
+
+
 def claim_prompt(style: str, claim: Claim) -> Prompt:
     if style == "paper":
         return Prompt(
@@ -89,6 +91,8 @@ def claim_prompt(style: str, claim: Claim) -> Prompt:
     )
     form = (Blank("<verdict>", ("<", "\n"), weighed=True),)
     return Prompt("Say whether the criterion is met: yes or no.", _claimed(claim), examples, form)
+
+
 def _claimed(claim: Claim) -> str:
     parts = {**claim.shown, "Criterion": claim.criterion}
     return "\n".join(f"{name}: {text}" for name, text in parts.items())

@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.memory.allocation import Device, budget
-from coevo_core.memory.roles import workload_of
-from coevo_core.memory.side_models import SideModels
 from coevo_core.models.hardware import choose_device, memory_of
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.sharding import shard
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights
-from coevo_core.recipe.lengths import longest_sequence
-from coevo_core.recipe.base import Recipe
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.lengths import longest_sequence
+from coevo_core.recipe.workloads import SideModels, workload_of
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Sampler
 from coevo_core.sampling.role_models import RoleModels
@@ -42,7 +41,11 @@ def assemble(
     lenders = {**dict.fromkeys(weights), **(borrowing or {})}
     device = choose_device(settings.compute.device)
     prompter = Prompter(base.name, base.hub_revision, settings.prompts)
-    longest = max(longest_sequence(recipe, role, prompter, asked) for role in lenders if hasattr(settings, role))
+    longest = max(
+        longest_sequence(recipe, role, prompter, asked)
+        for role in lenders
+        if hasattr(settings, role)
+    )
     kinds = {role: own.kind for role, own in weights.items()}
     work = workload_of(recipe, base, kinds, trained, longest, beside or SideModels())
     compute = budget(work, settings.compute, Device(device, memory_of(device))).allocation()

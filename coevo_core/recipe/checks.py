@@ -20,7 +20,7 @@ from coevo_core.task.base import OFFERS
 from coevo_core.task.catalog import TASKS
 
 NAME = re.compile(r"[a-z][a-z0-9_]*")  # it must suit a file, a DVC stage and a table in SQL
-_RUN = {*dir(Run), "recipe", "roles", "batch", "rewards", "influence", "item", "sample"}
+_RUN = {*dir(Run), "recipe", "roles", "batch", "rewards", "influence", "item", "sample", "group"}
 
 
 def check(recipe: Recipe[Any]) -> None:
@@ -70,7 +70,9 @@ def _of_needs(recipe: Recipe[Any]) -> Iterator[str]:
 
 
 def _of_phases(recipe: Recipe[Any]) -> Iterator[str]:
-    if not (recipe.phases and all(isinstance(phase, Phase) for phase in recipe.phases)):
+    if not all(isinstance(phase, Phase) for phase in recipe.phases):
+        yield "each of `phases` must be an Update, a Map or a Merge"
+    if not any(isinstance(phase, Update) for phase in recipe.phases):
         yield "`phases` must list at least one Update"
     phases = phases_of(recipe)
     writers = Counter(phase.role for phase in phases if isinstance(phase, Update | Merge))
@@ -79,7 +81,10 @@ def _of_phases(recipe: Recipe[Any]) -> Iterator[str]:
             yield f"a phase writes the weights of '{role}', which is no Trained() role"
         if writers[role] != 1:
             yield f"exactly one Update or Merge must write the weights of '{role}'"
-    own = {**recipe.state, **{p.name: p.record for p in phases if isinstance(p, Map) and not p.table}}
+    own = {
+        **recipe.state,
+        **{p.name: p.record for p in phases if isinstance(p, Map) and not p.table},
+    }
     for name, record in own.items():
         if not (isinstance(record, type) and issubclass(record, Row) and is_dataclass(record)):
             yield f"the rows of the table '{name}' must be of a dataclass that extends Row"
@@ -89,7 +94,11 @@ def _of_phases(recipe: Recipe[Any]) -> Iterator[str]:
         if not NAME.fullmatch(phase.name) or phase.name in (one.name for one in phases[:number]):
             yield f"a phase cannot be called '{phase.name}'; give it another `name`"
         for name in phase.keeps:
-            if name not in state or any(name in one.keeps for one in phases[:number]):
+            if (
+                isinstance(phase, Merge)
+                or name not in state
+                or any(name in one.keeps for one in phases[:number])
+            ):
                 yield f"{phase.name} cannot keep '{name}': one phase keeps each table of the state"
         yield from (f"{phase.name}: {fault}" for fault in _of_phase(recipe, phase, tables))
         tables += [phase.makes] if isinstance(phase, Map) else []

@@ -1,15 +1,15 @@
 """The four phases that write a round's questions ahead of training, with their usual episodes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import groupby
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import FromSettings, Map, Step, bound
-from coevo_core.recipe.run import Run
-from coevo_core.records import Attempt, Question, Vote
+from coevo_core.recipe.run import Run, finished
+from coevo_core.records import Attempt, PoolEntry, Question, Vote
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.scheduler import gather
 
@@ -42,7 +42,7 @@ async def by_checker(run: Run, question: Question, attempts: Sequence[Attempt]) 
 def keep_labelled(run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
     for question in questions:
         vote = votes.get(question.question_id)
-        label, agreement = (vote.label, vote.agreement) if vote else (None, None)
+        label, agreement = (vote.label, vote.agreement) if vote else (question.label, None)
         run.decide(question, None if label else "no_label", label, agreement)
 
 
@@ -56,14 +56,22 @@ def _attempted(run: Run, count: None) -> Iterator[tuple[Question, list[Attempt]]
     return ((questions[id_], [*attempts]) for id_, attempts in groups)
 
 
+class _Joining(NamedTuple):
+    entry: PoolEntry
+
+
 @dataclass(frozen=True)
 class Generate(Map):
-    """The challenger writes `generate.questions`. An episode takes an item, and asks for one."""
+    """The challenger writes `generate.questions`. An episode takes an item, and asks for one.
+
+    `also` returns entries of the pool that join them as they are.
+    """
 
     _: KW_ONLY
     name: str = "generate"
     count: FromSettings | None = lambda settings: settings.generate.questions
     decoding: Callable[[Any], Decoding] = lambda settings: settings.generate.decoding
+    also: Step | None = None
 
     table = "questions"
 
@@ -71,6 +79,19 @@ class Generate(Map):
         """It uses the challenger, unless `uses` names other roles."""
         writer = [] if recipe.roles.keys() & set(self.uses) else ["challenger"]
         return [*writer, *super().names(recipe)]
+
+    def items_in(self, run: Run) -> Iterable[Any]:
+        joining = bound(run.recipe, self.also)(run) if self.also else ()
+        return [*super().items_in(run), *map(_Joining, joining)]
+
+    def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
+        async def write(run: Run, item: Any) -> Any:
+            if not isinstance(item, _Joining):
+                return await finished(bound(recipe, self.episode)(run, item))
+            given = (item.entry.text, item.entry.label, None, "", "", "given")
+            return Question(recipe.round, run.new_id("g"), *given, item.entry.question_id)
+
+        return write
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ async def rate(run: Run, case: Case, role: str = "judge") -> Rating:
 async def rule(run: Run, claim: Claim, role: str = "judge") -> Ruling:
     """Asks whether a claim holds, and returns the chance of a yes."""
     judge = getattr(run, role)
-    replies = await judge.replies(claim_prompt(run.recipe.task.style, claim), judge.settings.samples)
+    replies = await judge.replies(
+        claim_prompt(run.recipe.task.style, claim), judge.settings.samples
+    )
     for reply in replies:
         score = read_ruling(reply)
         record_verdict(run, claim.question_id, claim.subject, reply, score, None, claim.criterion)
@@ -40,7 +42,9 @@ async def gate(run: Run, question: Q, claims: Sequence[Claim], least: float) -> 
     if question.problem:
         return question
     rulings = zip(claims, await gather(rule(run, claim) for claim in claims), strict=True)
-    failed = (one.error or f"failed_{claim.subject}" for claim, one in rulings if one.value <= least)
+    failed = (
+        one.error or f"failed_{claim.subject}" for claim, one in rulings if one.value <= least
+    )
     return replace(question, problem=next(failed, None))
 
 

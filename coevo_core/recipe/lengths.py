@@ -17,11 +17,12 @@ PASSAGE, FOUND = "<the passage>", "<what searches found>"
 
 
 def prompt_of(recipe: Recipe[Any], role: str, question: str = QUESTION) -> Prompt:
-    """Returns the prompt of the method `ROLE_prompt`, or else the solver's.
+    """Returns the prompt of the method `longest_ROLE_prompt`, or `ROLE_prompt`, or the solver's.
 
     Arguments called `question` and `passage` get their stand-ins, and any other that of a reply.
     """
-    method = getattr(recipe, f"{role}_prompt", recipe.solver_prompt)
+    usual = getattr(recipe, f"{role}_prompt", recipe.solver_prompt)
+    method = getattr(recipe, f"longest_{role}_prompt", usual)
     texts = {"question": question, "passage": PASSAGE}
     parameters = signature(method).parameters.values()
     wanted = (one.name for one in parameters if one.default is Parameter.empty)

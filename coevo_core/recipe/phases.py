@@ -10,7 +10,7 @@ from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Imitation, Preference, Training
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.roles import Shared
-from coevo_core.recipe.run import Given, Run, finished, stored
+from coevo_core.recipe.run import Rewarded, Run, finished, stored
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.training.rollouts import Rollout, Rule, advantages, advantages_in, as_weights
@@ -23,12 +23,14 @@ FromSettings = Callable[[Any], int]
 class Phase:
     """`uses` names the roles, settings' sections and tables that it needs beyond its own.
 
-    `keeps` names the state that it writes. `replies` is how many an episode draws, for forecasts.
+    `keeps` names the state that it writes. `count` gives its number of items, and `replies` how
+    many each episode draws, which is only for forecasts.
     """
 
     name: str = ""
     uses: Sequence[str] = ()
     keeps: Sequence[str] = ()
+    count: FromSettings | None = None
     replies: Callable[[Any], float] = lambda settings: 1
 
     def names(self, recipe: Recipe[Any]) -> list[str]:
@@ -64,8 +66,9 @@ class Update(Phase):
         """Returns the items of a batch, and the episodes of each."""
         settings = recipe.training(self.role)
         if isinstance(settings, Training):
-            return settings.prompts, settings.samples if self.per == "sample" else 1
-        return settings.steps * settings.examples, 1
+            count = self.count(recipe.settings) if self.count else settings.prompts
+            return count, settings.samples if self.per == "sample" else 1
+        return self.count(recipe.settings) if self.count else settings.steps * settings.examples, 1
 
     def advantage_rule(self, recipe: Recipe[Any]) -> Rule:
         settings = recipe.training(self.role)
@@ -92,7 +95,9 @@ class Update(Phase):
         return [
             Rollout(number, reply, one.reward, advantage)
             for number, own in groups
-            for one, advantage in zip(own, advantages_in([o.reward for o in own], rule), strict=True)
+            for one, advantage in zip(
+                own, advantages_in([o.reward for o in own], rule), strict=True
+            )
             for reply in one.replies
             if reply.tokens
         ]
@@ -110,7 +115,6 @@ class Map(Phase):
     over: Step | None = None
     _: KW_ONLY
     record: type[Any] | None = None
-    count: FromSettings | None = None
     samples: FromSettings = lambda settings: 1
     per: Literal["sample", "shard"] = "sample"
     decoding: Callable[[Any], Decoding] = lambda settings: Decoding()
@@ -130,14 +134,16 @@ class Map(Phase):
 
     def items(self, recipe: Recipe[Any], seed: int) -> Iterable[Any]:
         """They are the same in every process, so that each can take its shard of them."""
-        if self.over is None:
-            return [None]
-        over, count = self.over, self.count(recipe.settings) if self.count else None
 
         async def drawn() -> Iterable[Any]:
-            return items_of(Run(recipe, {}), over, count)
+            return self.items_in(Run(recipe, {}))
 
+        recipe.tables.ledger.drawn.clear()
         return scheduler.run(drawn(), seed)
+
+    def items_in(self, run: Run) -> Iterable[Any]:
+        count = self.count(run.recipe.settings) if self.count else None
+        return [None] if self.over is None else items_of(run, self.over, count)
 
     def play(self, run: Run, items: Iterable[Any], seed: int, first: int = 0) -> list[Any]:
         """Returns the rows of these items, of which the first has that number among all."""
@@ -156,7 +162,7 @@ class Map(Phase):
 
 @dataclass(frozen=True)
 class Merge(Phase):
-    """Gives a role the weighted mean `of` other roles' newest weights. By default all weigh alike."""
+    """Gives a role the weighted mean `of` other roles' newest weights, by equal `shares`."""
 
     role: str
     of: Sequence[str]
@@ -214,10 +220,10 @@ def _table(over: Step | None) -> list[str]:
 
 
 def _groups(
-    rewards: Sequence[Given], roles: Sequence[str], trained: set[str]
-) -> list[tuple[int, list[Given]]]:
+    rewards: Sequence[Rewarded], roles: Sequence[str], trained: set[str]
+) -> list[tuple[int, list[Rewarded]]]:
     """Sorts the rewards into groups, which are numbered within each role."""
-    groups: dict[str, dict[object, list[Given]]] = {role: defaultdict(list) for role in roles}
+    groups: dict[str, dict[object, list[Rewarded]]] = {role: defaultdict(list) for role in roles}
     for one in sorted(rewards, key=lambda one: one.key):
         groups[one.replies[0].role][one.group].append(one)
     return [pair for role in roles if role in trained for pair in enumerate(groups[role].values())]

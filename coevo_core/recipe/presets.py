@@ -54,10 +54,21 @@ SIZES: Presets = {
 SMALL_FIT: Values = {"learning_rate": 1e-4, "warmup_steps": 0, "temperature": 0.7}
 SMALL_UPDATE: Values = {**SMALL_FIT, "batches": 1, "prompts_per_update": None}
 SHORT: Values = {"max_tokens": 56}
+STARTER: Values = {"given": {"source": "starter_problems", "limit": 24}, "solver": SHORT}
+# Test-time training is scored on the very questions that it was given, and on others.
+SEEN: Values = {"eval": {"seen": ["starter_problems"]}, "given": {"source": "starter_problems"}}
+TEST_TIME: Values = {
+    "model": {"name": "Qwen/Qwen2.5-Math-1.5B"},
+    "eval": {"datasets": ["gsm8k"], "seen": ["math500"]},
+}
+SMALL_CODE: Values = {"solver": SHORT, "eval": {"datasets": ["code_problems"]}}
+HUMAN_EVAL: Values = {"eval": {"datasets": ["openai/openai_humaneval"], "validation": []}}
 
 SOLVER_TOKENS, OTHER_TOKENS = 2048, 1024
 PROMPTS, PROMPTS_PER_UPDATE, QUESTIONS = 128, 32, 4000
 LORA_RATE = 10  # times the paper's, because an adapter moves far less in a step
+
+
 def for_one_gpu(paper: Settings) -> Values:
     """Returns the changes that cap the paper's lengths and batches, and suit its rates to LoRA."""
     changes: Values = {}

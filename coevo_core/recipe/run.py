@@ -41,7 +41,7 @@ class Sampled(Attempt):
     passage_id: str | None = None
 
 
-class Given(NamedTuple):
+class Rewarded(NamedTuple):
     """A reward that an episode gave, for one reply or for several turns together."""
 
     key: Key
@@ -53,15 +53,21 @@ class Given(NamedTuple):
 class Run:
     """One batch of a phase. Each role is an attribute, and each episode has a view of its own.
 
-    `item` and `sample` say which episode this is. `label` goes into the ids of new questions.
+    `item` and `sample` say which episode this is, and `group` stands for the item's episodes.
+    `label` goes into the ids of new questions.
     """
 
     def __init__(
-        self, recipe: Recipe[Any], roles: Mapping[str, Policy], batch: int = 0, label: str = "q"
+        self,
+        recipe: Recipe[Any],
+        roles: Mapping[str, Policy],
+        batch: int = 0,
+        label: str = "q",
+        influence: Any = None,
     ) -> None:
         self.recipe, self.roles, self.batch, self._label = recipe, roles, batch, label
-        self.rewards: list[Given] = []
-        self.influence: Any = None  # for a recipe that needs gradients
+        self.rewards: list[Rewarded] = []
+        self.influence = influence  # for a recipe that needs gradients
         self._ledger, self._attempts = recipe.tables.ledger, Counter[str]()
         self._added: list[tuple[Key, str, Any]] = []
         self._enter((), None, 0, self._reserve(1))
@@ -127,9 +133,10 @@ class Run:
             question_id=reward.question_id or getattr(about, "question_id", None),
             passage_id=reward.passage_id or getattr(about, "passage_id", None),
         )
-        replies = work if isinstance(work, Sequence) else [getattr(work, "raw", work)]
-        named = ("item", self._group) if group is None else ("named", group)
-        self.rewards.append(Given(scheduler.next_key(), named, replies, reward))
+        work = work.raw if isinstance(work, Written | Sampled) else work
+        replies = [work] if isinstance(work, Reply) else work
+        named = ("item", self.group) if group is None else ("named", group)
+        self.rewards.append(Rewarded(scheduler.next_key(), named, replies, reward))
 
     async def ask(
         self,
@@ -138,6 +145,7 @@ class Run:
         about: Labelled | Passage | None = None,
         needs_answer: bool = False,
         parse: Callable[[Reply], Parsed | Awaitable[Parsed]] | None = None,
+        **columns: Any,
     ) -> Written:
         """Has the role write a question, and records it. Its `problem` says if it is unusable."""
         id_, policy, recipe = self.new_id(), getattr(self, role), self.recipe
@@ -154,6 +162,7 @@ class Run:
             tokens=sum(reply.sampled),
             passage_id=getattr(about, "passage_id", None),
             raw=reply,
+            **columns,
         )
         self.record("questions", question)
         return question
@@ -198,10 +207,14 @@ class Run:
         question: Question,
         reason: str | None = None,
         label: str | None = None,
-        confidence: float | None = None,
+        vote: Vote | None = None,
     ) -> bool:
-        """Records that a question is dropped for its own problem or this reason, or else kept."""
+        """Records that a question is dropped for its own problem or this reason, or else kept.
+
+        Its label is the one given, or else its vote's.
+        """
         reason, own = question.problem or reason, (question.topic, question.passage_id)
+        label, confidence = (label or vote.label, vote.agreement) if vote else (label, None)
         said = (not reason, reason or "kept", question.text, label, confidence)
         self.record("curriculum", Decision(self.recipe.round, question.question_id, *said, *own))
         return not reason
@@ -210,9 +223,13 @@ class Run:
         """Adds a row to the recipe's state, once the episodes beside this one have ended."""
         self._added.append((scheduler.next_key(), table, row))
 
-    def add_to_pool(self, question: Labelled, label: str | None = None, **columns: Any) -> PoolEntry:
+    def add_to_pool(
+        self, question: Labelled, label: str | None = None, **columns: Any
+    ) -> PoolEntry:
         round, columns = self.recipe.round, {"kind": self.recipe.task.kind} | columns
-        entry = PoolEntry(round, question.question_id, question.text, label, joined=round, **columns)
+        entry = PoolEntry(
+            round, question.question_id, question.text, label, joined=round, **columns
+        )
         self.add("pool", entry)
         return entry
 
@@ -234,7 +251,7 @@ class Run:
             getattr(self.recipe.tables, table).append(row)
 
     def _enter(self, group: Key, item: Any, sample: int, number: int) -> None:
-        self._group, self.item, self.sample = group, item, sample
+        self.group, self.item, self.sample = group, item, sample
         self._number, self._questions = number, count()
 
     def _reserve(self, episodes: int) -> int:

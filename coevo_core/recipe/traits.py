@@ -8,6 +8,7 @@ from coevo_core.config.roles import Teacher
 from coevo_core.data.given import Needs
 from coevo_core.recipe.base import Recipe, tasks_for
 from coevo_core.recipe.roles import Frozen, Trained
+from coevo_core.task.catalog import TASKS
 
 
 def has_corpus(recipe: Recipe[Any]) -> bool:
@@ -43,7 +44,7 @@ def given_of(recipe: Recipe[Any]) -> Given:
 
 def given_needs(recipe: Recipe[Any]) -> Needs:
     """The given questions choose the task if the settings do not, so any that fits will do."""
-    tasks = [type(recipe.task)] if recipe.settings.task else tasks_for(recipe.needs)
+    tasks = [TASKS[recipe.settings.task]] if recipe.settings.task else tasks_for(recipe.needs)
     kinds = getattr(recipe, "given_kinds", None) or tuple(task.kind for task in tasks)
     return Needs("labels" in recipe.needs, kinds, "solutions" in recipe.needs)
 

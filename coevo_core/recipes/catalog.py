@@ -7,31 +7,31 @@ from typing import Any
 from coevo_core.config.schema import FORMAT
 from coevo_core.config.validation import Values, merge, validate
 from coevo_core.errors import InputError, suggest
-from coevo_core.play.recipe import Recipe
-from coevo_core.presets.one_gpu import for_one_gpu
-from coevo_core.presets.sizes import SIZES
-from coevo_core.recipes.absolute_zero import AbsoluteZero
-from coevo_core.recipes.adastar import AdaSTaR
-from coevo_core.recipes.agent0 import Agent0
-from coevo_core.recipes.code_a1 import CodeA1
-from coevo_core.recipes.cure import CURE
-from coevo_core.recipes.darc import Darc
-from coevo_core.recipes.dr_zero import DrZero
-from coevo_core.recipes.infuser import Infuser
-from coevo_core.recipes.mae import MAE
-from coevo_core.recipes.opensir import OpenSIR
-from coevo_core.recipes.r_zero_cures import CuredRZero
-from coevo_core.recipes.sage import SAGE
-from coevo_core.recipes.scope import Scope
-from coevo_core.recipes.seif import Seif
-from coevo_core.recipes.socratic_zero import SocraticZero
-from coevo_core.recipes.spice import Spice
-from coevo_core.recipes.tool_r0 import ToolR0
-from coevo_core.recipes.ttcs import TTCS
-from coevo_core.recipes.ttrl import TTRL
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.checks import check
+from coevo_core.recipe.presets import SIZES, for_one_gpu
+from coevo_core.recipes.baselines.adastar import AdaSTaR
+from coevo_core.recipes.baselines.ttrl import TTRL
+from coevo_core.recipes.documents.darc import Darc
+from coevo_core.recipes.documents.dr_zero import DrZero
+from coevo_core.recipes.documents.infuser import Infuser
+from coevo_core.recipes.documents.scope import Scope
+from coevo_core.recipes.documents.seif import Seif
+from coevo_core.recipes.documents.spice import Spice
+from coevo_core.recipes.execution.absolute_zero import AbsoluteZero
+from coevo_core.recipes.execution.agent0 import Agent0
+from coevo_core.recipes.execution.code_a1 import CodeA1
+from coevo_core.recipes.execution.cure import CURE
+from coevo_core.recipes.execution.tool_r0 import ToolR0
+from coevo_core.recipes.questions.mae import MAE
+from coevo_core.recipes.questions.opensir import OpenSIR
+from coevo_core.recipes.questions.r_zero_family import RZeroFamily
+from coevo_core.recipes.questions.sage import SAGE
+from coevo_core.recipes.questions.socratic_zero import SocraticZero
+from coevo_core.recipes.questions.ttcs import TTCS
 
 RECIPES: dict[str, type[Recipe[Any]]] = {
-    "r_zero": CuredRZero,
+    "r_zero": RZeroFamily,
     "ttcs": TTCS,
     "opensir": OpenSIR,
     "mae": MAE,
@@ -56,7 +56,8 @@ DEFAULT_RECIPE = "r_zero"
 
 def configure(values: Values) -> Recipe[Any]:
     recipe = recipe_named_in(values)
-    return recipe(validate(recipe.schema, values))
+    check(configured := recipe(validate(recipe.schema, values)))
+    return configured
 
 
 def recipe_named_in(values: Values) -> type[Recipe[Any]]:
@@ -77,8 +78,8 @@ def find_recipe(name: str) -> type[Recipe[Any]]:
     except Exception as error:
         # The user's module can raise anything.
         raise InputError(f"recipe '{name}' does not import: {error!r}") from None
-    if not (inspect.isclass(found) and issubclass(found, Recipe)) or inspect.isabstract(found):
-        raise InputError(f"recipe '{name}' is not a complete subclass of Recipe")
+    if not (inspect.isclass(found) and issubclass(found, Recipe)):
+        raise InputError(f"recipe '{name}' is not a subclass of Recipe")
     return found
 
 

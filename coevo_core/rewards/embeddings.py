@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,4 +40,9 @@ class Embedder:
         return upper + upper.T
 
 
-embedder = cache(Embedder)
+_embedder = cache(Embedder)
+
+
+def embedder_of(settings: Any) -> Embedder:
+    """Returns the model that `embeddings.model` names, which loads once in a process."""
+    return _embedder(settings.embeddings.model, settings.compute.device)

@@ -46,7 +46,9 @@ class Policy:
     ) -> list[Reply]:
         """Draws that many. A prompt that fills the context gets empty ones, marked as truncated."""
         decoding, toolbox = decoding or self.decoding, prompt.toolbox
-        first, *later = (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompt.form
+        first, *later = (
+            (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompt.form
+        )
         draft = self._begin(prompt, first, decoding)
         if not count or self._room(draft, first) <= 0:
             return [draft.cut_off()] * count
@@ -136,7 +138,9 @@ class Policy:
         lead = tuple(self.prompter.encode_text(text))
         return replace(reply.led_by(lead, text), tool_calls=reply.tool_calls + 1)
 
-    async def _fill(self, draft: Reply, blank: Blank, count: int, decoding: Decoding) -> list[Reply]:
+    async def _fill(
+        self, draft: Reply, blank: Blank, count: int, decoding: Decoding
+    ) -> list[Reply]:
         room, stop = self._room(draft, blank), (*self.settings.stop, *self.prompter.stop)
         draft = draft.led_by(tuple(self.prompter.encode_text(blank.lead)), blank.lead)
         if blank.ends is None:

@@ -98,6 +98,10 @@ class Task(ABC):
         """Says whether two answers are the same, or gives None if that takes too long to tell."""
         return same_answer(one, other)
 
+    def format(self, reply: Text) -> float:
+        """Scores a reply's layout from 0 to 1."""
+        return float(self.read(reply) is not None)
+
     def match(self, answer: str | None, label: str | None) -> Reward:
         """Gives 1 for the label and 0 for anything else, with the parts `match` and `format`."""
         verdict = answer is not None and label is not None and self.same(answer, label)

@@ -62,9 +62,12 @@ class Code(Task):
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         program = completed(item.question, found := find_program(reply.text))
-        fault = first_fault(await run_checks(self.settings.sandbox, program, checks_in(item.answer)))
+        fault = first_fault(
+            await run_checks(self.settings.sandbox, program, checks_in(item.answer))
+        )
         is_right = None if fault and fault.ending == "timed_out" else not fault
-        return Grade(self.read(reply), found, is_right, fault and f"{fault.ending}: {fault.error}")
+        error = f"{fault.ending}: {fault.error}" if fault else None
+        return Grade(self.read(reply), found, is_right, error)
 
     def variant_prompt(self, instruction: str, old: str, with_answer: bool = False) -> Prompt:
         """It always asks for a harder problem and for its tests."""
@@ -77,7 +80,9 @@ class Code(Task):
         functions = {check.function or "" for check in checks}
         is_testable = len(functions) == 1 and functions.pop() in text
         label = programs.as_label(checks) if checks else None
-        return Parsed(text, label, error or (None if is_testable or not needs_answer else "no_tests"))
+        return Parsed(
+            text, label, error or (None if is_testable or not needs_answer else "no_tests")
+        )
 
 
 def run_checks(
@@ -107,14 +112,20 @@ def passing_reward(runs: Sequence[Execution], has_program: bool) -> Reward:
 
 def block(body: str, label: str = "python") -> str:
     return f"{FENCE}{label}\n{body}\n{FENCE}"
+
+
 def assertions(calls: tuple[tuple[str, str], ...]) -> str:
     return "\n".join(f"assert {call} == {value}" for call, value in calls)
+
+
 def coder_prompt(style: str, problem: str) -> Prompt:
     if style == "paper":
         task = "Think the problem through, then give the complete program in one Python block."
         return Prompt(task, problem)
     examples = tuple((shown, block(program)) for shown, program, _ in EXAMPLES)
     return Prompt("You write short, correct Python.", problem, examples, IN_A_BLOCK)
+
+
 def new_problem_prompt(style: str, old: str) -> Prompt:
     if style == "paper":
         return Prompt(

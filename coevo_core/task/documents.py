@@ -26,6 +26,8 @@ class Example(NamedTuple):
     answer: str
     wrong: tuple[str, ...]
     query: str
+
+
 EXAMPLES = (
     Example(
         "The Danube rises in the Black Forest. It passes Vienna and ends in the Black Sea.",
@@ -85,8 +87,12 @@ class Documents(Task):
 
 def with_passage(passage: str, question: str) -> str:
     return f"Passage: {passage}\n\nQuestion: {question}"
+
+
 def searching(query: str, result: str) -> str:
     return f"{FENCE}search\n{query}\n{FENCE}\n{output_block(result)}"
+
+
 def answer_prompt(
     style: str, question: str, passage: str | None = None, toolbox: Toolbox | None = None
 ) -> Prompt:
@@ -109,6 +115,8 @@ def answer_prompt(
         examples.append((shown, f"{looked_up}\\boxed{{{answer}}}"))
     form = (Blank(),) if toolbox else (_BOX,)
     return Prompt("You answer a question in a few words.", asked, tuple(examples), form, toolbox)
+
+
 def setter_prompt(style: str, passage: str, aim: str = "hard", choices: str = "never") -> Prompt:
     """`choices` is never, always, or free for the writer to choose, which examples cannot show."""
     if style == "paper":
@@ -138,6 +146,8 @@ def setter_prompt(style: str, passage: str, aim: str = "hard", choices: str = "n
     return Prompt(
         system, f"Passage: {passage}\n\nMake it {aim}.", examples, form + wrongs * has_choices
     )
+
+
 def _with_answer(text: str, rest: str) -> Parsed:
     """With wrong answers it is multiple choice. We shuffle them, so no place gives it away."""
     answer = " ".join((read_short(rest) or "").split())

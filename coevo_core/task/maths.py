@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from coevo_core.grading.answers import final_answer, last_box
 from coevo_core.grading.questions import CLOSE, OPEN
+from coevo_core.grading.tags import box_format
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.records import ANSWER, HeldOut
 from coevo_core.sampling.policy import Policy
@@ -65,6 +66,9 @@ class Maths(Task):
     def read(self, reply: Text) -> str | None:
         return last_box(reply.text)
 
+    def format(self, reply: Text) -> float:
+        return box_format(reply.text)
+
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         lenient = final_answer(reply.text) if (answer := self.read(reply)) is None else answer
         return Grade(answer, lenient, lenient is not None and self.same(lenient, item.answer))
@@ -79,6 +83,8 @@ class Maths(Task):
 def challenger_prompt(style: str, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
     """A topic, or the user's example questions, takes the place of maths."""
     return (_by_examples if style == "examples" else _by_instructions)(topic, examples)
+
+
 def _by_examples(topic: str | None, examples: Sequence[str]) -> Prompt:
     system = "You write short maths word problems that have one number as their answer."
     request = "Write a new maths word problem"
@@ -101,6 +107,8 @@ def _by_examples(topic: str | None, examples: Sequence[str]) -> Prompt:
         ),
         form=(Blank(f"{OPEN}\n", ("\n",)), Blank(f"{CLOSE}\n\\boxed{{", ("}", "\n"))),
     )
+
+
 def _by_instructions(topic: str | None, examples: Sequence[str]) -> Prompt:
     task = (
         "You set problems for mathematics competitions. Invent one problem of your own, from "
@@ -115,6 +123,8 @@ def _by_instructions(topic: str | None, examples: Sequence[str]) -> Prompt:
             f"- {text}\n\n" for text in examples
         )
     return Prompt(task + LAYOUT, "Set one new and difficult problem now, in exactly that layout.")
+
+
 def solver_prompt(style: str, question: str) -> Prompt:
     examples = tuple(
         (shown, f"{working} The answer is \\boxed{{{answer}}}.")
@@ -125,6 +135,8 @@ def solver_prompt(style: str, question: str) -> Prompt:
         user=question,
         examples=examples if style == "examples" else (),
     )
+
+
 def tool_prompt(style: str, question: str, toolbox: Toolbox) -> Prompt:
     """By examples, it is the plain prompt with each working turned into a program."""
     plain = solver_prompt(style, question)

@@ -104,8 +104,12 @@ def read_prose(reply: str) -> str | None:
         ).strip()
         or None
     )
+
+
 def plain_prompt(task: str) -> Prompt:
     return Prompt("Do as you are asked, and keep to every instruction.", task)
+
+
 def writer_prompt(style: str, task: str, toolbox: Toolbox | None = None) -> Prompt:
     if style == "paper":
         system = (
@@ -122,14 +126,22 @@ def writer_prompt(style: str, task: str, toolbox: Toolbox | None = None) -> Prom
         for one, (asked, answer, _) in zip(EXAMPLES, WRITINGS, strict=False)
     )
     return Prompt("You look a subject up, and write about it.", task, examples, toolbox=toolbox)
+
+
 def _after_searches(reply: str) -> str:
     _, searched, rest = reply.rpartition(f"{FENCE}output\n")
     return rest.partition(f"{FENCE}\n")[2] if searched else reply
+
+
 def researched(example: Example) -> str:
     found = searching(example.query, example.passage)
     return f"<reasoning>I search.</reasoning>\n{found}<reasoning>Now I write.</reasoning>\n"
+
+
 def listed(tag: str, entries: Sequence[str]) -> str:
     return "\n".join([f"<{tag}>", *(f"- {entry}" for entry in entries), f"</{tag}>"])
+
+
 def list_form(tag: str, count: int) -> tuple[Blank, ...]:
     leads = [f"<{tag}>\n-", *"-" * (count - 1)]
     return (*(Blank(lead, ("\n",)) for lead in leads), Blank(f"</{tag}>", None))

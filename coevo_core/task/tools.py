@@ -16,6 +16,7 @@ from coevo_core.task.base import Grade, Labelled, Task, Text
 from coevo_core.task.inventions import Invention
 from coevo_core.training.rollouts import Reward
 
+
 class Example(NamedTuple):
     topic: str
     request: str
@@ -30,6 +31,8 @@ class Example(NamedTuple):
     @property
     def calls(self) -> str:
         return json.dumps([{"name": self.name, "arguments": self.arguments}])
+
+
 class Brief(NamedTuple):
     """What one invented task should be like."""
 
@@ -37,6 +40,8 @@ class Brief(NamedTuple):
     is_dialogue: bool
     calls: int
     tools: int
+
+
 # Each request states every value, and a small challenger copies that habit.
 EXAMPLES = (
     Example(
@@ -116,6 +121,8 @@ def caller_prompt(style: str, request: str) -> Prompt:
     )
     system = "You serve a request by calling one of its tools."
     return Prompt(system, request, examples, _lines("reasoning", "calls"))
+
+
 def inventor_prompt(style: str, brief: Brief) -> Prompt:
     """Small models cannot follow a brief or write a schema, so by examples they get its topic."""
     if style == "paper":
@@ -139,8 +146,12 @@ def inventor_prompt(style: str, brief: Brief) -> Prompt:
     system = "You invent a request with names and numbers in it, and the call that serves it."
     form = _lines("question", "calls", "purpose")
     return Prompt(system, f"Topic: {brief.topic}.", examples, form)
+
+
 def _tagged(**parts: str) -> str:
     return "\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items())
+
+
 def _lines(*tags: str) -> tuple[Blank, ...]:
     """A form in which the model writes one line for each tag."""
     closings = ["", *(f"</{tag}>\n" for tag in tags)]

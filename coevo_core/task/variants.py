@@ -31,6 +31,8 @@ EXAMPLES = (
 )
 TAGGED = f"{OPEN}\nthe complete statement of the new problem\n{CLOSE}"
 SHORT_TASK = "You write short maths word problems that have one number as their answer."
+
+
 def variant_prompt(style: str, task: str, old: str | None, with_answer: bool = False) -> Prompt:
     """`task` instructs a model that can follow it. With no `old` question, it starts afresh."""
     if style == "paper":
@@ -42,8 +44,14 @@ def variant_prompt(style: str, task: str, old: str | None, with_answer: bool = F
         for _, _, new, answer, _ in EXAMPLES
     ]
     return by_examples(old, replies, (Blank(f"{OPEN}\n", ("\n",)), closing))
+
+
 def by_examples(old: str | None, replies: Sequence[str], form: tuple[Blank, ...]) -> Prompt:
     requests = [variant_request(example[0]) for example in EXAMPLES]
-    return Prompt(SHORT_TASK, variant_request(old), tuple(zip(requests, replies, strict=True)), form)
+    return Prompt(
+        SHORT_TASK, variant_request(old), tuple(zip(requests, replies, strict=True)), form
+    )
+
+
 def variant_request(old: str | None) -> str:
     return f"Old problem: {old}\nWrite a new problem." if old else "Write a new problem."

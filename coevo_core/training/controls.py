@@ -26,10 +26,13 @@ def solver_rollouts(
     read_answer: Callable[[Reply], str | None],
     seed: int,
     rule: Rule = advantages,
+    role: str = "solver",
 ) -> list[Rollout]:
-    """Applies the control to the rollouts of the solver's update. A replaced reward is kept as a part."""
+    """Applies the control to a `role` that solves. A replaced reward is kept as a part."""
     if control == "frozen_challenger":
-        return [replace(e, advantage=0.0) if e.role == "challenger" else e for e in rollouts]
+        return [
+            replace(one, advantage=0.0) if one.role == "challenger" else one for one in rollouts
+        ]
     coin = random.Random(seed)
     payers: dict[str, Callable[[Reply], bool]] = {
         "random_reward": lambda _: coin.random() < 0.5,
@@ -37,7 +40,7 @@ def solver_rollouts(
     }
     if control not in payers:
         return list(rollouts)
-    own = [rollout for rollout in rollouts if rollout.role == "solver"]
+    own = [rollout for rollout in rollouts if rollout.role == role]
     rewards = [
         replace(
             rollout.reward,
@@ -46,6 +49,6 @@ def solver_rollouts(
         )
         for rollout in own
     ]
-    groups = [[e.reply for e in group] for _, group in groupby(own, key=lambda e: e.group)]
-    others = [rollout for rollout in rollouts if rollout.role != "solver"]
+    groups = [[one.reply for one in group] for _, group in groupby(own, key=lambda one: one.group)]
+    others = [rollout for rollout in rollouts if rollout.role != role]
     return others + group_relative(groups, rewards, rule=rule)

@@ -21,7 +21,7 @@ from trl.trainer.utils import pad
 from coevo_core.batching import deal, in_groups
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.models.loading import LanguageModel
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
 from coevo_core.training.feeding import (

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from coevo_core.batching import in_groups
 from coevo_core.models.tree import shared_length
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 from coevo_core.training import team
 from coevo_core.training.rollouts import Rollout
 

@@ -41,7 +41,7 @@ class TrainingLog:
             self._batch = dict.fromkeys(("reward", "signal", "truncated"), 0.0)
             log.warning(f"the batch at {self.role} step {len(self.steps) + 1} is empty")
             return
-        self.rollouts += map(self._rollout, rollouts)
+        self.rollouts += (as_row(one, self.round, len(self.steps) + 1) for one in rollouts)
         informative = {(e.role, e.group) for e in rollouts if e.advantage}
         self._batch = {
             "reward": fmean(rollout.reward.value for rollout in rollouts),
@@ -111,23 +111,24 @@ class TrainingLog:
             shutil.rmtree(checkpoint)
         return None
 
-    def _rollout(self, rollout: Rollout) -> RolloutRow:
-        return RolloutRow(
-            round=self.round,
-            role=rollout.role,
-            step=len(self.steps) + 1,
-            group_id=rollout.group,
-            question_id=rollout.reward.question_id,
-            text=rollout.reply.text,
-            label=rollout.reward.label,
-            problem=rollout.reward.problem,
-            truncated=rollout.reply.truncated,
-            tokens=len(rollout.reply.tokens),
-            reward=rollout.reward.value,
-            parts=rollout.reward.parts,
-            advantage=rollout.advantage,
-            passage_id=rollout.reward.passage_id,
-        )
+
+def as_row(rollout: Rollout, round: int, step: int) -> RolloutRow:
+    return RolloutRow(
+        round=round,
+        role=rollout.role,
+        step=step,
+        group_id=rollout.group,
+        question_id=rollout.reward.question_id,
+        text=rollout.reply.text,
+        label=rollout.reward.label,
+        problem=rollout.reward.problem,
+        truncated=rollout.reply.truncated,
+        tokens=len(rollout.reply.tokens),
+        reward=rollout.reward.value,
+        parts=rollout.reward.parts,
+        advantage=rollout.advantage,
+        passage_id=rollout.reward.passage_id,
+    )
 
 
 def _newest_first(checkpoints: Path) -> list[Path]:

@@ -1,1 +1,1 @@
-"""Votes that stop drawing samples once the outcome is clear enough."""
+"""The vote on a question's answers, and the rules that end a clear one early."""

@@ -31,7 +31,9 @@ def until_unanimous(attempts: Sequence[Attempt]) -> int:
     return 0 if len(attempts) >= WINDOW and is_unanimous(attempts[-WINDOW:]) else WINDOW
 
 
-def until_decided(attempts: Sequence[Attempt], samples: int, fate: Callable[[Vote], str]) -> int:
+def until_decided(
+    attempts: Sequence[Attempt], samples: int, fate: Callable[[Vote], str | None]
+) -> int:
     """Stops when no further replies could change the label, or the filter's reason."""
     now, left = tally(attempt.answer for attempt in attempts), samples - len(attempts)
     if (shortfall := now.runner_up + left - now.votes) >= 0:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from coevo_core.grading.grader import same_answer
 from coevo_core.records import Attempt, Vote
 
-
 Same = Callable[[str, str], bool | None]  # None if the comparison timed out
 
 
@@ -41,7 +40,12 @@ def tally(answers: Iterable[str | None], same: Same = same_answer) -> Tally:
     return Tally(label, votes, runner_up, timeouts)
 
 
-def vote(attempts: Sequence[Attempt], planned: int = 0, truth: str | None = None, same: Same = same_answer) -> Vote:
+def vote(
+    attempts: Sequence[Attempt],
+    planned: int = 0,
+    truth: str | None = None,
+    same: Same = same_answer,
+) -> Vote:
     """With fewer attempts than were `planned`, it is marked as stopped early.
 
     A known `truth` is the label whatever the majority says, and its agreement is a success rate.

@@ -1,0 +1,1 @@
+"""Methods with no challenger, to compare the others with."""

@@ -1,0 +1,1 @@
+"""Methods that read a corpus or lean on a frozen judge."""

@@ -1,0 +1,1 @@
+"""Methods with tools and programs."""
