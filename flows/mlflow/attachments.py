@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from coevo_core.data.held_out import TEST
 from coevo_core.hashing import digest
 from flows.mlflow.experiment import OURS, Experiment, Logged
-from flows.mlflow.identity import Identity
+from flows.results.identity import Identity
 from flows.workspace import PARAMS
 
 REPLIES, REPORT, TABLES = "replies.json", "report.html", "mlflow.loggedArtifacts"

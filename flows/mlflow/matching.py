@@ -8,8 +8,8 @@ from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
 from coevo_core.models.weights import CARD
 from flows.mlflow.experiment import Experiment, Logged
-from flows.mlflow.identity import Identity, as_param
 from flows.mlflow.metrics import score_name
+from flows.results.identity import Identity, as_param
 from flows.results.rounds import Results
 from tasks.files import WEIGHTS
 

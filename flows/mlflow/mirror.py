@@ -11,7 +11,6 @@ from coevo_core.progress import log
 from flows import workspace
 from flows.mlflow.client import LONG, Client
 from flows.mlflow.experiment import Experiment
-from flows.mlflow.identity import Identity, kept_identity, present_identity
 from flows.mlflow.matching import find_run
 from flows.mlflow.outage import despite_outage
 from flows.mlflow.rounds import Rounds
@@ -20,6 +19,7 @@ from flows.mlflow.status import close_others
 from flows.pipeline import Pipeline
 from flows.results import history
 from flows.results.comparison import Run
+from flows.results.identity import Identity, kept_identity, present_identity
 from flows.results.rounds import Results
 from flows.results.timings import FINISHED, close_abandoned, invocations
 from flows.workspace.servers import home

@@ -12,11 +12,11 @@ from coevo_core.records import Score
 from flows.mlflow import metrics
 from flows.mlflow.descriptions import aliases_note, use_note
 from flows.mlflow.experiment import PARENT, Experiment, Logged
-from flows.mlflow.identity import Identity
 from flows.mlflow.matching import lineage
 from flows.mlflow.models import LoggedModels
 from flows.mlflow.registry import IDENTIFYING, RegisteredModel
 from flows.mlflow.upgrade import upgrade_runs
+from flows.results.identity import Identity
 from flows.results.rounds import Results
 from flows.results.timings import FINISHED, busy, invocations, training_spans
 from tasks.files import ROLES, WEIGHTS

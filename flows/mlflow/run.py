@@ -10,11 +10,11 @@ from flows.mlflow import metrics
 from flows.mlflow.attachments import attach
 from flows.mlflow.descriptions import ALARMS, USE, VERDICT, alarms_note, verdict_note
 from flows.mlflow.experiment import OURS, Experiment, Logged
-from flows.mlflow.identity import Identity
 from flows.mlflow.matching import find_run
 from flows.mlflow.rounds import Rounds
 from flows.mlflow.status import show_state, state_of
 from flows.results.comparison import Run
+from flows.results.identity import Identity
 from flows.results.timings import invocations, now
 from flows.results.verdict import conclude
 from flows.workspace.servers import MLFLOW_PAGE

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from flows.mlflow.address import without_passwords
 from flows.mlflow.descriptions import LONGEST_CAUSE, STATUS, status_note
 from flows.mlflow.experiment import OURS, Experiment, Logged
-from flows.mlflow.identity import Identity
+from flows.results.identity import Identity
 from flows.results.timings import (
     FAILED,
     FINISHED,

@@ -101,7 +101,7 @@ def _has_nothing_to_do(pipeline: Pipeline, node: Node) -> bool:
 
 
 def _begin(pipeline: Pipeline, owner: psutil.Process) -> Invocation:
-    from flows.mlflow.identity import plan_of
+    from flows.results.identity import plan_of
 
     close_abandoned()
     MLFLOW_PAGE.unlink(missing_ok=True)  # or after an outage, links would lead to the last run

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 
 from coevo_core.models.weights import CARD
-from flows.mlflow.identity import plan_of
+from flows.results.identity import plan_of
 from flows.results.rounds import Results
 from flows.results.timings import FAILED, KILLED, RUNNING, invocations, training_spans
 from tasks.evaluate import EVALUATE

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 from coevo_core.errors import InputError
 from coevo_core.progress import log
 from flows import workspace
+from flows.cli.model_card import model_card
 from flows.pipeline import Pipeline
-from flows.results.model_card import model_card
 from flows.results.rounds import Results
 from flows.run import subject
 from flows.workspace import PARAMS, Params, preflight, scaffold

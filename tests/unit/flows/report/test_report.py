@@ -30,13 +30,13 @@ from reports import (
 
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.records import Alarm
-from flows.mlflow.identity import plan_of
 from flows.pipeline import Pipeline
 from flows.report import practice
 from flows.report.expected import expected
 from flows.report.glossary import Glossary
 from flows.report.opening import Opening
 from flows.report.page import MOST_CHARACTERS, clipped
+from flows.results.identity import plan_of
 from flows.results.rounds import finished_here
 from flows.results.timings import FAILED, FINISHED, Invocation, StageSpan
 from flows.workspace import Params
