@@ -1,4 +1,4 @@
-"""The one graph behind both doors, and its text as dvc.yaml."""
+"""The graph of stages that `coevo run` and `dvc repro` both follow, and its text as dvc.yaml."""
 
 import io
 import os
@@ -13,19 +13,19 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
 from coevo_core.config.sets import ALMANAC
+from coevo_core.data.held_out import TEST, VALIDATION
 from coevo_core.data.sources import files_of
-from coevo_core.errors import InputError, suggest
+from coevo_core.errors import InputError, RunError, suggest
 from coevo_core.hashing import digest, digest_files
 from coevo_core.recipes.user_source import user_source
-from flows.dvc import metrics as dvc_metrics
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
 from tasks.corpus import LOAD_CORPUS
 from tasks.evaluate import EVALUATE
-from tasks.files import CHECKED, HELD_OUT, LOADED, SCORES
+from tasks.files import CHECKED, HELD_OUT, LOADED, SCORES, File, WeightsFolder
 from tasks.load_data import LOAD_DATA, START_POOL
 from tasks.pin_model import PIN_MODEL
-from tasks.stage import Job, Stage
+from tasks.stage import Stage
 from tasks.watch import WATCH
 
 DVC_YAML = Path("dvc.yaml")
@@ -35,6 +35,7 @@ CHECK, CHECK_DATA, TRACK = "check", "check_data", "track"
 SCORING = frozenset({CHECK, CHECK_DATA, LOAD_DATA.name, EVALUATE.name, WATCH.name, TRACK})
 # These files never change. Depending on one only makes DVC run its stage first.
 MARKERS = {CHECKED: "dvc.yaml matched params.yaml\n", LOADED: "the held-out sets were loaded\n"}
+METRICS, CURVE = File("metrics.json"), File("curve.csv")  # for `dvc metrics` and `dvc plots`
 INHERITED = "inherited"  # the stamp of a stage that ran in another workspace
 VERSION = re.compile(r"(?<=--stamp )v\d+")
 # Keys that change how much is done, or how, and never what a round gives.
@@ -77,6 +78,12 @@ class Node:
     @property
     def outs(self) -> list[Path]:
         return self.stage.output_paths(self.round)
+
+    @property
+    def weights(self) -> dict[str, Path]:
+        """Maps each role that the stage trains to the folder of its new weights."""
+        folders = (file for file in self.stage.outputs if isinstance(file, WeightsFolder))
+        return {folder.name: folder.path(self.round) for folder in folders}
 
     @property
     def is_inherited(self) -> bool:
@@ -127,6 +134,11 @@ class Pipeline:
         versions = [stage.version for stage in stages_of(self.recipe, 1)]
         return digest(versions, digest_files([*self.recipe_files, *self._outside]))
 
+    def weights(self, round: int) -> dict[str, Path]:
+        """Maps each role that the round trains to the folder of its new weights."""
+        own = (node for node in self.nodes if node.round == round)
+        return {role: folder for node in own for role, folder in node.weights.items()}
+
     def find(self, name: str, round: int) -> Node:
         named = {node.round: node for node in self.nodes if node.stage.name == name}
         if not named:
@@ -142,7 +154,7 @@ class Pipeline:
         yaml, text = YAML(), io.StringIO()
         yaml.width = 4096
         stages = {n.name: _entry(n, (commands or {}).get(n.name, n.command)) for n in self.nodes}
-        yaml.dump({"stages": stages, **dvc_metrics.sections(self.settings)}, text)
+        yaml.dump({"stages": stages, **self._metrics_and_plots()}, text)
         return HEADER + text.getvalue()
 
     @property
@@ -161,6 +173,14 @@ class Pipeline:
             raise InputError(
                 f"{DVC_YAML} is not the pipeline that {PARAMS} and this coevo ask for. "
                 "Run `coevo plan` to rewrite it, then try again."
+            )
+
+    def require_same_settings(self, node: Node) -> None:
+        """Refuses an edit made during the stage, whose outputs DVC would credit to the edit."""
+        before, after = (p.written(node.stage.params) for p in (self.params, Params.read()))
+        if changed := [key for key in node.stage.params if before.get(key) != after.get(key)]:
+            raise RunError(
+                f"'{changed[0]}' in {PARAMS} changed while {node.stage.name} ran; run it again"
             )
 
     @property
@@ -203,16 +223,7 @@ class Pipeline:
 
     def _check(self, nodes: list[Node]) -> Node:
         """This runs first after any edit, so `dvc repro` never runs an outdated graph."""
-
-        def mark_checked(job: Job) -> None:
-            # Every stage starts with `require_saved`, and `coevo run` has done the rest already.
-            if "DVC_STAGE" in os.environ:
-                from flows.run.preparation import make_way
-
-                make_way(self)
-            job.output(CHECKED).write_text(MARKERS[CHECKED])
-
-        stage = Stage(CHECK, 1, mark_checked, params=(), inputs=(), outputs=(CHECKED,))
+        stage = _bookkeeping(CHECK, 1, outputs=(CHECKED,))
         # The stages that shape weights may keep an earlier version, and the others may not.
         stamps = [
             (n.name, n.stamp.partition("-")[2] if n.shapes_weights else n.stamp) for n in nodes
@@ -222,28 +233,34 @@ class Pipeline:
         return Node(stage, 0, (), tuple(deps), digest(stamps)[:8])
 
     def _track(self, stages: list[Stage]) -> Stage:
-        def mirror_round(job: Job) -> None:
-            from flows.mlflow.tracking import track_round
-            from flows.results.rounds import Results, stopped_before
-
-            results = Results(self, None if stopped_before(self, job.round) else job.round)
-            dvc_metrics.write_metrics(job, results.scores)
-            track_round(self, job.round)
-
         keys = tuple(key for key in type(self.settings).model_fields if key not in NOT_RESULTS)
         files = dict.fromkeys([*PIN_MODEL.outputs, *(f for stage in stages for f in stage.outputs)])
-        inputs, outputs = (
-            (*files, SCORES.base, SCORES.earlier),
-            (dvc_metrics.METRICS, dvc_metrics.CURVE),
-        )
-        return Stage(TRACK, 2, mirror_round, keys, inputs, outputs)
+        inputs = (*files, SCORES.base, SCORES.earlier)
+        return _bookkeeping(TRACK, 2, keys, inputs, outputs=(METRICS, CURVE))
+
+    def _metrics_and_plots(self) -> dict[str, Any]:
+        """These sections of dvc.yaml name no metric, so that `dvc exp run -S` can change it."""
+        splits = [TEST, VALIDATION] if self.settings.eval.validation else [TEST]
+        lines = {CURVE.path(self.settings.rounds).as_posix(): splits}
+        return {
+            "metrics": [METRICS.path(round).as_posix() for round in self.rounds],
+            "plots": [{"headline": {"x": "round", "y": lines, "y_label": "score"}}],
+        }
 
 
-def _mark_loaded(job: Job) -> None:
-    job.output(LOADED).write_text(MARKERS[LOADED])
+def _bookkeeping(
+    name: str,
+    version: int,
+    params: tuple[str, ...] = (),
+    inputs: tuple[File, ...] = (),
+    *,
+    outputs: tuple[File, ...],
+) -> Stage:
+    """Declares a stage whose work needs the whole pipeline, so `run/bookkeeping.py` supplies it."""
+    return Stage(name, version, lambda job: None, params, inputs, outputs)
 
 
-_CHECK_DATA = Stage(CHECK_DATA, 1, _mark_loaded, (), inputs=(HELD_OUT,), outputs=(LOADED,))
+_CHECK_DATA = _bookkeeping(CHECK_DATA, 1, inputs=(HELD_OUT,), outputs=(LOADED,))
 
 
 def _files(sources: Sequence[str | None]) -> list[Path]:

@@ -24,7 +24,6 @@ from flows.prefect.server import users_server
 from flows.run import memory, ranks
 from flows.workspace import Params, preflight
 from tasks.catalog import stages_of
-from tasks.files import WEIGHTS
 
 CHECKS = ("versions", "device", "model", "data", "memory", "disk", "sandbox", "prefect", "mlflow")
 COPIES = 2  # of saved weights: the round's, which MLflow links to, and DVC's
@@ -74,21 +73,19 @@ class Checkup:
     def memory(self) -> str:
         if self._settings.compute.pool:
             return ON_WORKERS
-        nodes = Pipeline(Params.from_text(params_file.render(self._settings))).nodes
-        budgets = memory.check_memory(self._recipe, nodes)
+        budgets = memory.check_memory(self._recipe, self._pipeline.nodes)
         samplers = sorted({one.allocation().sampler for one in budgets.values()})
         return f"{memory.summary(budgets)}; it samples with {' and '.join(samplers)}"
 
     def disk(self) -> str:
         settings, shape = self._settings, self._shape
         saved = FLOAT32 * shape.trained(settings.tuning)
-        rounds = sum(not WEIGHTS["solver"].path(n + 1).exists() for n in range(settings.rounds))
+        folders = [self._pipeline.weights(n + 1).values() for n in range(settings.rounds)]
+        to_come = [len(own) for own in folders if not all(path.exists() for path in own)]
         replies = sum(stage.samples(self._recipe) for stage in stages_of(self._recipe, 1))
         text = replies * settings.solver.max_tokens * TEXT_PER_TOKEN
         checkpoints = 3 * 3 * saved  # the last two and the next, each with AdamW's moments
-        needed = rounds * (len(self._recipe.trained) * COPIES * saved + text) + checkpoints * bool(
-            rounds
-        )
+        needed = sum(to_come) * COPIES * saved + len(to_come) * text + checkpoints * bool(to_come)
         free = shutil.disk_usage(".").free
         found = f"the rounds to come need up to {gigabytes(needed)} of {gigabytes(free)} free"
         if needed > free:
@@ -112,6 +109,10 @@ class Checkup:
 
     def mlflow(self) -> str:
         return _service("MLFLOW_TRACKING_URI")
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        return Pipeline(Params.from_text(params_file.render(self._settings)))
 
     @cached_property
     def _device(self) -> str:

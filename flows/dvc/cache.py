@@ -1,5 +1,6 @@
 """DVC's hashes of files and folders, and its cache of them. Neither needs DVC's lock."""
 
+import json
 import logging
 import os
 from functools import cached_property
@@ -25,6 +26,11 @@ class Cache:
 
     def path(self, md5: str) -> Path:
         return Path(self._repo.cache.local.oid_to_path(md5))
+
+    def listing(self, md5: str) -> dict[str, Path]:
+        """Maps the name of each file in a stored folder to its place in the cache."""
+        listed = json.loads(self.path(md5).read_text())
+        return {file["relpath"]: self.path(file["md5"]) for file in listed}
 
     def add(self, file: Path) -> str:
         """Stores a copy, and returns its hash."""

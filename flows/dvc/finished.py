@@ -5,22 +5,19 @@ A stage's version has no say, so that an upgrade neither hides a result nor repe
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flows.dvc.cache import Cache
 from flows.dvc.lock import Entry, Lock
 from flows.dvc.skipping import is_skipped
+from flows.pipeline import Node, Pipeline
 from flows.workspace import PARAMS
 
-if TYPE_CHECKING:
-    from flows.pipeline import Node, Pipeline
-
 # Says why a stage's files are not those of its entry, if they are not.
-FileCheck = Callable[["Node", Entry], str | None]
+FileCheck = Callable[[Node, Entry], str | None]
 NOT_RUN = "has not run"
 
 
-def unfinished(pipeline: "Pipeline", lock: Lock, check: FileCheck) -> dict[str, str]:
+def unfinished(pipeline: Pipeline, lock: Lock, check: FileCheck) -> dict[str, str]:
     """Gives the first cause for each stage that is not finished, or that rests on such a one."""
     causes: dict[str, str] = {}
     makers: dict[Path, str] = {}
@@ -35,14 +32,14 @@ def unfinished(pipeline: "Pipeline", lock: Lock, check: FileCheck) -> dict[str, 
     return causes
 
 
-def kept_training(pipeline: "Pipeline", lock: Lock, retrain: bool = False) -> list["Node"]:
+def kept_training(pipeline: Pipeline, lock: Lock, retrain: bool = False) -> list[Node]:
     """Lists the finished stages that trained weights, and all that those were made from.
 
     To `retrain` is to give up what another version of coevo did.
     """
     cache = Cache()
 
-    def edited(node: "Node", entry: Entry) -> str | None:
+    def edited(node: Node, entry: Entry) -> str | None:
         if retrain and entry.command != node.command:
             return entry.command
         return next(map(str, edited_since((*node.sources, *node.data), entry, cache)), None)
@@ -67,7 +64,7 @@ def edited_since(files: Iterable[Path], entry: Entry, cache: Cache) -> list[Path
 
 
 def _own_cause(
-    pipeline: "Pipeline", node: "Node", lock: Lock, inputs: dict[Path, str], check: FileCheck
+    pipeline: Pipeline, node: Node, lock: Lock, inputs: dict[Path, str], check: FileCheck
 ) -> str | None:
     entry = lock.get(node.name)
     if entry is None or is_skipped(entry):

@@ -3,22 +3,18 @@
 import csv
 import json
 from collections.abc import Sequence
-from typing import Any
 
-from coevo_core.config.schema import Settings
 from coevo_core.data.held_out import TEST, VALIDATION
+from coevo_core.evaluation.scores import headline
 from coevo_core.records import Score
-from tasks.files import File
+from flows.pipeline import CURVE, METRICS
 from tasks.stage import Job
 
-METRICS, CURVE = File("metrics.json"), File("curve.csv")
 FIGURES = ("score", "change", "change_low", "change_high")
 
 
 def write_metrics(job: Job, scores: Sequence[Score]) -> None:
     """The round's headline figures, and the headline of all rounds so far."""
-    from coevo_core.evaluation.scores import headline
-
     metrics = {
         row.dataset: {name: getattr(row, name) or 0.0 for name in FIGURES}
         for row in scores
@@ -31,14 +27,3 @@ def write_metrics(job: Job, scores: Sequence[Score]) -> None:
         writer.writerow(["round", *(split for split in curves if curves[split])])
         for rows in zip(*filter(None, curves.values()), strict=True):
             writer.writerow([rows[0].round, *(row.score for row in rows)])
-
-
-def sections(settings: Settings) -> dict[str, Any]:
-    """Of dvc.yaml. They name no metric, so that `dvc exp run -S` can change it."""
-    splits = [TEST, VALIDATION] if settings.eval.validation else [TEST]
-    lines = {CURVE.path(settings.rounds).as_posix(): splits}
-    curve = {"x": "round", "y": lines, "y_label": "score"}
-    return {
-        "metrics": [METRICS.path(round).as_posix() for round in range(settings.rounds + 1)],
-        "plots": [{"headline": curve}],
-    }

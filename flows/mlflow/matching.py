@@ -1,17 +1,14 @@
 """Finds the MLflow run that some results belong to. More rounds continue a run."""
 
-import json
 from math import isclose
 
 from coevo_core.config.validation import leaves
 from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
-from coevo_core.models.weights import CARD
 from flows.mlflow.experiment import Experiment, Logged
 from flows.mlflow.metrics import score_name
 from flows.results.identity import Identity, as_param
 from flows.results.rounds import Results
-from tasks.files import WEIGHTS
 
 
 def find_run(experiment: Experiment, identity: Identity) -> Logged | None:
@@ -24,11 +21,6 @@ def find_run(experiment: Experiment, identity: Identity) -> Logged | None:
         runs = [run for run in runs if run.is_active and run.scored <= rounds]
     runs.sort(key=lambda run: (run.is_active, run.scored <= rounds, run.scored, bool(run.facts)))
     return next((run for run in reversed(runs) if _is_same(experiment, run, identity)), None)
-
-
-def lineage(results: Results, role: str, round: int) -> dict[str, str]:
-    card = json.loads(results.folder(WEIGHTS[role].path(round))[CARD].read_text())
-    return {key: str(card[key]) for key in ("role", "round", "hash", "parent")}
 
 
 def _is_same(experiment: Experiment, run: Logged, identity: Identity) -> bool:
@@ -60,7 +52,7 @@ def _has_settings(run: Logged, identity: Identity) -> bool:
 def _has_weights(experiment: Experiment, run: Logged, results: Results) -> bool:
     """Training again on a GPU can give other weights under the very same settings."""
     return all(
-        child.tags["hash"] == lineage(results, child.tags["role"], round)["hash"]
+        child.tags["hash"] == results.lineage(child.tags["role"], round)["hash"]
         for child in experiment.children(run)
         if (round := int(child.tags["round"])) <= results.last
     )

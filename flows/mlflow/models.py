@@ -17,7 +17,6 @@ from flows.mlflow import metrics
 from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.mlflow.store import local_folder
 from flows.results.rounds import Results
-from tasks.files import WEIGHTS
 
 READY, VERSIONS = "READY", "mlflow.modelVersions"
 
@@ -65,7 +64,7 @@ class LoggedModels:
 
     def _store(self, results: Results, role: str, round: int, location: str) -> None:
         """It keeps its own files, because another setting will replace a round's folder."""
-        weights = results.folder(WEIGHTS[role].path(round))
+        weights = results.weights(role, round)
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
             if role == "solver":

@@ -1,5 +1,6 @@
 """Each training stage of a run: its child run, its logged model and its version."""
 
+from collections import defaultdict
 from functools import cache
 from typing import Any
 
@@ -12,14 +13,12 @@ from coevo_core.records import Score
 from flows.mlflow import metrics
 from flows.mlflow.descriptions import aliases_note, use_note
 from flows.mlflow.experiment import PARENT, Experiment, Logged
-from flows.mlflow.matching import lineage
 from flows.mlflow.models import LoggedModels
 from flows.mlflow.registry import IDENTIFYING, RegisteredModel
 from flows.mlflow.upgrade import upgrade_runs
 from flows.results.identity import Identity
 from flows.results.rounds import Results
 from flows.results.timings import FINISHED, busy, invocations, training_spans
-from tasks.files import ROLES, WEIGHTS
 
 FOR_CONTROLS = "These are the models of control runs. They are for comparison, not for use."
 
@@ -32,10 +31,9 @@ class Rounds:
     def log(self, run: Logged, identity: Identity) -> str:
         """Logs all the run's rounds, and returns the words that say how to load its model."""
         results = identity.results
-        written = {path for node in results.pipeline.nodes for path in node.outs}
-        versions: dict[str, dict[int, Any]] = {role: {} for role in ROLES}
+        versions: dict[str, dict[int, Any]] = defaultdict(dict)
         for round in range(1, results.last + 1):
-            for role in (role for role in ROLES if WEIGHTS[role].path(round) in written):
+            for role in results.pipeline.weights(round):
                 child = self._child(run, results, role, round)
                 versions[role][round] = self._version(results, child)
         best, solvers = best_round(results.scores), versions["solver"]
@@ -57,10 +55,12 @@ class Rounds:
 
     def settle(self) -> None:
         """Brings all versions up to date, whichever run they are of."""
-        for role in ROLES:
+        children = (run for run in self._experiment.runs.values() if PARENT in run.tags)
+        roles = sorted({"solver", *(child.tags["role"] for child in children)})
+        for role in roles:
             self._registered(role, False).pass_over_unfit()
         upgrade_runs(self._experiment, self._registered("solver", False))
-        for role in ROLES:
+        for role in roles:
             self._registered(role, True).describe(FOR_CONTROLS)
             for is_control in (False, True):
                 self._registered(role, is_control).describe_versions()
@@ -70,7 +70,7 @@ class Rounds:
         return RegisteredModel(self._experiment, name)
 
     def _child(self, run: Logged, results: Results, role: str, round: int) -> Logged:
-        experiment, tags = self._experiment, lineage(results, role, round)
+        experiment, tags = self._experiment, results.lineage(role, round)
         spans = training_spans(tags["hash"], self._invocations)
         same = (one for one in experiment.children(run) if tags.items() <= one.tags.items())
         if not (child := next((one for one in same if one.is_active), None)):
@@ -88,7 +88,7 @@ class Rounds:
         """Equal weights under other prompts answer differently, so they are another version."""
         role, round, base = child.tags["role"], int(child.tags["round"]), results.base
         is_control = results.settings.control != "none"
-        tags = lineage(results, role, round) | {
+        tags = results.lineage(role, round) | {
             "prompts": digest(results.settings.model_dump(include={"recipe", "prompts", role})),
             "base_model": base.name,
             "base_revision": base.revision,

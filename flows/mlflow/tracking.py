@@ -1,4 +1,4 @@
-"""The hooks through which every door records that a run began, what it did and how it ended.
+"""These hooks record that a run began, what it did and how it ended.
 
 MLflow takes seconds to import, so a command tells it only of its start and its end.
 """
@@ -14,6 +14,8 @@ import psutil
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.weights import CARD
 from flows.pipeline import Node, Pipeline
+from flows.results.identity import plan_of
+from flows.results.rounds import Results, stopped_before
 from flows.results.timings import (
     FAILED,
     FINISHED,
@@ -26,7 +28,6 @@ from flows.results.timings import (
 )
 from flows.workspace import LOCK_HELD
 from flows.workspace.servers import MLFLOW_PAGE
-from tasks.files import WEIGHTS
 
 _current: ContextVar[Invocation] = ContextVar("invocation")
 
@@ -59,8 +60,8 @@ def timed(node: Node) -> Iterator[None]:
     invocation.stages.append(span := StageSpan(round=node.round, name=str(node)))
     invocation.touch()
     yield
-    for card in (path / CARD for path in node.outs if path.name in WEIGHTS):
-        span.weights = json.loads(card.read_text())["hash"] if card.exists() else None
+    cards = [folder / CARD for folder in node.weights.values() if (folder / CARD).exists()]
+    span.weights = " ".join(json.loads(card.read_text())["hash"] for card in cards) or None
     invocation.touch()
     span.is_done = True
 
@@ -68,7 +69,6 @@ def timed(node: Node) -> Iterator[None]:
 def track_round(pipeline: Pipeline, round: int) -> None:
     """Is the `track` stage's part. Under DVC the last one also ends the run."""
     from flows.mlflow.mirror import mirror
-    from flows.results.rounds import Results, stopped_before
 
     results = Results(pipeline)  # later rounds may be finished, too
     if results.last < round and not stopped_before(pipeline, round):
@@ -95,14 +95,10 @@ def close_killed_runs() -> None:
 
 def _has_nothing_to_do(pipeline: Pipeline, node: Node) -> bool:
     """DVC checks the settings after any edit, and may then run no stage that could end the run."""
-    from flows.results.rounds import Results
-
     return node.is_bookkeeping and Results(pipeline).is_complete
 
 
 def _begin(pipeline: Pipeline, owner: psutil.Process) -> Invocation:
-    from flows.results.identity import plan_of
-
     close_abandoned()
     MLFLOW_PAGE.unlink(missing_ok=True)  # or after an outage, links would lead to the last run
     return Invocation.of(owner, plan_of(pipeline), pipeline.settings.rounds)
@@ -139,7 +135,6 @@ def _outcome(error: BaseException, stage: str | None) -> tuple[str, str]:
 def _tell_mlflow(pipeline: Pipeline, invocation: Invocation) -> None:
     """Sends no files at the start or on Ctrl-C, when the user is waiting for something else."""
     from flows.mlflow.mirror import announce, mirror
-    from flows.results.rounds import Results
 
     with suppress(InputError):  # dvc.lock is unreadable, which the run reports
         (announce if invocation.status in (RUNNING, KILLED) else mirror)(Results(pipeline))

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from flows.cli.commands.staging import require_same_settings
 from flows.pipeline import Node, Pipeline
 from flows.pool.inputs import scratch_area, upload_inputs
 from flows.pool.protocol import Request
@@ -56,7 +55,7 @@ class Transfer:
             self._remote.get_folder(key, self._job.checkpoints)
             return
         self._remote.get_folder(key, self._job.outputs)
-        require_same_settings(self._pipeline, self.node)
+        self._pipeline.require_same_settings(self.node)
         self._job.publish()
 
     def _newest_checkpoint(self) -> str:

@@ -1,14 +1,12 @@
 """When a run finished, or else how it came to be unfinished."""
 
-import json
 from datetime import datetime
 
-from coevo_core.models.weights import CARD
 from flows.results.identity import plan_of
 from flows.results.rounds import Results
 from flows.results.timings import FAILED, KILLED, RUNNING, invocations, training_spans
 from tasks.evaluate import EVALUATE
-from tasks.files import SCORES, WEIGHTS
+from tasks.files import SCORES
 
 STATES = {FAILED: "failed", KILLED: "was stopped", RUNNING: "is still going"}
 
@@ -38,8 +36,7 @@ class Status:
         name = str(self._results.pipeline.find(EVALUATE.name, last))
         spans = (span for one in self._invocations for span in one.stages)
         ends = [span.end for span in spans if span.is_done and span.name == name]
-        if not last:
+        if not (roles := [*self._results.pipeline.weights(last)]):
             return ends[-1] / 1000 if ends else None
-        weights = json.loads((WEIGHTS["solver"].path(last) / CARD).read_text())["hash"]
-        trained = training_spans(weights, self._invocations)
+        trained = training_spans(self._results.lineage(roles[-1], last)["hash"], self._invocations)
         return next((end / 1000 for end in ends if trained and end >= trained[-1].end), None)

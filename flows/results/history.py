@@ -13,16 +13,16 @@ from pathlib import Path
 from coevo_core.config import params_file
 from coevo_core.config.validation import Values
 from coevo_core.errors import InputError, RunError, blaming, suggest
+from coevo_core.models.weights import CARD
 from flows.dvc.cache import Cache
 from flows.dvc.finished import kept_training
 from flows.dvc.lock import Lock, parse_lock, read_lock
-from flows.dvc.skipping import is_skipped
 from flows.pipeline import DVC_YAML, NOT_RESULTS, TRACK, Pipeline
 from flows.results.rounds import KeptResults
 from flows.workspace import DVC_LOCK, PARAMS, Params
 from flows.workspace.servers import home
 from tasks.evaluate import EVALUATE
-from tasks.files import MARKS, WEIGHTS
+from tasks.files import MARKS
 
 PREFIX = "run-"
 DVC_CONFIG = Path(".dvc/config")
@@ -109,16 +109,16 @@ def _recorded_values(lock: Lock) -> Values:
 
 
 def _weights(lock: Lock) -> set[tuple[Path, str]]:
-    """Leaves out what remains of a still earlier run, and the rounds that a branch did not copy."""
+    """Finds the folders with a card, except an earlier run's and those that were never copied."""
     values, cache = _recorded_values(lock), Cache()
     return {
         (path, md5)
         for entry in lock.values()
         for path, md5 in entry.outs.items()
-        if path.name in WEIGHTS
-        and not is_skipped(entry)
+        if md5.endswith(".dir")
         and all(values.get(key) == value for key, value in entry.params.items())
         and cache.path(md5).exists()
+        and CARD in cache.listing(md5)
     }
 
 

@@ -38,11 +38,15 @@ class Tables:
     def __init__(self, nodes: Iterable[Node], place: Callable[[Path], Path] = Path) -> None:
         self._database = duckdb.connect(config=SEALED)
         self._datasets: dict[str, ds.Dataset] = {}
-        views = {table.name: table.view for table in _TABLES}
-        outs = (path for node in nodes for path in node.outs if path.name in views)
-        files = {place(path): views[path.name] for path in outs if place(path).exists()}
+        written = [
+            (file, place(file.path(node.round)))
+            for node in nodes
+            for file in node.stage.outputs
+            if isinstance(file, Table)
+        ]
+        files = {path: table.view for table, path in written if path.exists()}
         files |= dict.fromkeys(sorted(AUDITS.glob("*.parquet")), "audits")
-        for view, record in VIEWS.items():
+        for view, record in (VIEWS | {table.view: table.record for table, _ in written}).items():
             own = [str(Path.cwd() / path) for path in files if files[path] == view]
             self._datasets[view] = ds.dataset(own, schema_of(record), format="parquet")
             self._database.register(view, self._datasets[view])

@@ -11,6 +11,7 @@ from coevo_core.evaluation.scores import Scorecard
 from coevo_core.evaluation.selection import best_round, stop_reason
 from coevo_core.hashing import digest
 from coevo_core.models.source import BaseModel
+from coevo_core.models.weights import CARD
 from coevo_core.progress import log
 from coevo_core.records import Alarm, Score
 from flows.dvc.cache import Cache
@@ -19,7 +20,7 @@ from flows.dvc.lock import Entry, Lock, read_lock
 from flows.pipeline import VERSION, Node, Pipeline
 from flows.results.query import Tables
 from flows.workspace import Params, enter
-from tasks.files import ALARMS, BASE_MODEL, MARKS, PROTOCOLS, ROUNDS, SCORES, Table
+from tasks.files import ALARMS, BASE_MODEL, MARKS, PROTOCOLS, ROUNDS, SCORES, Table, WeightsFolder
 from tasks.parquet import read_rows
 from tasks.stage import read_base
 
@@ -105,6 +106,15 @@ class Results:
 
     def card(self, name: str, round: int) -> Scorecard:
         return Scorecard(name, self.read(PROTOCOLS, round), self.read(MARKS, round))
+
+    def weights(self, role: str, round: int) -> dict[str, Path]:
+        """Says where each file of the role's weights can be read, by its name."""
+        return self.folder(WeightsFolder(role).path(round))
+
+    def lineage(self, role: str, round: int) -> dict[str, str]:
+        """Reads the hash of the role's weights, and that of their parent, from their card."""
+        card = json.loads(self.weights(role, round)[CARD].read_text())
+        return {"role": role} | {key: str(card[key]) for key in ("round", "hash", "parent")}
 
     def scored_round(self, checkpoint: str) -> int:
         """Finds the round that `base`, `latest`, `best` or a number names."""
@@ -220,12 +230,14 @@ class KeptResults(Results):
         return []
 
     def place(self, output: Path) -> Path:
-        maker = next(node for node in self.pipeline.nodes if output in node.outs)
-        return self._cache.path(self._lock[maker.name].outs[output])
+        return self._cache.path(self._md5(output))
 
     def folder(self, output: Path) -> dict[str, Path]:
-        listed = json.loads(self.place(output).read_text())
-        return {file["relpath"]: self._cache.path(file["md5"]) for file in listed}
+        return self._cache.listing(self._md5(output))
+
+    def _md5(self, output: Path) -> str:
+        maker = next(node for node in self.pipeline.nodes if output in node.outs)
+        return self._lock[maker.name].outs[output]
 
 
 def finished_here() -> Results:

@@ -31,7 +31,7 @@ class Span(BaseModel):
 
 
 class StageSpan(Span):
-    """`weights` is the hash of those that the stage trained."""
+    """`weights` lists the hash of each role that the stage trained, with spaces between them."""
 
     round: int
     name: str
@@ -147,7 +147,7 @@ def training_spans(weights: str, among: Sequence[Invocation]) -> list[StageSpan]
         for span in invocation.stages:
             own = tries.setdefault((invocation.plan, span.name), [])
             own.append(span)
-            if span.weights == weights:
+            if weights in (span.weights or "").split():
                 return own
             if span.is_done:
                 own.clear()

@@ -7,6 +7,7 @@ import gc
 import json
 import multiprocessing
 import os
+import runpy
 import secrets
 import subprocess
 import sys
@@ -18,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.children import python_child, shell_status
-from flows.cli import main
 from flows.pipeline import Node
 from flows.process.environment import prepare_process
 from flows.workspace import environment_under_lock
@@ -94,7 +94,8 @@ def _serve(requests: str, ended: str, *modules: str) -> None:
 
 
 def _run(request: str) -> None:
-    sys.exit(main(json.loads(request)))
+    sys.argv[1:] = json.loads(request)
+    runpy.run_module("flows", run_name="__main__")
 
 
 if __name__ == "__main__":

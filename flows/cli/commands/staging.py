@@ -1,9 +1,9 @@
-"""The command behind every stage, which both doors and the workers call."""
+"""The command behind every stage, which `coevo run`, `dvc repro` and the workers call."""
 
 import os
 import sys
 
-from coevo_core.errors import InputError, RunError
+from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.training import team
 from flows import workspace
@@ -13,7 +13,11 @@ from flows.mlflow.tracking import tracked_stage
 from flows.pipeline import TRACK, Node, Pipeline
 from flows.process.environment import keep_freed_memory
 from flows.process.failures import explaining_limits
-from flows.workspace import PARAMS, Params, only_writer, preflight
+from flows.results.history import keep_run
+from flows.results.rounds import stopped_before
+from flows.run.bookkeeping import runnable
+from flows.run.following import follow_dvc
+from flows.workspace import Params, only_writer, preflight
 from tasks.files import BASE_MODEL
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Job
@@ -24,7 +28,7 @@ def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
     with only_writer():
         pipeline = Pipeline(Params.read())
         node = pipeline.find(name, round)
-        dvc = recovery.follow_dvc(node.outs[0])
+        dvc = follow_dvc(node.outs[0])
         pipeline.require_saved()
         if not _skipped(pipeline, node):
             with tracked_stage(pipeline, node, dvc):
@@ -33,7 +37,7 @@ def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
 
 def _work(pipeline: Pipeline, node: Node, shard: int | None) -> None:
     compute, part = pipeline.settings.compute, team.rank() if shard is None else 1 + shard
-    job = Job(node.stage, node.round, pipeline.recipe, part)
+    job = Job(runnable(pipeline, node), node.round, pipeline.recipe, part)
     _require_ready(pipeline, node, job)
     with explaining_limits(node.stage.trains):
         if shard is not None:
@@ -51,7 +55,7 @@ def _work(pipeline: Pipeline, node: Node, shard: int | None) -> None:
             return
         job.run()
     if team.rank() == 0:
-        require_same_settings(pipeline, node)
+        pipeline.require_same_settings(node)
         job.publish()
 
 
@@ -72,8 +76,6 @@ def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
 
 def _skipped(pipeline: Pipeline, node: Node) -> bool:
     """`dvc repro` asks for every stage, also after an early stop. The flow stops by itself."""
-    from flows.results.rounds import stopped_before
-
     if "DVC_STAGE" not in os.environ or node.stage.name == TRACK:
         return False
     if reason := stopped_before(pipeline, node.round):
@@ -85,17 +87,5 @@ def _skipped(pipeline: Pipeline, node: Node) -> bool:
 
 def _keep_weights(node: Node) -> None:
     """`dvc repro --force` or `--single-item` can retrain without the check's knowing."""
-    if node.stage.trains and "DVC_STAGE" in os.environ:
-        from flows.results.history import keep_run
-
-        if name := keep_run(node.outs):
-            log.info(f"the weights that this replaces are kept in {name}")
-
-
-def require_same_settings(pipeline: Pipeline, node: Node) -> None:
-    """DVC would record the outputs as those of the new values."""
-    before, after = (p.written(node.stage.params) for p in (pipeline.params, Params.read()))
-    if changed := [key for key in node.stage.params if before.get(key) != after.get(key)]:
-        raise RunError(
-            f"'{changed[0]}' in {PARAMS} changed while {node.stage.name} ran; run it again"
-        )
+    if node.stage.trains and "DVC_STAGE" in os.environ and (name := keep_run(node.outs)):
+        log.info(f"the weights that this replaces are kept in {name}")
