@@ -1,1 +1,1 @@
-"""The methods, as a library that knows nothing of Prefect, DVC or MLflow."""
+"""Holds the methods, as a library that knows nothing of Prefect, DVC or MLflow."""

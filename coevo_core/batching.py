@@ -7,12 +7,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def deal(items: Sequence[T], hands: int, size: int, seed: int) -> list[list[T]]:
-    """Full hands, in which every item is used once before any is used again."""
-    shuffler, deck = random.Random(seed), list[T]()
-    while len(deck) < hands * size:
-        deck += shuffler.sample(items, len(items))
-    return [deck[hand * size : (hand + 1) * size] for hand in range(hands)]
+def shuffled_batches(items: Sequence[T], count: int, size: int, seed: int) -> list[list[T]]:
+    """Returns `count` full batches, in which every item is used once before any is used again."""
+    rng, order = random.Random(seed), list[T]()
+    while len(order) < count * size:
+        order += rng.sample(items, len(items))
+    return [order[number * size : (number + 1) * size] for number in range(count)]
 
 
 def in_groups(items: Sequence[T], size: int) -> Sequence[Sequence[T]]:

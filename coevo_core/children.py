@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive their parent, even if it is killed.
+"""Starts child processes that cannot outlive their parent, even if it is killed.
 
 A child runs in a process group of its own, under this module as a guard. The guard's standard
 input is a pipe from the parent; when that closes, for any reason, the guard ends the group.
@@ -42,7 +42,7 @@ def python_child(
 
 
 def shell_status(code: int) -> int:
-    """A death by a signal counts as 128 and the signal's number."""
+    """Returns an exit code as a shell shows it, where a signal is 128 plus its number."""
     return code if code >= 0 else 128 - code
 
 

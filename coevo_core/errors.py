@@ -1,4 +1,4 @@
-"""The two failures that reach a user as one message, without a traceback."""
+"""Defines the two failures that reach a user as one message, without a traceback."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ class RunError(Exception):
 
 
 class ChildError:
-    """What a child process of ours says, from its error on."""
+    """Collects what a child process of ours prints, from its error on."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -45,8 +45,12 @@ def blaming(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from None
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else all of them."""
+    """Returns a sentence that offers the nearest known word, or else all of them."""
     choices = list(known)
     if near := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean '{near[0]}'?"

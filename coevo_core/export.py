@@ -15,7 +15,7 @@ from coevo_core.prompting import Prompter
 def save_merged(
     base: BaseModel, weights: Weights, prompter: Prompter, role: Role, folder: Path
 ) -> None:
-    """In float32: in bfloat16, most of a small update would be rounded away."""
+    """Saves one whole model in float32, since bfloat16 would round most of a small update away."""
     model = load_backbone(base, weights, "cpu", "float32")
     if weights.kind == "lora":
         model = add_frozen_adapter(model, "merged", weights).merge_and_unload()

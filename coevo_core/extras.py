@@ -1,4 +1,4 @@
-"""The libraries that only some runs need. Each group is an extra in pyproject.toml."""
+"""Names the libraries that only some runs need. Each group is an extra in pyproject.toml."""
 
 from importlib.util import find_spec
 
@@ -12,7 +12,7 @@ EXTRAS = {
 
 
 def require_extra(extra: str, purpose: str) -> None:
-    """Raises no InputError, because readers take that for one bad file or row and go on."""
+    """Refuses a missing extra with a RunError, since readers pass over an InputError."""
     if not all(map(find_spec, EXTRAS[extra])):
         raise RunError(
             f"{purpose} needs coevo's `{extra}` extra, which is not installed. "

@@ -1,4 +1,4 @@
-"""Hashes and seeds that are the same on every machine and in every process."""
+"""Makes hashes and seeds that are the same on every machine and in every process."""
 
 import hashlib
 import json
@@ -7,12 +7,12 @@ from pathlib import Path
 
 
 def digest(*values: object) -> str:
-    """A short hash of JSON values."""
+    """Returns a short hash of JSON values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def digest_files(paths: Iterable[Path]) -> str:
-    """A short hash of the files' contents, in the order given."""
+    """Returns a short hash of the files' contents, in the order given."""
     hashes = []
     for path in paths:
         with path.open("rb") as file:
@@ -21,5 +21,5 @@ def digest_files(paths: Iterable[Path]) -> str:
 
 
 def derive_seed(*parts: object) -> int:
-    """A seed for one purpose, such as (run seed, round, stage, request). Fits in 32 bits."""
+    """Returns a 31-bit seed for one purpose, such as (run seed, round, stage, request)."""
     return int(digest(*parts), 16) % 2**31

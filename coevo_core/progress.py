@@ -1,4 +1,4 @@
-"""Progress as plain log lines, which survive pipes, log files, workers and the Prefect UI."""
+"""Reports progress as plain log lines, which survive pipes, files, workers and the Prefect UI."""
 
 import logging
 import re
@@ -25,7 +25,7 @@ def clock(seconds: float) -> str:
 
 @dataclass(frozen=True)
 class Count:
-    """How much of some work is done, and the seconds that are left if they are known."""
+    """Says how much of some work is done, and the seconds that are left if they are known."""
 
     done: int
     total: int

@@ -1,4 +1,4 @@
-"""The one prompt builder, for sampling, training and evaluation."""
+"""Builds prompts, in one way for sampling, training and evaluation."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from coevo_core.config.schema import Prompts
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, first_line
 from coevo_core.models.source import read_config
 from coevo_core.tools import Toolbox
 
@@ -40,7 +40,7 @@ _JOINS = [_JOIN_SYSTEM.replace("JOINED_AT", place) for place in ("1", "messages 
 
 @dataclass(frozen=True)
 class Blank:
-    """The harness writes `lead`; the model then writes up to and including one of `ends`.
+    """Lays out a part of a reply: `lead` is given, and the model writes through one of `ends`.
 
     A last blank with None there only closes the reply. A `weighed` one also gives the reply the
     odds of its first word.
@@ -53,7 +53,7 @@ class Blank:
 
 @dataclass(frozen=True)
 class Prompt:
-    """What a role is asked. `examples` are pairs of a request and its ideal reply.
+    """Holds what a role is asked. `examples` are pairs of a request and its ideal reply.
 
     With a `toolbox`, the reply has no form, and pauses at each call.
     """
@@ -66,7 +66,7 @@ class Prompt:
 
     @property
     def outline(self) -> tuple[object, ...]:
-        """All that shapes a reply, as plain data to compare or digest."""
+        """Returns all that shapes a reply, as plain data to compare or digest."""
         limits = self.toolbox and (self.toolbox.turns, self.toolbox.result_tokens)
         return self.turns(), [*map(astuple, self.form)], limits
 
@@ -113,7 +113,7 @@ class Prompter:
 
     @property
     def chat_template(self) -> str:
-        """One that gives the same tokens with no start token added to it."""
+        """Returns a template that gives the same tokens with no start token added to it."""
         added = self.tokenizer.encode("", add_special_tokens=self._plain)
         start = "{{ bos_token }}" if self.tokenizer.bos_token_id in added else ""
         return start + self._template if self._template else self.tokenizer.chat_template
@@ -136,7 +136,7 @@ class Prompter:
         return text if len(tokens) <= most_tokens else self.decode(tokens[:most_tokens])
 
     def escape_special(self, text: str) -> str:
-        """A question or a tool's result that spells a control token must not open a turn."""
+        """Breaks up control tokens, so that a question or a tool's result cannot open a turn."""
         for token in self._special.values():
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
@@ -172,7 +172,7 @@ class Prompter:
         self._template = own  # it is broken in another way, which its first use reports
 
     def _end_of_turn(self) -> int | None:
-        """The control token that the template puts after a reply, which may not be end-of-text."""
+        """Returns the control token that the template puts after a reply, if there is one."""
         rendered = self._apply([("user", "?"), ("assistant", _PROBE)], awaiting_reply=False)
         _, found, after = rendered.rpartition(_PROBE)
         first = self.encode_text(after.lstrip())[:1] if found else []
@@ -180,7 +180,7 @@ class Prompter:
 
 
 def prompt_tokens(prompt: Prompt, prompter: Prompter) -> int:
-    """With all that the harness writes into the reply."""
+    """Counts a prompt's tokens, with all that the harness writes into the reply."""
     leads = sum(len(prompter.encode_text(blank.lead)) for blank in prompt.form)
     return len(prompter.encode(prompt)) + leads
 
@@ -192,7 +192,7 @@ def _load_tokenizer(name: str, revision: str | None) -> Any:
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
     except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise InputError(f"model.name: the tokenizer of '{name}' does not load: {cause}") from None
     if isinstance(own := tokenizer.chat_template, dict):
         tokenizer.chat_template = {use: _with_fixed_date(text) for use, text in own.items()}

@@ -1,4 +1,4 @@
-"""Turns the bytes of a file into text."""
+"""Turns the bytes of a file into text, with Beautiful Soup's `UnicodeDammit`."""
 
 import logging
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from coevo_core.errors import InputError
 
 
 class Decoded(NamedTuple):
-    """`guess` names the encoding, unless it is one of Unicode's own."""
+    """Holds a text, and in `guess` its encoding, unless it is one of Unicode's own."""
 
     text: str
     guess: str | None

@@ -1,4 +1,4 @@
-"""Tools that a model calls in the middle of a reply. A tool is a typed Python function.
+"""Lets a model call tools in the middle of a reply. A tool is a typed Python function.
 
 The model writes a fenced block with the tool's name as its label, and reads the result in a block
 labelled `output`. A function of one string gets the block as it is; any other gets it as JSON.
@@ -30,7 +30,7 @@ class ToolError(Exception):
 
 @dataclass(frozen=True)
 class Toolbox:
-    """A reply pauses at most `turns` times, and reads `result_tokens` of each result."""
+    """Holds tools. A reply pauses at most `turns` times, and reads `result_tokens` of a result."""
 
     tools: tuple[Tool, ...]
     turns: int
@@ -46,7 +46,7 @@ class Toolbox:
 
     @property
     def manual(self) -> str:
-        """For the system prompt."""
+        """Describes the tools for the system prompt."""
         return "\n".join(
             [
                 "To use a tool, write a fenced block with its name as the label. Its result "
@@ -59,7 +59,7 @@ class Toolbox:
         )
 
     def results(self, texts: Sequence[str]) -> list[str | None]:
-        """Of the call that each text ends in, if it does. They run in threads, side by side."""
+        """Runs the call that each text ends in, if any, in threads side by side."""
         with ThreadPoolExecutor(usable_cores()) as threads:
             return list(threads.map(self._result, texts))
 
@@ -75,8 +75,8 @@ class Toolbox:
                 raise ToolError("write the arguments as one JSON object")
             return str(validate_call(tool)(**arguments))
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            return f"Error: {'; '.join(faults)}"
+            causes = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+            return f"Error: {'; '.join(causes)}"
         except ToolError as error:
             return f"Error: {error}"
         except (InputError, RunError):
@@ -89,7 +89,7 @@ class Toolbox:
 
 
 def output_block(result: str) -> str:
-    """As the model reads it. A fence inside it would end its block."""
+    """Fences a result for the model to read, and breaks up any fence inside it."""
     return f"{FENCE}output\n{result.strip().replace(FENCE, '` ` `')}\n{FENCE}\n"
 
 

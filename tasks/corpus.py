@@ -1,7 +1,7 @@
 """Reads the documents once, so that every stage sees the same passages."""
 
 from coevo_core.corpus.indexes import Dense
-from coevo_core.corpus.passages import faults, read_corpus
+from coevo_core.corpus.passages import error_lines, read_corpus
 from coevo_core.progress import log
 from tasks.files import CHECKED, DOCUMENTS, INDEX, PASSAGES
 from tasks.stage import Job, Stage
@@ -19,7 +19,7 @@ def load_corpus(job: Job) -> None:
     held = {document.source for document in documents if document.held_out}
     if copies := sum(one.held_out and one.source not in held for one in passages):
         log.info(f"{copies:,} passages copy a held-out document, and are held out with it")
-    if lines := faults(documents):
+    if lines := error_lines(documents):
         log.warning("\n".join(["not all was read; the table documents has every cause:", *lines]))
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from coevo_core.batching import deal
+from coevo_core.batching import shuffled_batches
 from coevo_core.config.training import Training
 from coevo_core.errors import InputError
 from coevo_core.records import Decision
@@ -41,7 +41,7 @@ def train_challenger(job: Job) -> None:
 def train_solver(job: Job) -> None:
     settings: Training = job.settings.train_solver
     curriculum = job.recipe.notes.decisions = job.read(CURRICULUM)
-    batches = deal(
+    batches = shuffled_batches(
         _kept(curriculum, settings.prompts), settings.batches, settings.prompts, job.seed
     )
 

@@ -1,1 +1,1 @@
-"""A folder of documents as passages, and search over them."""
+"""Reads a folder of documents as passages, and searches them."""

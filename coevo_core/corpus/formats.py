@@ -1,4 +1,4 @@
-"""The text in a file. Paragraphs end in an empty line, and headings are as in Markdown."""
+"""Extracts the text in a file. Paragraphs end in an empty line, and headings are as in Markdown."""
 
 import re
 from collections import defaultdict
@@ -23,11 +23,11 @@ _WRAPPED = re.compile(r"(?<=[^\n]{40})\n(?![\s*+#|>=~•-]|\d+[.)] )")
 
 
 class Content(NamedTuple):
-    """One document. `part` names it within a table, whose rows are its several `texts`."""
+    """Holds one document. `part` names it within a table, whose rows are its several `texts`."""
 
     texts: list[str]
     part: str | None = None
-    problem: str | None = None
+    error: str | None = None
     encoding: str | None = None
 
 
@@ -78,8 +78,8 @@ def _html(html: str) -> str:
 def _docx(raw: bytes) -> Content:
     from coevo_core.corpus.word_files import word_html
 
-    html, problem = word_html(raw)
-    return Content([_html(html)], problem=problem)
+    html, error = word_html(raw)
+    return Content([_html(html)], error=error)
 
 
 def _pdf(raw: bytes) -> Content:
@@ -89,19 +89,19 @@ def _pdf(raw: bytes) -> Content:
     if not any(pages):
         raise InputError("it has no text layer; if it is scanned, run OCR on it")
     blank = [str(number) for number, text in enumerate(pages, 1) if not text]
-    problem = f"no text on page {', '.join(blank[:20])}, which may be scanned" if blank else None
-    return Content([_WRAPPED.sub(" ", "\n".join(pages))], problem=problem)
+    error = f"no text on page {', '.join(blank[:20])}, which may be scanned" if blank else None
+    return Content([_WRAPPED.sub(" ", "\n".join(pages))], error=error)
 
 
 def _table(raw: bytes, path: Path, text_columns: Sequence[str]) -> Iterator[Content]:
-    """Rows with one title are one document. Any other row is a document of its own."""
+    """Yields a document for the rows of each title, and one for each row that has none."""
     names = {"question": text_columns or TEXT_COLUMNS, **columns.ANSWERS_OPTIONAL}
     missing = InputError(
         f"no column is called {', '.join(names['question'])}; name yours in corpus.text_column"
     )
-    faults: list[str] = []
+    errors: list[str] = []
     try:
-        rows, guess = parse_rows(raw, path, names, faults.append)
+        rows, guess = parse_rows(raw, path, names, errors.append)
     except InputError as error:
         raise missing if "no question column" in str(error) else error from None
     documents, has_text = defaultdict[str, list[str]](list), False
@@ -113,10 +113,10 @@ def _table(raw: bytes, path: Path, text_columns: Sequence[str]) -> Iterator[Cont
         if isinstance(text, str) and text.strip():
             documents[str((titles and cells[titles[0]]) or row.place).strip()].append(text)
         elif not cells or any(cells.values()):
-            faults.append(f"{row.place} has no text")
+            errors.append(f"{row.place} has no text")
     if not has_text:
         raise missing
-    if faults or not documents:
-        more = f", and {len(faults) - 1:,} more such faults" * (len(faults) > 1)
-        yield Content([], problem=faults[0] + more if faults else "it is empty")
+    if errors or not documents:
+        more = f", and {len(errors) - 1:,} more such faults" * (len(errors) > 1)
+        yield Content([], error=errors[0] + more if errors else "it is empty")
     yield from (Content(texts, part, encoding=guess) for part, texts in documents.items())

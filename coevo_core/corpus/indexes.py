@@ -1,4 +1,4 @@
-"""Two ways to score every passage against a query. Neither downloads anything to answer one."""
+"""Scores every passage against a query, by BM25 or by embeddings, with no download."""
 
 import logging
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ _TERM = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
 
 class Index(Protocol):
     def scores(self, query: str) -> Scores:
-        """Minus infinity for a passage that has nothing to do with it."""
+        """Returns each passage's score, which is minus infinity for an unrelated one."""
 
 
 class BM25:
-    """English words are stemmed, and its stop words left out. Any other word matches as it is."""
+    """Scores passages by their words. English ones are stemmed, and its stop words left out."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         import bm25s
@@ -43,7 +43,7 @@ class BM25:
 
 
 class Dense:
-    """Cosines under a sentence-transformers model, which is saved with the vectors."""
+    """Scores by cosine under a sentence-transformers model, which is saved with the vectors."""
 
     def __init__(self, encoder: Any, vectors: Scores) -> None:
         self._encoder, self._vectors = encoder, vectors
@@ -59,7 +59,7 @@ class Dense:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """A few short queries are quick on a CPU, and leave the GPU to the roles."""
+        """Loads the encoder on the CPU, where short queries are quick, to leave the GPU free."""
         from sentence_transformers import SentenceTransformer
 
         encoder = SentenceTransformer(str(folder / "encoder"), device="cpu", local_files_only=True)

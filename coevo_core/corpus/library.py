@@ -1,4 +1,4 @@
-"""The passages as a recipe uses them: to draw from, and to search."""
+"""Offers a corpus's passages to a recipe, to draw from and to search."""
 
 from collections.abc import Callable, Container, Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ LONGEST_QUERY = 1000  # characters
 
 
 class Library:
-    """The index is made at the first search, from the passages' texts."""
+    """Holds the passages, and makes their index at the first search."""
 
     def __init__(
         self, passages: Sequence[Passage], index: Callable[[Sequence[str]], Index] = BM25
@@ -31,7 +31,7 @@ class Library:
         self._held_out = np.flatnonzero(hidden)
 
     def search(self, query: str, count: int, held_out: bool = False) -> list[Passage]:
-        """The best first, and of equals the earliest. Only an exam may search `held_out` ones."""
+        """Returns the best passages first. Only an evaluation may search the `held_out` ones."""
         with self._lock:  # tools run in threads, and neither a stemmer nor a tokenizer may
             scores = self._index.scores(query[:LONGEST_QUERY])
         if not held_out:
@@ -52,7 +52,7 @@ class Library:
 
 
 def open_library(settings: CorpusSettings) -> Library:
-    """Straight from the documents, for work outside a run."""
+    """Builds a library straight from the documents, for work outside a run."""
 
     def embed(texts: Sequence[str]) -> Index:
         return Dense.embed(texts, settings.embeddings.model, settings.compute.device)

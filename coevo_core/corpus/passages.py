@@ -1,4 +1,4 @@
-"""From a folder to its passages, with a record of every file in it."""
+"""Splits a folder into passages, and keeps a record of every file in it."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from coevo_core.records import Document, Passage
 
 MAX_PASSAGES = 2_000_000
 FRAGMENT = 0.1  # of a full passage; anything shorter joins its neighbour
-SHOWN_FAULTS = 5
+SHOWN_ERRORS = 5
 WINDOW = 4  # passages that are split at a time, with as many again in view
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\ufeff\ud800-\udfff]")
 _BLANK_LINES = re.compile(r"\n{3,}")
@@ -28,7 +28,7 @@ _PLAINER = {code: normalize("NFKC", chr(code)) for code in (0xA0, *range(0xFB00,
 
 
 def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
-    """Of passages that are equal but for spacing and case, the first stays."""
+    """Reads the corpus, keeping the first of passages that differ only in spacing and case."""
     documents, passages, repeats = [], dict[str, Passage](), list[tuple[str, str]]()
     for source, content in _contents(settings):
         texts = [p for text in content.texts for p in split(text, settings.passage_characters)]
@@ -39,13 +39,11 @@ def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
                 repeats.append((id_, source))
         if len(passages) > MAX_PASSAGES:
             raise InputError(f"corpus.path: it has over {MAX_PASSAGES:,} passages, the limit")
-        new, problem = len(passages) - before, content.problem or (None if texts else "no text")
-        documents.append(
-            Document(0, source, new, len(texts) - new, False, problem, content.encoding)
-        )
+        new, error = len(passages) - before, content.error or (None if texts else "no text")
+        documents.append(Document(0, source, new, len(texts) - new, False, error, content.encoding))
     if not passages:
         raise InputError(
-            "\n".join([f"corpus.path: {settings.path} has no text", *faults(documents)])
+            "\n".join([f"corpus.path: {settings.path} has no text", *error_lines(documents)])
         )
     held = _held_out([one.source for one in documents if one.passages], settings.held_out)
     hidden = {id_ for id_, one in passages.items() if one.source in held}
@@ -57,13 +55,13 @@ def read_corpus(settings: Corpus) -> tuple[list[Document], list[Passage]]:
 
 
 def check_corpus(settings: Corpus) -> None:
-    """Reads only as far as the first text."""
+    """Refuses a corpus with no text, reading only as far as the first."""
     if not any(split(text, 10**6) for _, own in _contents(settings) for text in own.texts):
         read_corpus(settings)
 
 
 def split(text: str, most: int) -> list[str]:
-    """At the largest boundary that fits: a heading, a paragraph, a sentence or a word."""
+    """Splits at the largest boundary that fits: a heading, a paragraph, a sentence or a word."""
     text = normalize("NFC", _UNPRINTABLE.sub("", text).translate(_PLAINER))
     text = "\n".join(line.rstrip() for line in text.splitlines()).strip()
     if len(text) <= most:
@@ -80,10 +78,10 @@ def split(text: str, most: int) -> list[str]:
     return [passage for passage in passages if re.search(r"\w", passage)]
 
 
-def faults(documents: list[Document]) -> list[str]:
+def error_lines(documents: list[Document]) -> list[str]:
     lines = [f"  {one.source}: {one.problem}" for one in documents if one.problem]
-    more = len(lines) - SHOWN_FAULTS
-    return lines[:SHOWN_FAULTS] + [f"  and {more:,} more"] * (more > 0)
+    more = len(lines) - SHOWN_ERRORS
+    return lines[:SHOWN_ERRORS] + [f"  and {more:,} more"] * (more > 0)
 
 
 def _marked(passages: dict[str, Passage], hidden: set[str]) -> list[Passage]:
@@ -91,7 +89,7 @@ def _marked(passages: dict[str, Passage], hidden: set[str]) -> list[Passage]:
 
 
 def _pieces(text: str, most: int) -> Iterator[str]:
-    """A window at a time: on text with no full stops, the splitter takes quadratic time."""
+    """Splits a window at a time, as the splitter is quadratic on text with no full stops."""
     from semantic_text_splitter import TextSplitter
 
     # Spaces do not count, as the splitter looks past any number of them.
@@ -106,7 +104,10 @@ def _pieces(text: str, most: int) -> Iterator[str]:
 
 
 def _held_out(sources: list[str], share: float) -> set[str]:
-    """By a hash of its name, so that a new document moves no other. One at least, and never all."""
+    """Holds out at least one document, and never all.
+
+    It picks by a hash of the name, so that a new document moves no other.
+    """
     ranked = sorted(sources, key=derive_seed)
     count = sum(derive_seed(source) < share * 2**31 for source in sources)
     return set(ranked[: min(max(count, share > 0), len(ranked) - 1)])
@@ -119,19 +120,19 @@ def _contents(settings: Corpus) -> Iterator[tuple[str, Content]]:
     if not os.path.exists(settings.path):  # noqa: PTH110 (Path's own raises on a long name)
         raise InputError(f"corpus.path: there is no folder or file '{settings.path}'")
     root = Path(settings.path)
-    for path, problem in _files(root) if root.is_dir() else [(root, None)]:
+    for path, error in _files(root) if root.is_dir() else [(root, None)]:
         name = path.relative_to(root).as_posix() if root.is_dir() else root.name
         try:
-            contents = [] if problem else read_contents(path, settings.text_column)
-        except InputError as error:
-            contents, problem = [], str(error)
-        for content in contents or [Content([], problem=problem)]:
+            contents = [] if error else read_contents(path, settings.text_column)
+        except InputError as refusal:
+            contents, error = [], str(refusal)
+        for content in contents or [Content([], error=error)]:
             source = f"{name}#{content.part}" if content.part else name
             yield normalize("NFC", source.encode(errors="replace").decode()), content
 
 
 def _files(folder: Path) -> Iterator[tuple[Path, str | None]]:
-    """Each with the reason not to open it, if there is one."""
+    """Yields each file with the reason not to open it, if there is one."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:

@@ -14,7 +14,7 @@ LONGEST_SCRIPT = 12  # characters
 
 
 class Run(NamedTuple):
-    """Text in one font, with the height of its baseline and its size on the page."""
+    """Holds text in one font, with the height of its baseline and its size on the page."""
 
     text: str
     baseline: float
@@ -50,7 +50,7 @@ def _page_text(page: PageObject) -> str:
 
 
 def _is_script(run: Run, line: Run) -> bool:
-    """Smaller type, a little off the baseline of the text that it touches."""
+    """Says whether the type is smaller than the text that it touches, and off its baseline."""
     return (
         len(run.text) <= LONGEST_SCRIPT
         and not (line.text[-1].isspace() or run.text[0].isspace())

@@ -36,9 +36,9 @@ def word_html(raw: bytes) -> tuple[str, str | None]:
         include_embedded_style_map=False,
         convert_image=lambda image: [],
     ).value
-    problem = f"its equations ({equations:,}) are not read" if equations else None
+    error = f"its equations ({equations:,}) are not read" if equations else None
     # Each note ends in an arrow that links back to its place.
-    return html.replace(">↑</a>", "></a>"), problem
+    return html.replace(">↑</a>", "></a>"), error
 
 
 def _style_map(document: Any) -> str:

@@ -1,1 +1,1 @@
-"""Held-out questions with known answers."""
+"""Reads and makes the held-out questions, whose answers are known."""

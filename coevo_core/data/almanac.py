@@ -1,4 +1,4 @@
-"""A small corpus of common knowledge, so that a small model knows some answers unaided."""
+"""Holds a small corpus of common knowledge, so that a small model knows some answers unaided."""
 
 from coevo_core.records import TEXT, Item
 

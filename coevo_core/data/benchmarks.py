@@ -28,12 +28,12 @@ def benchmark_items(
     kept = (*roles.values(), "context", "solution")
     mended = [Row(row.place, {key: _mended(row.values.get(key)) for key in kept}) for row in rows]
     table = Table(mended, {role: [column] for role, column in roles.items()})
-    faults: list[str] = []
-    items = table.items(answer_reader(table, warn), faults.append)
-    if len(faults) > len(items):
-        raise InputError(f"most of its rows cannot be read ({faults[0]}). {changed}")
-    for fault in faults:
-        warn(fault)
+    errors: list[str] = []
+    items = table.items(answer_reader(table, warn), errors.append)
+    if len(errors) > len(items):
+        raise InputError(f"most of its rows cannot be read ({errors[0]}). {changed}")
+    for error in errors:
+        warn(error)
     return items
 
 

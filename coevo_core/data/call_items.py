@@ -1,4 +1,4 @@
-"""Requests for tool calls, as the Berkeley Function Calling Leaderboard lays them out."""
+"""Reads requests for tool calls, as the Berkeley Function Calling Leaderboard lays them out."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ def with_menu(request: str, tools: Sequence[Any]) -> str:
 
 
 def answer_files(path: Path) -> list[Path]:
-    """Where the accepted calls may be, if the file itself has none."""
+    """Lists the files beside this one that may hold its accepted calls."""
     stem, dot, suffixes = path.name.partition(".js")
     own = path.with_name(f"{stem}_answers{dot}{suffixes}")
     return [one for one in (own, path.parent / "possible_answer" / path.name) if one.is_file()]
@@ -42,7 +42,7 @@ def call_item(answers: Mapping[str, Cells], cells: Cells) -> Item:
 
 
 def _unwrapped(value: Any) -> Any:
-    """OpenAI's API wraps a tool, and a call, in an object with the key `function`."""
+    """Takes a tool or a call out of the `function` object in which OpenAI's API wraps it."""
     match value:
         case {"function": {"name": str()} as inner}:
             return inner
@@ -57,7 +57,7 @@ def _only(value: Any) -> Any:
 
 
 def _accepted(call: Any, tools: Mapping[str, Any]) -> Accepted:
-    """With what the tool's own description says about types and required arguments."""
+    """Reads an accepted call, with the types and required arguments that its tool describes."""
     match _unwrapped(call):
         case {"name": str(name), "arguments": arguments}:
             call = {name: _only(structured(arguments))}

@@ -1,4 +1,4 @@
-"""A file's rows by the roles of their columns, with a record of the cells that nothing read."""
+"""Reads a file's rows by the roles of their columns, and records the cells that nothing read."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -31,8 +31,11 @@ class Table:
     def has_role(self, column: str) -> bool:
         return any(column in found for found in self.roles.values())
 
-    def items(self, read: Callable[["Cells"], Item], on_fault: Warn | None = None) -> list[Item]:
-        """A row that cannot be read is named. With `on_fault`, it is also left out."""
+    def items(self, read: Callable[["Cells"], Item], on_error: Warn | None = None) -> list[Item]:
+        """Reads every row.
+
+        One that fails is named in the error, or left out if there is `on_error`.
+        """
         items, places = [], dict[str, str]()
         for cells in self.rows:
             place = cells.row.place
@@ -43,9 +46,9 @@ class Table:
                     raise InputError(f"the id '{item.id}' is also that of {places[item.id]}")
                 items.append(item)
             except InputError as error:
-                if not on_fault:
+                if not on_error:
                     raise InputError(f"{place}: {error}") from None
-                on_fault(f"{place} is left out: {error}")
+                on_error(f"{place} is left out: {error}")
         return items
 
     def unread(self) -> list[str]:
@@ -69,7 +72,7 @@ class Cells:
 
     @property
     def id(self) -> str:
-        """A row with no id gets its number, unless that is the id of another."""
+        """Returns the row's id, or else its number, which is marked if another row has that id."""
         if given := cell_text(*self.by_role("id")):
             return given
         return f"row {self._number}" if self._number in self.table.ids else self._number

@@ -1,4 +1,4 @@
-"""Multiple choice: finds a row's choices, and the one that its answer means."""
+"""Finds the choices of a multiple-choice row, and the one that its answer means."""
 
 import re
 from collections import defaultdict
@@ -25,7 +25,7 @@ Readings = dict[str, int]  # by each way that fits, the place of the choice
 
 
 class Choices(NamedTuple):
-    """`texts` stand at their letters, so one that the file skips is empty."""
+    """Holds a row's choices in the order of their letters, with a skipped one empty."""
 
     texts: list[str]
     labels: dict[str, int]
@@ -48,7 +48,7 @@ class Choices(NamedTuple):
         return {way: n for way, n in found.items() if 0 <= n < len(self.texts) and self.texts[n]}
 
     def letter(self, answer: str, usual: set[str]) -> str:
-        """Where the answer can be read in two ways, the file's `usual` ones decide."""
+        """Returns the answer's letter. Between two readings, the file's `usual` ones decide."""
         found = self.readings(answer)
         ways = found.keys() & usual or found.keys() & {LABEL, TEXT}
         if LABEL in ways:

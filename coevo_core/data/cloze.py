@@ -1,4 +1,4 @@
-"""A test for documents that come with no questions: a sentence with a name or a number left out."""
+"""Makes a test for documents with no questions, by leaving a name or a number out of a sentence."""
 
 import random
 import re
@@ -16,7 +16,7 @@ SHORTEST, LONGEST = 30, 400  # characters in a sentence
 
 
 def cloze(passages: Sequence[Passage]) -> list[Item]:
-    """At most one from a passage. It depends on that passage alone."""
+    """Makes at most one question from each passage, which depends on that passage alone."""
     items = []
     for held_out in (False, True):
         own = sorted((p for p in passages if p.held_out == held_out), key=lambda p: p.passage_id)

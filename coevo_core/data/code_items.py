@@ -1,4 +1,4 @@
-"""Code problems, as HumanEval, MBPP, MBPP+ and CodeContests lay them out."""
+"""Reads code problems, as HumanEval, MBPP, MBPP+ and CodeContests lay them out."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Small functions to write. Their expected values come from our own one-line solutions."""
+"""Makes small coding problems, whose expected values come from our own one-line solutions."""
 
 from coevo_core.grading.programs import Check, as_label
 from coevo_core.records import CODE, Item

@@ -43,9 +43,8 @@ def as_tests(preamble: str, function: str, source: str) -> Check:
     ):
         binding = _RAISING.format(function=function)
         calls.append(_RUN_CASES)
-    if len(kept := [node for node in tree.body if not _is_plumbing(node, function)]) < len(
-        tree.body
-    ):
+    kept = [node for node in tree.body if not _is_plumbing(node, function)]
+    if len(kept) < len(tree.body):
         source = "\n".join(map(ast.unparse, kept))
     return Check("tests", function, "\n".join([preamble, binding, source, *calls]))
 

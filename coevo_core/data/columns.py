@@ -44,12 +44,12 @@ ANSWERS_OPTIONAL: Names = {"optional": ["answer"]}  # to add to the user's names
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    """Without its letter case, spacing and punctuation."""
+    """Returns a name without its letter case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def candidates(role: str, header: Collection[str], names: Names) -> list[str]:
-    """The columns that are equally likely to have this role."""
+    """Returns the columns that are equally likely to have this role."""
     for tier in [[name] for name in names.get(role, ())] or map(str.split, TIERS[role]):
         wanted = {spelling for name in tier for spelling in (plain(name), f"{plain(name)}s")}
         if found := [column for column in header if plain(column) in wanted]:

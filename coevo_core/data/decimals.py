@@ -19,7 +19,7 @@ _ADDRESS = re.compile(r"(?:\d{3}\.){3}(?!000)\d{3}")
 
 
 class Style(NamedTuple):
-    """What a file's answers show: commas as decimal marks, or commas in another use."""
+    """Records whether a file's answers show commas as decimal marks, or in another use."""
 
     separator: str
     has_decimal_commas: bool

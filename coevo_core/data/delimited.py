@@ -1,7 +1,7 @@
-"""Reads CSV and TSV. The separator is the one that shows a header.
+"""Reads CSV and TSV with `csv`. The separator is the one that shows a header.
 
-The sniffers of DuckDB and of `csv` go by the shape of the data instead, and so skip ragged rows
-or take a decimal comma for the separator.
+DuckDB goes by the shape of the data instead: it drops the rows above a ragged one, and takes a
+decimal comma for the separator. pandas shifts the columns if rows have a cell too many.
 """
 
 import csv

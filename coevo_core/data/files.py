@@ -20,7 +20,7 @@ _JSON_START = re.compile(r'\s*(\{\s*["\'}]|\[\s*[\[{\]"])')
 
 
 def read_bytes(path: Path) -> bytes:
-    """Unpacked, if the file is gzip."""
+    """Reads a file within the limit of size, and unpacks it if it is gzip."""
     try:
         check_size(path.stat().st_size)
         raw = path.read_bytes()

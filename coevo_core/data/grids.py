@@ -34,7 +34,10 @@ def with_header(tops: dict[str, list[list[str]]], names: Names) -> list[str]:
 def under_header(
     lines: Iterable[Line], names: Names, warn: Warn, separator: str | None = None
 ) -> Iterator[Row]:
-    """With a `separator`, a row of another width is an error, as its cells may have slipped."""
+    """Yields the rows below the header.
+
+    With a `separator`, a row of another width is an error, as its cells may have slipped.
+    """
     header: list[str] = []
     for place, cells in lines:
         labels = [*map(str.strip, cells)]

@@ -1,4 +1,4 @@
-"""The test and validation sets that the settings ask for."""
+"""Loads the test and validation sets that the settings ask for."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,10 @@ OPENING = 80  # characters that tell a passage
 
 @dataclass(frozen=True)
 class QuestionSet:
-    """With `by_samples`, its accuracy is the mean over its samples and not the greedy reply's."""
+    """Describes a set to score.
+
+    With `by_samples`, its accuracy is the mean over its samples and not the greedy reply's.
+    """
 
     split: str
     source: str
@@ -43,7 +46,7 @@ class QuestionSet:
 
 
 def question_sets(settings: Evaluation) -> list[QuestionSet]:
-    """Reads no data."""
+    """Lists the sets that the settings name, without reading any data."""
     sources = settings.sources
     taken = Counter([*AVERAGES.values(), *map(_short_name, sources)])
     taken.update(name for m in _members(sources) for name in {m.name, m.group})
@@ -60,7 +63,7 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
 
 
 def load_held_out(settings: Evaluation, passages: Sequence[Passage] = ()) -> list[HeldOut]:
-    """A validation question that copies a test question is left out."""
+    """Loads every set, less the validation questions that copy a test question."""
     rows: list[HeldOut] = []
     tested: list[str] = []
     for one in question_sets(settings):
@@ -81,26 +84,14 @@ def load_held_out(settings: Evaluation, passages: Sequence[Passage] = ()) -> lis
                 f"and are left out of validation (the first has the id {shared[0].id})"
             )
             items = [item for item in items if item.question not in copies]
-        rows += [
-            HeldOut(
-                0,
-                one.split,
-                one.name,
-                i.id,
-                i.question,
-                i.answer,
-                i.kind,
-                i.passage,
-                i.document,
-                trained,
-            )
-            for i, trained in zip(items, _trained(items, passages), strict=True)
-        ]
+        for item, trained in zip(items, _trained(items, passages), strict=True):
+            content = (item.question, item.answer, item.kind, item.passage, item.document)
+            rows.append(HeldOut(0, one.split, one.name, item.id, *content, trained))
     return rows
 
 
 def _trained(items: Sequence[Item], passages: Sequence[Passage]) -> list[bool | None]:
-    """Whether each is on a document that trains, known by a passage's opening or else by its name.
+    """Says whether each is on a document that trains, by a passage's opening or else its name.
 
     All are None if none is on the corpus.
     """
@@ -110,9 +101,8 @@ def _trained(items: Sequence[Item], passages: Sequence[Passage]) -> list[bool | 
     named: dict[str, bool] = {}
     for source, held_out in {(p.source, p.held_out) for p in passages}:
         file, _, title = source.partition("#")
-        for name in map(
-            plain, (source, title) if title else (file, Path(file).name, Path(file).stem)
-        ):
+        names = (source, title) if title else (file, Path(file).name, Path(file).stem)
+        for name in map(plain, names):
             named[name] = named.get(name, False) or not held_out
     found = [
         known.get(text_key(i.passage or "")[:OPENING], named.get(plain(i.document or "")))
@@ -136,7 +126,7 @@ def leaking(texts: Iterable[str], rows: Sequence[HeldOut]) -> set[str]:
 
 
 def planned_replies(settings: Evaluation) -> int:
-    """For one evaluation. Downloads nothing, so it guesses the size of a set on the hub."""
+    """Counts the replies of one evaluation, and guesses the size of a set on the hub."""
     total = 0
     for one in question_sets(settings):
         size = BENCHMARKS[one.source].size if one.source in BENCHMARKS else UNKNOWN_SIZE

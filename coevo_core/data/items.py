@@ -32,7 +32,7 @@ _NO_NUMBER = re.compile(r"-?(?:Infinity|[iI]nf)|NaN|nan|<NA>")  # as programs pr
 
 
 def answer_reader(table: Table, warn: Warn) -> Callable[[Cells], Item]:
-    """Looks at every answer first, since the plain ones tell how to read the others."""
+    """Returns a reader of rows, which learns from the plain answers how to read the others."""
     if not columns.is_header(table.header, table.names):
         raise columns.missing_column(table.header, table.names)
     needs_answer = "answer" in columns.required(table.names)

@@ -1,4 +1,7 @@
-"""Reads JSON and JSON Lines alike. Numbers keep their spelling."""
+"""Reads JSON and JSON Lines alike with `json`, which lets numbers keep their spelling.
+
+DuckDB, pandas and Arrow turn 1.50 into 1.5, and round or refuse a long integer.
+"""
 
 import json
 import re
@@ -8,13 +11,16 @@ from typing import Any
 
 from coevo_core.data.rows import MAX_ROWS, Number, Row, limited
 from coevo_core.errors import InputError, blaming
+from coevo_core.grading.calls import MOST_LEVELS, is_shallow
 
-MAX_DEPTH = 32
 _VALUE_START = re.compile(r"[^\s\ufeff\x1a]")
 
 
 def json_rows(text: str, is_row: Callable[[Collection[str]], bool]) -> list[Row]:
-    """`is_row` tells by its keys whether a file's only object is a row, or holds the rows."""
+    """Reads the rows.
+
+    `is_row` tells by its keys whether a file's only object is a row, or holds the rows.
+    """
     rows = [*islice(_values(text), MAX_ROWS + 1)]
     inner = _unwrapped(rows[0].values, is_row) if len(rows) == 1 else None
     return limited(rows if inner is None else inner)
@@ -29,18 +35,21 @@ def _values(text: str) -> Iterator[Row]:
         try:
             with blaming(f"line {line}"):
                 value, position = decoder.raw_decode(text, counted)
-            _check_depth(value, MAX_DEPTH)
+            if not is_shallow(value):
+                raise RecursionError
         except json.JSONDecodeError as error:
             begun = f" in the value that starts on line {line}" if error.lineno > line else ""
             hint = "; in JSON, LaTeX needs a double backslash" * ("escape" in error.msg)
             raise InputError(f"line {error.lineno}: not JSON{begun}: {error.msg}{hint}") from None
         except RecursionError:
-            raise InputError(f"line {line}: nested past the limit of {MAX_DEPTH} levels") from None
+            raise InputError(
+                f"line {line}: nested past the limit of {MOST_LEVELS} levels"
+            ) from None
         yield Row(f"line {line}", value)
 
 
 def _unwrapped(document: Any, is_row: Callable[[Collection[str]], bool]) -> list[Row] | None:
-    """The rows in a file that is one array, one object around an array, or an object of objects."""
+    """Returns the rows of one array, of one object around an array, or of an object of objects."""
     if isinstance(document, dict):
         if is_row(document) and not _objects(list(document.values())):
             return None
@@ -74,11 +83,3 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if values.setdefault(key, value) is not value and values[key] != value:
             raise InputError(f"the key '{key}' has two values")
     return values
-
-
-def _check_depth(value: Any, levels: int) -> None:
-    if isinstance(value, dict | list):
-        if not levels:
-            raise RecursionError
-        for inner in value.values() if isinstance(value, dict) else value:
-            _check_depth(inner, levels - 1)

@@ -1,4 +1,4 @@
-"""Tasks with no one answer: they have instructions to follow, as in IFEval, or a rubric."""
+"""Reads tasks with no one answer, which have instructions to follow, as in IFEval, or a rubric."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def instruction_item(cells: Cells) -> Item:
 
 
 def rubric_item(cells: Cells) -> Item:
-    """Its criteria are a list, or the lines of a cell."""
+    """Reads a task whose criteria are a list, or the lines of a cell."""
     listed = structured(cells.get(*RUBRIC_MARKS) or [])
     if not isinstance(listed, list):
         listed = as_text(listed, "rubric").splitlines()

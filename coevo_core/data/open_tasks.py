@@ -1,4 +1,7 @@
-"""Small sets of tasks with no one answer. The plain prompts share no subject with the tests."""
+"""Makes small sets of tasks with no one answer.
+
+The plain prompts share no subject with the tests.
+"""
 
 import json
 from itertools import product

@@ -65,7 +65,10 @@ def quoting(
 
 
 class _Question(NamedTuple):
-    """A held-out question. `own` are its stem's sentences, less the shared ones at either end."""
+    """Holds a held-out question.
+
+    `own` are its stem's sentences, less the shared ones at either end.
+    """
 
     stem: str
     choices: frozenset[int]
@@ -168,7 +171,7 @@ def _stands_apart(words: Sequence[str], start: int, end: int, breaks: set[int]) 
 
 
 def _among(some: Sequence[str], others: Sequence[str]) -> bool:
-    """Whether all these figures are among the others, even if the marks between them are lost."""
+    """Says whether all these figures are among the others, with or without their marks."""
     return Counter(some) <= Counter(others) or _digits(some) == _digits(others) != ""
 
 

@@ -1,4 +1,4 @@
-"""Questions on a text, with short answers in words, as SQuAD and its relatives lay them out."""
+"""Reads questions on a text, with short answers, as SQuAD and its relatives lay them out."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""MBPP+ has inputs and a reference solution, and no expected values.
+"""Makes tests for MBPP+, which has inputs and a reference solution, and no expected values.
 
 Its inputs went through JSON, which has no tuples, sets or complex numbers. The problem's own
 assertions show what they were, and how its results compare.
@@ -66,7 +66,10 @@ def _tolerance(cells: Cells) -> float:
 
 
 def _like(value: Any, models: Sequence[Any], outer: type[Any] = list) -> Any:
-    """A list that lies deeper than any in the models is of the type that holds it."""
+    """Gives a value the types of the models.
+
+    A list that lies deeper than any in them is of the type that holds it.
+    """
     if isinstance(value, str) and models and all(isinstance(m, int | complex) for m in models):
         with suppress(ValueError):
             return complex(value)

@@ -1,4 +1,4 @@
-"""What every format is read into: rows that know their place in the file."""
+"""Defines what every format is read into: rows that know their place in the file."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,15 +13,18 @@ Warn = Callable[[str], None]
 
 
 class Number(str):
-    """A value that its file marks as a number, as it was written."""
+    """Keeps the spelling of a value that its file marks as a number."""
 
 
 class Yearless(str):
-    """A date that is shown with no year, which is what Excel makes of a typed 1/2 or 3-4."""
+    """Marks a date that is shown with no year, which is what Excel makes of a typed 1/2 or 3-4."""
 
 
 class Row(NamedTuple):
-    """`separator` is that of a spreadsheet, in which lists and numbers are only typed text."""
+    """Holds a row's values.
+
+    One with a `separator` is a spreadsheet's, in which lists and numbers are only typed text.
+    """
 
     place: str
     values: Mapping[str, Any]

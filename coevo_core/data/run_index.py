@@ -12,7 +12,7 @@ MOST_HOLDERS = 8  # a run that more texts hold leads to none of them
 
 
 class RunIndex:
-    """A run weighs 1 if one text holds it, a quarter if two do, a ninth if three do, and so on."""
+    """Weighs a run 1 if one text holds it, a quarter if two do, a ninth if three do, and so on."""
 
     def __init__(self, texts: Sequence[Sequence[str]]) -> None:
         by_text = [runs(words, RUN) for words in texts]

@@ -39,7 +39,7 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([^:]*))?(?::([^:]+))?")
 
 
 def is_file(source: str) -> bool:
-    """A built-in name wins over a file of that name, and a file over a name on the hub."""
+    """Says whether a source is a file, which yields to a built-in name and wins over the hub."""
     return source not in BUILT_IN and (source.lower().endswith(SUFFIXES) or Path(source).exists())
 
 
@@ -82,7 +82,7 @@ def load_items(source: str, names: Names, *, quiet: bool = False) -> list[Item]:
 
 
 def sample(items: Sequence[Asked], limit: int | None) -> list[Asked]:
-    """A fixed pseudo-random subset, in the set's order. Many sets are sorted by difficulty."""
+    """Takes a fixed pseudo-random subset, since many sets are sorted by difficulty."""
     ranked = sorted(range(len(items)), key=lambda index: digest(items[index].question))
     return [items[index] for index in sorted(ranked[:limit])]
 
@@ -99,7 +99,7 @@ def _left_out(columns: Sequence[str]) -> list[str]:
 
 
 def _reader(source: str, table: Table, warn: Warn) -> Callable[[Cells], Item]:
-    """The columns tell what kind of question the rows hold."""
+    """Picks the reader for the kind of question that the columns show."""
     first = table.rows[0]
     if has_any(table.header, CODE_MARKS):
         return code_item

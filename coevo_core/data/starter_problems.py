@@ -1,4 +1,4 @@
-"""Easy problems with working, for recipes that start from given questions. No download is needed.
+"""Makes easy problems with working, for recipes that start from given questions.
 
 They share no story with the built-in test sets.
 """

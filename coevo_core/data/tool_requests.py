@@ -1,4 +1,4 @@
-"""Everyday requests that one call serves, each with a menu of three tools."""
+"""Makes everyday requests that one call serves, each with a menu of three tools."""
 
 import json
 import random

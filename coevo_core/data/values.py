@@ -36,8 +36,8 @@ def parsed(value: Any) -> Any:
         source = _NUMPY.sub(
             lambda one: (one[1] or one[3] or "") + "," * bool(one[2]), value.strip()
         )
-        faults = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
-        with suppress(*faults), warnings.catch_warnings(action="ignore"):
+        errors = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
+        with suppress(*errors), warnings.catch_warnings(action="ignore"):
             return read_json(json.dumps(ast.literal_eval(source))) or value
     return value
 

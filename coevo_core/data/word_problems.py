@@ -1,4 +1,4 @@
-"""Generated word problems in four grades, with whole-number answers and no download.
+"""Generates word problems in four grades, with whole-number answers and no download.
 
 Higher grades take more operations on larger numbers. Items cycle through the grades.
 A story's numbers decide its split, so the splits share no

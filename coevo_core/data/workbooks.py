@@ -1,4 +1,7 @@
-"""Reads xlsx, with each cell as the text that its author meant."""
+"""Reads xlsx with openpyxl, with each cell as the text that its author meant.
+
+pandas drops a cell's format, which alone tells 25% from 0.25, and a typed 1/2 from a date.
+"""
 
 import io
 import re

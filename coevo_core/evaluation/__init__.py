@@ -1,1 +1,1 @@
-"""Turning graded replies into scores."""
+"""Turns graded replies into scores."""

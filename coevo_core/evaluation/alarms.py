@@ -23,7 +23,10 @@ Raised = Iterator[tuple[AlarmName, str]]
 def raise_alarms(
     now: Health, first: Health, steps: Sequence[Step], scores: Sequence[Score]
 ) -> list[Alarm]:
-    """`first` is round 1's health. `steps` are of all rounds so far, and `scores` of this one."""
+    """Returns a round's alarms.
+
+    `first` is round 1's health. `steps` are of all rounds so far, and `scores` of this one.
+    """
     raised = [*_questions(now), *_labels(now), *_lengths(now, first), *_training(now, steps)]
     raised += [
         ("regression", f"The solver got worse on validation. {sentence(row)}")

@@ -18,10 +18,10 @@ def trained_on(
     return copied(kept_from_training(held_out), trained)
 
 
-def unseen(evals: Iterable[Eval], papers: Sequence[Exam], trained: set[str]) -> list[Eval]:
+def unseen(evals: Iterable[Eval], exams: Sequence[Exam], trained: set[str]) -> list[Eval]:
     seen = {
         (exam.set.name, item.item_id)
-        for exam in papers
+        for exam in exams
         for item in exam.items
         if item.question in trained and item.split != SEEN
     }

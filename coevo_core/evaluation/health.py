@@ -37,7 +37,7 @@ def measure_health(
     steps: Sequence[Step],
     voters_marks: Sequence[Mark],
 ) -> Health:
-    """`questions` and `steps` are those of all rounds so far."""
+    """Measures a round's health, given the `questions` and `steps` of all rounds so far."""
     usable = [q for q in questions if q.problem is None and q.source != "given"]
     written = [question.text for question in usable if question.round == round]
     earlier = [question.text for question in usable if question.round < round]
@@ -76,7 +76,7 @@ def measure_health(
 
 
 def with_judge(health: Health, verdicts: Sequence[Verdict], given: Iterable[PoolEntry]) -> Health:
-    """A judge agrees with a true answer if it scores only right replies above the middle."""
+    """Adds how often the judge is unreadable, and how often it scores only right replies high."""
     truths = {task.question_id: task.label for task in given}
     agreed = [
         (verdict.score > MIDDLE) == bool(verdict.answer and same_answer(verdict.answer, truth))
@@ -94,7 +94,7 @@ def with_judge(health: Health, verdicts: Sequence[Verdict], given: Iterable[Pool
 
 
 def variety(written: Sequence[str], earlier: Sequence[str]) -> tuple[float | None, float | None]:
-    """The shares of questions with no near-copy before them in this round, and in earlier ones."""
+    """Returns the shares of questions with no near-copy in this round, and in earlier ones."""
     import numpy as np
 
     from coevo_core.rewards.repetition import bleu_distances, template
@@ -102,22 +102,18 @@ def variety(written: Sequence[str], earlier: Sequence[str]) -> tuple[float | Non
     if not written:
         return None, None
     new, old = (random.Random(0).sample(t, min(len(t), MOST_COMPARED)) for t in (written, earlier))
-    near = (
-        bleu_distances([template(text.casefold()) for text in (*new, *old)])[: len(new)] < NEAR_COPY
-    )
+    distances = bleu_distances([template(text.casefold()) for text in (*new, *old)])
+    near = distances[: len(new)] < NEAR_COPY
     within, across = np.tril(near[:, : len(new)], k=-1), near[:, len(new) :]
     return float(np.mean(~within.any(axis=1))), float(np.mean(~across.any(axis=1))) if old else None
 
 
 def vote_outcomes(marks: Iterable[Mark]) -> dict[float, list[bool]]:
-    """Whether each vote on a validation question was right, by its agreement."""
+    """Says whether each vote on a validation question was right, by its agreement."""
     outcomes = defaultdict(list)
     for mark in marks:
-        if (
-            (mark.split, mark.grading) == (VALIDATION, "strict")
-            and mark.agreement
-            and mark.samples > 1
-        ):
+        is_wanted = (mark.split, mark.grading) == (VALIDATION, "strict")
+        if is_wanted and mark.agreement and mark.samples > 1:
             outcomes[mark.agreement].append(mark.majority_correct)
     return dict(sorted(outcomes.items()))
 

@@ -1,4 +1,4 @@
-"""How sure we can be of a score and of a change.
+"""Estimates how sure we can be of a score and of a change.
 
 The unit is the question, never the sample. Where questions share a document, it is the document.
 """
@@ -18,7 +18,7 @@ FEWEST_MOVED = 6  # fewer questions all move one way by chance more than 5% of t
 
 
 class Stratum(NamedTuple):
-    """One data set in a weighted average. `values` has a row per seed, a column per question."""
+    """Holds one set of a weighted average, whose `values` are by seed and then by question."""
 
     weight: float
     values: NDArray[np.float64]
@@ -26,7 +26,7 @@ class Stratum(NamedTuple):
 
     @property
     def clusters(self) -> NDArray[np.intp] | None:
-        """A number for each question's document, if there are several and any is shared."""
+        """Numbers each question's document, if there are several and any is shared."""
         names = [
             f"{number}" if name is None else f":{name}"
             for number, name in enumerate(self.documents)
@@ -48,7 +48,7 @@ def level(strata: Sequence[Stratum]) -> Estimate:
 
 
 def change(after: Sequence[Stratum], before: Sequence[Stratum]) -> Estimate:
-    """Paired by question. Each side may have its own number of seeds."""
+    """Estimates a change, paired by question. Each side may have its own number of seeds."""
     differences = _differences(after, before)
     value, low, high = _estimate(differences, [after, before], AGRESTI_MIN)
     if sum(map(np.count_nonzero, differences)) < FEWEST_MOVED:
@@ -57,7 +57,7 @@ def change(after: Sequence[Stratum], before: Sequence[Stratum]) -> Estimate:
 
 
 def sign_test(after: Sequence[Stratum], before: Sequence[Stratum]) -> float | None:
-    """McNemar's exact two-sided p. It applies to one set of right-or-wrong results of one seed."""
+    """Returns McNemar's exact two-sided p, for one set of right-or-wrong results of one seed."""
     sides = [one.values for one in (*after, *before)]
     if after[0].clusters is not None:
         return None

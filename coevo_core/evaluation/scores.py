@@ -1,4 +1,4 @@
-"""From marks to scores: every metric on every set and average, with its paired change."""
+"""Turns marks into scores: every metric on every set and average, with its paired change."""
 
 import math
 from collections import defaultdict
@@ -22,7 +22,7 @@ Measure = Callable[[Mark, Protocol], float]
 
 
 class Scorecard:
-    """One model's marks, and the protocol that they were taken under."""
+    """Holds one model's marks, and the protocol that they were taken under."""
 
     def __init__(self, name: str, protocols: Sequence[Protocol], marks: Iterable[Mark]) -> None:
         self.name, self.protocols = name, protocols
@@ -41,19 +41,17 @@ class Scorecard:
 
 
 def pass_at(k: int, samples: int, correct: int) -> float:
-    """The chance that k of the samples include a right one: the unbiased estimate of pass@k."""
+    """Estimates without bias the chance that k of the samples include a right one."""
     if k > samples:
         raise InputError(f"pass@{k} needs {k} samples, and there are {samples}")
     return 1 - math.comb(samples - correct, k) / math.comb(samples, k)
 
 
 def score(after: Sequence[Scorecard], before: Sequence[Scorecard] = ()) -> list[Score]:
-    """Each side has a card per seed. A question counts only if none of them trained on it."""
+    """Scores the cards, one a seed, on the questions that none of them trained on."""
     require_one_protocol([*after, *before])
-    protocols, shared = (
-        after[0].protocols,
-        set.intersection(*(c.questions for c in (*after, *before))),
-    )
+    protocols = after[0].protocols
+    shared = set.intersection(*(card.questions for card in (*after, *before)))
     after, before = ([card.on(shared) for card in side] for side in (after, before))
     if spent := {protocol.dataset for protocol in protocols} - {dataset for dataset, _ in shared}:
         raise InputError(
@@ -73,7 +71,7 @@ def score(after: Sequence[Scorecard], before: Sequence[Scorecard] = ()) -> list[
 
 
 def headline(scores: Iterable[Score], split: str) -> list[Score]:
-    """The split's one figure in each round: its widest average, which comes last."""
+    """Returns the split's one figure in each round: its widest average, which comes last."""
     return list({row.round: row for row in scores if row.headline and row.split == split}.values())
 
 
@@ -103,7 +101,7 @@ def differences(first: Scorecard, second: Scorecard) -> list[str]:
 
 
 def _averages(protocols: Sequence[Protocol]) -> dict[str, Weighted]:
-    """Each set, then each group of several, then the mean of the groups."""
+    """Weighs each set, then each group of several, then the mean of the groups."""
     groups = defaultdict(list)
     for protocol in protocols:
         groups[protocol.averaged_in].append(protocol)

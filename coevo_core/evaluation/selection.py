@@ -1,4 +1,4 @@
-"""Which round is best, and when to stop. Neither ever sees a test score."""
+"""Decides which round is best, and when to stop, without ever seeing a test score."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def best_round(scores: Sequence[Score]) -> int | None:
 def stop_reason(
     rule: EarlyStop, last: int, scores: Sequence[Score], alarms: Sequence[Alarm]
 ) -> str | None:
-    """Why no round should follow the `last`."""
+    """Says why no round should follow the `last`, if there is a reason."""
     for alarm in alarms:
         if alarm.round == last and alarm.name in rule.alarms:
             return (

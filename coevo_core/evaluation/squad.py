@@ -1,4 +1,4 @@
-"""SQuAD's own metrics, to compare with published figures. They decide no grade, reward or vote.
+"""Computes SQuAD's own metrics, to compare with published figures. They decide no grade or reward.
 
 Its rule drops all punctuation, and so takes 2.5 for 25 and C++ for C#.
 """

@@ -1,4 +1,4 @@
-"""Scores in plain words, which claim no more than their intervals allow."""
+"""Puts scores in plain words, which claim no more than their intervals allow."""
 
 from collections.abc import Sequence
 
@@ -106,7 +106,7 @@ def kind_of_change(base: Score, headline: Score, scores: Sequence[Score]) -> str
 
 
 def range_warnings(scores: Sequence[Score]) -> list[str]:
-    """A validation set that the base model always fails, or nearly always solves, shows nothing."""
+    """Warns of a validation set that is too hard or too easy to show progress."""
     return [
         f"the base model scores {percent(row.score)} on {row.dataset}, which is too "
         f"{'hard' if row.score < FLOOR else 'easy'} to show progress; "

@@ -1,1 +1,1 @@
-"""Reading and comparing what models write."""
+"""Reads and compares what models write."""

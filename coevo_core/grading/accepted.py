@@ -1,4 +1,4 @@
-"""A reference may accept several answers. It is stored as one string, with a line for each."""
+"""Stores the answers that a reference accepts as one string, with a line for each."""
 
 from collections.abc import Sequence
 

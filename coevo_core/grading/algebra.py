@@ -34,7 +34,7 @@ def is_algebra(text: str) -> bool:
 
 
 def may_be_algebra(text: str) -> bool:
-    """Also admits a short run of letters, such as `xy`, which could as well be a word."""
+    """Says whether a text could be algebra, as a short run of letters such as `xy` could."""
     bare = _COMMAND.sub("()", text)
     if not text or _LOOKALIKES.search(bare) or _NAME.fullmatch(text):
         return False

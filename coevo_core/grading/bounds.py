@@ -26,7 +26,7 @@ def surely_differ(first: str, second: str, tolerance: float) -> bool:
 
 @lru_cache(maxsize=2**10)
 def bounds(text: str) -> Interval | None:
-    """Around the value, with each variable at a fixed positive number."""
+    """Returns an interval around the value, with each variable at a fixed positive number."""
     if len(text) > MAX_LENGTH:
         return None
     tokens = deque([*_TOKEN.findall(text), ""])

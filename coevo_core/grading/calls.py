@@ -24,11 +24,19 @@ class Call(NamedTuple):
 
 
 def read_json(text: str | None) -> Any:
-    """None if it is no JSON, or nested past the limit."""
+    """Returns the value, or None if the text is no JSON or is nested past the limit."""
     with suppress(ValueError, RecursionError):
         value = json.loads(text or "")
-        return value if _is_shallow(value, MOST_LEVELS) else None
+        return value if is_shallow(value) else None
     return None
+
+
+def is_shallow(value: Any, levels: int = MOST_LEVELS) -> bool:
+    """Says whether a JSON value is nested no more than that many levels."""
+    if not isinstance(value, dict | list):
+        return True
+    inner = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(is_shallow(one, levels - 1) for one in inner)
 
 
 def as_calls(value: Any) -> list[Call]:
@@ -38,13 +46,13 @@ def as_calls(value: Any) -> list[Call]:
 
 
 def spelled(calls: Sequence[Call]) -> str | None:
-    """Equal calls get equal text."""
+    """Spells calls as JSON, so that equal calls get equal text."""
     listed = [{"name": name, "arguments": dict(sorted(given.items()))} for name, given in calls]
     return json.dumps(listed) if calls else None
 
 
 def tool_for(call: Call, description: str) -> dict[str, Any]:
-    """The JSON Schema of a tool that takes just that call."""
+    """Returns the JSON Schema of a tool that takes just that call."""
     properties = {
         key: {
             "type": _TYPES.get(type(value), "string"),
@@ -70,7 +78,7 @@ def find_calls(text: str) -> list[Call]:
 
 
 def are_accepted(calls: Sequence[Call], accepted: Sequence[Accepted]) -> bool:
-    """Each call must meet another of the accepted ones, in any order."""
+    """Says whether each call meets another of the accepted ones, in any order."""
     from scipy.optimize import linear_sum_assignment
 
     if len(calls) != len(accepted):
@@ -133,8 +141,3 @@ def _bare(text: str) -> str:
     """Drops what BFCL drops from text, except for a decimal point and a minus sign."""
     dropped = r"[ ,/_*^]|\.(?!\d)|(?<=\w)-|-(?!\d)"
     return re.sub(dropped, "", normalize("NFC", text)).lower().replace("'", '"')
-
-
-def _is_shallow(value: Any, levels: int) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return all(levels and _is_shallow(one, levels - 1) for one in inner)

@@ -30,7 +30,7 @@ _INNOCENT = re.compile(
 
 
 class Choice(NamedTuple):
-    """`option` is the text that follows the letter, if any does."""
+    """Holds a choice's letter, and in `option` any text that follows it."""
 
     letter: str
     option: str

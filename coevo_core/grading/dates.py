@@ -21,7 +21,10 @@ _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 
 
 class Date(NamedTuple):
-    """`05/06/2019` has two `readings`, so it equals only a date with the same `numbers`."""
+    """Holds a date.
+
+    `05/06/2019` has two `readings`, so it equals only a date with the same `numbers`.
+    """
 
     readings: frozenset[tuple[datetime, ...]]
     numbers: tuple[int, ...]
@@ -34,7 +37,7 @@ class Date(NamedTuple):
 
 
 class Time(NamedTuple):
-    """`half` is `a` or `p` on a twelve-hour clock, and otherwise empty."""
+    """Holds a time of day. `half` is `a` or `p` on a twelve-hour clock, and otherwise empty."""
 
     hour: int
     seconds: int

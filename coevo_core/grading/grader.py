@@ -1,4 +1,4 @@
-"""The one comparison of answers, for votes, rewards and evaluation alike.
+"""Compares answers, in one way for votes, rewards and evaluation alike.
 
 The reference's type decides how an answer is read and compared, and what is in doubt is unequal.
 docs/grading.md states the policy.
@@ -46,7 +46,7 @@ def _verdict(answer: str, reference: str) -> bool | None:
 
 
 class _Comparison:
-    """Two normalised answers have one time limit, however many parts they have."""
+    """Compares two normalised answers within one time limit, however many parts they have."""
 
     def __init__(self) -> None:
         self._equal, self._depth = Calculator().equal, 0

@@ -1,4 +1,4 @@
-"""Constraints that a rule can check. The checkers are IFEval's, as lm-eval ships them."""
+"""Checks constraints on a reply with IFEval's checkers, as lm-eval ships them."""
 
 import os
 import random
@@ -52,7 +52,7 @@ class Rule(NamedTuple):
 
 
 def rule_in(constraint: str) -> Rule | None:
-    """None if only a judge can tell whether it is met."""
+    """Returns the rule that a constraint states, or None if only a judge can check it."""
     for wording, checker, argument, fixed in _WORDINGS:
         if found := re.fullmatch(wording, constraint.strip().rstrip("."), re.IGNORECASE):
             if argument is None:
@@ -64,7 +64,10 @@ def rule_in(constraint: str) -> Rule | None:
 
 
 def follows(reply: str, rule: Rule, loosely: bool = False) -> bool:
-    """IFEval's loose reading also tries the reply without asterisks, and first and last lines."""
+    """Says whether a reply meets the rule.
+
+    IFEval's loose reading also tries the reply without asterisks, and first and last lines.
+    """
     ifeval = _ifeval()
     test = (
         ifeval.test_instruction_following_loose

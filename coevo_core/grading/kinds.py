@@ -17,7 +17,7 @@ class Ratio(NamedTuple):
 
 
 class Relation(NamedTuple):
-    """An equation or an inequality that is neither a named value nor a range."""
+    """Holds an equation or an inequality that is neither a named value nor a range."""
 
     text: str
 

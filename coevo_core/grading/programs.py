@@ -14,7 +14,7 @@ from coevo_core.sandbox.runner import Execution, Program, run_programs
 
 
 class Check(NamedTuple):
-    """One thing that a program must do.
+    """States one thing that a program must do.
 
     kind    given               expected
     call    an expression       its value, as a literal
@@ -42,7 +42,7 @@ def checks_in(label: str | None) -> list[Check]:
 
 
 def read_assertions(source: str, function: str | None = None) -> list[Check]:
-    """The lines `assert f(literals) == literal`. One that is cut short spoils no other."""
+    """Reads the lines `assert f(literals) == literal`. One that is cut short spoils no other."""
     trees = (
         [whole] if (whole := parsed(source)) else map(parsed, map(str.strip, source.split("\n")))
     )
@@ -57,14 +57,14 @@ def read_assertions(source: str, function: str | None = None) -> list[Check]:
 
 
 def completed(question: str, program: str | None) -> str | None:
-    """A question that is itself Python, such as a stub and its imports, comes first."""
+    """Puts the question before the program if it is itself Python, such as a stub."""
     if program is None or "from __future__" in program or not parsed(question):
         return program
     return f"{question}\n{program}"
 
 
 def plain_text(run: Execution) -> str | None:
-    """Its value as a literal, if it finished with one that reads back the same."""
+    """Returns a run's value as a literal, if it finished with one that reads back the same."""
     with suppress(ValueError, RecursionError):  # too many digits, or too deep
         if run.ending == "finished" and literal(text := repr(run.value)) == (run.value,):
             return text
@@ -74,7 +74,7 @@ def plain_text(run: Execution) -> str | None:
 def run_checks(
     settings: SandboxSettings, trials: Iterable[tuple[str | None, Sequence[Check]]]
 ) -> list[list[Execution]]:
-    """For each program, a run of each of its checks. Only one that passes has `finished`."""
+    """Runs each program on each of its checks. Only a run that passes ends as `finished`."""
     trials = list(trials)
     distinct = {(source, check): None for source, checks in trials if source for check in checks}
     runs = run_programs(settings, [_as_program(*pair) for pair in distinct])

@@ -23,7 +23,7 @@ def expression(text: str) -> ast.expr | None:
 
 
 def literal(text: str) -> tuple[Any] | None:
-    """The value in a tuple, because None is a value too."""
+    """Returns a literal's value in a tuple, because None is a value too."""
     node = expression(text)
     return None if node is None else value_of(node)
 
@@ -35,7 +35,7 @@ def value_of(node: ast.expr) -> tuple[Any] | None:
 
 
 def plain_call(text: str, function: str | None = None) -> str | None:
-    """In one spelling, if it calls that function with literals and does nothing else."""
+    """Respells the text if it calls that function with literals and does nothing else."""
     match expression(text):
         case ast.Call(ast.Name(name), given, named) as call if function in (None, name):
             if all(map(value_of, (*given, *(keyword.value for keyword in named)))):

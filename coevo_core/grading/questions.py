@@ -1,4 +1,4 @@
-"""The one parser of a challenger's reply, for training and for generation."""
+"""Parses a challenger's reply, in one way for training and for generation."""
 
 import re
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ def words(text: str) -> list[str]:
 
 
 def text_key(text: str) -> str:
-    """The text without its spacing and letter case, to recognise a copy."""
+    """Returns the text without its spacing and letter case, to recognise a copy."""
     return "".join(text.casefold().split())
 
 
@@ -41,7 +41,7 @@ def parse_question(
     if not (opened and closed):
         return Parsed(reply.strip(), None, "truncated" if truncated else "no_question_tags")
     text, answer = text.strip(), last_box(after)
-    problems = {
+    errors = {
         "empty_question": not text,
         "box_in_question": "\\boxed" in text,
         "too_short": len(words(text)) < MIN_WORDS,
@@ -49,4 +49,4 @@ def parse_question(
         "asks_for_proof": bool(_PROOF.search(text)),
         "truncated" if truncated else "no_boxed_answer": needs_answer and answer is None,
     }
-    return Parsed(text, answer, next((name for name, found in problems.items() if found), None))
+    return Parsed(text, answer, next((name for name, found in errors.items() if found), None))

@@ -20,7 +20,7 @@ _FROM_BELOW, _TO_ABOVE = r"(-\infty", r"\infty)"
 
 
 class Named(NamedTuple):
-    """The `values` are all that the name is said to equal. Plain arithmetic has no name."""
+    """Holds a name and all that it is said to equal. Plain arithmetic has no name."""
 
     name: str
     values: list[str]

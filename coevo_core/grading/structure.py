@@ -23,7 +23,7 @@ _SPACED_NUMBERS = re.compile(r"-?[\d.]+(?: -?[\d.]+)+")
 
 
 class Compound(NamedTuple):
-    """`kind` is one of the constants above, or else the two brackets around the parts."""
+    """Holds an answer's parts. `kind` is SET, LIST, UNION, VECTOR or the brackets around them."""
 
     kind: str
     parts: list[str]

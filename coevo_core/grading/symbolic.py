@@ -41,7 +41,7 @@ class SymbolicChecker:
                     raise RunError("the process that compares answers did not start")
 
     def equal(self, first: str, second: str, tolerance: float, seconds: float) -> bool | None:
-        """None if there was no verdict in time."""
+        """Says whether two expressions are equal, or returns None if time ran out."""
         with self._lock:
             self.start()
             return self._ask(first, second, tolerance, seconds)

@@ -5,14 +5,14 @@ from coevo_core.grading.thinking import after_thinking
 
 
 def last_tagged(text: str, tag: str) -> str | None:
-    """What the last closed pair of that tag holds, unless that is nothing."""
+    """Returns what the last closed pair of that tag holds, unless that is nothing."""
     before, closed, _ = after_thinking(text).rpartition(f"</{tag}>")
     _, opened, inside = before.rpartition(f"<{tag}>")
     return (inside.strip() or None) if opened and closed else None
 
 
 def tag_format(text: str, tag: str) -> float:
-    """1 for one pair, 0.5 for several, and otherwise 0."""
+    """Scores 1 for one pair, 0.5 for several, and otherwise 0."""
     reply = after_thinking(text)
     pairs = reply.count(f"<{tag}>")
     is_balanced = pairs == reply.count(f"</{tag}>") and last_tagged(reply, tag)
@@ -20,7 +20,7 @@ def tag_format(text: str, tag: str) -> float:
 
 
 def box_format(text: str) -> float:
-    """The same, for an answer in a box."""
+    """Scores 1 for one boxed answer, 0.5 for several, and otherwise 0."""
     return _by_count(count_boxes(text)) if last_box(text) else 0.0
 
 

@@ -78,7 +78,7 @@ def read_quantity(text: str) -> Quantity | None:
 
 
 def same_unit(first: str, second: str) -> bool:
-    """The measures must be of one size. One may name what is counted more fully than the other."""
+    """Says whether two units are of one size. One may name what is counted more fully."""
     from pint import PintError
 
     both = f"{first} {second}"

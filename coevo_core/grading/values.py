@@ -11,7 +11,7 @@ _checker = SymbolicChecker()
 
 
 class Calculator:
-    """All of its comparisons share one time limit, past which they raise TimeoutError."""
+    """Compares values within one shared time limit, past which it raises TimeoutError."""
 
     def __init__(self) -> None:
         self._seconds_left = DEADLINE_SECONDS

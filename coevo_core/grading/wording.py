@@ -30,7 +30,7 @@ def words_of(text: str) -> list[str]:
 
 
 def same_words(first: str, second: str) -> bool:
-    """Letter case is ignored, and one of the two may leave out a leading article."""
+    """Says whether two texts have the same words, apart from letter case and a leading article."""
     ours, theirs = sorted((words_of(first), words_of(second)), key=len)
     if len(theirs) > len(ours) > 0:
         theirs = without_article(theirs)
@@ -38,7 +38,7 @@ def same_words(first: str, second: str) -> bool:
 
 
 def without_article(words: list[str]) -> list[str]:
-    """The `A` of `A B C` is no article, and nor is a word that stands alone."""
+    """Drops a leading article, which neither the `A` of `A B C` nor a word on its own is."""
     is_led = len(words) > 1 and words[0].lower() in ARTICLES
     return words[1:] if is_led and (len(words[0]) > 1 or len(words[1]) > 1) else words
 

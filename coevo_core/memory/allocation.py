@@ -23,7 +23,7 @@ class Device:
 
 @dataclass(frozen=True)
 class Budget:
-    """One way to run a workload on a device."""
+    """Describes one way to run a workload on a device."""
 
     work: Workload
     compute: Compute
@@ -49,7 +49,7 @@ class Budget:
         return max(sampling, self.training(chosen.train_batch))
 
     def allocation(self) -> Allocation:
-        """Sizes that the user set stay as they are, because the estimate is of the worst case."""
+        """Chooses the largest sizes that fit at worst, and keeps any that the user set."""
         room, compute = self.device.memory * USABLE / self._sharers, self.compute
         most = MOST_ROWS_ON_CUDA if self.device.kind == "cuda" else MOST_ROWS
 

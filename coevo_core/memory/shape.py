@@ -1,4 +1,4 @@
-"""The sizes of a model that decide its memory. They come from its config alone."""
+"""Reads the sizes of a model that decide its memory, from its config alone."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
 from coevo_core.config.schema import Tuning
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, first_line
 
 
 @dataclass(frozen=True)
 class Shape:
-    """Every size is a count of numbers, not of bytes."""
+    """Holds a model's sizes, each a count of numbers and not of bytes."""
 
     parameters: int
     adapter_per_rank: int
@@ -39,7 +39,7 @@ def shape_of(name: str, revision: str | None = None) -> Shape:
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(config)
     except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise InputError(f"'{name}' does not load as a causal language model: {cause}") from None
     vocabulary, width = model.get_input_embeddings().weight.shape
     text, weights = config.get_text_config(), model.get_decoder().named_parameters()
@@ -59,7 +59,7 @@ def shape_of(name: str, revision: str | None = None) -> Shape:
 
 @cache
 def encoder_bytes(name: str) -> int:
-    """An encoder that is no transformer, such as a table of word vectors, counts as nothing."""
+    """Returns an encoder's size, or 0 if it is no transformer, such as a table of vectors."""
     with suppress(ValueError), torch.device("meta"):
         return AutoModel.from_config(AutoConfig.from_pretrained(name)).get_memory_footprint()
     return 0

@@ -1,4 +1,4 @@
-"""What a stage keeps on its device, and how many bytes that takes at worst.
+"""Estimates what a stage keeps on its device, and how many bytes that takes at worst.
 
 `make test-gpu` measures real peaks, and fails if one exceeds its estimate.
 """
@@ -22,7 +22,7 @@ ENGINE_ASLEEP = 1 * GB  # its process, which sleep does not free
 
 @dataclass(frozen=True)
 class Workload:
-    """`frozen` has the kind of each frozen role's weights: base, lora or full.
+    """Describes a stage's models. `frozen` has each frozen role's kind: base, lora or full.
 
     `tuning` is set if a role trains. The `side_models` are judges and teachers, which sample with
     transformers. `longest` is in tokens, for a prompt and its reply.
@@ -54,7 +54,7 @@ class Workload:
 
     @property
     def least_engine(self) -> float:
-        """A vLLM engine refuses to start without room for the longest sequence."""
+        """Returns the least that a vLLM engine starts with, which has room for one sequence."""
         return self._weights(self.model) + ENGINE_OVERHEAD + self._cache(self.model, 1)
 
     def resident(self, compute: Compute, vllm: bool) -> float:

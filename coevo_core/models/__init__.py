@@ -1,1 +1,1 @@
-"""Base models and trained weights: where they come from and how they load."""
+"""Finds, loads and saves base models and trained weights."""

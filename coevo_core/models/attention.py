@@ -17,7 +17,7 @@ Attend = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
 
 def is_plain_transformer(model: LanguageModel) -> bool:
-    """Every layer is full softmax attention. Other models take the plain paths."""
+    """Says whether every layer is full softmax attention, which the fast paths need."""
     config = model.config
     return (
         config.model_type in PLAIN_TRANSFORMERS
@@ -31,7 +31,7 @@ def is_plain_transformer(model: LanguageModel) -> bool:
 def hidden_states(
     model: LanguageModel, tokens: Tensor, positions: Tensor, attend: Attend
 ) -> Tensor:
-    """What the output layer would read at each token. Only `attend` says which sees which."""
+    """Returns the output layer's input at each token. Only `attend` says which sees which."""
     # This stays set, because gradient checkpointing runs the layers again later.
     model.config._attn_implementation = OURS
     return model.get_decoder()(

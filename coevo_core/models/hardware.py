@@ -42,13 +42,13 @@ def memory_of(device: str) -> int:
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them."""
+    """Lists the GPUs as CUDA_VISIBLE_DEVICES names them."""
     count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return named.split(",")[:count] if named else [str(number) for number in range(count)]
 
 
 def choose_precision(wanted: str, device: str) -> str:
-    """bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    """Chooses bfloat16 only where the hardware has it, since emulation is slower than float32."""
     if wanted != "auto":
         return wanted
     if device == "cuda":

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM
 
 from coevo_core.config.schema import Tuning
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, first_line
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights
 
@@ -19,14 +19,14 @@ TRAINED_ADAPTER = "default"  # the name that TRL expects
 
 
 def load_backbone(base: BaseModel, weights: Weights, device: str, dtype: str) -> LanguageModel:
-    """The fully tuned model, or else the base model without any adapter."""
+    """Loads the fully tuned model, or else the base model without any adapter."""
     # On an H100, cuDNN's attention builds a graph for each shape, and ours seldom repeat one.
     torch.backends.cuda.enable_cudnn_sdp(False)
     source, revision = backbone_source(base, weights)
     try:
         model = AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=dtype)
     except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise InputError(f"model.name: '{source}' does not load: {cause}") from None
     return model.to(device).eval()
 
@@ -46,7 +46,7 @@ def add_frozen_adapter(model: LanguageModel, name: str, weights: Weights) -> Lan
 def load_trainee(
     base: BaseModel, weights: Weights, tuning: Tuning, device: str, seed: int
 ) -> LanguageModel:
-    """The model to train, starting from `weights`."""
+    """Loads the model to train, starting from `weights`."""
     if tuning.method == "full":
         return load_backbone(base, weights, device, "float32")
     model = load_backbone(base, weights, device, base.precision)
@@ -64,7 +64,7 @@ def load_trainee(
 
 
 def save_trainee(model: LanguageModel, folder: Path, whole: Tensors | None = None) -> None:
-    """Equal weights give equal bytes. A sharded model needs its `whole` weights."""
+    """Saves equal weights as equal bytes. A sharded model needs its `whole` weights."""
     if not isinstance(model, PeftModel):
         model.should_save_on_this_rank = lambda _: True  # or only a team's first process would
         model.save_pretrained(folder, state_dict=whole)

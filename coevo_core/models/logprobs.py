@@ -1,4 +1,4 @@
-"""Log-probabilities of chosen tokens, with no table of all the logits ever in memory."""
+"""Computes log-probabilities of chosen tokens, with no table of all the logits ever in memory."""
 
 import torch
 from torch import Tensor, nn

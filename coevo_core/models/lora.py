@@ -1,4 +1,4 @@
-"""A leaner forward pass for PEFT's LoRA layers.
+"""Gives PEFT's LoRA layers a leaner forward pass.
 
 PEFT copies each input to float32 and back, and passes over each output twice more.
 """
@@ -12,7 +12,7 @@ from torch.nn.functional import linear
 
 
 def with_lean_adapters(model: Any) -> Any:
-    """Layers with DoRA, dropout or a bias of the adapter's own stay as they are."""
+    """Speeds up a model's LoRA layers, except those with DoRA, dropout or a bias of their own."""
     for layer in model.modules():
         if type(layer) is Linear:
             vars(layer).pop("forward", None)

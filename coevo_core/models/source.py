@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.config.schema import Model
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, first_line
 from coevo_core.hashing import digest_files
 
 
@@ -16,7 +16,7 @@ class ModelNotFound(InputError):
 
 @dataclass(frozen=True)
 class BaseModel:
-    """`revision` is a hub commit, or the hash of a folder's files."""
+    """Pins a base model. `revision` is a hub commit, or the hash of a folder's files."""
 
     name: str
     revision: str
@@ -28,7 +28,7 @@ class BaseModel:
 
     @property
     def has_changed(self) -> bool:
-        """Whether its folder holds other files than when it was pinned."""
+        """Says whether its folder holds other files than when it was pinned."""
         return not self.hub_revision and _hash(Path(self.name)) != self.revision
 
     def require_unchanged(self) -> None:
@@ -39,12 +39,12 @@ class BaseModel:
             )
 
     def anywhere(self) -> "BaseModel":
-        """As it is named from any working folder."""
+        """Returns the model under a name that holds in any working folder."""
         return self if self.hub_revision else replace(self, name=str(Path(self.name).resolve()))
 
 
 def find_config(name: str, revision: str | None, key: str = "model.name") -> Path:
-    """The model's config.json, fetched if need be. No weights are read."""
+    """Returns the model's config.json, fetched if need be. No weights are read."""
     if Path(name).is_dir():
         if not (config := Path(name, "config.json")).is_file():
             raise InputError(f"{key}: the folder '{name}' has no config.json")
@@ -56,7 +56,7 @@ def find_config(name: str, revision: str | None, key: str = "model.name") -> Pat
         return Path(hf_hub_download(name, "config.json", revision=revision))
     except Exception as error:
         # The hub's client raises many unrelated types, from two HTTP libraries.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = first_line(error.__cause__ or error)
         at = f" at revision '{revision}'" if revision else ""
         raise ModelNotFound(
             f"{key}: '{name}'{at} is no folder, and the Hugging Face Hub did not serve it. "

@@ -82,7 +82,7 @@ class TreeAttention:
 def score_as_tree(
     model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, temperature: float
 ) -> Tensor | None:
-    """The log-probabilities of the last `scored` columns, or None if a tree would cost more."""
+    """Returns the last `scored` columns' log-probabilities, or None if a tree would cost more."""
     present, width, (rows, columns) = mask.bool(), model.config.hidden_size, ids.shape
     # Nothing is predicted from a sequence's last token.
     tree = Tree([row[keep].tolist()[:-1] for row, keep in zip(ids, present, strict=True)])
@@ -126,5 +126,5 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def _cost(tokens: int, read: float, width: int) -> float:
-    """Of a pass over tokens that each attend to `read` others."""
+    """Estimates the cost of a pass over tokens that each attend to `read` others."""
     return tokens * (1 + read / (ATTENTION_PARITY * width))

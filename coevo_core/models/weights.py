@@ -1,4 +1,4 @@
-"""A role's weights, and the card that records their hash and their parent's."""
+"""Names a role's weights, and keeps the card that records their hash and their parents'."""
 
 import json
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ def base_weights(base: BaseModel) -> Weights:
 
 
 def lora_weights(folder: Path) -> Weights:
-    """Any PEFT adapter, with or without a card."""
+    """Names any PEFT adapter, with or without a card."""
     return Weights("lora", _hash(folder), folder=folder)
 
 
@@ -39,7 +39,7 @@ def write_card(
 
 
 def read_weights(folder: Path) -> Weights:
-    """Missing or altered weights are an error, never the base model."""
+    """Reads a card. Missing or altered weights are an error, and never the base model."""
     if not (folder / CARD).is_file():
         raise RunError(f"{folder} holds no trained weights; `coevo run` rebuilds them")
     card = json.loads((folder / CARD).read_text())
@@ -49,7 +49,7 @@ def read_weights(folder: Path) -> Weights:
 
 
 def follow_umask(folder: Path) -> None:
-    """safetensors writes files that only their owner can read, whatever the umask."""
+    """Applies the umask to safetensors' files, which it writes for their owner alone."""
     for file in folder.glob("*.safetensors"):
         file.chmod(folder.stat().st_mode & 0o666)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from coevo_core.batching import deal
+from coevo_core.batching import shuffled_batches
 from coevo_core.config.roles import Judge, Teacher
 from coevo_core.data.overlap import overlapping
 from coevo_core.grading.questions import Parsed
@@ -55,7 +55,7 @@ class Scene:
 
     def draw(self, count: int) -> list[PoolEntry]:
         """From the pool. None comes twice while another has not come."""
-        return deal(self.notes.pool, 1, count, self._seed())[0]
+        return shuffled_batches(self.notes.pool, 1, count, self._seed())[0]
 
     def reply(self, role: str, prompts: Sequence[Prompt], samples: int = 1) -> list[list[Reply]]:
         return self.policies[role].reply(prompts, samples, self._decoding(role), self._seed())

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain, cycle, islice
 from statistics import fmean
 
-from coevo_core.batching import deal
+from coevo_core.batching import shuffled_batches
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
@@ -168,4 +168,4 @@ class TTCS(TwoModels[TTCSSettings]):
         return group_relative([group for group, _ in batch], [r for _, own in batch for r in own])
 
     def _sources(self, count: int, seed: int) -> list[PoolEntry]:
-        return deal(self.notes.given, 1, count, seed)[0]
+        return shuffled_batches(self.notes.given, 1, count, seed)[0]

@@ -1,1 +1,1 @@
-"""Drawing replies from a model."""
+"""Draws replies from a model, and scores given ones."""

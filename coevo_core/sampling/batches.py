@@ -1,4 +1,4 @@
-"""A model's state while it writes many replies. Rows can be dropped and forked."""
+"""Holds a model's state while it writes many replies. Rows can be dropped and forked."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -20,7 +20,7 @@ REPLAYED_ON = "cuda"
 def start_batch(
     model: LanguageModel, prompts: Sequence[tuple[int, ...]], most_rows: int
 ) -> tuple["Batch", Tensor]:
-    """A row for each prompt, and the logits of each row's first token."""
+    """Returns a batch with a row for each prompt, and the logits of each row's first token."""
     if not is_plain_transformer(model):
         batch = Batch(model, len(prompts))
         return batch, batch.feed(prompts)

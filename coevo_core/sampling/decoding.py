@@ -1,4 +1,4 @@
-"""Token-by-token decoding with a transformers model, on any device."""
+"""Decodes token by token with a transformers model, on any device."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,7 +16,7 @@ DRAWN_AT_ONCE = 16  # rows of logits that fit a CPU's cache
 
 
 def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, Tensor]:
-    """A token and its log-probability for each row, given a uniform random number for each."""
+    """Draws a token with its log-probability for each row, given a uniform number for each."""
     if decoding.temperature == 0:
         best = logits.log_softmax(dim=-1).max(dim=-1)
         return best.indices, best.values
@@ -39,7 +39,7 @@ def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, 
 
 
 class _Row:
-    """One sample being written. It has its own random stream, so its neighbours do not matter."""
+    """Holds one sample, whose own random stream makes it independent of its neighbours."""
 
     def __init__(self, request: Request, sample: int) -> None:
         self.request, self.greedy = request, sample < 0
@@ -116,7 +116,7 @@ def _draw_at(
 
 
 def _seated(taken: Sequence[Fork]) -> dict[Fork, int]:
-    """The next place of each distinct fork, in order. One fork of each place stays, so few move."""
+    """Gives each distinct fork its next place. One fork of each place stays, so few move."""
     forks = list(dict.fromkeys(taken))
     staying = {fork[0]: fork for fork in forks}
     moving = (fork for fork in forks if fork[0] >= len(forks) or staying[fork[0]] != fork)

@@ -1,4 +1,4 @@
-"""Quicker linear layers for the end of a batch, when few replies are still being written."""
+"""Speeds up linear layers for the end of a batch, when few replies are still being written."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""What every sampler does: token ids in, token ids and log-probabilities out."""
+"""Defines what every sampler does: token ids in, token ids and log-probabilities out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ GREEDY = Decoding(temperature=0)
 
 @dataclass(frozen=True)
 class Request:
-    """With `greedy`, a greedy completion comes before the samples, and shares their work."""
+    """Asks for replies. With `greedy`, a greedy one comes first, and shares the samples' work."""
 
     prompt: tuple[int, ...]
     samples: int
@@ -32,7 +32,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Completion:
-    """`tokens` include the one that ended it. `logprobs` are of the distribution drawn from.
+    """Holds a reply's tokens, the last included, and their log-probabilities as they were drawn.
 
     If the request is `weighed`, `odds` are the likeliest first tokens with their probabilities.
     A server gives none.
@@ -73,7 +73,7 @@ class Sampler(Protocol):
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
     ) -> list[list[Completion]]:
-        """The completions of each request. `on_progress` hears how many more have ended."""
+        """Returns each request's completions, and tells `on_progress` how many more have ended."""
 
     def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
         """Returns the role's log-probability of each request's tokens, at temperature 1."""

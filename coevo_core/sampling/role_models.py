@@ -1,4 +1,4 @@
-"""The roles that one stage needs, as a sampler and a trainer see them."""
+"""Describes the roles that one stage needs, as a sampler and a trainer see them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from coevo_core.prompting import Prompter
 
 @dataclass(frozen=True)
 class RoleModels:
-    """`weights` are where each role starts. The role `trained`, if any, lives in `trainee`."""
+    """Holds the weights that each role starts from. The role `trained` lives in `trainee`."""
 
     base: BaseModel
     weights: Mapping[str, Weights]

@@ -1,6 +1,8 @@
 """Streams text from a server with OpenAI's completions API, and tries again where that can help.
 
-The `openai` client would not try a broken stream again, and takes keys from the environment.
+The `openai` client would replace only the reading of events. It never tries a broken stream again,
+obeys a pause of at most two minutes, and fills its headers from OPENAI_ variables, which are not
+meant for this server.
 """
 
 import json
@@ -51,7 +53,7 @@ class _Failure(Exception):
 
 
 class ServerClient:
-    """`extensions` are fields outside OpenAI's API. They are sent until the server rejects them."""
+    """Talks to one server, and sends the non-standard `extensions` until it rejects them."""
 
     def __init__(self, url: str, extensions: dict[str, Any]) -> None:
         self.url, self._key = _endpoint(url), os.environ.get(KEY, "").strip()

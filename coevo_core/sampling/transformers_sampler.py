@@ -1,4 +1,4 @@
-"""Sampling with transformers. LoRA roles share one copy of the base model with the trainer."""
+"""Samples with transformers. LoRA roles share one copy of the base model with the trainer."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -89,11 +89,11 @@ class TransformersSampler:
         return [[*scores.get(request, ())] for request in requests]
 
     def sync(self) -> None:
-        """It reads the trainer's own tensors. Of sharded ones, it drops its outdated copy."""
+        """Drops its outdated copy of sharded weights. It reads any others from the trainer."""
         self.sleep()
 
     def sleep(self) -> None:
-        """Its cache is freed after each batch, so only a copy of sharded weights is left."""
+        """Drops its copy of sharded weights, since its cache is freed after each batch."""
         if self._models.trained in self._own:
             self._own[self._models.trained] = self._models.trainee
 
@@ -103,7 +103,7 @@ class TransformersSampler:
 
     @contextmanager
     def _speaking_as(self, role: str) -> Iterator[LanguageModel]:
-        """The role's model. Afterwards it is again as the trainer left it."""
+        """Yields the role's model, and afterwards puts it back as the trainer left it."""
         model: LanguageModel = self._own.get(role, self._shared)
         if is_sharded(model):  # all processes get here, also those with nothing to sample
             model = whole_copy(model, self._models.device, self._models.base.precision)

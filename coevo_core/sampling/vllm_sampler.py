@@ -1,4 +1,4 @@
-"""Sampling with vLLM.
+"""Samples with vLLM.
 
 LoRA roles share one engine. A fully tuned role has an engine of its own, which reloads the
 trainer's weights from disk. Nothing is merged, so the base weights cannot drift.

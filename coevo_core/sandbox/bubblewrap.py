@@ -1,4 +1,4 @@
-"""The command that starts the sandbox's server, and all of this machine that it can see."""
+"""Builds the command that starts the sandbox's server, with all of this machine that it can see."""
 
 import os
 import shutil

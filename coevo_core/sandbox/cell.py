@@ -1,4 +1,4 @@
-"""One confined process. It holds a program, or else the tests of a program in another cell."""
+"""Runs one confined process, which holds a program or else the tests of another cell's."""
 
 import random
 import sys
@@ -13,7 +13,7 @@ from coevo_core.sandbox.comparing import agree
 
 
 class _Crash(BaseException):
-    """Of the program under test. A test's `except Exception` must not hide it."""
+    """The program under test crashed, which a test's `except Exception` must not hide."""
 
 
 class Cell:
@@ -45,7 +45,7 @@ class Cell:
         return eval(function, self._names)(*arguments, **keywords)
 
     def test(self, source: str, function: str) -> str | None:
-        """Why the tests failed, if they did. Tests that never call the program prove nothing."""
+        """Says why the tests failed, if they did. Tests that never call the program fail."""
         was_called = False
 
         def candidate(*arguments: object, **keywords: object) -> object:

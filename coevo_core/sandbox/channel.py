@@ -1,4 +1,4 @@
-"""Messages of plain data. No object crosses, so none can claim to equal everything."""
+"""Sends messages of plain data. No object crosses, so none can claim to equal everything."""
 
 import json
 import re
@@ -34,7 +34,7 @@ def send(channel: socket, kind: str, content: object = None) -> None:
 def receive(
     channel: socket, wait: Callable[[socket], None] | None = None, most_bytes: int | None = None
 ) -> tuple[str, Any]:
-    """The two ends take turns, so at most one message is on its way.
+    """Reads the one message that can be on its way, since the two ends take turns.
 
     `wait` returns once there is something to read.
     """

@@ -1,4 +1,4 @@
-"""When two of a program's values count as the same. The tests in a cell use it too."""
+"""Decides when two of a program's values count as the same. The tests in a cell use it too."""
 
 import cmath
 from contextlib import suppress
@@ -8,7 +8,7 @@ ABSOLUTE, RELATIVE = 1e-6, 1e-7
 
 
 def agree(found: Any, expected: Any, tolerance: float = ABSOLUTE) -> bool:
-    """Equal, but for the rounding of floats at any depth."""
+    """Says whether two values are equal, but for the rounding of floats at any depth."""
     if isinstance(expected, float | complex) and isinstance(found, int | float | complex):
         with suppress(OverflowError):
             if cmath.isnan(found) and cmath.isnan(expected):

@@ -16,7 +16,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def enter_namespaces() -> None:
-    """The next child is the first process of its own world, which ends when it does."""
+    """Makes the next child the first process of its own world, which ends when it does."""
     _call("unshare", _NEW_MOUNTS | _NEW_IPC | _NEW_PIDS | _NEW_NETWORK)
     options = f"size={SCRATCH_BYTES},nr_inodes=1024,mode=1777"
     _call("mount", b"tmpfs", SCRATCH.encode(), b"tmpfs", ctypes.c_ulong(0), options.encode())

@@ -79,9 +79,8 @@ class _SleepClock:
 
     def advance(self, threads: Mapping[int, Thread]) -> float:
         states = {thread.state for thread in threads.values()}
-        if (
-            "D" in states or threads.keys() != self._threads
-        ):  # an ended thread takes its count along
+        # An ended thread takes its count along.
+        if "D" in states or threads.keys() != self._threads:
             self._threads, self._last = set(threads), None
         if "R" in states:
             return 0.0

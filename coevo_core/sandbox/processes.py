@@ -1,4 +1,4 @@
-"""What Linux says about the processes of a cell. Anyone may read it, so it needs no root."""
+"""Reads what Linux says about the processes of a cell, which needs no root."""
 
 import os
 import re
@@ -17,7 +17,7 @@ class Thread(NamedTuple):
 
 
 class Usage(NamedTuple):
-    """Of one process. `reaped` are the CPU seconds of the children that it has waited for."""
+    """Holds one process's use. `reaped` are the CPU seconds of the children that it waited for."""
 
     seconds: float
     reaped: float

@@ -32,7 +32,7 @@ class SandboxError(RunError):
 
 @dataclass(frozen=True)
 class Program:
-    """A script, unless it has an `expression` to evaluate once its source has run.
+    """Holds a script, or with an `expression` a source after which that is evaluated.
 
     With `tests`, that expression is the function which they call as `candidate`. They run in a cell
     of their own, where the program can neither read them nor speak for them.
@@ -46,7 +46,7 @@ class Program:
 
 @dataclass(frozen=True)
 class Execution:
-    """`failed` is a wrong answer to the tests. `value` is the expression's, as plain data."""
+    """Records a run. `failed` is a wrong answer to the tests, and `value` is the expression's."""
 
     ending: Literal["finished", "failed", "crashed", "timed_out"]
     output: str = ""
@@ -59,7 +59,7 @@ class _CrashError(Exception):
 
 
 class Sandbox:
-    """Use it in a `with` block. It refuses to start where it cannot isolate."""
+    """Runs programs inside a `with` block, and refuses to start where it cannot isolate them."""
 
     def __init__(self, settings: SandboxSettings) -> None:
         self._settings = settings
@@ -100,7 +100,7 @@ class Sandbox:
             threads.shutdown(cancel_futures=True)
 
     def _try_out(self) -> None:
-        """With a module that no cell has loaded yet, and so must be able to read."""
+        """Checks that a cell can import a module that none has loaded yet."""
         try:
             if error := self._run(Program("import colorsys"), PATIENCE).error:
                 raise SandboxError(f"the sandbox cannot run Python: {error}")
@@ -130,16 +130,13 @@ class Sandbox:
                 return Execution("finished")
             _ask(cell, meter, "load", program.source)
             if program.tests is None:
-                return Execution(
-                    "finished", value=_ask(cell, meter, "evaluate", program.expression)
-                )
+                value = _ask(cell, meter, "evaluate", program.expression)
+                return Execution("finished", value=value)
             with TemporaryFile() as unread, self._cell(meter, "", unread, cell) as tester:
                 failure = _ask(tester, meter, "test", program.tests, program.expression)
-            return (
-                Execution("finished")
-                if failure is None
-                else Execution("failed", error=str(failure))
-            )
+            if failure is None:
+                return Execution("finished")
+            return Execution("failed", error=str(failure))
 
     @contextmanager
     def _cell(
@@ -151,27 +148,27 @@ class Sandbox:
             channel.settimeout(PATIENCE)
             if sys.platform == "linux":
                 channel.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-            with self._own_faults(), their_leash, their_channel, TemporaryFile() as stdin:
+            with self._own_errors(), their_leash, their_channel, TemporaryFile() as stdin:
                 stdin.write(text.encode(errors="replace"))
                 stdin.seek(0)
                 files = [their_leash.fileno(), stdin.fileno(), stdout.fileno()]
                 files += [one.fileno() for one in (their_channel, *tested)]
                 socket.send_fds(self._requests, [b"."], files)
-            with self._own_faults():
+            with self._own_errors():
                 pid = _sender(channel)
                 receive(channel)  # before any untrusted code runs
             meter.watch(pid)
             try:
                 yield channel
             finally:
-                with self._own_faults():
+                with self._own_errors():
                     leash.settimeout(PATIENCE)
                     leash.sendall(b".")
                     if not leash.recv(1):
                         raise ConnectionError("a cell's guard has gone")
 
     @contextmanager
-    def _own_faults(self) -> Iterator[None]:
+    def _own_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, BrokenChannelError) as error:
@@ -186,7 +183,7 @@ os.register_at_fork(after_in_child=_kept.clear)
 
 
 def run_programs(settings: SandboxSettings, programs: Sequence[Program]) -> list[Execution]:
-    """In a sandbox that starts on first use, and lasts as long as this process."""
+    """Runs programs in a sandbox that starts on first use, and lasts as long as this process."""
     with _opening:
         if programs and settings not in _kept:
             _kept[settings] = Sandbox(settings).__enter__()

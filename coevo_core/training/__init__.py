@@ -1,1 +1,1 @@
-"""Updating a role from its episodes."""
+"""Updates a role from its rollouts."""

@@ -1,4 +1,4 @@
-"""What TRL's three trainers have in common when their rollouts come from a recipe."""
+"""Holds what TRL's three trainers have in common when their rollouts come from a recipe."""
 
 from collections.abc import Callable
 from functools import partial
@@ -44,13 +44,13 @@ def shared_arguments(
 
 
 def on_one_gpu(config: Any) -> Any:
-    """Further GPUs are for vLLM; TRL refuses to start if it would spread over them."""
+    """Keeps TRL to one GPU. Further ones are for vLLM, and TRL would refuse to start."""
     config._n_gpu = min(config.n_gpu, 1)
     return config
 
 
 def take_over(trainer: Any) -> None:
-    """Its printing and its DDP wrapper go: a tree's pass would go around the wrapper."""
+    """Turns off a trainer's printing, and its DDP wrapper, which a tree's pass would go around."""
     prepare = partial(trainer.accelerator.prepare_model, evaluation_mode=True)
     trainer.accelerator.prepare_model = prepare
     trainer.remove_callback(PrinterCallback)
@@ -83,7 +83,7 @@ def idle_step(trainer: Any) -> torch.Tensor:
 
 
 def run(trainer: Any, training_log: TrainingLog, checkpoints: Path) -> Any:
-    """Returns the optimiser."""
+    """Trains from the last complete checkpoint, and returns the optimiser."""
     with trainer.accelerator.main_process_first():  # which removes what is damaged
         last = training_log.restore(checkpoints)
     trainer.add_callback(_Recorder(training_log, trainer.args.max_steps))

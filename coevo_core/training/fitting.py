@@ -1,4 +1,4 @@
-"""Hands one batch of rollouts to TRL's SFT or DPO trainer, which goes over it for a round.
+"""Hands a set of rollouts to TRL's SFT or DPO trainer, which draws batches from it for a round.
 
 Several processes share the sampling, and each then makes every pass of the update.
 """
@@ -18,7 +18,7 @@ from torch import Tensor
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 from trl.trainer.utils import pad
 
-from coevo_core.batching import deal, in_groups
+from coevo_core.batching import in_groups, shuffled_batches
 from coevo_core.config.training import Imitation, Preference
 from coevo_core.models.loading import LanguageModel
 from coevo_core.sampling.policy import Reply
@@ -55,22 +55,22 @@ def train(
 ) -> Any:
     """Trains `models.trainee` in place, from the last complete checkpoint if there is one."""
     kind = PreferenceTrainer if isinstance(settings, Preference) else ImitationTrainer
-    return run(
-        kind(models, settings, play, training_log, checkpoints, seed), training_log, checkpoints
-    )
+    trainer = kind(models, settings, play, training_log, checkpoints, seed)
+    return run(trainer, training_log, checkpoints)
 
 
 def pairs(rollouts: Sequence[Rollout], seed: int) -> list[Pair]:
-    """Each loser, with a random winner of its group."""
+    """Pairs each loser with a random winner of its group."""
     rng, winners = random.Random(seed), defaultdict(list)
     for rollout in rollouts:
         if rollout.advantage > 0:
             winners[rollout.group].append(rollout)
-    return [(rng.choice(winners[e.group]), e) for e in rollouts if e.advantage < 0]
+    losers = (rollout for rollout in rollouts if rollout.advantage < 0)
+    return [(rng.choice(winners[loser.group]), loser) for loser in losers]
 
 
 class _Fed:
-    """Comes before a TRL trainer. Each pass carries its `share` of the step's loss."""
+    """Feeds the TRL trainer that it is mixed into. Each pass carries its `share` of the loss."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class _Fed:
         seed: int,
     ) -> None:
         self._models, self._settings, self._play, self._log = models, settings, play, training_log
-        self._seed, self._hands = seed, list[list[Any]]()
+        self._seed, self._batches = seed, list[list[Any]]()
         self._micro_batch = MicroBatch(models.compute.train_batch)
         arguments = shared_arguments(models, settings, checkpoints, seed) | {
             "max_steps": settings.steps,
@@ -110,10 +110,10 @@ class _Fed:
     def _examples(self, rollouts: Sequence[Rollout]) -> Sequence[Any]:
         raise NotImplementedError
 
-    def _split(self, hand: Sequence[Any], rows: int) -> Sequence[Sequence[Any]]:
+    def _split(self, batch: Sequence[Any], rows: int) -> Sequence[Sequence[Any]]:
         raise NotImplementedError
 
-    def _as_pass(self, examples: Sequence[Any], hand: Sequence[Any]) -> dict[str, Any]:
+    def _as_pass(self, examples: Sequence[Any], batch: Sequence[Any]) -> dict[str, Any]:
         raise NotImplementedError
 
     def _prepare_dataset(self, dataset: Dataset, *_: object) -> Dataset:
@@ -126,14 +126,14 @@ class _Fed:
             training_log.add_batch(training_log.lessons, gaps=[])
         if not training_log.lessons:
             return idle_step(self)
-        if not self._hands:
+        if not self._batches:
             examples = self._examples(training_log.lessons)
             size = min(settings.examples, len(examples))
-            self._hands = deal(examples, settings.steps, size, self._seed)
-        hand = self._hands[len(training_log.steps)]
+            self._batches = shuffled_batches(examples, settings.steps, size, self._seed)
+        batch = self._batches[len(training_log.steps)]
         losses = self._micro_batch.run(
-            partial(self._split, hand),
-            lambda examples: self._trl.training_step(model, self._as_pass(examples, hand), None),
+            partial(self._split, batch),
+            lambda examples: self._trl.training_step(model, self._as_pass(examples, batch), None),
             partial(forget_passes, self),
         )
         return torch.stack(losses).sum()
@@ -144,7 +144,7 @@ class _Fed:
 
 
 class ImitationTrainer(_Fed, SFTTrainer):
-    """The loss is a mean over the step's tokens, each times its rollout's advantage."""
+    """Trains by SFT, on a mean over the step's tokens, each times its rollout's advantage."""
 
     def _options(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return {"args": on_one_gpu(SFTConfig(**arguments))}
@@ -152,22 +152,23 @@ class ImitationTrainer(_Fed, SFTTrainer):
     def _examples(self, rollouts: Sequence[Rollout]) -> Sequence[Rollout]:
         return with_gradient(rollouts, kl=0)
 
-    def _split(self, hand: Sequence[Rollout], rows: int) -> Sequence[Sequence[Rollout]]:
+    def _split(self, batch: Sequence[Rollout], rows: int) -> Sequence[Sequence[Rollout]]:
         """The rollouts of a pass have one weight."""
-        ordered = sorted(hand, key=lambda rollout: rollout.advantage)
+        ordered = sorted(batch, key=lambda rollout: rollout.advantage)
         groups = groupby(ordered, key=lambda rollout: rollout.advantage)
         return [some for _, alike in groups for some in in_rows([*alike], rows)]
 
-    def _as_pass(self, examples: Sequence[Rollout], hand: Sequence[Rollout]) -> dict[str, Any]:
-        batch = _collate([rollout.reply for rollout in examples])
-        trained, total = batch.pop("completion_mask"), sum(sum(e.reply.sampled) for e in hand)
-        labels = batch["input_ids"].masked_fill(trained == 0, IGNORED)
+    def _as_pass(self, examples: Sequence[Rollout], batch: Sequence[Rollout]) -> dict[str, Any]:
+        inputs = _collate([rollout.reply for rollout in examples])
+        trained = inputs.pop("completion_mask")
+        total = sum(sum(rollout.reply.sampled) for rollout in batch)
+        labels = inputs["input_ids"].masked_fill(trained == 0, IGNORED)
         share = examples[0].advantage * int(trained.sum()) / total
-        return {**batch, "labels": labels, "share": share}
+        return {**inputs, "labels": labels, "share": share}
 
 
 class PreferenceTrainer(_Fed, DPOTrainer):
-    """The reference is the round's first weights."""
+    """Trains by DPO, with the round's first weights as the reference."""
 
     def _options(self, arguments: dict[str, Any]) -> dict[str, Any]:
         models, role = self._models, self._log.role
@@ -179,13 +180,13 @@ class PreferenceTrainer(_Fed, DPOTrainer):
         """With no pair, a reply stands against itself and has no share of the loss."""
         return pairs(rollouts, self._seed) or [(rollouts[0], rollouts[0])]
 
-    def _split(self, hand: Sequence[Pair], rows: int) -> Sequence[Sequence[Pair]]:
-        return in_groups(hand, max(rows // 2, 1))
+    def _split(self, batch: Sequence[Pair], rows: int) -> Sequence[Sequence[Pair]]:
+        return in_groups(batch, max(rows // 2, 1))
 
-    def _as_pass(self, examples: Sequence[Pair], hand: Sequence[Pair]) -> dict[str, Any]:
+    def _as_pass(self, examples: Sequence[Pair], batch: Sequence[Pair]) -> dict[str, Any]:
         replies = [pair[side].reply for side in (0, 1) for pair in examples]
         has_contrast = examples[0][0] is not examples[0][1]
-        return {**_collate(replies), "share": has_contrast * len(examples) / len(hand)}
+        return {**_collate(replies), "share": has_contrast * len(examples) / len(batch)}
 
 
 def _collate(replies: Sequence[Reply]) -> dict[str, Tensor]:

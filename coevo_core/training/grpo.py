@@ -57,11 +57,8 @@ def train(
     seed: int,
 ) -> Any:
     """Trains `models.trainee` in place, from the last complete checkpoint if there is one."""
-    return run(
-        RolloutTrainer(models, settings, play, training_log, checkpoints, seed),
-        training_log,
-        checkpoints,
-    )
+    trainer = RolloutTrainer(models, settings, play, training_log, checkpoints, seed)
+    return run(trainer, training_log, checkpoints)
 
 
 def grpo_config(models: RoleModels, settings: Training, checkpoints: Path, seed: int) -> GRPOConfig:
@@ -174,15 +171,15 @@ class RolloutTrainer(GRPOTrainer):
 
     def _start_batch(self, rollouts: Sequence[Rollout]) -> None:
         """Plans its updates, and takes the log-probabilities that stay fixed through them."""
-        settings = self._settings
+        settings, replies = self._settings, [rollout.reply for rollout in rollouts]
         gaps = self.sampler_gaps(passes.probes(rollouts, PROBED_ROLLOUTS)) if rollouts else []
         self._log.add_batch(rollouts, gaps, settings.top_p)
         self._sampler_is_exact = (
             settings.top_p == 1
-            and all(len(e.reply.logprobs) == len(e.reply.tokens) for e in rollouts)
+            and all(len(reply.logprobs) == len(reply.tokens) for reply in replies)
             and all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
         )
-        self._loss_tokens = sum(settings.loss_tokens or sum(e.reply.sampled) for e in rollouts)
+        self._loss_tokens = sum(settings.loss_tokens or sum(reply.sampled) for reply in replies)
         updates = [
             passes.with_gradient(update, self.beta)
             for update in passes.in_updates(rollouts, settings.steps_per_batch // settings.epochs)
@@ -192,7 +189,9 @@ class RolloutTrainer(GRPOTrainer):
         @cache
         def current() -> Scores:
             if self._sampler_is_exact:
-                return {tokens_of(e): torch.tensor(e.reply.logprobs) for e in rollouts}
+                return {
+                    tokens_of(rollout): torch.tensor(rollout.reply.logprobs) for rollout in rollouts
+                }
             return self._own_scores(self.model, updates)
 
         self._fixed = {"old_per_token_logps": current()} if settings.steps_per_batch > 1 else {}
@@ -217,16 +216,17 @@ class RolloutTrainer(GRPOTrainer):
         self, model: LanguageModel, split: Callable[[int], Sequence[Sequence[Rollout]]]
     ) -> Scores:
         def score(rollouts: Sequence[Rollout]) -> Scores:
-            rows = zip(
-                rollouts, self._forward(model, self._collate(rollouts))[0].cpu(), strict=True
-            )
-            return {tokens_of(e): row[: len(e.reply.tokens)] for e, row in rows}
+            logprobs = self._forward(model, self._collate(rollouts))[0].cpu()
+            rows = zip(rollouts, logprobs, strict=True)
+            return {tokens_of(rollout): row[: len(rollout.reply.tokens)] for rollout, row in rows}
 
         return {key: row for one in self._micro_batch.run(split, score) for key, row in one.items()}
 
     def _as_pass(self, rollouts: Sequence[Rollout]) -> Pass:
         fixed = {
-            name: pad_sequence([scores[tokens_of(e)] for e in rollouts], batch_first=True)
+            name: pad_sequence(
+                [scores[tokens_of(rollout)] for rollout in rollouts], batch_first=True
+            )
             for name, scores in self._fixed.items()
         } | {"num_items_in_batch": torch.tensor(self._loss_tokens)}
         device = self.accelerator.device
@@ -252,16 +252,13 @@ class RolloutTrainer(GRPOTrainer):
     def sampler_gaps(self, rollouts: Sequence[Rollout]) -> list[list[float]]:
         """Returns the trainer's log-probability less the sampler's, for each sampled token."""
         scores = self._scores(self.model, partial(self._split, rollouts))
-        return [
-            [
-                ours - theirs
-                for ours, theirs, sampled in zip(
-                    scores[tokens_of(e)].tolist(), e.reply.logprobs, e.reply.sampled, strict=False
-                )
-                if sampled
-            ]
-            for e in rollouts
-        ]
+
+        def gaps(rollout: Rollout) -> list[float]:
+            reply, own = rollout.reply, scores[tokens_of(rollout)].tolist()
+            places = zip(own, reply.logprobs, reply.sampled, strict=False)
+            return [ours - theirs for ours, theirs, sampled in places if sampled]
+
+        return [*map(gaps, rollouts)]
 
 
 def _never_called(**_: object) -> NoReturn:

@@ -1,4 +1,4 @@
-"""INFUSER's influence: how well a step on one question would point along a wanted gradient."""
+"""Measures INFUSER's influence: how well a step on one question points along a wanted gradient."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,14 +21,14 @@ _STEPS = "steps"
 
 
 class Moments(NamedTuple):
-    """AdamW's second moments after that many steps. A weight with none has 0."""
+    """Holds AdamW's second moments after that many steps. A weight with none has 0."""
 
     squares: Gradient
     steps: int
 
     @classmethod
     def of(cls, model: LanguageModel, optimiser: Any) -> "Moments":
-        """All members of a team must call this, and the first gets the whole moments."""
+        """Gathers the moments for a team's first member. All members must call this."""
         states = {name: optimiser.state.get(weights) for name, weights in model.named_parameters()}
         squares = {name: state["exp_avg_sq"] for name, state in states.items() if state}
         steps = max(int(state["step"]) for state in states.values() if state)
@@ -44,7 +44,7 @@ class Moments(NamedTuple):
 
 
 class Influence:
-    """It changes neither the model nor the moments."""
+    """Scores gradients against a wanted one, and changes neither the model nor the moments."""
 
     def __init__(self, model: LanguageModel, moments: Moments, temperature: float) -> None:
         self._model, self._moments, self._temperature = model.eval(), moments, temperature
@@ -54,7 +54,7 @@ class Influence:
             module.training = isinstance(module, GradientCheckpointingLayer)
 
     def gradient(self, rollouts: Sequence[Rollout]) -> Gradient:
-        """Of the policy loss, as a mean over the sampled tokens. Empty if none has an advantage."""
+        """Returns the gradient of the mean policy loss, which is empty if every advantage is 0."""
         rollouts = team.agreed(rollouts)  # the shards of a model make their passes together
         tokens = sum(sum(rollout.reply.sampled) for rollout in rollouts)
         self._model.zero_grad()
@@ -79,7 +79,7 @@ class Influence:
 
 
 def alignment(gradient: Gradient, wanted: Gradient, moments: Moments) -> float:
-    """The cosine between `wanted` and the step that AdamW, with no momentum, would make."""
+    """Returns the cosine between `wanted` and the step that AdamW, with no momentum, would make."""
     if not (gradient and wanted):
         return 0.0
     dot = own = other = 0.0
@@ -90,11 +90,9 @@ def alignment(gradient: Gradient, wanted: Gradient, moments: Moments) -> float:
             before = own_shard(moments.squares[name], like).to(slope.device)
         square = (BETA * before + (1 - BETA) * slope**2) / (1 - BETA ** (moments.steps + 1))
         step = (slope / (square.sqrt() + EPSILON)).flatten()
-        dot, own, other = (
-            dot + float(step @ aim),
-            own + float(step @ step),
-            other + float(aim @ aim),
-        )
+        dot += float(step @ aim)
+        own += float(step @ step)
+        other += float(aim @ aim)
     if isinstance(like, DTensor):
         dot, own, other = map(sum, zip(*team.gathered([(dot, own, other)]), strict=True))
     return dot / (own * other) ** 0.5 if own and other else 0.0

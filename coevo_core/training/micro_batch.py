@@ -1,4 +1,4 @@
-"""The size of a pass, which is halved whenever the device runs out of memory."""
+"""Keeps the size of a pass, which is halved whenever the device runs out of memory."""
 
 import gc
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class MicroBatch:
-    """Its `size` counts padded rows, and never grows again. At 0, every example passes alone.
+    """Runs passes of `size` padded rows, which never grows again. At 0, each example goes alone.
 
     That is less than 1, at which a tree still packs short rollouts into the room of a long one.
     """

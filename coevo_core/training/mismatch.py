@@ -1,4 +1,4 @@
-"""The gap between the sampler's and the trainer's probabilities, and the correction for it.
+"""Measures and corrects the gap between the sampler's and the trainer's probabilities.
 
 A gap is the trainer's log-probability of a token less the sampler's. With `top_p` below 1, even an
 exact sampler has one: it divides by the mass that it keeps, which lies between `top_p` and 1. That
@@ -33,5 +33,5 @@ def summary(gaps: Sequence[Sequence[float]], top_p: float) -> tuple[float, float
 
 
 def _unexplained(gaps: Any, top_p: float, tokens: int = 1) -> Any:
-    """Takes an array or a tensor."""
+    """Returns the part of the gaps, in an array or a tensor, that `top_p` does not explain."""
     return gaps - gaps.clip(tokens * math.log(top_p), 0)

@@ -43,7 +43,7 @@ def probes(rollouts: Sequence[Rollout], each: int) -> list[Rollout]:
 
 
 def with_gradient(rollouts: Sequence[Rollout], kl: float) -> Sequence[Rollout]:
-    """With no KL term, a rollout with no advantage adds nothing to the loss.
+    """Drops the rollouts that add nothing to the loss, having no advantage and no KL term.
 
     One always stays, because AdamW moves on a gradient of zero but not on a missing one.
     """
@@ -57,7 +57,7 @@ def in_rows(rollouts: Sequence[Rollout], rows: int) -> Sequence[Sequence[Rollout
 
 
 def in_trees(rollouts: Sequence[Rollout], rows: int) -> Sequence[Sequence[Rollout]]:
-    """No tree has more nodes than that many padded rows would have tokens, or else one rollout."""
+    """Packs rollouts into trees of at most as many nodes as that many padded rows have tokens."""
     room = rows * max(len(tokens_of(rollout)) for rollout in rollouts)
     trees: list[list[Rollout]] = [[]]
     nodes, previous = 0, tuple[int, ...]()
@@ -96,6 +96,7 @@ def collate(rollouts: Sequence[Rollout], filler: int, device: torch.device) -> P
         return pad_sequence(tensors, True, value, side).to(device)
 
     replies = [rollout.reply for rollout in rollouts]
+    extra_clips = [rollout.reward.extra_clip for rollout in rollouts]
     return {
         "prompt_ids": padded([reply.prompt for reply in replies], "left", filler),
         "prompt_mask": padded([[1] * len(reply.prompt) for reply in replies], "left"),
@@ -104,13 +105,13 @@ def collate(rollouts: Sequence[Rollout], filler: int, device: torch.device) -> P
         # TRL's name for tokens that are read but not trained on.
         "tool_mask": padded([reply.sampled for reply in replies], "right").long(),
         "sampler_logprobs": padded([*map(_sampler_logprobs, replies)], "right", nan),
-        "extra_clip": torch.tensor([e.reward.extra_clip for e in rollouts], device=device),
-        "advantages": torch.tensor([e.advantage for e in rollouts], device=device),
+        "extra_clip": torch.tensor(extra_clips, device=device),
+        "advantages": torch.tensor([rollout.advantage for rollout in rollouts], device=device),
     }
 
 
 def _sampler_logprobs(reply: Reply) -> list[float]:
-    """They are NaN for forced tokens, tools' results, and a reply that another wrote."""
+    """Returns log-probabilities, with NaN for each token that this role did not sample."""
     known = zip_longest(reply.sampled, reply.logprobs, fillvalue=nan)
     return [logprob if sampled else nan for sampled, logprob in known]
 

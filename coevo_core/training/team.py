@@ -22,7 +22,7 @@ LONGEST_WAIT = timedelta(days=7)
 
 
 def member_environment(rank: int, size: int, rendezvous: Path) -> dict[str, str]:
-    """Each member sees one device, and listens on loopback only."""
+    """Returns the variables with which a member sees one device, and listens on loopback only."""
     return {
         RENDEZVOUS: str(rendezvous),
         "RANK": str(rank),
@@ -35,7 +35,7 @@ def member_environment(rank: int, size: int, rendezvous: Path) -> dict[str, str]
 
 
 def is_member() -> bool:
-    """A run makes teams of two or more, but a team of one takes the same paths."""
+    """Says whether this process is in a team. A team of one takes the same paths as any other."""
     return RENDEZVOUS in os.environ
 
 
@@ -44,7 +44,7 @@ def size() -> int:
 
 
 def rank() -> int:
-    """Member 0 alone writes results."""
+    """Returns this member's number. Member 0 alone writes results."""
     return int(os.environ["RANK"]) if is_member() else 0
 
 
@@ -63,7 +63,10 @@ def join(device: str) -> None:
 
 
 def leave() -> None:
-    """All must call this. So a member that fails does not: under NCCL it could wait for ever."""
+    """Ends the team, and waits for all.
+
+    A member that fails must not, as NCCL could wait for ever.
+    """
     from torch import distributed
 
     if is_member():
@@ -97,13 +100,13 @@ def smaller_passes(size: int) -> str:
 
 
 def shares(items: Sequence[T]) -> list[Sequence[T]]:
-    """One for each member. Neighbours stay together, because they have prefixes in common."""
+    """Gives each member a share. Neighbours stay together, as they have prefixes in common."""
     ends = [-(-len(items) * member // size()) for member in range(size() + 1)]
     return [items[ends[member] : ends[member + 1]] for member in range(size())]
 
 
 def gathered(own: list[T]) -> list[T]:
-    """Every member's items, in the members' order. All must call this, and each waits for all."""
+    """Returns every member's items in order. All must call this, and each waits for all."""
     from accelerate.utils import gather_object
 
     return gather_object(own) if size() > 1 else own
@@ -115,7 +118,7 @@ def agreed(own: Sequence[T]) -> list[T]:
 
 
 class TeamSampler:
-    """Every member asks for the same, and draws its own share."""
+    """Splits the requests, which every member makes alike, and gathers the results."""
 
     def __init__(self, own: Sampler) -> None:
         self._own = own

@@ -3,7 +3,7 @@ from helpers import ScriptedSampler, attempts, make_models, make_policy, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coevo_core.batching import deal
+from coevo_core.batching import shuffled_batches
 from coevo_core.recipes.catalog import preset_values
 from coevo_core.records import Decision, Question, Vote
 from coevo_core.sampling.policy import Reply
@@ -134,7 +134,7 @@ def test_the_paper_preset_holds_the_published_settings():
 
 @given(st.integers(4, 30), st.integers(1, 9), st.integers())
 def test_batches_are_full_and_use_the_questions_evenly(kept, batches, seed):
-    dealt = deal(range(kept), batches, 4, seed)
+    dealt = shuffled_batches(range(kept), batches, 4, seed)
     assert [len(batch) for batch in dealt] == [4] * batches
     uses = [sum(batch.count(task) for batch in dealt) for task in range(kept)]
     assert max(uses) - min(uses) <= 1

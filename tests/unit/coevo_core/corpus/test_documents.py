@@ -108,4 +108,4 @@ def test_a_merged_cell_is_read_once_and_a_nested_table_is_kept():
 
 def test_an_equation_that_is_not_read_is_on_record():
     content = with_paragraph(run("So") + "<m:oMath><m:r><m:t>x</m:t></m:r></m:oMath>")
-    assert (content.texts, content.problem) == (["So"], "its equations (1) are not read")
+    assert (content.texts, content.error) == (["So"], "its equations (1) are not read")
