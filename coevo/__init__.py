@@ -1,4 +1,4 @@
-"""coevo's Python API. This module and `coevo.extend` are public; all other modules may change."""
+"""This module and `coevo.extend` are coevo's public Python API, and all others may change."""
 
 from coevo.workspace import Workspace
 from coevo_core.errors import InputError, RunError

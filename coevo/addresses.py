@@ -1,4 +1,4 @@
-"""The `coevo:` addresses of a workspace's files in MLflow, which hold no absolute path."""
+"""Resolves the `coevo:` addresses of a workspace's files in MLflow, which hold no absolute path."""
 
 from pathlib import Path
 from urllib.parse import unquote, urlparse

@@ -1,4 +1,4 @@
-"""MLflow's plugin for `coevo:` addresses, which lead to the files beside its own database.
+"""This MLflow plugin leads `coevo:` addresses to the files beside MLflow's own database.
 
 MLflow would record absolute paths, and those break when a workspace is moved or copied. Only
 MLflow may import this module: imported first, it would be half made when MLflow looks for it.

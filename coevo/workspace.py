@@ -1,4 +1,4 @@
-"""A workspace for scripts and notebooks.
+"""Lets scripts and notebooks use a workspace.
 
 Each call is a command in a process of its own. So the caller's folder, environment and memory stay
 as they are, and a `tasks.py` beside a notebook cannot shadow ours.
@@ -25,7 +25,7 @@ Changes = Mapping[str, object]
 
 
 class Workspace:
-    """The workspace in that folder."""
+    """Opens the workspace in that folder."""
 
     def __init__(self, folder: Folder = ".") -> None:
         self.folder = Path(folder).expanduser().resolve()
@@ -44,7 +44,7 @@ class Workspace:
         preset: str | None = None,
         settings: Changes | None = None,
     ) -> Self:
-        """Makes one, as `coevo init` does."""
+        """Makes a workspace, as `coevo init` does."""
         named = {"recipe": recipe, "preset": preset}
         options = [f"--{name}={value}" for name, value in named.items() if value]
         _call(["init", *options, *_assignments(settings), "--", str(Path(folder).expanduser())])
@@ -58,14 +58,14 @@ class Workspace:
         return pandas.DataFrame(json.loads(printed))
 
     def query(self, sql: str) -> "DataFrame":
-        """One SELECT over the tables of all rounds."""
+        """Runs one SELECT over the tables of all rounds."""
         import pyarrow.parquet as pq
 
         printed = _call(["query", "--format=parquet", "--", sql], self.folder)
         return pq.read_table(io.BytesIO(printed)).to_pandas(maps_as_pydicts="strict")
 
     def table(self, name: str) -> "DataFrame":
-        """All rows of one table."""
+        """Reads all the rows of one table."""
         return self.query('from "{}"'.format(name.replace('"', '""')))
 
 
@@ -74,7 +74,7 @@ def _assignments(settings: Changes | None) -> list[str]:
 
 
 def _typed(value: object) -> str:
-    """A path object is the caller's, so it must mean the same in the workspace."""
+    """Spells a value for `--set`, with a path resolved so that it means the same anywhere."""
     if isinstance(value, Path):
         return str(value.resolve())
     return value if isinstance(value, str) else json.dumps(value, default=_typed_inside)
@@ -89,7 +89,7 @@ def _typed_inside(value: object) -> object:
 
 
 def _call(arguments: Sequence[str], folder: Path | None = None) -> bytes:
-    """Passes on its progress, raises its error, and returns its result."""
+    """Runs a command, passes on its progress, raises its error, and returns its result."""
     failure = ChildError()
     with TemporaryFile() as result:
         with python_child("flows", arguments, stdout=result, stderr=PIPE, cwd=folder) as child:

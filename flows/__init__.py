@@ -1,1 +1,1 @@
-"""Orchestration: the command line, Prefect, DVC and MLflow."""
+"""Runs the stages through Prefect and DVC, and shows their results in the terminal and MLflow."""

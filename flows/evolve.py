@@ -1,4 +1,4 @@
-"""A run in Prefect: an `evolve` flow, a subflow per round and a task per stage."""
+"""Prefect runs the pipeline as an `evolve` flow, with a subflow per round and a task per stage."""
 
 from pathlib import Path
 from uuid import UUID
@@ -13,6 +13,7 @@ from coevo_core.progress import clock, log
 from flows.dvc import staleness
 from flows.mlflow.tracking import timed, tracked
 from flows.pipeline import Node, Pipeline
+from flows.pool.transfer import clear_scratch
 from flows.prefect.abandoned import close_abandoned_run
 from flows.prefect.connection import await_recording, require_server
 from flows.prefect.ending import ending_plainly, show_round, sum_up
@@ -20,22 +21,26 @@ from flows.prefect.progress import showing_progress
 from flows.prefect.relay import Relay
 from flows.prefect.retries import Memo, as_new_subflow
 from flows.results.rounds import Results, stopped_before
+from flows.results.verdict import Conclusion, conclude
 from flows.run.forecast import Forecast
 from flows.run.launcher import Launch
 from flows.workspace import PARAMS
 
 
-def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch, report: bool = True) -> None:
-    """Runs the nodes as a flow of their own, for the command line."""
+def evolve(
+    pipeline: Pipeline, nodes: list[Node], launch: Launch, report: bool = True
+) -> Conclusion:
+    """Runs the nodes as a flow of their own, for the command line, and returns its verdict."""
 
     @flow(name="evolve")
     @ending_plainly
     def all_rounds(workspace: str, rounds: int) -> State:
         Memo(changes=pipeline.params.changes).save()
         run_rounds(pipeline, nodes, launch, started)
-        return sum_up(pipeline, report)
+        concluded.append(conclude(results := Results(pipeline)))
+        return sum_up(results, concluded[0], report)
 
-    started: list[UUID] = []
+    started, concluded = list[UUID](), list[Conclusion]()
     require_server()
     try:
         all_rounds(str(Path.cwd()), pipeline.settings.rounds)
@@ -45,6 +50,7 @@ def evolve(pipeline: Pipeline, nodes: list[Node], launch: Launch, report: bool =
         ) from None
     finally:
         await_recording(started)
+    return concluded[0]
 
 
 def run_rounds(
@@ -78,7 +84,7 @@ def run_rounds(
         node, relay = pipeline.find(name, round), Relay()
         with timed(node), forecast.running(node):
             if node.pool:
-                from flows.pool.dispatch import dispatch
+                from flows.pool.dispatch import dispatch  # Prefect's workers are slow to import
 
                 status = dispatch(node.pool, pipeline, node, relay)
             else:
@@ -86,8 +92,6 @@ def run_rounds(
             relay.check(status, str(node), node.stage.trains)
             staleness.record(node)
             if node.pool:
-                from flows.pool.transfer import clear_scratch
-
                 clear_scratch(node)
 
     with showing_progress(forecast), tracked(pipeline):

@@ -1,4 +1,4 @@
-"""The graph of stages that `coevo run` and `dvc repro` both follow, and its text as dvc.yaml."""
+"""Builds the graph of stages that `coevo run` and `dvc repro` follow, and writes dvc.yaml."""
 
 import io
 import os
@@ -44,7 +44,7 @@ NOT_RESULTS = frozenset({"format", "rounds", "early_stop", "compute"})
 
 @dataclass(frozen=True)
 class Node:
-    """A stage in a round. A changed `stamp` changes the command, which makes DVC rerun it."""
+    """A node is a stage in a round, which DVC reruns when a new `stamp` changes its command."""
 
     stage: Stage
     round: int
@@ -72,7 +72,7 @@ class Node:
         return " ".join(["coevo", *self.arguments])
 
     def is_run_by(self, command: str) -> bool:
-        """In this version of the stage, or in any other."""
+        """Tells whether the command runs this node, in any version of its stage."""
         return VERSION.sub("", command) == VERSION.sub("", self.command)
 
     @property
@@ -99,7 +99,7 @@ class Node:
 
 
 class Pipeline:
-    """The recipe's stages for each round, with a check before them and MLflow after each round."""
+    """Lists the recipe's stages for each round, with a check first and `track` after each."""
 
     def __init__(self, params: Params) -> None:
         self.params, self.recipe, self.settings = params, params.recipe, params.recipe.settings
@@ -130,7 +130,7 @@ class Pipeline:
 
     @cached_property
     def code(self) -> str:
-        """A hash of the stages' versions and of the user's recipe."""
+        """Hashes the stages' versions and the user's recipe."""
         versions = [stage.version for stage in stages_of(self.recipe, 1)]
         return digest(versions, digest_files([*self.recipe_files, *self._outside]))
 
@@ -183,12 +183,6 @@ class Pipeline:
                 f"'{changed[0]}' in {PARAMS} changed while {node.stage.name} ran; run it again"
             )
 
-    @property
-    def kept_versions(self) -> list[str]:
-        """Lists the stages for which dvc.yaml keeps another version, as in `verify v3`."""
-        kept = set(re.findall(r"cmd: (.*)", DVC_YAML.read_text())) - {n.command for n in self.nodes}
-        return sorted({f"{one.split()[2]} {v}" for one in kept for v in VERSION.findall(one)})
-
     def _is_in_dvc_yaml(self) -> bool:
         written = DVC_YAML.read_text(errors="replace") if DVC_YAML.exists() else ""
         return VERSION.sub("", written) == self._text_without_versions
@@ -222,7 +216,7 @@ class Pipeline:
         )
 
     def _check(self, nodes: list[Node]) -> Node:
-        """This runs first after any edit, so `dvc repro` never runs an outdated graph."""
+        """Makes the node that runs first after any edit, and stops an outdated graph."""
         stage = _bookkeeping(CHECK, 1, outputs=(CHECKED,))
         # The stages that shape weights may keep an earlier version, and the others may not.
         stamps = [

@@ -17,15 +17,17 @@ def best_round(scores: Sequence[Score]) -> int | None:
     return max(curve, key=lambda row: round(row.change or 0, 12)).round if curve else None
 
 
+def stopping_alarm(rule: EarlyStop, last: int, alarms: Sequence[Alarm]) -> Alarm | None:
+    """Finds an alarm of the `last` round that the rule stops at."""
+    return next((one for one in alarms if one.round == last and one.name in rule.alarms), None)
+
+
 def stop_reason(
     rule: EarlyStop, last: int, scores: Sequence[Score], alarms: Sequence[Alarm]
 ) -> str | None:
     """Says why no round should follow the `last`, if there is a reason."""
-    for alarm in alarms:
-        if alarm.round == last and alarm.name in rule.alarms:
-            return (
-                f"stopped early after round {last}, by the alarm {alarm.name} (early_stop.alarms)"
-            )
+    if alarm := stopping_alarm(rule, last, alarms):
+        return f"stopped early after round {last}, by the alarm {alarm.name} (early_stop.alarms)"
     best = best_round(scores)
     if rule.patience and best is not None and last - best >= rule.patience:
         return (

@@ -1,4 +1,4 @@
-"""Prefect's and MLflow's own apps behind the gate, as factories for uvicorn."""
+"""These factories give uvicorn Prefect's and MLflow's own apps, each behind the gate."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A server's secret: where it is kept, and how the user's browser and processes come by it."""
+"""Keeps a server's secret, and hands it to the user's own browser and processes."""
 
 import os
 import secrets
@@ -16,13 +16,13 @@ SECRET_FILE = "COEVO_SECRET_FILE"  # the variable that names it to a server
 
 
 def new_secret() -> str:
-    """Each start has its own: an open page sends the last one to whoever takes the port next."""
+    """Makes one for each start, since an open page sends the last to the port's next owner."""
     return os.environ.get("PREFECT_SERVER_API_AUTH_STRING") or secrets.token_urlsafe(24)
 
 
 @contextmanager
 def kept(secret: str, path: Path) -> Iterator[None]:
-    """Keeps it in a file that only this user can read, for as long as its server runs."""
+    """Keeps the secret in a file that only this user can read, while its server runs."""
     path.unlink(missing_ok=True)
     with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(secret)
@@ -51,7 +51,9 @@ def mlflow_credentials(uri: str) -> dict[str, str]:
 
 
 def sign_in_link(address: str, mlflow: str = "", experiment: str = "") -> str:
-    """The secret follows the #, so it reaches no log. Prefect's link signs in to `mlflow` too.
+    """Makes a link with the secret after the #, where no log sees it.
+
+    Prefect's link signs in to `mlflow` too.
 
     MLflow's link leads on to the runs of the `experiment`, in the view that coevo saved there.
     """
@@ -64,7 +66,7 @@ def sign_in_link(address: str, mlflow: str = "", experiment: str = "") -> str:
 
 
 def _secrets_on(port: int | None) -> Iterator[str]:
-    """Asks the server's process, since a worker may be in any folder and a port anyone's."""
+    """Reads the secret through the server's process, since a port may be anyone's."""
     import psutil
 
     for process in psutil.process_iter():

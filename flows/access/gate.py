@@ -1,4 +1,4 @@
-"""What Prefect's and MLflow's own settings cannot refuse.
+"""Refuses the requests that Prefect's and MLflow's own settings cannot.
 
 Prefect checks no Host, and CORS only hides an answer from a foreign page. MLflow trusts every port
 of this machine, and its own passwords need another package and a database of users.
@@ -23,7 +23,7 @@ _ASKING = TEXT | {"www-authenticate": 'Basic realm="coevo"'}
 
 @dataclass(frozen=True)
 class Gate:
-    """An ASGI app in front of another. With no `password`, that app asks for its own."""
+    """This ASGI app guards another, which asks for its own password if none is given here."""
 
     app: App
     name: str
@@ -60,7 +60,7 @@ async def respond(send: Any, status: int, headers: Mapping[str, str], text: str)
 
 
 def _is_foreign(headers: Mapping[str, str], host: str) -> bool:
-    """Another page may link to ours. It may not frame them, post to them or fetch from them."""
+    """Tells whether another site is doing more with our pages than linking to them."""
     if headers.get("origin", f"http://{host}") != f"http://{host}":
         return True
     is_ours = headers.get("sec-fetch-site", "none") in ("none", "same-origin")

@@ -15,7 +15,7 @@ SANDBOX = {"content-security-policy": "sandbox allow-scripts", "cache-control": 
 
 @dataclass(frozen=True)
 class Reports:
-    """An ASGI app for the files of a folder that are named after a run."""
+    """This ASGI app serves those files of a folder that are named after a run."""
 
     folder: Path
 

@@ -1,1 +1,1 @@
-"""`coevo bench`: coevo and its peers, timed in turn on the same work."""
+"""`coevo bench` times coevo and its peers in turn on the same work."""

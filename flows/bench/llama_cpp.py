@@ -1,4 +1,4 @@
-"""The vote on llama.cpp's server, which keeps what prompts share and refills its batch."""
+"""Runs the vote on llama.cpp's server, which keeps what prompts share and refills its batch."""
 
 import os
 import subprocess

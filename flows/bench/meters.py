@@ -25,7 +25,7 @@ class StepTimer(TrainerCallback):
 
 
 def share_of_peak(trial: Trial, replies: Sequence[Reply], seconds: float) -> float:
-    """Of one forward pass. It counts the weights' products only, and each shared prefix once."""
+    """Gives the share of the peak FLOPS in one forward pass, counting a shared prefix once."""
     config = AutoConfig.from_pretrained(trial.base.name, revision=trial.base.hub_revision)
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config)

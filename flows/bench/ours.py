@@ -1,4 +1,4 @@
-"""coevo's side of each workload, through the code that a run uses."""
+"""Runs coevo's side of each workload, through the code that a run uses."""
 
 import time
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The peer's side of each workload."""
+"""Runs the peer's side of each workload."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""A round as one would script it: coevo's prompts and rewards, one process and no tracking."""
+"""Plays a round as a plain script would, with coevo's prompts and rewards and no tracking."""
 
 import torch
 

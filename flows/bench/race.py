@@ -51,7 +51,7 @@ def race(ours: Trial, peer: Trial, repeats: int) -> dict[str, Any]:
 
 
 def figures(runs: Mapping[str, list[Measured]]) -> dict[str, Any]:
-    """Medians. The spread is the range of the times over their median."""
+    """Gives each side's median, and as its spread the range of its times over that median."""
     row: dict[str, Any] = {}
     for side, measured in runs.items():
         seconds = [one.outcome.seconds for one in measured]

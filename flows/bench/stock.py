@@ -1,4 +1,4 @@
-"""transformers' `generate` and TRL's `GRPOTrainer`, set up as their manuals say."""
+"""Sets up transformers' `generate` and TRL's `GRPOTrainer` as their manuals say."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""What is timed. Both sides get the same settings, and build the same inputs from them."""
+"""Defines the workloads, whose inputs both sides build from the same settings."""
 
 import json
 import random

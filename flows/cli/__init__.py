@@ -1,4 +1,4 @@
-"""The command line. Commands import their libraries as they run, so that `--help` is instant."""
+"""Runs a command, and imports its libraries only then, so that `--help` is instant."""
 
 import io
 import os

@@ -1,4 +1,7 @@
-"""The commands and their arguments. Each names the module in `commands` that runs it."""
+"""Declares the commands and their arguments, and the module in `commands` that runs each.
+
+Cyclopts would read them from the functions, whose imports take seconds for a mere `--help`.
+"""
 
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable

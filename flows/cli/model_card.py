@@ -1,4 +1,4 @@
-"""The README of an exported solver: where it came from, what it scored and how to ask it."""
+"""Writes an exported solver's README: where it came from, what it scored and how to ask it."""
 
 import json
 import textwrap
@@ -94,6 +94,6 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
 
 
 def _example(kind: str) -> HeldOut:
-    """One of ours, because the user's test questions may be private."""
+    """Picks a built-in question, because the user's test questions may be private."""
     item = next(items[0] for make in WRITTEN.values() if (items := make())[0].kind == kind)
     return HeldOut(0, "", "", item.id, item.question, item.answer, kind, item.passage)

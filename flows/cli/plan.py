@@ -1,4 +1,4 @@
-"""The table that `coevo plan` prints: each stage to come, its samples and its memory."""
+"""Builds the table of `coevo plan`, with each stage to come, its samples and its memory."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +35,7 @@ def plan_rows(recipe: Recipe[Any], nodes: Sequence[Node]) -> list[Row]:
 
 
 def _budgets(recipe: Recipe[Any], nodes: Sequence[Node]) -> memory.Budgets:
-    """One can plan while offline, or for another machine's GPUs."""
+    """Estimates each stage's memory, unless the model or the devices are out of reach."""
     try:
         preflight.check(recipe)
     except ModelNotFound:

@@ -1,1 +1,1 @@
-"""`coevo doctor`: whether this machine can run these settings."""
+"""`coevo doctor` finds out whether this machine can run these settings."""

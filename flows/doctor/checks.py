@@ -128,7 +128,7 @@ class Checkup:
 
 
 def _service(variable: str, default: str = "") -> str:
-    """The address is never shown, because it may hold a password."""
+    """Checks a server, and never shows its address, which may hold a password."""
     address = os.environ.get(variable, default)
     if not address.startswith(("http://", "https://")):
         return f"the store at {variable}, which is not checked" if address else "embedded"

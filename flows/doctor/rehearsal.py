@@ -1,4 +1,4 @@
-"""One update of a role, as large as a run's can get. It has a process of its own, like a stage."""
+"""Runs one update of a role, as large as a run's can get, in a process of its own."""
 
 import json
 import random

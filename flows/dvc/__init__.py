@@ -1,1 +1,1 @@
-"""What coevo asks of DVC, and what it reads from DVC's files."""
+"""Asks DVC what is stale, and reads and mends DVC's files."""

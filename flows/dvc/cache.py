@@ -1,20 +1,19 @@
-"""DVC's hashes of files and folders, and its cache of them. Neither needs DVC's lock."""
+"""Uses DVC's hashes and its cache, neither of which needs DVC's lock."""
 
 import json
-import logging
 import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from flows.workspace.scaffold import avoid_locked_site_cache
+from flows.workspace.scaffold import prepare_dvc
 
 
 class Cache:
-    """The cache of the workspace in the working folder. It imports DVC on first use."""
+    """Opens the cache of the workspace in the working folder, and imports DVC on first use."""
 
     def md5(self, path: Path) -> str:
-        """DVC remembers each file's hash, so that large weights are read only once."""
+        """Hashes a file or a folder through DVC, which reads large weights only once."""
         from dvc_data.hashfile.build import build
 
         repo, whole = self._repo, os.path.abspath(path)  # noqa: PTH100 (links stay links)
@@ -42,6 +41,5 @@ class Cache:
         from dvc.repo import Repo
         from dvc.scm import NoSCM
 
-        logging.getLogger("dvc").setLevel(logging.ERROR)
-        avoid_locked_site_cache()
+        prepare_dvc()
         return Repo(scm=NoSCM(str(Path.cwd())))

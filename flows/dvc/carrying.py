@@ -58,7 +58,7 @@ def _without_places(params: Values) -> Values:
 
 
 def _rename_base(name: str, entry: Entry, cache: Cache) -> None:
-    """Every stage reads model.json, so each of their entries gets its new hash."""
+    """Renames the model in model.json, and gives every entry that file's new hash."""
     old = entry.outs[path := BASE_MODEL.path(0)]
     stored = path if cache.matches(path, old) else cache.path(old)
     if stored.exists():

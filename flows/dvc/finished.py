@@ -1,4 +1,4 @@
-"""Which stages that dvc.lock records belong to the run that the settings describe.
+"""Finds the stages in dvc.lock that belong to the run which the settings describe.
 
 A stage's version has no say, so that an upgrade neither hides a result nor repeats it.
 """

@@ -1,4 +1,4 @@
-"""What dvc.lock records. It is read as a file, because DVC does not answer while a run goes on."""
+"""Reads dvc.lock as a file, because DVC does not answer while a run goes on."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from flows.workspace import DVC_LOCK, PARAMS
 
 @dataclass(frozen=True)
 class Entry:
-    """The last run of one stage. `deps` and `outs` give each path's MD5."""
+    """Records a stage's last run, with the MD5 of each path in `deps` and `outs`."""
 
     command: str
     params: Values

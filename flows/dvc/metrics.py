@@ -1,4 +1,4 @@
-"""The two files behind `dvc metrics` and `dvc plots`."""
+"""Writes the two files behind `dvc metrics` and `dvc plots`."""
 
 import csv
 import json
@@ -14,7 +14,7 @@ FIGURES = ("score", "change", "change_low", "change_high")
 
 
 def write_metrics(job: Job, scores: Sequence[Score]) -> None:
-    """The round's headline figures, and the headline of all rounds so far."""
+    """Writes the round's headline figures, and the headline's curve over the rounds so far."""
     metrics = {
         row.dataset: {name: getattr(row, name) or 0.0 for name in FIGURES}
         for row in scores

@@ -1,4 +1,4 @@
-"""What a kill at the worst moment would otherwise leave behind."""
+"""Mends what a kill at the worst moment leaves behind."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,13 +16,13 @@ DVC_WRITERS = Path(".dvc/tmp/rwlock")
 
 
 def back_up_lock() -> None:
-    """DVC rewrites its lock file in place."""
+    """Copies dvc.lock, because DVC rewrites it in place."""
     if DVC_LOCK.exists():
         write_if_changed(BACKUP, DVC_LOCK.read_text())
 
 
 def remove_strays() -> None:
-    """DVC's temporary files, which a kill leaves beside the outputs that it was storing."""
+    """Removes the temporary files that a killed DVC leaves beside the outputs."""
     for stray in ROUNDS.rglob(".*.tmp"):
         stray.unlink(missing_ok=True)
 

@@ -1,6 +1,5 @@
 """Asks DVC what is stale and tells it what has finished, so dvc.lock is the only cache."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ from dvc.stage.cache import RunCacheNotFoundError
 from coevo_core.errors import InputError, RunError
 from flows.pipeline import Node
 from flows.workspace import BUSY, DVC_LOCK
-from flows.workspace.scaffold import avoid_locked_site_cache
+from flows.workspace.scaffold import prepare_dvc
 from tasks.stage import LOCAL
 
 
@@ -34,8 +33,7 @@ class _Repo(Repo):
 
 
 def pending(nodes: Sequence[Node]) -> list[Node]:
-    """The stale nodes, and those that will be stale if their inputs come out different."""
-    avoid_locked_site_cache()
+    """Lists the stale nodes, and those that will be if their inputs come out different."""
     changing: set[Path] = set()
     found = []
     with _repository() as repo:
@@ -48,7 +46,7 @@ def pending(nodes: Sequence[Node]) -> list[Node]:
 
 
 def bring_up_to_date(node: Node) -> bool:
-    """True if the node is current, or DVC had its outputs from an earlier run of equal inputs.
+    """Tells whether the node is current, if need be with outputs from DVC's run cache.
 
     Otherwise its outdated outputs are gone, as under `dvc repro`, and it has to run.
     """
@@ -101,8 +99,8 @@ def _record(stage: Any, node: Node) -> None:
 
 @contextmanager
 def _repository(wait: bool = False) -> Iterator[Any]:
-    """Once a run is under way, a `dvc push` beside it must not cost it a finished stage."""
-    logging.getLogger("dvc").setLevel(logging.ERROR)
+    """Locks the repository, and can `wait` so that a `dvc push` costs a run no stage."""
+    prepare_dvc()
     try:
         with _Repo(_wait_for_lock=wait) as repo, lock_repo(repo), TemporaryDirectory() as own:
             repo.own_tmp_dir = own

@@ -1,1 +1,1 @@
-"""What MLflow shows: runs, their status and their models."""
+"""Shows the runs, their status and their models in MLflow."""

@@ -1,4 +1,4 @@
-"""Where MLflow is, in forms that are safe to show."""
+"""Gives MLflow's names and addresses in forms that are safe to show."""
 
 import os
 import re
@@ -20,7 +20,7 @@ def is_embedded() -> bool:
 
 
 def without_passwords(text: str) -> str:
-    """Removes those in any address, and MLflow's own wherever an error has quoted it."""
+    """Removes the password from any address, and MLflow's own wherever it is quoted."""
     text = USER_INFO.sub("", text.replace(tracking_uri(), public_uri()))
     in_uri = "".join(USER_INFO.findall(tracking_uri())).removesuffix("@").partition(":")[2]
     for secret in {in_uri, unquote(in_uri), os.environ.get("MLFLOW_TRACKING_PASSWORD", "")} - {""}:

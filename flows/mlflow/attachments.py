@@ -1,4 +1,4 @@
-"""The files of a run: its settings, a few graded replies, and its report while that is true."""
+"""Attaches to a run its settings, a few graded replies, and its report while that is true."""
 
 import json
 from pathlib import Path
@@ -8,9 +8,9 @@ from coevo_core.data.held_out import TEST
 from coevo_core.hashing import digest
 from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.results.identity import Identity
-from flows.workspace import PARAMS
+from flows.workspace import PARAMS, REPORT
 
-REPLIES, REPORT, TABLES = "replies.json", "report.html", "mlflow.loggedArtifacts"
+REPLIES, TABLES = "replies.json", "mlflow.loggedArtifacts"
 # The same number of each outcome, so that neither wins nor losses crowd the others out.
 SAMPLE = """
     with greedy as (
@@ -31,16 +31,16 @@ SAMPLE = """
 """
 
 
-def attach(experiment: Experiment, run: Logged, identity: Identity, report: Path | None) -> None:
+def attach(experiment: Experiment, run: Logged, identity: Identity, with_report: bool) -> None:
     client, place, results = experiment.client, run.run.info.artifact_uri, identity.results
     settings, rounds = results.pipeline.params.text, f"{results.last} of {results.settings.rounds}"
     tags = {f"{OURS}settings": digest(settings), f"{OURS}attached": rounds}
     verdict = run.tags.get("verdict", "")  # which a later control can change
-    if run.own("reported") not in ("", verdict) and not report:
+    if run.own("reported") not in ("", verdict) and not with_report:
         _remove_report(experiment, run)
     # A kept run's settings are pieced together, so those that it ran with are the better ones.
     has_own = run.own("settings") and run.own("attached").startswith(f"{results.last} ")
-    if (identity.is_kept and has_own) or (tags.items() <= run.tags.items() and not report):
+    if (identity.is_kept and has_own) or (tags.items() <= run.tags.items() and not with_report):
         return
     with TemporaryDirectory() as folder:
         (file := Path(folder, PARAMS)).write_bytes(settings.encode())
@@ -51,8 +51,8 @@ def attach(experiment: Experiment, run: Logged, identity: Identity, report: Path
             (file := Path(folder, REPLIES)).write_text(json.dumps(table))
             client.upload(file, place)
             tags[TABLES] = _with_replies(run.tags.get(TABLES, "[]"))
-    if report:
-        client.upload(report, place)
+    if with_report:
+        client.upload(REPORT, place)
         tags[f"{OURS}reported"] = verdict
     elif run.own("attached") != rounds:
         _remove_report(experiment, run)
@@ -60,11 +60,11 @@ def attach(experiment: Experiment, run: Logged, identity: Identity, report: Path
 
 
 def _remove_report(experiment: Experiment, run: Logged) -> None:
-    if REPORT in (file.path for file in experiment.client.list_artifacts(run.id)):
-        experiment.client.remove(run.run.info.artifact_uri, REPORT)
+    if REPORT.name in (file.path for file in experiment.client.list_artifacts(run.id)):
+        experiment.client.remove(run.run.info.artifact_uri, REPORT.name)
 
 
 def _with_replies(listed: str) -> str:
-    """MLflow draws the files in this list as tables. Its `log_table` would append each round's."""
+    """Lists the replies among the files that MLflow draws as tables, but only once."""
     others = [entry for entry in json.loads(listed) if entry["path"] != REPLIES]
     return json.dumps([*others, {"path": REPLIES, "type": "table"}])

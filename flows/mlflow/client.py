@@ -1,4 +1,4 @@
-"""MLflow's client, with a deadline on every request to a server."""
+"""Puts a deadline on every request to an MLflow server."""
 
 import os
 import threading
@@ -24,7 +24,7 @@ STORED_BYTES_A_SECOND = 50 * 10**6  # a server may pass a file on to its store b
 
 
 class Client:
-    """Has all of `MlflowClient`'s methods. MLflow's own time limit covers only some back ends."""
+    """Offers `MlflowClient`'s methods, whose own time limit covers only some back ends."""
 
     def __init__(self) -> None:
         self.patience, self._has_spoken = int(os.environ.get(TIMEOUT, PATIENCE_SECONDS)), False
@@ -45,7 +45,7 @@ class Client:
                 return
 
     def upload(self, file: Path, location: str, folder: str | None = None) -> None:
-        """A large file may take any time while it moves. Send a small one first, as a probe."""
+        """Uploads a file, which may take any time while it moves, so send a small one first."""
         send = partial(self._files(location).log_artifact, str(file), folder)
         if (size := file.stat().st_size) <= SMALL_BYTES:
             return self._within(self.patience, send)

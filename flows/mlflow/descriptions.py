@@ -1,9 +1,10 @@
-"""What the pages of a run, a version and a model say."""
+"""Words the pages of a run, a version and a model."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from flows.mlflow.notes import bullets, paragraphs, plain
+from flows.mlflow.notes import plain
+from flows.results.markdown import bullets, paragraphs
 from flows.results.rounds import Results
 from flows.results.timings import FAILED, FINISHED, KILLED, RUNNING, SCHEDULED
 from flows.results.verdict import Conclusion
@@ -12,6 +13,13 @@ from flows.workspace.servers import public_uri, tracking_uri
 STATUS, VERDICT, USE, ALARMS = range(4)  # the parts of a run's description
 LONGEST_CAUSE, LONGEST_ALARM = 1000, 300  # MLflow cuts a tag off at 8,000 letters
 QUESTION = "What is 17 plus 25?"
+LABELS = {  # of a version's tags
+    "scored_on": "Score",
+    "change": "Change from the base model, in points (95% interval)",
+    "validation": "On validation",
+    "settings": "Settings that differ between runs",
+    "base_model": "Base model",
+}
 RESUME = "`coevo run` with these settings goes on from there."
 
 
@@ -39,11 +47,12 @@ def alarms_note(results: Results, conclusion: Conclusion) -> str:
         rounds = [str(one.round) for one in results.alarms if one.name == name]
         also = f" (also in {', '.join(rounds[:-1][-10:])})" * (len(rounds) > 1)
         lines.append(f"Round {alarm.round}{also}: {alarm.message[:LONGEST_ALARM]}")
-    return paragraphs(bullets("Cautions", conclusion.cautions), bullets("Alarms", lines))
+    lists = {"Cautions": bullets(conclusion.cautions, plain), "Alarms": bullets(lines, plain)}
+    return paragraphs(*(f"**{title}**\n\n{items}" for title, items in lists.items() if items))
 
 
 def use_note(best: int | None, versions: Mapping[int, Any], is_real: bool) -> str:
-    """Names a version by its number, because a later run takes the aliases."""
+    """Says how to load a run's model by its number, because a later run takes the aliases."""
     round = best or max(versions)
     model, number = versions[round].name, versions[round].version
     link = f"[version {number} of {plain(model)}](#/models/{model}/versions/{number})"
@@ -71,7 +80,7 @@ def _why_no_best(best: int | None) -> str:
 
 
 def version_note(model: str, number: str, tags: Mapping[str, str], run_link: str) -> str:
-    """Begins with the round and the score, which is all that MLflow's list of versions shows."""
+    """Describes a version, with the round and the score first, since the list shows no more."""
     role, round = tags.get("role", "solver"), tags["round"]
     title = f"Round {round}" if round != "0" else "The untrained base model"
     title += f", {tags['score']}" if "score" in tags else ""
@@ -80,20 +89,13 @@ def version_note(model: str, number: str, tags: Mapping[str, str], run_link: str
         if "control" in tags
         else ""
     )
-    labels = {
-        "scored_on": "Score",
-        "change": "Change from the base model, in points (95% interval)",
-        "validation": "On validation",
-        "settings": "Settings that differ between runs",
-        "base_model": "Base model",
-    }
-    facts = [f"{label}: {tags[key]}" for key, label in labels.items() if key in tags]
+    facts = [f"{label}: {tags[key]}" for key, label in LABELS.items() if key in tags]
     again = "same_as" in tags and (
         f"These are the weights of version {tags['same_as']}, registered again as `@latest`."
     )
     return paragraphs(
         f"{title}: the {role} of {run_link}. {control}".strip(),
-        "\n".join(f"- {plain(fact)}" for fact in facts),
+        bullets(facts, plain),
         again or "",
         snippet(role, f"{model}/{number}"),
     )

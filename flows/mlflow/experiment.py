@@ -1,4 +1,4 @@
-"""The workspace's experiment, and the runs that it holds."""
+"""Reads and writes the workspace's experiment, and the runs that it holds."""
 
 import json
 import re
@@ -36,7 +36,7 @@ EXPERIMENT_TAGS = {
 
 @dataclass(frozen=True)
 class Logged:
-    """A run as MLflow has it."""
+    """Wraps a run as MLflow has it."""
 
     run: Any
 
@@ -74,7 +74,7 @@ class Logged:
 
     @property
     def scored(self) -> int:
-        """The last round that has metrics, or -1."""
+        """Gives the last round that has metrics, or -1."""
         return max(
             (
                 metric.step
@@ -98,7 +98,7 @@ class Logged:
 
     @property
     def has_our_name(self) -> bool:
-        """Earlier releases named a run after its key or its stage, and did not record that."""
+        """Tells whether this release or an earlier one named the run, and not the user."""
         if given := self.own("name"):
             return given == self.name
         earlier = rf".+-{self.tags.get(KEY, '')[:6]}|round \d+ train_\w+"
@@ -109,7 +109,7 @@ class Logged:
 
 
 class Experiment:
-    """Finds or makes the one that is named after this folder."""
+    """Finds or makes the experiment that is named after this folder."""
 
     def __init__(self, client: Client) -> None:
         make_portable()
@@ -144,7 +144,7 @@ class Experiment:
         return self.runs[run_id]
 
     def tag(self, run: Logged, tags: Mapping[str, str | None]) -> Logged:
-        """Writes those that differ, in one request. None removes a tag."""
+        """Writes the tags that differ in one request, and removes those that are None."""
         changed = {key: value for key, value in tags.items() if run.tags.get(key) != value}
         if new := [RunTag(key, value) for key, value in changed.items() if value is not None]:
             self.client.log_batch(run.id, tags=new)
@@ -153,12 +153,12 @@ class Experiment:
         return self.refresh(run.id) if changed else run
 
     def describe(self, run: Logged, parts: dict[int, str], tags: Mapping[str, str | None]) -> None:
-        """Replaces those parts of its description, in the same request as the tags."""
+        """Replaces those parts of a run's description, in the same request as the tags."""
         note = revised(run.tags.get(NOTE), parts)
         self.tag(run, {**tags, NOTE: note} if note else tags)
 
     def rename_runs(self) -> None:
-        """A child has its parent's name too, since MLflow's pages of models show only the child."""
+        """Names all runs, and a child after its parent too, which a model's page hides."""
         parents = [run for run in self.parents if run.is_active and run.params]
         for run, name in zip(parents, run_names([run.traits for run in parents]), strict=True):
             run = self._rename(run, name)

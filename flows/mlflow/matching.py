@@ -12,7 +12,7 @@ from flows.results.rounds import Results
 
 
 def find_run(experiment: Experiment, identity: Identity) -> Logged | None:
-    """MLflow cannot drop a metric, so fewer rounds than a run has logged make another run.
+    """Finds the run, but never one with more rounds, since MLflow cannot drop a metric.
 
     A kept run is also found if it was deleted or has gone on, so that it is not logged again.
     """
@@ -40,7 +40,7 @@ def _is_same(experiment: Experiment, run: Logged, identity: Identity) -> bool:
 
 
 def _has_settings(run: Logged, identity: Identity) -> bool:
-    """A setting that the run's release lacked counts as its default, and a model may move."""
+    """Compares the settings, with defaults for those that the run's release lacked."""
     results, ours = identity.results, identity.params
     defaults = {key: as_param(value) for key, _, value in leaves(type(results.settings)())}
     if "model.revision" in ours and "model.revision" in run.params:
@@ -50,7 +50,7 @@ def _has_settings(run: Logged, identity: Identity) -> bool:
 
 
 def _has_weights(experiment: Experiment, run: Logged, results: Results) -> bool:
-    """Training again on a GPU can give other weights under the very same settings."""
+    """Compares the weights, which on a GPU can differ under the very same settings."""
     return all(
         child.tags["hash"] == results.lineage(child.tags["role"], round)["hash"]
         for child in experiment.children(run)
@@ -59,7 +59,7 @@ def _has_weights(experiment: Experiment, run: Logged, results: Results) -> bool:
 
 
 def _has_scores(experiment: Experiment, run: Logged, results: Results) -> bool:
-    """Another release may grade the same replies differently."""
+    """Compares the scores, since another release may grade the same replies differently."""
     curve = headline(results.scores, TEST)
     logged = experiment.client.get_metric_history(run.id, score_name(curve[0]))
     return all(

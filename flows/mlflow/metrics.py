@@ -1,4 +1,4 @@
-"""The figures that are logged, as points of MLflow's metrics."""
+"""Turns the tables' figures into points of MLflow's metrics, and logs them."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ def score_name(score: Score) -> str:
 
 
 def score_points(scores: list[Score]) -> Iterator[Point]:
-    """Their steps are rounds."""
+    """Yields the scores as points whose steps are rounds."""
     for score in headline(scores, TEST):
         yield Point(SCORE, score.score, score.round)
         yield Point(CHANGE, score.change or 0, score.round)
@@ -66,7 +66,7 @@ def run_points(results: Results) -> Iterator[Point]:
 
 
 def training_points(results: Results, role: str, round: int) -> Iterator[Point]:
-    """Their steps are the optimiser's."""
+    """Yields a role's training figures as points whose steps are the optimiser's."""
     for row in results.tables.rows(STEPS, round, role):
         yield from (
             Point(name, value, row["step"]) for name, value in row.items() if name != "step"

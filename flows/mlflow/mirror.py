@@ -18,19 +18,20 @@ from flows.mlflow.run import MirroredRun, is_up_to_date
 from flows.mlflow.status import close_others
 from flows.pipeline import Pipeline
 from flows.results import history
-from flows.results.comparison import Run
 from flows.results.identity import Identity, kept_identity, present_identity
 from flows.results.rounds import Results
-from flows.results.timings import FINISHED, close_abandoned, invocations
+from flows.results.timings import FINISHED, close_abandoned, invocations_of
+from flows.results.verdict import Conclusion
 from flows.workspace.servers import home
 from tasks.stage import LOCAL
 
 
-def mirror(
-    results: Results, report: Path | None = None, others: Sequence[Run] = (), insist: bool = True
-) -> None:
-    """Logs the present run and any kept one that MLflow lacks. `others` are those in the report."""
-    despite_outage(lambda: _mirror(_present(results), report, others), insist)
+def mirror(results: Results, reported: Conclusion | None = None, insist: bool = True) -> None:
+    """Logs the present run and any kept one that MLflow lacks.
+
+    `reported` is the conclusion of a report that has just been written, which is logged too.
+    """
+    despite_outage(lambda: _mirror(_present(results), reported), insist)
 
 
 def announce(results: Results) -> None:
@@ -67,23 +68,20 @@ def open_experiment() -> str:
 def _catch_up() -> None:
     workspace.enter()  # so that a user's recipe imports in the process that outlives DVC
     present = _present(Results(Pipeline(workspace.Params.read())))
-    own = [one.status for one in invocations() if one.plan == present.plan]
+    own = [one.status for one in invocations_of(present.plan)]
     has_run = present.results.is_complete or own[-1:] not in ([], [FINISHED])
     _mirror(present, with_present=has_run)
 
 
 def _present(results: Results) -> Identity:
     close_abandoned()
-    return present_identity(results, invocations())
+    return present_identity(results)
 
 
 def _mirror(
-    present: Identity,
-    report: Path | None = None,
-    others: Sequence[Run] = (),
-    with_present: bool = True,
+    present: Identity, reported: Conclusion | None = None, with_present: bool = True
 ) -> None:
-    """All figures and statuses go before any file, so a failing upload holds none of them up."""
+    """Logs all figures and statuses before any file, so a failing upload holds none up."""
     with _alone(client := Client()):
         experiment, kept = Experiment(client), list(_kept_identities())
         controls = [one for one in (*kept, present) if one.results.settings.control != "none"]
@@ -94,12 +92,12 @@ def _mirror(
                 run.log_figures()
         if own := with_present and MirroredRun(experiment, present, controls):
             runs.append(own)
-            own.log_figures(others if report else None)
+            own.log_figures(reported)
         close_others(experiment, own.logged if own else None)
         experiment.rename_runs()
         rounds = Rounds(experiment)
         for run in runs:
-            run.log_files(rounds, report if run is own else None)
+            run.log_files(rounds, with_report=bool(reported) and run is own)
         experiment.rename_runs()
         rounds.settle()
 
@@ -107,7 +105,7 @@ def _mirror(
 def _is_behind(
     experiment: Experiment, kept: Identity, present: Identity, controls: Sequence[Identity]
 ) -> bool:
-    """A kept run that the user deleted stays so, and one that went on is logged as it is now."""
+    """Tells whether MLflow lacks part of a kept run that was neither deleted nor continued."""
     if not (run := find_run(experiment, kept)):
         return True
     if not run.is_active or run.scored > kept.results.last or is_up_to_date(run, kept, controls):
@@ -117,7 +115,7 @@ def _is_behind(
 
 @contextmanager
 def _alone(client: Client) -> Iterator[None]:
-    """Two commands that mirrored at once would each add what is missing."""
+    """Takes a lock, because two commands that mirrored at once would each add what is missing."""
     (home() / LOCAL).mkdir(exist_ok=True)
     lock, seconds = FileLock(home() / LOCAL / "mlflow-lock"), LONG * client.patience
     if workspace.is_held(lock):

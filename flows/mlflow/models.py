@@ -1,4 +1,4 @@
-"""A round's weights as a logged model, which fills the experiment's Models tab."""
+"""Logs a round's weights as a model, which fills the experiment's Models tab."""
 
 import json
 import os
@@ -26,7 +26,7 @@ class LoggedModels:
         self._experiment, self._client = experiment, experiment.client
 
     def ensure(self, results: Results, child: Logged, key: str) -> Any:
-        """It is ready only once all its files are there, so a broken upload is simply repeated."""
+        """Finds or makes the model, and repeats its upload until all its files are there."""
         role, round = child.tags["role"], int(child.tags["round"])
         if not (model := self._by_key.get(key)):
             tags = {f"{OURS}key": key} | {k: v for k, v in child.tags.items() if k == "control"}
@@ -42,7 +42,7 @@ class LoggedModels:
         return model
 
     def score(self, model: Any, child: Logged, points: list[metrics.Point]) -> None:
-        """Logs them to the child too, which is where a comparison of versions reads its metrics."""
+        """Logs the points to the model and its child run, where comparisons read them."""
         if model.source_run_id != child.id:
             metrics.log_new(self._client, child.run, points)
             return
@@ -51,7 +51,7 @@ class LoggedModels:
         metrics.log(self._client, child.id, new, child.run.info.start_time, model.model_id)
 
     def link(self, model: Any, version: Any) -> None:
-        """Names its version in the Models tab, as `mlflow.register_model` would."""
+        """Names the model's version in the Models tab, as `mlflow.register_model` would."""
         listed = json.loads(model.tags.get(VERSIONS, "[]"))
         if (own := {"name": version.name, "version": int(version.version)}) not in listed:
             model.tags[VERSIONS] = json.dumps([*listed, own])
@@ -63,7 +63,7 @@ class LoggedModels:
         return {model.tags.get(f"{OURS}key"): model for model in found}
 
     def _store(self, results: Results, role: str, round: int, location: str) -> None:
-        """It keeps its own files, because another setting will replace a round's folder."""
+        """Gives the model its own files, because another setting will replace the round's."""
         weights = results.weights(role, round)
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
@@ -84,7 +84,7 @@ def _write_loader(folder: Path, results: Results) -> None:
 
 
 def _linked(files: Mapping[str, Path], location: str) -> bool:
-    """Hard links take no room. They are safe because weights are replaced, never rewritten."""
+    """Tries hard links, which are safe because weights are replaced and never rewritten."""
     if not (target := local_folder(location)):
         return False
 

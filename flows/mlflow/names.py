@@ -14,7 +14,7 @@ FACTS = {"base": "base model", "data": "training data", "tests": "test questions
 
 @dataclass(frozen=True, eq=False)
 class Traits:
-    """A setting or a fact that is not known of a run does not set it apart."""
+    """Holds what is known of a run, since only that can set it apart from others."""
 
     recipe: str
     control: str
@@ -56,7 +56,7 @@ def _name(run: Traits, runs: Sequence[Traits]) -> str:
 
 
 def _telling_settings(run: Traits, kin: Sequence[Traits]) -> list[str]:
-    """Of many, it takes first the one that tells the run from most of the others."""
+    """Picks the settings to name, and of many those that tell it from the most runs."""
     if len(varied := varied_settings(run, kin)) <= ALL_NAMED:
         return varied
     chosen, untold = [], [keys for other in kin if (keys := run.differences(other))]

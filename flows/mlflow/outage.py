@@ -21,7 +21,7 @@ LONGEST_CAUSE = 300
 
 
 class Outage(BaseModel):
-    """`insisted` is the command whose closing try has failed. A sweep would close many runs."""
+    """Records a failure, and in `insisted` the command whose closing try has failed."""
 
     server: str
     retry_at: float
@@ -58,6 +58,6 @@ def _known_outage() -> Outage | None:
 
 
 def _note() -> Path:
-    """A sweep's runs share one, as they share the server."""
+    """Gives the outage's file, which a sweep's runs share as they share the server."""
     root = home().parent if (home().parent / SWEEP).exists() else home()
     return root / LOCAL / "mlflow-outage"

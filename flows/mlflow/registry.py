@@ -1,4 +1,4 @@
-"""The versions of one role in MLflow's model registry, and what `latest` and `best` point to."""
+"""Registers one role's versions in MLflow, and points `latest` and `best` at the right ones."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ LONGEST_TAG = 1500
 
 
 class RegisteredModel:
-    """It is made with its first version. Versions that the user registered are left alone."""
+    """Makes the model with its first version, and leaves the user's own versions alone."""
 
     def __init__(self, experiment: Experiment, name: str) -> None:
         self._experiment, self._client, self.name = experiment, experiment.client, name
@@ -60,14 +60,14 @@ class RegisteredModel:
         return int(version.version) > self._newest_before
 
     def make_latest(self, version: Any) -> Any:
-        """MLflow's `latest` is the highest number, so an older version is registered again."""
+        """Registers an older version again, since MLflow's `latest` is the highest number."""
         if self.is_latest(version):
             return version
         tags = {"same_as": str(version.version)} | version.tags
         return self.add(version.source, version.run_id, version.model_id or None, tags)
 
     def mark_best(self, version: Any) -> None:
-        """With no version, an earlier run's choice must not stand for this one's."""
+        """Points `best` at the version, or with none takes an earlier run's choice away."""
         if version and int(version.version) != self._best:
             self._client.set_registered_model_alias(self.name, BEST, version.version)
         elif not version and self._best:
@@ -75,7 +75,7 @@ class RegisteredModel:
         self._model = self._client.get_registered_model(self.name)
 
     def pass_over_unfit(self) -> None:
-        """Earlier releases also registered controls and the base model here. Those stay."""
+        """Moves the aliases off the controls and base models that earlier releases put here."""
         fit = [one for one in self._versions.values() if self._is_fit(one)]
         if self._best in self._versions and not self._is_fit(self._versions[self._best]):
             self.mark_best(None)
@@ -87,7 +87,7 @@ class RegisteredModel:
             self._model = self._client.update_registered_model(self.name, note)
 
     def describe_versions(self) -> None:
-        """Keeps up with the names of the runs, and with the settings that differ between them."""
+        """Renews each version's description, with its run's name and the settings that vary."""
         neighbours = [run.traits for run in self._experiment.parents if run.is_active]
         for number, version in self._versions.items():
             if not (run := self._run_of(version)):

@@ -1,4 +1,4 @@
-"""Each training stage of a run: its child run, its logged model and its version."""
+"""Gives each role that a round trained its child run, its logged model and its version."""
 
 from collections import defaultdict
 from functools import cache
@@ -85,7 +85,7 @@ class Rounds:
         return child
 
     def _version(self, results: Results, child: Logged) -> Any:
-        """Equal weights under other prompts answer differently, so they are another version."""
+        """Finds or registers the version that has these weights under these prompts."""
         role, round, base = child.tags["role"], int(child.tags["round"]), results.base
         is_control = results.settings.control != "none"
         tags = results.lineage(role, round) | {

@@ -1,7 +1,6 @@
 """Writes one run of the workspace, the present or a kept one, to its run in MLflow."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from mlflow.entities import Param
 
@@ -13,10 +12,9 @@ from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.mlflow.matching import find_run
 from flows.mlflow.rounds import Rounds
 from flows.mlflow.status import show_state, state_of
-from flows.results.comparison import Run
 from flows.results.identity import Identity
-from flows.results.timings import invocations, now
-from flows.results.verdict import conclude
+from flows.results.timings import invocations_of, now
+from flows.results.verdict import Conclusion, conclude
 from flows.workspace.servers import MLFLOW_PAGE
 
 
@@ -40,15 +38,15 @@ class MirroredRun:
         return self._experiment.runs[self._id]
 
     def show_state(self) -> None:
-        own = [one for one in invocations() if one.plan in self.logged.plans]
+        own = invocations_of(*self.logged.plans)
         show_state(self._experiment, self.logged, state_of(self._identity, own), own)
 
-    def log_figures(self, others: Sequence[Run] | None = None) -> None:
-        """A verdict that took `others` into account stands until the results change."""
+    def log_figures(self, reported: Conclusion | None = None) -> None:
+        """Logs the metrics and the verdict, and a `reported` one stands until results change."""
         results, basis = self._results, _basis(self._identity, self._controls)
-        if self._has_results and (self.logged.own("described") != basis or others is not None):
+        if self._has_results and (self.logged.own("described") != basis or reported):
             metrics.log_new(self._experiment.client, self.logged.run, metrics.run_points(results))
-            conclusion = conclude(results, others or ())
+            conclusion = reported or conclude(results)
             self._experiment.describe(
                 self._experiment.refresh(self._id),
                 {VERDICT: verdict_note(conclusion), ALARMS: alarms_note(results, conclusion)},
@@ -60,22 +58,22 @@ class MirroredRun:
             )
         self.show_state()
 
-    def log_files(self, rounds: Rounds, report: Path | None) -> None:
+    def log_files(self, rounds: Rounds, with_report: bool) -> None:
         if self._results.last < self.logged.scored:
             return
-        attach(self._experiment, self.logged, self._identity, report)
+        attach(self._experiment, self.logged, self._identity, with_report)
         use = rounds.log(self.logged, self._identity)
         done = {f"{OURS}mirrored": _basis(self._identity, self._controls)}
         self._experiment.describe(self._experiment.refresh(self._id), {USE: use}, done)
 
     @property
     def _has_results(self) -> bool:
-        """It has none to add while it does earlier rounds again."""
+        """Tells whether there are results to add, as there are not while it redoes rounds."""
         return self._results.last >= max(self.logged.scored, 0)
 
     def _create(self) -> Logged:
         plan, recipe = self._identity.plan, self._results.settings.recipe
-        start = next((one.start for one in invocations() if one.plan == plan), now())
+        start = next((one.start for one in invocations_of(plan)), now())
         return self._experiment.create(digest(plan), recipe, start, {f"{OURS}plans": plan})
 
     def _record_identity(self) -> None:
@@ -91,7 +89,7 @@ class MirroredRun:
         self._experiment.tag(run, {OURS + key: value for key, value in own.items()})
 
     def _drop_false_starts(self) -> None:
-        """A run may be made before its data shows that it is one which MLflow has already."""
+        """Deletes an empty run that was made before its data showed it to be this one."""
         for other in self._experiment.parents:
             is_empty = other.is_active and other.scored < 0 and other.id != self._id
             if is_empty and self._identity.plan in other.plans:

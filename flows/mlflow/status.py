@@ -1,4 +1,4 @@
-"""A run's status and duration, which follow from its results and from the commands' records."""
+"""Works out a run's status and duration from its results and from the commands' records."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from flows.results.timings import (
 
 
 class State(NamedTuple):
-    """`rounds` is how many the run set out to do."""
+    """Holds a run's status, and in `rounds` how many it set out to do."""
 
     status: str
     rounds: int
@@ -29,7 +29,7 @@ class State(NamedTuple):
 
 
 def state_of(identity: Identity, own: Sequence[Invocation]) -> State:
-    """A kept run's settings name only the rounds that it has, so they cannot say that it failed."""
+    """Works out the status, which for a kept run only the commands' records can show failed."""
     results, rounds = identity.results, identity.results.settings.rounds
     if identity.is_kept:
         own = [one for one in own if one.status != RUNNING and one.rounds >= results.last]
@@ -46,7 +46,7 @@ def state_of(identity: Identity, own: Sequence[Invocation]) -> State:
 def show_state(
     experiment: Experiment, run: Logged, state: State, own: Sequence[Invocation]
 ) -> None:
-    """MLflow shows the end minus the start as the duration, so the end leaves out idle time."""
+    """Writes the status, and an end time that leaves idle time out of the duration."""
     info, note = run.run.info, status_note(state.status, state.cause, run.scored, state.rounds)
     cause = without_passwords(state.cause)[:LONGEST_CAUSE]
     tags, logged = {"cause": cause or None}, (info.end_time or info.start_time) - info.start_time

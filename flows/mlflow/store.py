@@ -1,4 +1,4 @@
-"""Where MLflow keeps the files of a workspace's or a sweep's runs."""
+"""Finds where MLflow keeps the files of a workspace's or a sweep's runs."""
 
 import sqlite3
 from contextlib import closing
@@ -19,7 +19,7 @@ ABSOLUTE = f"/{LOCAL}/mlflow-artifacts"  # how the root ends in a database of co
 
 
 def artifact_root() -> str | None:
-    """Returns None for a server or a database that is no file, which has a root of its own."""
+    """Gives the root of the runs' files, or None if the server or database has its own."""
     if not tracking_uri().startswith("sqlite:"):
         return None
     folder = local_path(ROOT, tracking_uri())
@@ -48,7 +48,7 @@ def make_portable() -> None:
 
 
 def _portable(uri: str) -> str:
-    """A sweep's arms had their files apart from the database, so those addresses stay."""
+    """Rewrites an address as a `coevo:` one, if its files lie beside the database."""
     _, marker, rest = uri.partition(ABSOLUTE)
     run = "".join(Path(rest).parts[:2])
     is_beside = not run or local_path(ROOT + run, tracking_uri()).exists()

@@ -67,7 +67,7 @@ def timed(node: Node) -> Iterator[None]:
 
 
 def track_round(pipeline: Pipeline, round: int) -> None:
-    """Is the `track` stage's part. Under DVC the last one also ends the run."""
+    """Mirrors the rounds so far, or under DVC ends the run if that round is its last."""
     from flows.mlflow.mirror import mirror
 
     results = Results(pipeline)  # later rounds may be finished, too
@@ -94,7 +94,7 @@ def close_killed_runs() -> None:
 
 
 def _has_nothing_to_do(pipeline: Pipeline, node: Node) -> bool:
-    """DVC checks the settings after any edit, and may then run no stage that could end the run."""
+    """Tells whether DVC is only checking a finished run, which no later stage would end."""
     return node.is_bookkeeping and Results(pipeline).is_complete
 
 
@@ -133,7 +133,7 @@ def _outcome(error: BaseException, stage: str | None) -> tuple[str, str]:
 
 
 def _tell_mlflow(pipeline: Pipeline, invocation: Invocation) -> None:
-    """Sends no files at the start or on Ctrl-C, when the user is waiting for something else."""
+    """Updates MLflow, but sends no files at the start or on Ctrl-C, when the user waits."""
     from flows.mlflow.mirror import announce, mirror
 
     with suppress(InputError):  # dvc.lock is unreadable, which the run reports

@@ -83,8 +83,7 @@ class Dispatcher:
         return 0
 
     def _retried(self, shard: int | None) -> Steps:
-        node = self._transfer.node
-        name = f"round {node.round} {node.stage.name}" + f" shard {shard}" * (shard is not None)
+        name = str(self._transfer.node) + f" shard {shard}" * (shard is not None)
         for _ in range(TRIES):
             run = self._submit(name, shard)
             if (status := (yield from self._followed(run, shard))) != LOST:
@@ -125,7 +124,7 @@ class Dispatcher:
         return status
 
     def _status(self, run: FlowRun) -> int | None:
-        """Returns None while the try goes on."""
+        """Gives the try's exit status, or None while it goes on."""
         assert run.state and run.updated
         if protocol.STATUS in run.labels:
             return int(run.labels[protocol.STATUS])
@@ -162,7 +161,7 @@ class Dispatcher:
 
 
 class Log:
-    """Passes on a try's lines. A failure's wait for its end, so that no others come between."""
+    """Passes on a try's lines, and holds a failure's back so that no others come between."""
 
     def __init__(self, client: SyncPrefectClient, run: UUID, on_line: OnLine) -> None:
         self._client, self._run, self._on_line = client, run, on_line

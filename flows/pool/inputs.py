@@ -22,7 +22,7 @@ SCRATCH = "coevo-pool"  # the remote's folder for what is needed only while a st
 
 @dataclass(frozen=True)
 class Inputs:
-    """All paths are as the settings give them, so most are relative to the workspace."""
+    """Lists what a stage reads, by the paths that the settings give, which are mostly relative."""
 
     files: Manifest
     in_place: list[str]  # absolute paths, which results record and so a worker cannot change
@@ -36,7 +36,7 @@ def scratch_area(node: Node) -> str:
 
 
 def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> Inputs:
-    """Models and the outputs of stages stay in the remote, because later stages read them too."""
+    """Uploads the inputs, and leaves models and stages' outputs there for later stages."""
     settings, scratch = pipeline.settings, scratch_area(node)
     names = (settings.model.name, *pipeline.recipe.other_models.values())
     models = [Path(name) for name in names if Path(name).is_dir()]
@@ -57,7 +57,7 @@ def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> I
 
 
 def _users_files(pipeline: Pipeline) -> list[Path]:
-    """A user's recipe may import or open any file that Git would keep, or that a setting names."""
+    """Lists what a user's recipe may open: any file that Git would keep or a setting names."""
     if not (sources := user_source(type(pipeline.recipe))):
         return []
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]

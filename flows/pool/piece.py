@@ -1,4 +1,4 @@
-"""The flow that a worker runs: one stage, or one shard of it."""
+"""A worker runs this flow for one stage, or for one shard of it."""
 
 import logging
 import os
@@ -33,7 +33,7 @@ LINES_PER_REQUEST = 500
 
 @flow(name="piece")
 def piece(request: Request) -> None:
-    """A run of `evolve` starts this. Its log is on that run's task too."""
+    """Does a part of the work of an `evolve` run, whose task shows this log too."""
     with (
         temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),  # the next heartbeat is the retry
         get_client({"timeout": REQUEST_SECONDS}, sync_client=True) as client,
@@ -124,7 +124,7 @@ class Reporter:
 
 
 def deploy(client: SyncPrefectClient, pool: str) -> UUID:
-    """Makes the pool too, if it is new."""
+    """Deploys `piece` to the pool, and makes the pool if it is new."""
     template = ProcessWorker.get_default_base_job_template()
     with suppress(ObjectAlreadyExists):
         client.create_work_pool(

@@ -1,4 +1,4 @@
-"""What the flow and a worker tell each other through Prefect.
+"""Defines what the flow and a worker tell each other through Prefect.
 
 Each side keeps updating its own flow run, as a heartbeat. The server stamps both runs, so silence
 is measured on one clock. A worker reports in the labels and the log of its own try, which the flow
@@ -27,7 +27,7 @@ WORKER_FOLDER = "COEVO_WORKER_FOLDER"  # where a machine's slots keep their file
 
 
 class Request(BaseModel):
-    """One try at a stage or a shard. Prefect stores and shows it, so it holds no credential."""
+    """Asks for one try at a stage or a shard, and holds no credential, as Prefect shows it."""
 
     stage: str
     round: int

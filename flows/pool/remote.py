@@ -61,7 +61,7 @@ class Remote:
 
     @classmethod
     def at(cls, address: Mapping[str, Any], workspace: Path) -> "Remote":
-        """Opens it with the credentials that this machine's DVC settings hold for that URL."""
+        """Opens a remote with the credentials that this machine's DVC holds for its URL."""
         config = Config(workspace / ".dvc" if os.access(workspace / ".dvc", os.R_OK) else None)
         known = (get_fs_config(config, name=name) for name in config["remote"])
         matching = (one for one in known if _bare(one["url"]) == address["url"])

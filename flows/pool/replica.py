@@ -28,7 +28,7 @@ HOST = socket.gethostname()
 
 
 class Replica:
-    """It leaves each label that it has for the flow in a file of that name in `folder`."""
+    """Runs the request, and leaves each label for the flow in a file of that name in `folder`."""
 
     def __init__(self, request: Request, folder: Path) -> None:
         self._request, self._folder = request, folder
@@ -86,7 +86,7 @@ class Replica:
         return pipeline.find(self._request.stage, self._request.round)
 
     def _link_inputs(self) -> None:
-        """A machine's slots share a cache, which keeps only what one of them is using."""
+        """Links the inputs from the slots' shared cache, which keeps only what is in use."""
         cache = Path(os.environ.get(WORKER_FOLDER, self._folder), "cache")
         with FileLock(cache.with_suffix(".lock")):
             needed = set(map(md5_of, self._inputs.files.values()))
@@ -105,7 +105,7 @@ class Replica:
         return (seal.parent for seal in self._checkpoints.rglob(f"checkpoint-*/{SEAL}"))
 
     def _upload_checkpoint(self, checkpoint: Path) -> None:
-        """Training goes on meanwhile and deletes older ones, so links hold this one's files."""
+        """Uploads a checkpoint from links to its files, which training may delete meanwhile."""
         held = self._folder / "held"
         try:
             place = held / checkpoint.relative_to(self._checkpoints)

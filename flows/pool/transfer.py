@@ -1,4 +1,4 @@
-"""The flow's side of a pooled stage's files: inputs go out, and shards and outputs come back."""
+"""Sends a pooled stage's inputs out, and takes its shards and outputs back."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -43,7 +43,7 @@ class Transfer:
         )
 
     def keep_checkpoint(self, key: str) -> None:
-        """Only the flow deletes a checkpoint, because a late worker's could be the one in use."""
+        """Keeps the newest checkpoint and deletes the last, which no late worker may do."""
         if key != (older := self._newest_checkpoint()):
             (draft := self._job.scratch / "key").write_text(key)
             draft.replace(self._checkpoint)

@@ -1,4 +1,4 @@
-"""A machine's slots in a pool. Each is a Prefect worker that sees only its own GPUs."""
+"""Lends a machine to a pool as slots, each a Prefect worker that sees only its own GPUs."""
 
 import os
 import shutil
@@ -31,7 +31,7 @@ RETRY_SECONDS = 5
 
 
 def slots(gpus: list[str], each: int) -> list[str]:
-    """The CUDA_VISIBLE_DEVICES of each. A machine with no GPU is one slot."""
+    """Gives each slot's CUDA_VISIBLE_DEVICES, and one slot to a machine with no GPU."""
     if len(gpus) % each or (not gpus and each > 1):
         raise InputError(f"--gpus-per-slot {each} does not divide this machine's {len(gpus)} GPUs")
     return [",".join(gpus[start : start + each]) for start in range(0, len(gpus), each)] or [""]
@@ -53,7 +53,7 @@ def work(pool: str, gpus_per_slot: int) -> NoReturn:
 
 
 class Slot:
-    """A Prefect worker stops when its server is out of reach for long, so it is started anew."""
+    """Keeps a Prefect worker running, which stops when its server is out of reach for long."""
 
     def __init__(self, pool: str, number: int, gpus: str, folder: str) -> None:
         name = f"{socket.gethostname()}-{os.getpid()}-{number}"
@@ -88,7 +88,7 @@ class Slot:
 
 
 def _secret() -> dict[str, str]:
-    """A `coevo ui` that has started again has a new one."""
+    """Looks up the server's secret, which is new each time that `coevo ui` starts."""
     return prefect_credentials(PREFECT_API_URL.value())
 
 
@@ -99,7 +99,7 @@ def _server_answers() -> bool:
 
 @contextmanager
 def _own_folder() -> Iterator[str]:
-    """It also removes the folders that this user's killed workers left on the machine."""
+    """Makes this worker's folder, and removes those that the user's killed workers left."""
     prefix = f"{PREFIX}{socket.gethostname()}-"
     for lock in Path(gettempdir()).glob(f"{prefix}*/lock"):
         with suppress(OSError):

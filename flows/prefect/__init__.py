@@ -1,1 +1,1 @@
-"""What Prefect needs around the flow in `flows/evolve.py`: its server, forms and pages."""
+"""Provides the server and the pages around the flow in `flows/evolve.py`."""

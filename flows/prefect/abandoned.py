@@ -24,7 +24,7 @@ NEVER_RAN = "`coevo ui` was stopped before this run's turn. Retry starts it."
 
 
 def close_abandoned_run() -> None:
-    """Call it inside a flow, as the workspace's only writer."""
+    """Ends a killed run, when it is called in a flow by the workspace's only writer."""
     with get_client(sync_client=True) as client:
         _close_last_run(client, unless=flow_run.id)
     write_if_changed(LAST_RUN, str(flow_run.id))
@@ -65,7 +65,7 @@ def _close_last_run(client: SyncPrefectClient, unless: str | None = None) -> Non
 
 
 def _close(client: SyncPrefectClient, run: FlowRun) -> None:
-    """Leaves a run that waits for its turn, since that is a retry."""
+    """Marks a run and all below it as crashed, unless it waits for its turn as a retry."""
     if not run.state or run.state.is_final() or run.state.is_scheduled() or run.state.is_pending():
         return
     killed: State[None] = Crashed(message=KILLED)

@@ -1,18 +1,17 @@
-"""The text of the cards: a run's summary, what a stopped run has finished, and a round's detail."""
+"""Words the cards: a run's summary, what a stopped run has finished, and a round's detail."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from coevo_core.config.changes import Change
 from coevo_core.data.held_out import TEST
-from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from coevo_core.records import Score
-from flows.prefect.markdown import as_prose, as_text, bullets, sections, table
 from flows.process.console import Row
+from flows.results.markdown import as_prose, as_text, bullets, sections, table
 from flows.results.rounds import Results
 from flows.results.summary import every_metric
-from flows.results.verdict import Conclusion
+from flows.results.verdict import Conclusion, before, last_test
 from flows.results.words import reason_in_words
 
 REASONS = """
@@ -59,7 +58,7 @@ def summary(
 
 
 def stopped(cause: str, results: Results | None, changes: Sequence[Change]) -> Card:
-    """`results` are absent if params.yaml cannot be read."""
+    """Describes a stopped run, which has no `results` if params.yaml cannot be read."""
     saved = f"This run changed these, and they are saved:\n\n{bullets(map(str, changes))}"
     parts = {"Settings": saved if changes else "This run changed none."}
     if results:
@@ -94,12 +93,12 @@ def _outcomes(rows: Sequence[Row]) -> str:
 
 
 def _course(results: Results) -> str:
-    last = headline(results.scores, TEST)[-1]
+    last = last_test(results.scores)
     if not results.last:
         return f"Before any training, the test score is {percent(last.score)}."
     return (
         f"In {results.last} round{'s' * (results.last > 1)}, the test score went from "
-        f"{percent(last.score - (last.change or 0))} to {percent(last.score)}, a change in "
+        f"{percent(before(last))} to {percent(last.score)}, a change in "
         f"points of {in_points(last)}."
     )
 
@@ -110,9 +109,8 @@ def _scores(scores: Sequence[Score]) -> str:
     for row in sorted(scores, key=lambda row: row.split != TEST):
         if row.headline:
             title = f"The {metric_in_words(row)} on {row.dataset}"
-            sets.setdefault(as_text(f"{title} ({row.items:,} {row.split} questions):"), []).append(
-                row
-            )
+            title += f" ({row.items:,} {row.split} questions):"
+            sets.setdefault(as_text(title), []).append(row)
     tables = [f"{title}\n\n{table([*map(_score, rows)])}" for title, rows in sets.items()]
     return "\n\n".join([CHANGE, *tables] if tables else [])
 

@@ -26,7 +26,7 @@ def require_server() -> None:
 
 
 def await_recording(task_runs: list[UUID]) -> None:
-    """Logs and task states travel in the background, and a temporary server is about to stop."""
+    """Waits for the logs and task states to arrive, before a temporary server stops."""
     APILogWorker.drain_all(timeout=RECORDING_SECONDS)
     EventsWorker.drain_all(timeout=RECORDING_SECONDS)
     newest = TaskRunFilter(id=TaskRunFilterId(any_=task_runs[-1:]))

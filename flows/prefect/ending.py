@@ -1,4 +1,4 @@
-"""How a run ends on its page: with one summary, or with its cause and no traceback."""
+"""Ends a run's page with one summary, or with its cause and no traceback."""
 
 import logging
 from collections.abc import Callable
@@ -21,7 +21,7 @@ from flows.prefect.relay import logging_to_this_run
 from flows.prefect.reports import link_to_report
 from flows.prefect.retries import Memo
 from flows.results.rounds import Results
-from flows.results.verdict import conclude
+from flows.results.verdict import Conclusion
 from flows.run.reporting import leave_report
 from flows.workspace import Params
 from flows.workspace.servers import MLFLOW_PAGE, mlflow_link
@@ -56,10 +56,9 @@ def ending_plainly(work: Callable[P, State]) -> Callable[P, State]:
     return run
 
 
-def sum_up(pipeline: Pipeline, report: bool = True) -> State:
+def sum_up(results: Results, conclusion: Conclusion, report: bool = True) -> State:
     """Gives the verdict in the run's tag, at the end of its log, and on its card."""
-    conclusion, logger = conclude(results := Results(pipeline)), get_run_logger()
-    links = {}
+    logger, links = get_run_logger(), {}
     if report and leave_report(results, conclusion) and (link := link_to_report(flow_run.id)):
         links["Read the report"] = link
     links["Open this run in MLflow" if MLFLOW_PAGE.exists() else "Open MLflow"] = mlflow_link()
@@ -77,7 +76,7 @@ def show_round(results: Results) -> None:
 
 
 def _show_stop(cause: str | None) -> None:
-    """With no cause, the run was cancelled or interrupted."""
+    """Shows why the run failed, or with no cause that it was interrupted."""
     with suppress(Exception):  # nothing may hide the cause
         results = None
         with suppress(*EXPLAINED):
@@ -101,5 +100,5 @@ def clear_page(tag: str | None = None) -> None:
 
 
 def _needs_traceback(record: logging.LogRecord) -> bool:
-    """Prefect logs an error again at each level that it passes through."""
+    """Filters out explained errors, which Prefect logs at each level that they pass."""
     return not (record.exc_info and isinstance(record.exc_info[1], EXPLAINED))

@@ -1,4 +1,4 @@
-"""The two places on a run's page that say how it stands: a tag beside its name, and one card."""
+"""Says how a run stands in two places on its page: a tag beside its name, and one card."""
 
 from uuid import UUID
 

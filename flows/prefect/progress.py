@@ -14,8 +14,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 
 from flows.prefect import page
-from flows.prefect.markdown import as_text
 from flows.prefect.relay import listening
+from flows.results.markdown import as_text
 from flows.run.forecast import Forecast, Tally
 
 REFRESH_SECONDS = 2
@@ -24,7 +24,7 @@ STOP_SECONDS = 10
 
 @contextmanager
 def showing_progress(forecast: Forecast | Tally) -> Iterator[None]:
-    """A thread sends the updates, so that a slow server holds up no stage."""
+    """Shows the progress from a thread, so that a slow server holds up no stage."""
     card = cast(UUID, create_progress_artifact(0, "progress", "Starting."))
     ended = threading.Event()
     arguments = [forecast, UUID(flow_run.id), card, ended]

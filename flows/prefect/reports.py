@@ -11,7 +11,7 @@ from flows.workspace.servers import HOST, MLFLOW_PAGE, mlflow_link
 
 
 def link_to_report(run: str) -> str | None:
-    """A server that is not the workspace's has none of its files, so MLflow's copy serves there."""
+    """Links to the report on the workspace's own server, or else to MLflow's copy."""
     own = f"{PREFECT_ADDRESS.read_text()}/api" if PREFECT_ADDRESS.exists() else None
     if os.environ.get("PREFECT_API_URL", "").rstrip("/").replace("localhost", HOST) == own:
         with suppress(OSError):  # a copy that cannot be made must not fail a finished run

@@ -17,7 +17,7 @@ MEMOS = LOCAL / "flow-runs"
 
 
 class Memo(BaseModel):
-    """What a run's earlier tries did."""
+    """Remembers what a run's earlier tries did."""
 
     last_round: int | None = None  # that "one more round" aims at
     changes: Sequence[Change] | None = None  # None until its settings are saved
@@ -28,7 +28,7 @@ class Memo(BaseModel):
 
     @classmethod
     def begin(cls) -> "Memo":
-        """Call it as a try starts. A retry with no memo cannot know, so it changes nothing."""
+        """Starts a try, and lets a retry that has no memo change no setting."""
         is_unknown = flow_run.run_count > 1 and not _path().exists()
         return (cls(changes=[]) if is_unknown else cls.of_this_run()).save()
 

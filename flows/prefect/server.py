@@ -68,7 +68,7 @@ def prefect_api() -> Iterator[None]:
 
 
 def use_users_server() -> bool:
-    """Whether the user names a server. It may be that of a `coevo ui`, which wants its secret."""
+    """Tells whether the user names a server, and takes its secret if `coevo ui` runs it."""
     os.environ.update(prefect_credentials(api := users_server()))
     return bool(api)
 
@@ -90,7 +90,7 @@ def use_running_server() -> bool:
 
 @contextmanager
 def prefect_server(port: int, secret: str) -> Iterator[str]:
-    """The address of the workspace's one server: two would fight over its SQLite file."""
+    """Finds or starts the workspace's one server, since two would fight over its database."""
     PREFECT_HOME.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_HOME"] = str(PREFECT_HOME.resolve())
     try:

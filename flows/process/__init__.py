@@ -1,1 +1,1 @@
-"""What every process of coevo needs: its environment, its output and its errors."""
+"""Gives every process of coevo its environment, its output and its errors."""

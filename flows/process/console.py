@@ -39,7 +39,7 @@ def log_to_stderr() -> None:
 
 
 def print_rows(rows: Sequence[Row], format: str, columns: Sequence[str] = ()) -> None:
-    """`columns` give a header to a result with no rows."""
+    """Prints rows in that format, under the `columns` as a header even if there are none."""
     columns = columns or list(rows[0] if rows else ())
     if format == "json":
         print(json.dumps(_plain(rows), indent=2, ensure_ascii=False))
@@ -84,7 +84,7 @@ def _cells(letter: str) -> int:
 
 
 def _plain(value: Any) -> Any:
-    """As values that JSON has."""
+    """Converts a value to the types that JSON has."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -101,13 +101,13 @@ def _text(value: Any) -> str:
 
 
 def _printable(value: Any) -> str:
-    """Model text must not steer the terminal."""
+    """Escapes control characters, so that a model's text cannot steer the terminal."""
     text = f"{value:.6g}" if isinstance(value, float) else _text(value)
     return _CONTROL.sub(lambda found: repr(found.group())[1:-1], text)
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet must not run model text as a formula."""
+    """Quotes a cell that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _is_number(text) else text
 
 

@@ -1,4 +1,4 @@
-"""Process-wide set-up that must happen before the big libraries are imported."""
+"""Sets up the process, before the big libraries are imported."""
 
 import ctypes
 import gc
@@ -46,7 +46,7 @@ def prepare_process() -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel, and pays page faults to get it back."""
+    """Stops glibc from returning each large tensor, which costs page faults to get back."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)

@@ -14,7 +14,7 @@ KEPT = "The same command goes on from the last checkpoint."
 
 
 def require_room() -> None:
-    """On a full disk, the databases of Prefect, DVC and MLflow fail without saying why."""
+    """Refuses a full disk, on which Prefect, DVC and MLflow fail without saying why."""
     if (free := shutil.disk_usage(".").free // 10**6) < LEAST_MEGABYTES:
         raise RunError(
             f"the disk is full: {free} MB are free, and starting takes {LEAST_MEGABYTES} MB"

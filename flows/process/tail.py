@@ -11,7 +11,7 @@ FAILURE = (ERROR.encode(), b"Traceback", b"[rank")
 
 @dataclass
 class Tail:
-    """A failure's lines wait for the process's end, so that no other's come between them."""
+    """Passes on a log's lines, and holds a failure's back so that no others come between."""
 
     path: Path
     on_line: Callable[[str], None]

@@ -21,7 +21,7 @@ LINES_SHOWN = 8
 
 
 def watched(module: str, arguments: Sequence[str], device: str) -> tuple[dict[str, Any], int]:
-    """What it left in `OUTCOME`, or else its seconds from start to end; and its peak bytes."""
+    """Returns what the module left in `OUTCOME`, or else its seconds, and its peak bytes."""
     environment = os.environ | dict.fromkeys(SERVICES, "")  # empty also overrides a profile
     log, peak, started = Path("trial.log"), 0, time.perf_counter()
     with (
@@ -40,7 +40,7 @@ def watched(module: str, arguments: Sequence[str], device: str) -> tuple[dict[st
 
 
 def _resident(root: int) -> int:
-    """Of all its descendants. Pages that forks share count more than once, so it errs high."""
+    """Adds up the memory of a process's descendants, with shared pages counted for each."""
     total = 0
     with suppress(psutil.Error):
         for process in psutil.Process(root).children(recursive=True):

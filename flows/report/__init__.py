@@ -1,1 +1,1 @@
-"""`coevo report`: one page that needs no network."""
+"""`coevo report` writes one page that needs no network."""

@@ -1,4 +1,4 @@
-"""The same test questions, as the base model and the last round's solver answered them."""
+"""Compares the base model's and the last solver's replies to the same test questions."""
 
 from collections import Counter
 from typing import Any
@@ -104,6 +104,6 @@ class Answers:
 
 
 def _worded(error: str | None) -> str | None:
-    """An error starts with a code, which the program's own message may follow."""
+    """Puts an error's code into words, and keeps the message that may follow it."""
     code, _, message = (error or "").partition(": ")
     return ": ".join(filter(None, (reason_in_words(code), message))) or None

@@ -12,7 +12,7 @@ from flows.results.words import spelled_out
 
 
 class Expected(NamedTuple):
-    """`lead` says how the `parts` make up a right reply."""
+    """Holds the `parts` of a right reply, and in `lead` how they make it up."""
 
     lead: str
     parts: list[str]

@@ -1,4 +1,4 @@
-"""The report's first lines: what was trained, on what, by what method, and how it was tested."""
+"""Words the report's first lines: what was trained, on what, how, and how it was tested."""
 
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,7 @@ class Opening:
 
     @property
     def method(self) -> str:
-        """A user's recipe may have changed anything, so it never just inherits a description."""
+        """Describes the method, and never passes a user's recipe off as its parent's."""
         recipe, control = type(self._recipe), self._results.settings.control
         inherited = getattr(recipe, "description", None)
         if recipe in RECIPES.values():

@@ -1,4 +1,4 @@
-"""What there was to train on: the questions of each round, what became of them, and documents."""
+"""Gathers each round's questions, what became of them, and the documents behind them."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ UNREAD = "select source, problem from documents where problem is not null order 
 
 @dataclass
 class Funnel:
-    """How many questions were kept, and how many were dropped for each reason."""
+    """Counts the questions that were kept, and those that were dropped for each reason."""
 
     kept: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
@@ -60,7 +60,7 @@ class Funnel:
 
     @property
     def reasons(self) -> list[tuple[str, int]]:
-        """Lists them from the commonest on. A user's recipe may give each question its own."""
+        """Lists the commonest reasons, since a user's recipe may give each question its own."""
         commonest = self.dropped.most_common(MOST_REASONS)
         rest = self.dropped.total() - sum(count for _, count in commonest)
         return commonest + [("other reasons", rest)] * bool(rest)
@@ -73,7 +73,7 @@ class Funnel:
 
 
 class Practice:
-    """It includes the round that a run stopped in, whose questions often tell why it did."""
+    """Gathers the questions, also of the round that a run stopped in, which often tell why."""
 
     def __init__(self, results: Results) -> None:
         self._tables = results.tables if results.is_complete else results.tables_so_far()

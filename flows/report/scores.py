@@ -1,4 +1,4 @@
-"""The report's scores: the headline beside its controls, each round, and every measure."""
+"""Arranges the report's scores: the headline beside its controls, each round and each measure."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from coevo_core.records import Score
 from flows.results.comparison import BASE, Comparison
 from flows.results.rounds import Results
 from flows.results.summary import distinct_metrics
-from flows.results.verdict import CONTROLS
+from flows.results.verdict import CONTROLS, before, last_test
 
 SPLITS = {
     TEST: "test questions",
@@ -26,7 +26,7 @@ PARTS = {
 
 
 class Side(NamedTuple):
-    """One bar beside the verdict. `kind` is before, after or other."""
+    """Describes one bar beside the verdict, whose `kind` is before, after or other."""
 
     label: str
     score: float
@@ -34,7 +34,7 @@ class Side(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """One set's headline in each round, and every measure of it before and after training."""
+    """Holds one set's headline in each round, and every measure of it after training."""
 
     name: str
     about: str
@@ -63,9 +63,11 @@ class Scores:
         sides.append(Side("After training", self.last.score, "after"))
         for one in self._comparisons[:1]:
             if one.seeds > 1:
-                sides.append(Side(f"Average of {one.seeds} runs", _top(one).score, "after"))
+                sides.append(
+                    Side(f"Average of {one.seeds} runs", last_test(one.scores).score, "after")
+                )
         return sides + [
-            Side(self._called(one.against), before(_top(one)), "other")
+            Side(self._called(one.against), before(last_test(one.scores)), "other")
             for one in self._comparisons
             if one.against != BASE
         ]
@@ -73,7 +75,7 @@ class Scores:
     @property
     def compared(self) -> list[tuple[str, str, Comparison, Score]]:
         return [
-            (self._called(one.arm), self._called(one.against), one, _top(one))
+            (self._called(one.arm), self._called(one.against), one, last_test(one.scores))
             for one in self._comparisons
         ]
 
@@ -114,11 +116,6 @@ class Scores:
         return f"A control that {CONTROLS[one.control]}" + " (its settings differ)" * bool(more)
 
 
-def before(score: Score) -> float:
-    """Gives the score that this one was compared with, on the very same questions."""
-    return score.score - (score.change or 0)
-
-
 def _distinct(scores: list[Score]) -> list[Score]:
     """Leaves out each strict score that only repeats the lenient one."""
     lenient = {row.metric: (row.score, row.change) for row in scores if row.grading == "lenient"}
@@ -127,7 +124,3 @@ def _distinct(scores: list[Score]) -> list[Score]:
         for row in distinct_metrics(scores)
         if row.grading == "lenient" or (row.score, row.change) != lenient[row.metric]
     ]
-
-
-def _top(comparison: Comparison) -> Score:
-    return headline(comparison.scores, TEST)[-1]

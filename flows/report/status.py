@@ -1,10 +1,17 @@
-"""When a run finished, or else how it came to be unfinished."""
+"""Says when a run finished, or else how it came to be unfinished."""
 
 from datetime import datetime
 
 from flows.results.identity import plan_of
 from flows.results.rounds import Results
-from flows.results.timings import FAILED, KILLED, RUNNING, invocations, training_spans
+from flows.results.timings import (
+    FAILED,
+    KILLED,
+    RUNNING,
+    invocations,
+    invocations_of,
+    training_spans,
+)
 from tasks.evaluate import EVALUATE
 from tasks.files import SCORES
 
@@ -16,8 +23,7 @@ class Status:
         self._results, self._invocations = results, invocations()
         self.is_unfinished = not results.is_complete
         self.state, self.error = "has not finished", ""
-        plan = plan_of(results.pipeline)
-        for latest in [one for one in self._invocations if one.plan == plan][-1:]:
+        for latest in invocations_of(plan_of(results.pipeline))[-1:]:
             self.state = STATES.get(KILLED if latest.is_abandoned else latest.status, self.state)
             self.error = latest.cause if latest.status == FAILED else ""
 
@@ -31,7 +37,7 @@ class Status:
         return f"{event} on {moment.day} {moment:%B %Y, %H:%M %Z}"
 
     def _first_scored(self) -> float | None:
-        """Goes by the weights, since the record also holds the runs that others replaced."""
+        """Finds when the last round's own weights were first scored, in seconds."""
         last = self._results.last
         name = str(self._results.pipeline.find(EVALUATE.name, last))
         spans = (span for one in self._invocations for span in one.stages)

@@ -1,4 +1,4 @@
-"""How training went: each role's rewards, and how far the solver's votes can be trusted."""
+"""Shows each role's rewards, and how far the solver's votes can be trusted."""
 
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ Quarters = dict[int, dict[int, dict[str, int]]]  # by round, then by quarter of 
 
 
 class Rewards(NamedTuple):
-    """One role's mean reward in each round, and in the parts of each."""
+    """Holds one role's mean reward in each round, and in the parts of each."""
 
     rounds: list[dict[str, Any]]
     curve: list[dict[str, Any]]

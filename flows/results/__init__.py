@@ -1,1 +1,1 @@
-"""The results of a workspace, and the verdict that they support."""
+"""Reads the results of a workspace, and reaches the verdict that they support."""

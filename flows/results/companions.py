@@ -20,24 +20,28 @@ NAMED = LOCAL / "against.json"
 
 
 class Companions(NamedTuple):
-    """`outdated` names the kinds of control that were only ever scored in another way."""
+    """Holds the runs, and the kinds of control that were only ever scored in another way."""
 
     runs: list[Run]
     outdated: list[str]
 
 
-def remember(folders: Sequence[Path], origin: Path) -> None:
+def names_of(folders: Sequence[Path], origin: Path) -> list[str]:
+    """Names the workspaces that were typed in `origin` as this one sees them, and kept runs."""
+    return [str(os.path.relpath(origin / f) if (origin / f).exists() else f) for f in folders]
+
+
+def remember(names: Sequence[str]) -> None:
     """Keeps the runs that the user last named, or a later page would forget their control."""
-    names = [os.path.relpath(origin / one) if (origin / one).exists() else one for one in folders]
-    write_if_changed(NAMED, json.dumps([*map(str, names)]))
+    write_if_changed(NAMED, json.dumps(names))
 
 
-def companions(own: Run, known: Sequence[Run]) -> Companions:
-    """Looks in this workspace and in the remembered ones, and leaves out those that are `known`."""
+def companions(own: Run, known: Sequence[Run], named: Sequence[str] | None) -> Companions:
+    """Looks here and in the `named` runs, or else the remembered, for those not `known` yet."""
     if not own.round or own.method["control"] != "none":
         return Companions([], [])
     found: dict[tuple[str, int], Run] = {}
-    names = dict.fromkeys([*_controls_here(), *_remembered()])
+    names = dict.fromkeys([*_controls_here(), *(_remembered() if named is None else named)])
     alike = [run for name in names if (run := _up_to(own.round, name)) and _is_alike(own, run)]
     for run in alike:
         if not differences(own.base, run.base):
@@ -50,7 +54,7 @@ def companions(own: Run, known: Sequence[Run]) -> Companions:
 
 
 def _is_alike(own: Run, other: Run) -> bool:
-    """A control with fewer rounds still counts, for it may have gained as much already."""
+    """Tells whether the other run is another seed, or a control of any number of rounds."""
     allowed = set() if other.method["control"] == "none" else {"control", "rounds"}
     return set(varied([own, other])) <= allowed
 
@@ -60,7 +64,7 @@ def _key(run: Run) -> tuple[str, int]:
 
 
 def _up_to(round: int, name: str) -> Run | None:
-    """Passes over a run that is gone or unreadable, which must not fail the one that is judged."""
+    """Loads a run as far as that round, or passes over one that is gone or unreadable."""
     with suppress(InputError, RunError, OSError), opened(Path(name), name) as results:
         if results.last > 0:
             return run_of(results, min(round, results.last), name)

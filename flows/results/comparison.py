@@ -25,7 +25,7 @@ HASHED = {"model", "code", "files"}  # their values would tell a reader nothing
 
 @dataclass(frozen=True)
 class Run:
-    """`method` is all that shapes its training, but for the seed."""
+    """Holds a run's scorecards, and as its `method` all that shapes training but the seed."""
 
     name: str
     seed: int
@@ -37,7 +37,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`seeds` is the fewest behind either trained side.
+    """Sets an arm against another, and counts in `seeds` the fewest behind a trained side.
 
     `control` is that of `against`, and `differs` lists the keys in which the two sides differ.
     """
@@ -92,7 +92,7 @@ def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") 
 
 
 def compare(runs: Sequence[Run]) -> list[Comparison]:
-    """Each arm against its base model, then the first arm against each other one."""
+    """Compares each arm with its base model, and then the first arm with each other one."""
     require_one_protocol([run.base for run in runs])
     arms = _arms(runs)
     (first_name, first), *others = arms.items()

@@ -1,4 +1,4 @@
-"""Runs that others replaced. Each is a git tag that holds its settings and its dvc.lock.
+"""Keeps each run that another replaces, as a git tag that holds its settings and dvc.lock.
 
 The weights and tables stay in DVC's cache, so keeping a run copies nothing.
 """
@@ -47,7 +47,7 @@ class KeptRun:
 
 
 def kept_runs() -> list[KeptRun]:
-    """Lists them from the oldest on. The user's own tags have another committer."""
+    """Lists the kept runs from the oldest on, without the user's own tags."""
     fields = "--format=%(refname:strip=2)\t%(committerdate:format-local:%F %R)\t%(committername)"
     lines = _git("for-each-ref", "--sort=version:refname", fields, f"refs/tags/{PREFIX}*")
     rows = (line.split("\t") for line in lines.decode().splitlines())
@@ -123,7 +123,7 @@ def _weights(lock: Lock) -> set[tuple[Path, str]]:
 
 
 def _files_of_run(lock: Lock, values: Values) -> dict[Path, bytes]:
-    """params.yaml may have been edited already, so the recorded values are written back into it."""
+    """Gathers a run's files, with its recorded values written back into params.yaml."""
     text = params_file.read_text(PARAMS)
     others = {key: value for key, value in params_file.parse(text).items() if key in NOT_RESULTS}
     text = params_file.edit(text, others | values, only=True)
@@ -140,7 +140,7 @@ def _files_of_run(lock: Lock, values: Values) -> dict[Path, bytes]:
 
 
 def _tag(files: Mapping[Path, bytes]) -> str:
-    """The commit has no parent, and touches neither the user's branch nor their index."""
+    """Tags a commit that has no parent, and touches neither the user's branch nor their index."""
     tags = _git("tag", "--list", f"{PREFIX}*").decode().split()
     numbers = [int(number) for tag in tags if (number := tag.removeprefix(PREFIX)).isdecimal()]
     name = f"{PREFIX}{max(numbers, default=0) + 1}"

@@ -1,4 +1,4 @@
-"""What makes two runs the same one, as far as it is known at each moment of a run."""
+"""Decides what makes two runs the same one, as far as that is known at each moment."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from flows.dvc.cache import Cache
 from flows.dvc.lock import Lock, read_lock
 from flows.pipeline import DVC_YAML, NOT_RESULTS, SCORING, VERSION, Node, Pipeline
 from flows.results.rounds import Results
-from flows.results.timings import Invocation
+from flows.results.timings import invocations_of
 from tasks.catalog import stages_of
 from tasks.files import GIVEN, PASSAGES, PROTOCOLS
 
@@ -20,7 +20,7 @@ PINNED = ("model.revision", "model.precision")  # the first stage settles these
 
 @dataclass(frozen=True)
 class Identity:
-    """`plan` is known before a run starts, and is empty if the results are older than it."""
+    """Identifies a run by a `plan` that is known beforehand, or empty if its results are older."""
 
     results: Results
     plan: str
@@ -66,12 +66,12 @@ def plan_of(pipeline: Pipeline) -> str:
     return _plan(pipeline, _present_code(pipeline), _present_files(_users_files(pipeline)))
 
 
-def present_identity(results: Results, invocations: Sequence[Invocation]) -> Identity:
-    """Leaves out the results that a run which has begun is about to replace."""
+def present_identity(results: Results) -> Identity:
+    """Identifies the present run, without the results that it is about to replace."""
     pipeline, lock = results.pipeline, read_lock()
     plan, code = plan_of(pipeline), _present_code(pipeline)
     if outdated := next(_outdated(pipeline, lock), None):
-        if not any(one.plan == plan for one in invocations):
+        if not invocations_of(plan):
             return Identity(results, "", code)
         results = Results(pipeline, min(results.last, outdated.round - 1))
     return Identity(results, plan, code)
@@ -99,7 +99,7 @@ def _present_code(pipeline: Pipeline) -> str:
 
 
 def _code(pipeline: Pipeline, commands: Sequence[str], recipe: set[str]) -> str:
-    """The versions that train the first round stand for all, so an upgrade continues a run."""
+    """Hashes the versions that train the first round, so that an upgrade continues a run."""
     first, versions = pipeline.settings.inherited_rounds + 1, []
     for stage in stages_of(pipeline.recipe, first):
         start = f"coevo stage {stage.name} --round {first} "

@@ -1,4 +1,4 @@
-"""Read-only SQL over the tables of all rounds."""
+"""Runs read-only SQL over the tables of all rounds."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,7 +33,7 @@ OWN_AUDITS = "from audits semi join curriculum using (round, question_id, text, 
 
 
 class Tables:
-    """The tables that these stages have written, and the audits of their questions."""
+    """Offers the tables that these stages have written, and the audits of their questions."""
 
     def __init__(self, nodes: Iterable[Node], place: Callable[[Path], Path] = Path) -> None:
         self._database = duckdb.connect(config=SEALED)
@@ -62,7 +62,7 @@ class Tables:
         self._database.register("picked", rows)
 
     def select(self, sql: str, *values: object) -> tuple[list[str], list[dict[str, Any]]]:
-        """The columns and the rows."""
+        """Returns the columns and the rows of a query."""
         with self._result(sql, values) as (columns, result):
             return columns, [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
 
@@ -87,7 +87,7 @@ class Tables:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A join can repeat a column's name, which a JSON object cannot."""
+    """Numbers the names that a join repeats, which a JSON object cannot."""
     columns: list[str] = []
     for name in names:
         column, copy = name, 0

@@ -1,4 +1,4 @@
-"""The rounds of a workspace that are finished under its present settings."""
+"""Reads the rounds of a workspace that are finished under its present settings."""
 
 import json
 from functools import cached_property
@@ -29,7 +29,7 @@ NOT_CACHED = "DVC's cache lacks"
 
 
 class Results:
-    """`last` is the last round that is scored, and -1 until the base model is.
+    """Reads a run up to `last`, its last scored round, which is -1 until the base model is.
 
     A run under way knows it, and passes it in. Otherwise dvc.lock and the files say.
     """
@@ -40,7 +40,7 @@ class Results:
 
     @cached_property
     def trained(self) -> int:
-        """The last round whose weights are finished, whether it is scored or not."""
+        """Gives the last round whose weights are finished, whether it is scored or not."""
         return self._last_with([node for node in self.pipeline.nodes if node.shapes_weights])
 
     @cached_property
@@ -79,7 +79,7 @@ class Results:
 
     @cached_property
     def other_versions(self) -> list[str]:
-        """The stages that ran in a version which is not this coevo's, as in `verify v3`."""
+        """Lists the stages that ran in a version which is not this coevo's, as `verify v3`."""
         ran = ((node, self._lock[node.name].command) for node in self.finished)
         return sorted(
             {f"{n.stage.name} {VERSION.findall(cmd)[0]}" for n, cmd in ran if cmd != n.command}
@@ -87,7 +87,7 @@ class Results:
 
     @cached_property
     def users_files(self) -> str:
-        """A hash of the user's recipe and training data, as they were when the run read them."""
+        """Hashes the user's recipe and training data, as they were when the run read them."""
         nodes = (n for n in self.finished if n.shapes_weights and BASE_MODEL.path(0) not in n.outs)
         deps = (self._lock[node.name].deps for node in nodes)
         read = {md5 for own in deps for path, md5 in own.items() if not path.is_relative_to(ROUNDS)}
@@ -121,7 +121,7 @@ class Results:
         return self._round_called(checkpoint, self.last)
 
     def trained_round(self, checkpoint: str) -> int:
-        """Finds it as `scored_round` does, but only `best` needs scores."""
+        """Finds a round as `scored_round` does, but only `best` needs scores."""
         if checkpoint == "best" and self.last < self.trained:
             raise InputError(
                 f"`best` needs every round's scores, and {self._first_cause}. "
@@ -149,7 +149,7 @@ class Results:
         return round
 
     def _say_what_is_older(self) -> None:
-        """The stored copy of the user's data made these results, so an edit spoils none."""
+        """Warns that coevo or the user's data has changed since these results were made."""
         if stages := ", ".join(self.other_versions):
             log.warning(f"these results are from another version of coevo ({stages})")
         for node in self.finished:
@@ -176,7 +176,7 @@ class Results:
         return unfinished(self.pipeline, self._lock, self._check_files)
 
     def _ran_by_hand(self, node: Node, cause: str) -> bool:
-        """Then only its own files are amiss, and they are no other run's, which DVC would have."""
+        """Tells whether the stage's files come from `coevo stage`, and from no other run."""
         if cause.endswith(NOT_RUN):
             return not any(entry.outs.keys() & set(node.outs) for entry in self._lock.values())
         if not (cause.endswith(f"what {node} wrote") and all(map(Path.exists, node.outs))):
@@ -211,7 +211,7 @@ class Results:
 
 
 class KeptResults(Results):
-    """The results of a run that was replaced. Its files are read where DVC's cache has them."""
+    """Reads the results of a run that was replaced, where DVC's cache has its files."""
 
     def __init__(self, pipeline: Pipeline, lock: Lock) -> None:
         self._lock = lock

@@ -1,4 +1,4 @@
-"""What a run came to: the figures of each round, for the terminal, Prefect and MLflow."""
+"""Sums up each round's figures for the terminal, Prefect and MLflow."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from coevo_core.evaluation.intervals import share
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.records import Score
 from flows.results.rounds import Results
-from flows.results.verdict import conclude
+from flows.results.verdict import Conclusion
 
 FUNNEL = """
     select round, count(*) as written,
@@ -32,7 +32,7 @@ AUDITS = """
 
 
 def by_round(results: Results, format: str = "table") -> list[dict[str, Any]]:
-    """The headline metric on each set in each round, with the round's funnel."""
+    """Lists the headline metric on each set in each round, with the round's funnel."""
     funnel = {row["round"]: row for row in results.tables.rows(FUNNEL)}
     order = list(dict.fromkeys(row.dataset for row in results.scores))
     rows = []
@@ -64,7 +64,7 @@ def every_metric(scores: Sequence[Score]) -> list[dict[str, Any]]:
 
 
 def distinct_metrics(scores: Sequence[Score]) -> list[Score]:
-    """Without `accuracy` wherever it is just the greedy figure again."""
+    """Leaves out `accuracy` wherever it is just the greedy figure again."""
     greedy = {(r.round, r.dataset, r.grading): r.score for r in scores if r.metric == "greedy"}
     return [
         row
@@ -97,8 +97,7 @@ def _change(row: Score) -> dict[str, str]:
     return {"change (95% interval)": in_points(row), "verdict": row.verdict or "base model"}
 
 
-def closing_words(results: Results) -> str:
-    conclusion = conclude(results)
+def closing_words(results: Results, conclusion: Conclusion) -> str:
     lines = [f"\nVerdict: {conclusion.verdict}.", *conclusion.reasons, *conclusion.cautions]
     lines += [f"Alarm in round {alarm.round}: {alarm.message}" for alarm in results.alarms]
     lines.append("\nTo try next:")

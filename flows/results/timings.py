@@ -1,4 +1,4 @@
-"""When each command worked on a run and how it ended. Round files must not hold times."""
+"""Records when each command worked on a run and how it ended, which no round's file may hold."""
 
 import socket
 import threading
@@ -31,7 +31,7 @@ class Span(BaseModel):
 
 
 class StageSpan(Span):
-    """`weights` lists the hash of each role that the stage trained, with spaces between them."""
+    """Times a stage, and lists in `weights` the hashes that it trained, with spaces between."""
 
     round: int
     name: str
@@ -40,7 +40,7 @@ class StageSpan(Span):
 
 
 class Invocation(Span):
-    """One command's work on so many `rounds` of the run that has this `plan`."""
+    """Records one command's work on so many `rounds` of the run that has this `plan`."""
 
     id: str = Field(default_factory=lambda: uuid4().hex)
     plan: str
@@ -108,12 +108,16 @@ class Invocation(Span):
 
 
 def invocations() -> list[Invocation]:
-    """Lists the workspace's from the oldest on."""
+    """Lists the workspace's invocations from the oldest on."""
     found = []
     for path in _folder().glob("*.json"):
         with suppress(OSError, ValueError):
             found.append(Invocation.model_validate_json(path.read_bytes()))
     return sorted(found, key=lambda one: one.start)
+
+
+def invocations_of(*plans: str) -> list[Invocation]:
+    return [one for one in invocations() if one.plan in plans]
 
 
 def close_abandoned() -> bool:
@@ -128,12 +132,12 @@ def close_abandoned() -> bool:
 
 
 def busy(spans: Sequence[Span]) -> int:
-    """Adds up their milliseconds, without the idle time between them."""
+    """Adds up the spans' milliseconds, without the idle time between them."""
     return sum(span.end - span.start for span in spans)
 
 
 def until_round(last: int, among: Sequence[Invocation]) -> list[Span]:
-    """Cuts each off where it went on to a later round."""
+    """Cuts each invocation off where it went on to a later round."""
     return [
         Span(start=one.start, end=next((s.start for s in one.stages if s.round > last), one.end))
         for one in among

@@ -1,11 +1,11 @@
-"""Whether a run helped: the one verdict that the terminal, the report, MLflow and Prefect show."""
+"""Decides whether a run helped, in the one verdict that the terminal and every page show."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
-from coevo_core.evaluation.selection import best_round
+from coevo_core.evaluation.selection import best_round, stopping_alarm
 from coevo_core.evaluation.verdicts import (
     in_points,
     kind_of_change,
@@ -45,17 +45,22 @@ class Conclusion:
     comparisons: list[Comparison]
 
 
-def conclude(results: Results, others: Sequence[Run] = ()) -> Conclusion:
-    """Judges a run beside those others, and beside the controls and seeds that coevo knows of."""
+def conclude(
+    results: Results, others: Sequence[Run] = (), named: Sequence[str] | None = None
+) -> Conclusion:
+    """Judges a run beside those others, and beside the controls and seeds that coevo knows of.
+
+    `named` takes the place of the runs that an earlier `coevo report --against` named.
+    """
     own = run_of(results, results.last, home().name)
-    found, outdated = companions(own, others)
+    found, outdated = companions(own, others, named)
     others = [*others, *found]
     comparisons = compare([own, *others]) if others else []
     is_real = results.settings.control == "none"
     controls = [one for one in comparisons if is_real and one.is_control]
     cautions = list(_cautions(results, controls, outdated))
     if not results.last:
-        return Conclusion(NOT_YET, [sentence(_headline(results.scores))], cautions, comparisons)
+        return Conclusion(NOT_YET, [sentence(last_test(results.scores))], cautions, comparisons)
     verdict, reasons = weigh(results.scores, comparisons[0] if comparisons else None, controls)
     if not is_real:
         verdict = f"control only ({verdict})"  # or it could pass for the run that won
@@ -71,11 +76,11 @@ def conclude(results: Results, others: Sequence[Run] = ()) -> Conclusion:
 def weigh(
     scores: Sequence[Score], arm: Comparison | None, controls: Sequence[Comparison]
 ) -> tuple[str, list[str]]:
-    """A gain counts only if it holds over all the seeds in `arm`, and over every control."""
-    base, last, seeds = headline(scores, TEST)[0], _headline(scores), arm.seeds if arm else 1
+    """Gives the verdict, in which a gain must hold over the seeds in `arm` and every control."""
+    base, last, seeds = headline(scores, TEST)[0], last_test(scores), arm.seeds if arm else 1
     reasons = [sentence(last)]
     if arm and seeds > 1:
-        scores, last = arm.scores, _headline(arm.scores)
+        scores, last = arm.scores, last_test(arm.scores)
         reasons.append(
             f"Over {seeds} runs that differ only in their random seed, the change is "
             f"{in_points(last)}, and the verdict rests on that."
@@ -84,7 +89,7 @@ def weigh(
     if verdict == "inconclusive":
         reasons.append("That range includes zero, so the change could be chance.")
     reasons += map(_beside_control, controls)
-    if verdict == "better" and any(_headline(one.scores).verdict != verdict for one in controls):
+    if verdict == "better" and any(last_test(one.scores).verdict != verdict for one in controls):
         verdict = NOT_OVER_CONTROL
         reasons.append("So the gain cannot be credited to the method.")
     elif kind := kind_of_change(base, last, scores):
@@ -93,11 +98,11 @@ def weigh(
 
 
 def _beside_control(control: Comparison) -> str:
-    gap = _headline(control.scores)
+    gap = last_test(control.scores)
     standing = {"better": "clearly ahead of", "worse": "clearly behind"}
     return (
         f"A control run, which {CONTROLS[control.control]}, scored "
-        f"{percent(gap.score - (gap.change or 0))}. The real training is "
+        f"{percent(before(gap))}. The real training is "
         f"{standing.get(gap.verdict or '', 'not clearly ahead of')} it: the difference in points "
         f"is {in_points(gap)}."
     )
@@ -119,9 +124,8 @@ def _choice(scores: Sequence[Score]) -> str:
 
 
 def _why_it_stopped(results: Results) -> str:
-    for alarm in results.alarms:
-        if alarm.round == results.last and alarm.name in results.settings.early_stop.alarms:
-            return f'at the alarm "{alarm_in_words(alarm.name).title}"'
+    if alarm := stopping_alarm(results.settings.early_stop, results.last, results.alarms):
+        return f'at the alarm "{alarm_in_words(alarm.name).title}"'
     return "because its score on the validation questions was no longer rising"
 
 
@@ -152,5 +156,11 @@ def _cautions(
             )
 
 
-def _headline(scores: Sequence[Score]) -> Score:
+def last_test(scores: Sequence[Score]) -> Score:
+    """Finds the headline test score of the last round."""
     return headline(scores, TEST)[-1]
+
+
+def before(score: Score) -> float:
+    """Gives the score that this one was compared with, on the very same questions."""
+    return score.score - (score.change or 0)

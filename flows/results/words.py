@@ -1,4 +1,4 @@
-"""Plain words for the codes that the tables hold, for every page that shows one."""
+"""Puts the codes that the tables hold into plain words, for every page that shows one."""
 
 from typing import NamedTuple
 

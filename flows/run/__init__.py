@@ -1,1 +1,1 @@
-"""What a run does around its stages, under `coevo run` and `dvc repro` alike."""
+"""Prepares, starts and follows the stages, under `coevo run` and `dvc repro` alike."""

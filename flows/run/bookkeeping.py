@@ -1,4 +1,4 @@
-"""The work of the three stages that coevo adds to those of a recipe."""
+"""Does the work of the three stages that coevo adds to those of a recipe."""
 
 import os
 from dataclasses import replace

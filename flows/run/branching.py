@@ -1,4 +1,4 @@
-"""A workspace that starts from another's finished rounds, which no later setting reruns."""
+"""Starts a workspace from another's finished rounds, which no later setting reruns."""
 
 import os
 import shutil
@@ -59,7 +59,7 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
 
 
 def _moved_paths(settings: Settings, source: Path) -> Values:
-    """The settings that name a file which was not copied, as it is seen from here."""
+    """Points the settings that name a file which was not copied at where it still is."""
 
     def seen(name: str) -> str:
         is_copied = ".." not in Path(name).parts and os.path.exists(name)  # noqa: PTH110

@@ -1,6 +1,7 @@
 """Gives each stage of a run a process of its own, which frees its memory and device at the end.
 
 Where it is safe, the processes are forks of one that has imported the big libraries already.
+`multiprocessing`'s fork server will not do, because its forks outlive a run that is killed.
 """
 
 import gc
@@ -76,7 +77,7 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
 
 
 def _can_fork() -> bool:
-    """A GPU's driver and macOS's libraries do not survive a fork, and vLLM needs a normal exit."""
+    """Rules out a GPU's driver and macOS, which survive no fork, and vLLM, which needs to exit."""
     has_gpu = any(Path(driver).exists() for driver in GPU_DRIVERS)
     return sys.platform == "linux" and not has_gpu and not find_spec("vllm")
 

@@ -1,4 +1,4 @@
-"""What a run does before its first stage, from the command line or the Prefect UI."""
+"""Does what comes before a run's first stage, from the command line or the Prefect UI."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

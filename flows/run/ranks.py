@@ -22,7 +22,7 @@ POLL_SECONDS = 0.1
 
 
 def devices(compute: Compute) -> list[dict[str, str]]:
-    """For each process, the variables that give it a GPU or a share of the cores."""
+    """Lists, for each process, the variables that give it a GPU or a share of the cores."""
     device, count = choose_device(compute.device), compute.processes
     if device == "cpu":
         threads = os.environ.get("OMP_NUM_THREADS") or max((os.cpu_count() or 1) // count, 1)
@@ -36,7 +36,7 @@ def devices(compute: Compute) -> list[dict[str, str]]:
 
 
 def run_as_ranks(node: Node, compute: Compute) -> int:
-    """Starts them again, with smaller passes, each time that one runs out of memory."""
+    """Runs the ranks, and again with smaller passes each time that one runs out of memory."""
     smaller: dict[str, str] = {}
     while True:
         with TemporaryDirectory() as folder:
@@ -49,7 +49,7 @@ def run_as_ranks(node: Node, compute: Compute) -> int:
 
 
 def _run_once(node: Node, compute: Compute, folder: Path, variables: dict[str, str]) -> int:
-    """Shows the first one's output, and the error of whichever fails first."""
+    """Shows the first rank's output, and the error of whichever fails first."""
     show = partial(print, file=sys.stderr, flush=True)
     with ExitStack() as stack:
         ranks = []

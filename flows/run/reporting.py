@@ -7,7 +7,7 @@ from flows.workspace import REPORT, write_if_changed
 
 
 def leave_report(results: Results, conclusion: Conclusion) -> bool:
-    """Also catches MLflow up. Returns whether it wrote one, since the run stands without it."""
+    """Writes the report and catches MLflow up, and returns whether there is a report."""
     from flows.mlflow.mirror import mirror
 
     try:
@@ -18,5 +18,5 @@ def leave_report(results: Results, conclusion: Conclusion) -> bool:
         log.warning(f"{REPORT} was not renewed ({error!r}); `coevo report` tries again")
         mirror(results)
         return False
-    mirror(results, REPORT)
+    mirror(results, conclusion)
     return True

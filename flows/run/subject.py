@@ -1,4 +1,4 @@
-"""The settings and the model for a command that measures, inside a workspace or outside one."""
+"""Finds the settings and the model for a command that measures, in a workspace or outside one."""
 
 import json
 import sys

@@ -1,1 +1,1 @@
-"""Several recipes and seeds at one token budget. Each run is a workspace of its own."""
+"""Runs several recipes and seeds at one token budget, each in a workspace of its own."""

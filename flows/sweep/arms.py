@@ -1,4 +1,4 @@
-"""The arms of a sweep, checked together before any of them runs."""
+"""Reads the arms of a sweep, and checks them together before any of them runs."""
 
 import re
 import shlex
@@ -22,7 +22,7 @@ SHARED = ("model", "prompts", "solver", "eval", "sandbox")  # or the scores woul
 
 @dataclass(frozen=True)
 class Arm:
-    """`values` are as its workspaces see them. `recipe` is as the command's folder does."""
+    """Holds `values` as its workspaces see them, and `recipe` as the command's folder does."""
 
     name: str
     stem: str

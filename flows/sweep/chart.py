@@ -1,4 +1,4 @@
-"""A sweep's chart of gain against cost."""
+"""Draws a sweep's chart of gain against cost."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ STYLE: Any = {
 
 @matplotlib.rc_context(STYLE)
 def draw_gains(curves: Mapping[str, Sequence[tuple[int, Score]]], budget: int, file: Path) -> None:
-    """Each arm's change against its tokens, with the interval at its last round."""
+    """Plots each arm's change against its tokens, with the interval at its last round."""
     figure = Figure((8, 4 + 0.2 * len(curves)), layout="constrained")
     panel = figure.subplots()
     panel.axhline(0, color=GREY, linewidth=0.8)

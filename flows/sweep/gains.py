@@ -1,4 +1,4 @@
-"""A sweep's result: each arm's gain on the test sets against the tokens that it cost."""
+"""Sets each arm's gain on the test sets against the tokens that it cost."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +10,7 @@ from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline, score
 from coevo_core.hashing import digest
 from coevo_core.records import Score
+from flows.dvc.metrics import FIGURES
 from flows.mlflow.client import Client
 from flows.mlflow.experiment import KEY, Experiment, Logged
 from flows.mlflow.metrics import CHANGE, SCORE, Point, log_new
@@ -17,18 +18,16 @@ from flows.mlflow.outage import despite_outage
 from flows.results.timings import FINISHED, now
 from flows.sweep.running import Run
 
-FIGURES = ("score", "change", "change_low", "change_high")
-
 
 class Gain(NamedTuple):
-    """Both are means over the seeds."""
+    """Holds the tokens and the score, each as a mean over the seeds."""
 
     tokens: int
     score: Score
 
 
 def curve(runs: Sequence[Run]) -> list[Gain]:
-    """A point for each round. A run that has spent its budget stays at its last."""
+    """Gives a point for each round, in which a run that has spent its budget stays at its last."""
     gains = []
     for number in range(1, max(len(run.tokens) for run in runs)):
         ends = [(run, min(number, len(run.tokens) - 1)) for run in runs]
@@ -39,7 +38,7 @@ def curve(runs: Sequence[Run]) -> list[Gain]:
 
 
 def mirror_gains(curves: dict[str, list[Gain]], budget: int, files: Sequence[Path]) -> None:
-    """A run for the files, and one for each arm. Nested, MLflow would leave them off its charts."""
+    """Logs a run for the files and one for each arm, unnested so that MLflow charts them."""
     despite_outage(partial(_log_gains, curves, budget, files), insist=True, command="coevo sweep")
 
 
@@ -62,7 +61,7 @@ def _log_gains(curves: dict[str, list[Gain]], budget: int, files: Sequence[Path]
 
 
 def _points(gain: Gain) -> list[Point]:
-    """Their steps are tokens."""
+    """Turns a gain into points whose steps are tokens."""
     figures = {"tokens": gain.tokens} | {name: getattr(gain.score, name) for name in FIGURES}
     figures |= {SCORE: gain.score.score, CHANGE: gain.score.change}
     return [Point(name, value, gain.tokens) for name, value in figures.items()]

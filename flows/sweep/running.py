@@ -1,4 +1,4 @@
-"""The `sweep` flow. It adds rounds to each run, one at a time, until its budget is spent."""
+"""The `sweep` flow adds rounds to each run, one at a time, until its budget is spent."""
 
 import shutil
 from collections.abc import Sequence
@@ -28,14 +28,14 @@ from tasks.files import HEALTH, MARKS, PROTOCOLS
 
 @dataclass(frozen=True)
 class Run:
-    """For each round from 0 to the one that ends its budget: the tokens so far, and its test."""
+    """Holds the tokens so far and the test for each round, up to the one that ends the budget."""
 
     tokens: list[int]
     cards: list[Scorecard]
 
 
 def run_all(arms: Sequence[Arm], seeds: Sequence[int], budget: int) -> dict[str, list[Run]]:
-    """Seed by seed, so that a sweep that is cut short has something of every arm."""
+    """Runs seed by seed, so that a sweep that is cut short has something of every arm."""
     runs: dict[str, list[Run]] = {arm.name: [] for arm in arms}
 
     @flow(name="sweep")
@@ -54,7 +54,7 @@ def run_all(arms: Sequence[Arm], seeds: Sequence[int], budget: int) -> dict[str,
 
 
 def rounds_within(costs: Sequence[int], budget: int) -> int | None:
-    """The first round after which one more like it would end further from the budget."""
+    """Finds the first round after which one more like it would end further from the budget."""
     spent = enumerate(zip(costs, accumulate(costs), strict=True), 1)
     return next((n for n, (cost, total) in spent if total + cost / 2 >= budget), None)
 

@@ -1,1 +1,1 @@
-"""The process behind `coevo ui`, which runs the flows that people start from Prefect's pages."""
+"""Offers and runs the flows that people start from Prefect's pages."""

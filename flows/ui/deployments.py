@@ -1,4 +1,4 @@
-"""The flows that people start from the Prefect UI."""
+"""People start these flows from the Prefect UI."""
 
 import json
 import subprocess
@@ -22,6 +22,8 @@ from flows.prefect.ending import clear_page, ending_plainly, sum_up
 from flows.prefect.progress import showing_progress
 from flows.prefect.relay import Relay
 from flows.prefect.retries import Memo
+from flows.results.rounds import Results
+from flows.results.verdict import conclude
 from flows.run.forecast import Tally
 from flows.run.launcher import launcher
 from flows.run.preparation import prepare
@@ -94,4 +96,4 @@ def _run(assignments: list[str], memo: Memo) -> State:
             nodes = [node for node in nodes if node.round <= memo.last_round]
         with launcher(nodes) as launch:
             run_rounds(pipeline, nodes, launch)
-        return sum_up(pipeline)
+        return sum_up(results := Results(pipeline), conclude(results))

@@ -1,4 +1,4 @@
-"""The deployments' forms and descriptions, and what a filled form asks for.
+"""Builds the deployments' forms and descriptions, and reads what a filled form asks for.
 
 A field starts empty, and its hint shows the present value. Only what was typed is ever sent, so a
 form that is out of date can undo nothing.
@@ -14,7 +14,7 @@ from coevo_core.config.changes import shown
 from coevo_core.config.schema import MOST_ROUNDS, Control, Settings
 from coevo_core.config.validation import leaves
 from coevo_core.errors import InputError
-from flows.prefect.markdown import as_text, table
+from flows.results.markdown import as_text, table
 
 UNCHANGED = "unchanged"  # a menu cannot be emptied again
 FIELDS = {"rounds": "rounds", "seed": "seed", "control": "control", "model": "model.name"}

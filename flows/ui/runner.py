@@ -1,4 +1,4 @@
-"""The process behind `coevo ui` that runs the deployments, and keeps their forms current."""
+"""This process of `coevo ui` runs the deployments, and keeps their forms current."""
 
 import os
 import sys
@@ -32,7 +32,7 @@ FORMS: dict[Any, Any] = {
 
 
 def deployments() -> list[Any]:
-    """Each has the workspace's name, as in `prefect deployment run evolve/NAME`, and a tag."""
+    """Names each deployment after the workspace, as in `prefect deployment run evolve/NAME`."""
     settings, found = Params.read().recipe.settings, []
     # Prefect refuses some characters in a name.
     name = Path.cwd().name.translate(dict.fromkeys(map(ord, "/%&<>"), "_"))
@@ -70,7 +70,7 @@ def main(ready: int, since: datetime, owns_server: bool) -> None:
 
 
 def _delete_others(client: SyncPrefectClient, served: list[UUID]) -> None:
-    """Nothing would run the deployments that the workspace had under an earlier name."""
+    """Deletes the deployments that the workspace had under an earlier name."""
     endings = tuple(f".deployments.{flow.fn.__name__}" for flow in FORMS)
     for deployment in client.read_deployments():
         entrypoint = deployment.entrypoint or ""

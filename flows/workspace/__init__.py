@@ -34,7 +34,7 @@ BUSY = "another run is already running in this workspace; wait for it or stop it
 
 @dataclass(frozen=True)
 class Params:
-    """params.yaml: its text, the values written in it, and the recipe with its typed settings."""
+    """Holds params.yaml's text, the values written in it, and the recipe with its settings."""
 
     text: str
     values: Values
@@ -48,7 +48,7 @@ class Params:
 
     @classmethod
     def read(cls, assignments: Sequence[str] = (), origin: Path = Path()) -> "Params":
-        """With the `--set` assignments, which were typed in the folder `origin`, applied."""
+        """Reads the file, and applies the `--set` assignments that were typed in `origin`."""
         with blaming(PARAMS):
             text = params_file.read_text(PARAMS)
             values = params_file.parse(text)
@@ -63,7 +63,7 @@ class Params:
         return replace(cls.from_text(edited), changes=tuple(changes))
 
     def written(self, keys: Iterable[str]) -> Values:
-        """The values that the file gives to those sections, or keys in a section."""
+        """Gives the values that the file has for those sections, or keys in a section."""
         found = dict(self.values)
         for name, section in self.values.items():
             if isinstance(section, dict):
@@ -71,7 +71,7 @@ class Params:
         return {key: found[key] for key in keys if key in found}
 
     def save(self) -> None:
-        """Always as UTF-8, the one encoding that DVC reads."""
+        """Writes the file as UTF-8, the one encoding that DVC reads."""
         write_if_changed(PARAMS, self.text)
 
 
@@ -96,7 +96,7 @@ def parse_assignments(
 
 
 def _require_settings_carry_over(values: Values, changes: Values) -> None:
-    """Another recipe may have other keys, and errors about those would puzzle whoever chose it."""
+    """Refuses another recipe by its name if the keys do not fit it, which would puzzle."""
     old, new = values.get("recipe", DEFAULT_RECIPE), changes["recipe"]
     trials = (merge(values, changes), values | {"recipe": new})
     if not any(map(_is_valid, trials)):
@@ -115,7 +115,7 @@ def _is_valid(values: Values) -> bool:
 
 
 def rebased(name: Any, origin: Path, root: Path = Path()) -> Any:
-    """A path that was typed in `origin`, as it is seen from `root`. Anything else stays."""
+    """Gives a path that was typed in `origin` as `root` sees it, and anything else unchanged."""
     if not isinstance(name, str) or name in BUILT_IN:
         return name
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on "~nobody")
@@ -125,7 +125,7 @@ def rebased(name: Any, origin: Path, root: Path = Path()) -> Any:
 
 
 def find_root(start: Path) -> Path | None:
-    """Of the workspace that holds this folder."""
+    """Finds the root of the workspace that holds this folder."""
     folders = (start.resolve(), *start.resolve().parents)
     return next((f for f in folders if (f / PARAMS).is_file() and (f / ".dvc").is_dir()), None)
 
@@ -146,7 +146,7 @@ def enter() -> Path:
 
 @contextmanager
 def only_writer() -> Iterator[None]:
-    """The operating system frees the lock when its holder dies, so a kill leaves none behind."""
+    """Takes the workspace's lock, which the operating system frees even after a kill."""
     if os.environ.get(LOCK_HELD) == str(Path.cwd()):
         yield
         return
@@ -164,7 +164,7 @@ def is_busy() -> bool:
 
 
 def environment_under_lock() -> dict[str, str]:
-    """For a stage that works for the workspace's only writer."""
+    """Gives the environment for a stage that works for the workspace's only writer."""
     return os.environ | {LOCK_HELD: str(Path.cwd())}
 
 

@@ -21,28 +21,28 @@ def check_unused(folder: Path, command: str) -> None:
 
 
 def start_git_and_dvc() -> None:
-    """In the working folder. Nothing is committed, so no git identity is needed."""
+    """Starts both in the working folder, and commits nothing, so it needs no git identity."""
     from dvc.repo import Repo
 
     git = subprocess.run(["git", "init", "--quiet"], capture_output=True, text=True)
     if git.returncode:
         raise RunError(f"git init failed: {git.stderr.strip()}")
     Path(".gitignore").write_text(IGNORED)
-    logging.getLogger("dvc").setLevel(logging.ERROR)
-    avoid_locked_site_cache()
+    prepare_dvc()
     with Repo.init() as repo, repo.config.edit() as config:
         config["core"].update(DVC_CORE)
-    avoid_locked_site_cache()
+    prepare_dvc()
 
 
-def avoid_locked_site_cache() -> None:
-    """DVC's is shared by all users of a machine, and may not be writable.
+def prepare_dvc() -> None:
+    """Quietens DVC, and gives it a site cache of our own if the shared one is not writable.
 
     Ours cannot be a relative path in DVC's settings, because queued experiments fail on that.
     """
     from dvc.config import Config
     from dvc.dirs import site_cache_dir
 
+    logging.getLogger("dvc").setLevel(logging.ERROR)
     own, shared = str(LOCAL.resolve() / "dvc"), Path(site_cache_dir(), "repo")
     nearest = next(folder for folder in (shared, *shared.parents) if os.access(folder, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

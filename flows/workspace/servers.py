@@ -1,4 +1,4 @@
-"""The Prefect and MLflow servers of a workspace. They listen on loopback, and want a secret."""
+"""Starts a workspace's Prefect and MLflow servers, which listen on loopback and want a secret."""
 
 import os
 import re
@@ -29,7 +29,7 @@ USER_INFO = re.compile(r"(?<=://)(?!/)\S*@")  # also one with an unescaped / or 
 
 
 def home() -> Path:
-    """The workspace. A queued DVC experiment runs in a passing copy of it."""
+    """Finds the workspace, also from the passing copy in which a queued DVC experiment runs."""
     origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
     return origin if Path.cwd().is_relative_to(origin / ".dvc") else Path.cwd()
 

@@ -1,4 +1,4 @@
-"""SIGKILL at seeded moments, through both doors, against a run that nobody disturbed."""
+"""A run that is killed at seeded moments, under Prefect and DVC, equals an undisturbed one."""
 
 import os
 import random
@@ -20,7 +20,7 @@ from flows.workspace import DVC_LOCK
 
 RESUMABLE = ("train_challenger.batches=3", "train_solver.batches=3", "compute.shard_size=24")
 # With the seconds that a long stage takes there. Under DVC, each has its imports to do.
-DOORS = (([BIN / "coevo", "run"], 3), ([BIN / "dvc", "repro"], 9))
+RUNNERS = (([BIN / "coevo", "run"], 3), ([BIN / "dvc", "repro"], 9))
 STAGE_STARTS = re.compile(r"\] round \d|Running stage")
 
 
@@ -55,14 +55,14 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_files(cli, play
     cli(*init_arguments("unbroken", playing_model, *RESUMABLE))
     fresh = shutil.copytree(Path.cwd(), Path.cwd().with_name("fresh"))
     run_here(track=True)
-    unbroken, rng, doors = outputs(Path()), random.Random(kills), cycle(DOORS)
+    unbroken, rng, runners = outputs(Path()), random.Random(kills), cycle(RUNNERS)
     while kills:
         os.chdir(shutil.copytree(fresh, fresh.with_name(f"killed-{kills}")))
-        for command, seconds in doors:
+        for command, seconds in runners:
             if not interrupted(command, rng.randint(0, 3), rng.uniform(0, seconds)):
                 break
             if not (kills := kills - 1):
-                assert not interrupted(DOORS[0][0], stages=99, delay=None)
+                assert not interrupted(RUNNERS[0][0], stages=99, delay=None)
                 break
         assert outputs(Path()) == unbroken
 

@@ -49,9 +49,9 @@ def in_round(round, stages=ROUND):
     return [f"{stage}_{round}" for stage in stages]
 
 
-def go(door, folder, *assignments):
+def go(runner, folder, *assignments):
     """The stages that really ran, bookkeeping aside."""
-    if door == "prefect":
+    if runner == "prefect":
         printed = shell("coevo", "run", *sets(*assignments), cwd=folder).stderr
         ran = [f"{name}_{round}" for round, name in re.findall(r"\] round (\d+) (\w+)", printed)]
     else:
@@ -72,24 +72,24 @@ def mlflow_state(folder):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, playing_model):
-    """One round through each door, in a folder that tries to shadow our packages."""
+    """One round under Prefect and one under DVC, in a folder that tries to shadow our packages."""
     folders = {}
-    for door in ("prefect", "dvc"):
-        parent = tmp_path_factory.mktemp(door)
+    for runner in ("prefect", "dvc"):
+        parent = tmp_path_factory.mktemp(runner)
         shell("coevo", *init_arguments(NAME, playing_model), cwd=parent)
-        folder = folders[door] = parent / NAME
+        folder = folders[runner] = parent / NAME
         (folder / "flows").mkdir()
         for shadow in ("tasks.py", "flows/__init__.py"):
             (folder / shadow).write_text("raise SystemExit('shadowed')")
-        assert sorted(go(door, folder)) == sorted([*in_round(0, START), *in_round(1)])
+        assert sorted(go(runner, folder)) == sorted([*in_round(0, START), *in_round(1)])
     return folders
 
 
 @pytest.fixture
 def copy(finished, tmp_path_factory):
-    def copy(door):
+    def copy(runner):
         folder = tmp_path_factory.mktemp("copy") / NAME
-        shutil.copytree(finished[door], folder, ignore=shutil.ignore_patterns("pages"))
+        shutil.copytree(finished[runner], folder, ignore=shutil.ignore_patterns("pages"))
         os.chdir(folder)
         return folder
 
@@ -103,7 +103,7 @@ def test_both_doors_write_the_same_bytes(finished):
     assert not (finished["dvc"] / ".coevo/prefect").exists()
 
 
-def test_a_second_call_runs_nothing_through_either_door(finished):
+def test_a_second_call_runs_nothing_under_prefect_or_dvc(finished):
     assert "Running stage" not in shell("dvc", "repro", cwd=finished["prefect"]).stdout
     again = shell("coevo", "run", "--format", "json", cwd=finished["dvc"] / "flows")
     assert "nothing to run" in again.stderr
@@ -148,14 +148,14 @@ def test_the_tables_have_the_promised_columns(finished):
     assert (row["questions"], row["curriculum"], row["steps"], row["evals"]) == (16, 16, 2, 24)
 
 
-@pytest.mark.parametrize("door", ["prefect", "dvc"])
-def test_mlflow_mirrors_the_run(finished, door):
-    client, (run,), children = mlflow_state(finished[door])
+@pytest.mark.parametrize("runner", ["prefect", "dvc"])
+def test_mlflow_mirrors_the_run(finished, runner):
+    client, (run,), children = mlflow_state(finished[runner])
     assert run.data.params["filter.low"] == "0.3"
     history = client.get_metric_history(run.info.run_id, "word_problems/accuracy")
     assert sorted(point.step for point in history) == [0, 1]
     logged = {child.data.tags["role"]: child.data.metrics for child in children}
-    for step in query(finished[door], "from steps"):
+    for step in query(finished[runner], "from steps"):
         assert logged[step["role"]]["grad_norm"] == step["grad_norm"]
     assert "reward_parts/repetition" in logged["challenger"]
     versions = client.search_model_versions()

@@ -10,7 +10,7 @@ from coevo_core.recipes.catalog import RECIPES
 pytestmark = pytest.mark.slow
 
 
-def test_smoke_trains_both_roles_and_gives_the_same_bytes_through_both_doors(tmp_path):
+def test_smoke_trains_both_roles_and_gives_the_same_bytes_under_prefect_and_dvc(tmp_path):
     for name in ("prefect", "dvc"):
         shell(
             "coevo", "init", name, "--preset", "smoke", "--set", "compute.device=cpu", cwd=tmp_path

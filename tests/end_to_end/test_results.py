@@ -135,7 +135,7 @@ def test_a_broken_data_file_stops_a_run_before_it_starts(cli):
 
 
 @pytest.mark.slow
-def test_an_alarm_stops_the_run_through_either_door(cli, select):
+def test_an_alarm_stops_the_run_under_prefect_or_dvc(cli, select):
     assert "one_label" in {row["name"] for row in select("from alarms")}
     run = shell("coevo", "run", *sets("rounds=3", "early_stop.alarms=one_label"), cwd=".")
     assert 'stopped early after round 1, at the alarm "Most questions have' in run.stderr

@@ -1,4 +1,4 @@
-"""One suite for every recipe, through the stages that both doors run."""
+"""One suite for every recipe, through the stages that `coevo run` and `dvc repro` share."""
 
 import json
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""One function per command of the command line."""
+"""Each command of the command line is one function here."""

@@ -1,4 +1,4 @@
-"""The command that gets a second opinion on the labels that trained the solver."""
+"""`coevo audit` gets a second opinion on the labels that trained the solver."""
 
 import re
 from pathlib import Path

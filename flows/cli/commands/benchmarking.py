@@ -1,4 +1,4 @@
-"""The command that times coevo beside its peers."""
+"""`coevo bench` times coevo beside its peers."""
 
 import shutil
 from collections.abc import Iterator
@@ -80,7 +80,7 @@ def _check_llama_cpp(gguf: Path | None) -> None:
 
 
 def _trials(assignments: list[str], shrink: int) -> dict[str, Trial]:
-    """coevo's side of every workload, checked before any of them runs."""
+    """Makes coevo's side of every workload, and checks them all before any runs."""
     from coevo_core.models.hardware import choose_device
 
     demo = preset_values(DEFAULT_RECIPE, "demo")

@@ -1,4 +1,4 @@
-"""The command that looks for what would stop a run, before it starts."""
+"""`coevo doctor` looks for what would stop a run, before it starts."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The command that takes a solver out of its workspace."""
+"""`coevo export` takes a solver out of its workspace."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

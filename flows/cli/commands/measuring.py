@@ -1,4 +1,4 @@
-"""The command that scores a model, outside any run."""
+"""`coevo eval` scores a model, outside any run."""
 
 import json
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""The command that measures, before a run, whether a model can teach itself."""
+"""`coevo probe` measures, before a run, whether a model can teach itself."""
 
 from typing import Any, cast
 

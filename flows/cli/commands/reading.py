@@ -1,4 +1,4 @@
-"""The commands that show how coevo reads answers and question files. They need no model."""
+"""`coevo grade` and `coevo data` show how answers and question files are read."""
 
 import json
 import sys
@@ -62,7 +62,7 @@ def _pair(row: Row) -> tuple[str, str]:
 
 
 def _json(value: Any) -> str:
-    """With each number spelled as it was read."""
+    """Writes a value as JSON, with each number spelled as it was read."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(key)}: {_json(v)}" for key, v in value.items()) + "}"
     if isinstance(value, list):

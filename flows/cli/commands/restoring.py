@@ -1,4 +1,4 @@
-"""The commands that list the runs which were replaced, and bring one back."""
+"""`coevo runs` lists the runs that were replaced, and `coevo restore` brings one back."""
 
 import shutil
 from typing import Any
@@ -68,7 +68,7 @@ def restore(name: str) -> None:
 
 
 def _require_restorable(run: KeptRun) -> None:
-    """The user's recipe and model are theirs to put back, so coevo overwrites neither."""
+    """Refuses a run whose files are gone, or whose recipe or model the user has changed."""
     results, cache = run.results, Cache()
     if results.lacks_files:
         raise InputError(

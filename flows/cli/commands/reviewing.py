@@ -1,4 +1,4 @@
-"""The commands that look back at finished rounds."""
+"""`coevo compare` and `coevo report` look back at finished rounds."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +8,7 @@ from coevo_core.progress import log
 from flows import workspace
 from flows.process.console import print_rows
 from flows.results import comparison
-from flows.results.companions import remember
+from flows.results.companions import names_of, remember
 from flows.results.rounds import finished_here
 from flows.results.verdict import conclude
 from flows.workspace import REPORT
@@ -44,10 +44,10 @@ def report(against: list[Path] | None) -> None:
 
     others = [comparison.load_run(folder, "latest", str(folder)) for folder in against or ()]
     origin, results = Path.cwd(), finished_here()
-    if against is not None:
-        comparison.compare([comparison.run_of(results, results.last, "."), *others])  # or refuses
-        remember(against, origin)
-    page = render(results, conclude(results, others))
-    workspace.write_if_changed(REPORT, page)
-    mirror(results, REPORT, others)
+    names = None if against is None else names_of(against, origin)
+    conclusion = conclude(results, others, names)  # or refuses, before they are remembered
+    if names is not None:
+        remember(names)
+    workspace.write_if_changed(REPORT, render(results, conclusion))
+    mirror(results, conclusion)
     print(REPORT.resolve())

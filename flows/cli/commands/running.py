@@ -1,4 +1,4 @@
-"""The commands that make a workspace and run it."""
+"""These commands make a workspace, run it and read its tables."""
 
 import os
 import sys
@@ -111,13 +111,13 @@ def run(assignments: list[str], retrain: bool, format: str) -> None:
             with_prefect()
             from flows.evolve import evolve
 
-            evolve(pipeline, nodes, launch)
+            conclusion = evolve(pipeline, nodes, launch)
         results = Results(pipeline)
         if not nodes:
-            leave_report(results, conclude(results))
+            leave_report(results, conclusion := conclude(results))
     print_rows(summary.by_round(results, format), format)
     sys.stdout.flush()
-    log.info(summary.closing_words(results))
+    log.info(summary.closing_words(results, conclusion))
 
 
 def query(sql: str, format: str) -> None:

@@ -1,4 +1,4 @@
-"""The command that shows what a search of the corpus finds, and how well it finds it."""
+"""`coevo search` shows what a search of the corpus finds, and how well it finds it."""
 
 import time
 
@@ -47,7 +47,7 @@ def _recall(library: Library, items: list[Item], count: int) -> dict[str, float]
 
 
 def _answers(passage: Passage, item: Item) -> bool:
-    """It holds the question's own passage, or a part of that with the answer in it."""
+    """Tells whether the passage holds the question's own, or the part with the answer."""
     ours, theirs = text_key(passage.text), text_key(item.passage or "")
     has_answer = any(text_key(wording) in ours for wording in item.answer.split("\n"))
     return theirs in ours or (ours in theirs and has_answer)

@@ -1,4 +1,4 @@
-"""The commands that keep running: the two UIs, and a worker."""
+"""`coevo ui` and `coevo worker` keep running until they are stopped."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""The command behind every stage, which `coevo run`, `dvc repro` and the workers call."""
+"""`coevo stage` runs one stage, for `coevo run`, `dvc repro` and the workers alike."""
 
 import os
 import sys
@@ -75,7 +75,7 @@ def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
 
 
 def _skipped(pipeline: Pipeline, node: Node) -> bool:
-    """`dvc repro` asks for every stage, also after an early stop. The flow stops by itself."""
+    """Skips the stage if the run has stopped early, since `dvc repro` still asks for it."""
     if "DVC_STAGE" not in os.environ or node.stage.name == TRACK:
         return False
     if reason := stopped_before(pipeline, node.round):
@@ -86,6 +86,6 @@ def _skipped(pipeline: Pipeline, node: Node) -> bool:
 
 
 def _keep_weights(node: Node) -> None:
-    """`dvc repro --force` or `--single-item` can retrain without the check's knowing."""
+    """Keeps the weights that `dvc repro --force` or `--single-item` is about to replace."""
     if node.stage.trains and "DVC_STAGE" in os.environ and (name := keep_run(node.outs)):
         log.info(f"the weights that this replaces are kept in {name}")

@@ -1,4 +1,4 @@
-"""The command that compares recipes at an equal cost."""
+"""`coevo sweep` compares recipes at an equal cost."""
 
 import os
 import sys

@@ -18,7 +18,7 @@ from flows.results.timings import invocations
 from flows.run.preparation import prepare
 
 pytestmark = pytest.mark.slow
-DOORS = {"prefect": ("coevo", "run"), "dvc": ("dvc", "repro")}
+RUNNERS = {"prefect": ("coevo", "run"), "dvc": ("dvc", "repro")}
 RECIPE = """
 import time
 from pathlib import Path
@@ -54,9 +54,9 @@ def view(scored, isolated):
     return View()
 
 
-def start(door):
+def start(runner):
     """Starts it as a terminal would, also if this test runs in the background."""
-    program, *arguments = DOORS[door]
+    program, *arguments = RUNNERS[runner]
     return subprocess.Popen(
         [BIN / program, *arguments],
         env=os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"},
@@ -65,9 +65,9 @@ def start(door):
 
 
 @contextmanager
-def waiting_in_training(door):
+def waiting_in_training(runner):
     Path("wait").touch()
-    with start(door) as run:
+    with start(runner) as run:
         try:
             wait_until(Path("waiting").exists, 240)
             yield run
@@ -77,32 +77,32 @@ def waiting_in_training(door):
         Path(flag).unlink()
 
 
-@pytest.mark.parametrize("door", DOORS)
-def test_a_run_fails_is_interrupted_is_killed_and_finishes(view, door):
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_run_fails_is_interrupted_is_killed_and_finishes(view, runner):
     began = time.time()
     Path("fail").touch()
-    assert start(door).wait() and view.run.info.status == "FAILED"
+    assert start(runner).wait() and view.run.info.status == "FAILED"
     shell("coevo", "report", cwd=".")
     assert view.run.info.status == "FAILED"
     assert "train_challenger" in (cause := view.run.data.tags["cause"]) and "<b>no</b>" in cause
     assert "Failed" in (note := view.run.data.tags[NOTE]) and "reward" in note and "<b>" not in note
     Path("fail").unlink()
 
-    with waiting_in_training(door) as run:
+    with waiting_in_training(runner) as run:
         assert view.run.info.status == "RUNNING" and "cause" not in view.run.data.tags
         os.killpg(run.pid, signal.SIGINT)
         run.wait()
     wait_until(lambda: view.run.info.status != "RUNNING")
     assert view.run.info.status == "KILLED" and "interrupted" in view.run.data.tags[NOTE]
 
-    with waiting_in_training(door) as run:
+    with waiting_in_training(runner) as run:
         assert view.run.info.status == "RUNNING"
         os.killpg(run.pid, signal.SIGKILL)
         run.wait()
     shell("coevo", "query", "select 1", cwd=".")
     wait_until(lambda: view.run.info.status == "KILLED")
 
-    shell(*DOORS[door], cwd=".")
+    shell(*RUNNERS[runner], cwd=".")
     run = view.run
     assert run.info.status == "FINISHED" and "**Stopped" not in run.data.tags[NOTE]
     worked = [(one.end - one.start) / 1000 for one in invocations()]

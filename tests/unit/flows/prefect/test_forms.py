@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from coevo_core.config import params_file
 from coevo_core.errors import InputError
 from coevo_core.recipes.catalog import RECIPES, configure, preset_values
-from flows.prefect.markdown import as_prose, as_text, table
+from flows.results.markdown import as_prose, as_text, table
 from flows.ui import forms
 from flows.workspace import PARAMS, Params
 
