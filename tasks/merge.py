@@ -14,4 +14,4 @@ def run(phase: Merge, job: Job) -> None:
     folder, tuning = job.output(WeightsFolder(phase.role)), job.settings.tuning
     merge(job.base, parents, shares, tuning, folder)
     origin = {"role": phase.role, "round": job.round, "base": job.base.revision}
-    write_card(folder, tuning.method, *parents, **origin, **job.provenance)
+    write_card(folder, tuning.method, parents[0], *parents[1:], **origin, **job.provenance)

@@ -32,7 +32,7 @@ def load_policies(
     eval_judge: Teacher | None = None,
 ) -> tuple[dict[str, Policy], RoleModels | None]:
     """Returns a policy for each of the stage's roles, and the models that share one sampler."""
-    recipe, policies, models = job.recipe, {}, None
+    recipe, policies, models = job.recipe, dict[str, Policy](), None
     roles = roles_among(recipe, job.stage.params)
     if weights := {role: job.weights(folder) for role, folder in job.stage.weights.items()}:
         borrowing = {role: lender for role in roles if (lender := role_of(recipe.roles[role]))}

@@ -23,7 +23,7 @@ from tasks.files import (
 from tasks.stage import Job, Stage
 
 WATCH = "watch"
-ALL_QUESTIONS = (QUESTIONS.earlier, QUESTIONS)
+ALL_QUESTIONS: tuple[Table[Any], ...] = (QUESTIONS.earlier, QUESTIONS)
 
 
 def watching(phases: Sequence[Stage]) -> Stage:
@@ -34,7 +34,7 @@ def watching(phases: Sequence[Stage]) -> Stage:
     # What an update samples is in its steps, even where it writes the other tables too.
     sampled = (QUESTIONS.view, ATTEMPTS.view, VERDICTS.view)
     spent = [t for one, t in made if t.view in ((STEPS.view,) if one.trains else sampled)]
-    inputs = (*ALL_QUESTIONS, ATTEMPTS, VOTES, CURRICULUM, *verdicts, GIVEN, *steps)
+    inputs: tuple[File, ...] = (*ALL_QUESTIONS, ATTEMPTS, VOTES, CURRICULUM, *verdicts, GIVEN, *steps)
     return Stage(
         name=WATCH,
         version=6,

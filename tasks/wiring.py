@@ -103,7 +103,7 @@ class Wiring:
     def _state(self) -> list[Table[Any]]:
         own = self.recipe.state.items()
         tables = (StateTable(f"{name}.parquet", view=name, record=record) for name, record in own)
-        return [*(POOL, COUNTS) * has_pool(self.recipe), *tables]
+        return [POOL, COUNTS, *tables] if has_pool(self.recipe) else [*tables]
 
     def _keeper(self, table: Table[Any]) -> Phase:
         asking = (phase for phase in self.phases if table.view in phase.keeps)

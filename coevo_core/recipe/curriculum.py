@@ -42,8 +42,8 @@ async def by_checker(run: Run, question: Question, attempts: Sequence[Attempt]) 
 def keep_labelled(run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
     for question in questions:
         vote = votes.get(question.question_id)
-        label, agreement = (vote.label, vote.agreement) if vote else (question.label, None)
-        run.decide(question, None if label else "no_label", label, agreement)
+        label = vote.label if vote else question.label
+        run.decide(question, None if label else "no_label", label, vote)
 
 
 def _well_formed(run: Run, count: None) -> Iterator[Question]:

@@ -1,21 +1,18 @@
 """Finds the MLflow run that some results belong to. More rounds continue a run."""
 
-import json
 from math import isclose
 
 from coevo_core.config.validation import leaves
 from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.scores import headline
-from coevo_core.models.weights import CARD
 from flows.mlflow.experiment import Experiment, Logged
-from flows.mlflow.identity import Identity, as_param
 from flows.mlflow.metrics import score_name
+from flows.results.identity import Identity, as_param
 from flows.results.rounds import Results
-from tasks.files import WEIGHTS
 
 
 def find_run(experiment: Experiment, identity: Identity) -> Logged | None:
-    """MLflow cannot drop a metric, so fewer rounds than a run has logged make another run.
+    """Finds the run, but never one with more rounds, since MLflow cannot drop a metric.
 
     A kept run is also found if it was deleted or has gone on, so that it is not logged again.
     """
@@ -24,11 +21,6 @@ def find_run(experiment: Experiment, identity: Identity) -> Logged | None:
         runs = [run for run in runs if run.is_active and run.scored <= rounds]
     runs.sort(key=lambda run: (run.is_active, run.scored <= rounds, run.scored, bool(run.facts)))
     return next((run for run in reversed(runs) if _is_same(experiment, run, identity)), None)
-
-
-def lineage(results: Results, role: str, round: int) -> dict[str, str]:
-    card = json.loads(results.folder(WEIGHTS[role].path(round))[CARD].read_text())
-    return {key: str(card[key]) for key in ("role", "round", "hash", "parent")}
 
 
 def _is_same(experiment: Experiment, run: Logged, identity: Identity) -> bool:
@@ -48,7 +40,7 @@ def _is_same(experiment: Experiment, run: Logged, identity: Identity) -> bool:
 
 
 def _has_settings(run: Logged, identity: Identity) -> bool:
-    """A setting that the run's release lacked counts as its default, and a model may move."""
+    """Compares the settings, with defaults for those that the run's release lacked."""
     results, ours = identity.results, identity.params
     defaults = {key: as_param(value) for key, _, value in leaves(type(results.settings)())}
     if "model.revision" in ours and "model.revision" in run.params:
@@ -58,16 +50,16 @@ def _has_settings(run: Logged, identity: Identity) -> bool:
 
 
 def _has_weights(experiment: Experiment, run: Logged, results: Results) -> bool:
-    """Training again on a GPU can give other weights under the very same settings."""
+    """Compares the weights, which on a GPU can differ under the very same settings."""
     return all(
-        child.tags["hash"] == lineage(results, child.tags["role"], round)["hash"]
+        child.tags["hash"] == results.lineage(child.tags["role"], round)["hash"]
         for child in experiment.children(run)
         if (round := int(child.tags["round"])) <= results.last
     )
 
 
 def _has_scores(experiment: Experiment, run: Logged, results: Results) -> bool:
-    """Another release may grade the same replies differently."""
+    """Compares the scores, since another release may grade the same replies differently."""
     curve = headline(results.scores, TEST)
     logged = experiment.client.get_metric_history(run.id, score_name(curve[0]))
     return all(

@@ -1,9 +1,8 @@
-"""The flow's side of a pooled stage's files: inputs go out, and shards and outputs come back."""
+"""Sends a pooled stage's inputs out, and takes its shards and outputs back."""
 
 from dataclasses import asdict
 from pathlib import Path
 
-from flows.cli.commands.staging import require_same_settings
 from flows.pipeline import Node, Pipeline
 from flows.pool.inputs import scratch_area, upload_inputs
 from flows.pool.protocol import Request
@@ -44,7 +43,7 @@ class Transfer:
         )
 
     def keep_checkpoint(self, key: str) -> None:
-        """Only the flow deletes a checkpoint, because a late worker's could be the one in use."""
+        """Keeps the newest checkpoint and deletes the last, which no late worker may do."""
         if key != (older := self._newest_checkpoint()):
             (draft := self._job.scratch / "key").write_text(key)
             draft.replace(self._checkpoint)
@@ -56,7 +55,7 @@ class Transfer:
             self._remote.get_folder(key, self._job.checkpoints)
             return
         self._remote.get_folder(key, self._job.outputs)
-        require_same_settings(self._pipeline, self.node)
+        self._pipeline.require_same_settings(self.node)
         self._job.publish()
 
     def _newest_checkpoint(self) -> str:

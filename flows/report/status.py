@@ -1,14 +1,19 @@
-"""When a run finished, or else how it came to be unfinished."""
+"""Says when a run finished, or else how it came to be unfinished."""
 
-import json
 from datetime import datetime
 
-from coevo_core.models.weights import CARD
-from flows.mlflow.identity import plan_of
+from flows.results.identity import plan_of
 from flows.results.rounds import Results
-from flows.results.timings import FAILED, KILLED, RUNNING, invocations, training_spans
+from flows.results.timings import (
+    FAILED,
+    KILLED,
+    RUNNING,
+    invocations,
+    invocations_of,
+    training_spans,
+)
 from tasks.evaluate import EVALUATE
-from tasks.files import SCORES, WEIGHTS
+from tasks.files import SCORES
 
 STATES = {FAILED: "failed", KILLED: "was stopped", RUNNING: "is still going"}
 
@@ -18,8 +23,7 @@ class Status:
         self._results, self._invocations = results, invocations()
         self.is_unfinished = not results.is_complete
         self.state, self.error = "has not finished", ""
-        plan = plan_of(results.pipeline)
-        for latest in [one for one in self._invocations if one.plan == plan][-1:]:
+        for latest in invocations_of(plan_of(results.pipeline))[-1:]:
             self.state = STATES.get(KILLED if latest.is_abandoned else latest.status, self.state)
             self.error = latest.cause if latest.status == FAILED else ""
 
@@ -33,13 +37,12 @@ class Status:
         return f"{event} on {moment.day} {moment:%B %Y, %H:%M %Z}"
 
     def _first_scored(self) -> float | None:
-        """Goes by the weights, since the record also holds the runs that others replaced."""
+        """Finds when the last round's own weights were first scored, in seconds."""
         last = self._results.last
         name = str(self._results.pipeline.find(EVALUATE.name, last))
         spans = (span for one in self._invocations for span in one.stages)
         ends = [span.end for span in spans if span.is_done and span.name == name]
-        if not last:
+        if not (roles := [*self._results.pipeline.weights(last)]):
             return ends[-1] / 1000 if ends else None
-        weights = json.loads((WEIGHTS["solver"].path(last) / CARD).read_text())["hash"]
-        trained = training_spans(weights, self._invocations)
+        trained = training_spans(self._results.lineage(roles[-1], last)["hash"], self._invocations)
         return next((end / 1000 for end in ends if trained and end >= trained[-1].end), None)

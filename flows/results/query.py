@@ -1,4 +1,4 @@
-"""Read-only SQL over the tables of all rounds."""
+"""Runs read-only SQL over the tables of all rounds."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,16 +33,20 @@ OWN_AUDITS = "from audits semi join curriculum using (round, question_id, text, 
 
 
 class Tables:
-    """The tables that these stages have written, and the audits of their questions."""
+    """Offers the tables that these stages have written, and the audits of their questions."""
 
     def __init__(self, nodes: Iterable[Node], place: Callable[[Path], Path] = Path) -> None:
         self._database = duckdb.connect(config=SEALED)
         self._datasets: dict[str, ds.Dataset] = {}
-        views = {table.name: table.view for table in _TABLES}
-        outs = (path for node in nodes for path in node.outs if path.name in views)
-        files = {place(path): views[path.name] for path in outs if place(path).exists()}
+        written = [
+            (file, place(file.path(node.round)))
+            for node in nodes
+            for file in node.stage.outputs
+            if isinstance(file, Table)
+        ]
+        files = {path: table.view for table, path in written if path.exists()}
         files |= dict.fromkeys(sorted(AUDITS.glob("*.parquet")), "audits")
-        for view, record in VIEWS.items():
+        for view, record in (VIEWS | {table.view: table.record for table, _ in written}).items():
             own = [str(Path.cwd() / path) for path in files if files[path] == view]
             self._datasets[view] = ds.dataset(own, schema_of(record), format="parquet")
             self._database.register(view, self._datasets[view])
@@ -58,7 +62,7 @@ class Tables:
         self._database.register("picked", rows)
 
     def select(self, sql: str, *values: object) -> tuple[list[str], list[dict[str, Any]]]:
-        """The columns and the rows."""
+        """Returns the columns and the rows of a query."""
         with self._result(sql, values) as (columns, result):
             return columns, [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
 
@@ -83,7 +87,7 @@ class Tables:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A join can repeat a column's name, which a JSON object cannot."""
+    """Numbers the names that a join repeats, which a JSON object cannot."""
     columns: list[str] = []
     for name in names:
         column, copy = name, 0

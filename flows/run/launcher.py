@@ -1,12 +1,14 @@
 """Gives each stage of a run a process of its own, which frees its memory and device at the end.
 
 Where it is safe, the processes are forks of one that has imported the big libraries already.
+`multiprocessing`'s fork server will not do, because its forks outlive a run that is killed.
 """
 
 import gc
 import json
 import multiprocessing
 import os
+import runpy
 import secrets
 import subprocess
 import sys
@@ -18,7 +20,6 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.children import python_child, shell_status
-from flows.cli import main
 from flows.pipeline import Node
 from flows.process.environment import prepare_process
 from flows.workspace import environment_under_lock
@@ -76,7 +77,7 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
 
 
 def _can_fork() -> bool:
-    """A GPU's driver and macOS's libraries do not survive a fork, and vLLM needs a normal exit."""
+    """Rules out a GPU's driver and macOS, which survive no fork, and vLLM, which needs to exit."""
     has_gpu = any(Path(driver).exists() for driver in GPU_DRIVERS)
     return sys.platform == "linux" and not has_gpu and not find_spec("vllm")
 
@@ -94,7 +95,8 @@ def _serve(requests: str, ended: str, *modules: str) -> None:
 
 
 def _run(request: str) -> None:
-    sys.exit(main(json.loads(request)))
+    sys.argv[1:] = json.loads(request)
+    runpy.run_module("flows", run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ class Darc(FromDocuments[DarcSettings]):
         for question in questions:
             vote = votes.get(question.question_id)
             label = vote.label if vote and vote.agreement >= self.settings.vote.least else None
-            run.decide(question, None if label else "below_band", label, vote and vote.agreement)
+            run.decide(question, None if label else "below_band", label, vote)
 
     def easy_to_hard(self, run: Run, count: int) -> list[Decision]:
         kept, aim = [one for one in self.tables.curriculum if one.kept], self._aim(run.batch)

@@ -203,7 +203,7 @@ class ToolR0(Recipe[ToolR0Settings]):
         reasons |= dict.fromkeys(balanced(distinct, success, self.settings.filter.questions))
         for one in questions:
             reason = reasons.get(one.question_id, "unconfirmed")
-            run.decide(one, reason, one.label, success.get(one.question_id))
+            run.decide(one, reason, one.label, votes.get(one.question_id))
 
     async def practise(self, run: Run, question: Decision) -> None:
         reply = await run.solver.reply(self.solver_prompt(question.text))

@@ -187,7 +187,7 @@ class SocraticZero(Recipe[SocraticZeroSettings]):
         for question in questions:
             if not ((vote := votes.get(question.question_id)) and vote.label):
                 run.decide(question, "teacher_disagrees")
-            elif run.decide(question, None, vote.label, vote.agreement):
+            elif run.decide(question, vote=vote):
                 own = {"solution": solutions[question.question_id], "request": question.request}
                 run.add_to_pool(question, vote.label, success=vote.agreement, **own)
 
