@@ -19,7 +19,7 @@ SPEC = "serving.json"
 class Solver:
     def __init__(self, folder: Path) -> None:
         from coevo_core.models.hardware import choose_device, choose_precision
-        from coevo_core.play.assembly import assemble
+        from coevo_core.recipe.assembly import assemble
 
         homes = [parent.parent for parent in folder.resolve().parents if parent.name == ".coevo"]
         sys.path += map(str, (Path.cwd(), *homes))  # for a user's recipe
@@ -37,7 +37,7 @@ class Solver:
         """The greedy reply and its answer, for each question."""
         prompts = [self._recipe.solver_prompt(question) for question in _questions(model_input)]
         return [
-            {"reply": reply.text, "answer": self._recipe.read_answer(reply)}
+            {"reply": reply.text, "answer": self._recipe.task.read(reply)}
             for (reply,) in self._player.reply(prompts, 1, GREEDY, seed=0)
         ]
 

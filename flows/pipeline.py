@@ -17,7 +17,8 @@ from coevo_core.data.held_out import TEST, VALIDATION
 from coevo_core.data.sources import files_of
 from coevo_core.errors import InputError, RunError, suggest
 from coevo_core.hashing import digest, digest_files
-from coevo_core.recipes.user_source import user_source
+from coevo_core.recipe.traits import given_of, has_corpus
+from coevo_core.recipe.user_source import user_source
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
 from tasks.corpus import LOAD_CORPUS
@@ -107,13 +108,13 @@ class Pipeline:
         self.recipe_files = [path for path in sources if ".." not in path.parts]
         # A path out of the workspace would differ between machines, so its content is stamped.
         self._outside = [path for path in sources if ".." in path.parts]
-        corpus = self.settings.corpus.path if self.recipe.has_corpus else ALMANAC
+        corpus = self.settings.corpus.path if has_corpus(self.recipe) else ALMANAC
         model = Path(self.settings.model.name)
         users_files = {
             LOAD_CORPUS.name: [] if corpus == ALMANAC else [Path(os.path.relpath(corpus))],
             LOAD_DATA.name: _files(self.settings.eval.sources),
             PIN_MODEL.name: [Path(os.path.relpath(model))] if model.is_dir() else [],
-            START_POOL.name: _files([self.recipe.given.source]),
+            START_POOL.name: _files([given_of(self.recipe).source]),
         }
         nodes = []
         for round in self.rounds:

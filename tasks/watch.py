@@ -18,6 +18,7 @@ from tasks.files import (
     STEPS,
     VERDICTS,
     VOTES,
+    File,
     Table,
 )
 from tasks.stage import Job, Stage
@@ -34,7 +35,15 @@ def watching(phases: Sequence[Stage]) -> Stage:
     # What an update samples is in its steps, even where it writes the other tables too.
     sampled = (QUESTIONS.view, ATTEMPTS.view, VERDICTS.view)
     spent = [t for one, t in made if t.view in ((STEPS.view,) if one.trains else sampled)]
-    inputs: tuple[File, ...] = (*ALL_QUESTIONS, ATTEMPTS, VOTES, CURRICULUM, *verdicts, GIVEN, *steps)
+    inputs: tuple[File, ...] = (
+        *ALL_QUESTIONS,
+        ATTEMPTS,
+        VOTES,
+        CURRICULUM,
+        *verdicts,
+        GIVEN,
+        *steps,
+    )
     return Stage(
         name=WATCH,
         version=6,

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
+from coevo_core.recipe.curriculum import vote_decoding
 from flows.access.credentials import new_secret
 from flows.bench.workloads import LLAMA_SERVER, SAMPLES, Outcome, Trial
 from flows.workspace.servers import HOST, await_health, free_port
@@ -25,7 +26,7 @@ def vote(trial: Trial) -> Outcome:
     }
     # Its defaults would cut the distribution's tail.
     request = {"n_cmpl": SAMPLES, "n_predict": longest, "min_p": 0, "seed": trial.seed}
-    request |= vars(trial.recipe.vote_decoding)
+    request |= vars(vote_decoding(trial.recipe.settings))
     client = httpx.Client(base_url=f"http://{HOST}:{port}", trust_env=False, timeout=None)
     client.headers["Authorization"] = f"Bearer {(key := new_secret())}"
 

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
 
 from coevo_core.models.tree import Tree
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 from flows.bench.workloads import Trial
 
 

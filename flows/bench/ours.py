@@ -5,10 +5,11 @@ from pathlib import Path
 
 from coevo_core.hashing import digest
 from coevo_core.models.weights import base_weights
-from coevo_core.play.assembly import assemble
+from coevo_core.recipe.assembly import assemble
+from coevo_core.recipe.curriculum import vote_decoding
 from coevo_core.rewards.repetition import cluster_shares
-from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
 from coevo_core.sandbox.runner import Program, Sandbox
 from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, Rollout, group_relative
@@ -23,7 +24,9 @@ PASSES = {"lora": 3, "full": 4}
 def vote(trial: Trial) -> Outcome:
     policies, _ = assemble(trial.recipe, trial.base, {"solver": base_weights(trial.base)}, Path())
     prompts, started = trial.prompts, time.perf_counter()
-    groups = policies["solver"].reply(prompts, SAMPLES, trial.recipe.vote_decoding, trial.seed)
+    groups = policies["solver"].reply(
+        prompts, SAMPLES, vote_decoding(trial.recipe.settings), trial.seed
+    )
     return _outcome(trial, time.perf_counter() - started, groups, passes=1)
 
 

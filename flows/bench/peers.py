@@ -15,6 +15,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from coevo_core.hashing import digest
 from coevo_core.models.loading import load_backbone
 from coevo_core.models.weights import base_weights
+from coevo_core.recipe.curriculum import vote_decoding
 from coevo_core.sandbox.runner import usable_cores
 from flows.bench import plain_round, stock
 from flows.bench.meters import StepTimer
@@ -26,7 +27,7 @@ def vote(trial: Trial) -> Outcome:
     model = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
     solver, prompts = stock.policy(trial, "solver", model), trial.prompts
     started = time.perf_counter()
-    groups = solver.reply(prompts, SAMPLES, trial.recipe.vote_decoding, trial.seed)
+    groups = solver.reply(prompts, SAMPLES, vote_decoding(trial.recipe.settings), trial.seed)
     seconds = time.perf_counter() - started
     return Outcome(seconds, sum(len(reply.tokens) for group in groups for reply in group))
 

@@ -4,13 +4,14 @@ import torch
 
 from coevo_core.data.held_out import load_held_out
 from coevo_core.errors import RunError
-from coevo_core.evaluation.exam import exams
+from coevo_core.evaluation.eval_sets import eval_sets
 from coevo_core.models.loading import LanguageModel, load_backbone
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompt
-from coevo_core.recipes.r_zero import RZero
+from coevo_core.recipes.questions.r_zero import RZero
 from coevo_core.records import Decision
-from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.reply import Reply
 from coevo_core.voting.vote import vote
 from flows.bench import stock
 from flows.bench.workloads import Trial
@@ -26,9 +27,9 @@ def play(trial: Trial) -> None:
     recipe = _Scripted(trial.recipe.settings, round=1)
     base = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
     voter = stock.policy(trial, "solver", base)
-    papers = exams(recipe, load_held_out(recipe.settings.eval))
-    for exam in papers:
-        exam.sit(voter)
+    sets = eval_sets(recipe, load_held_out(recipe.settings.eval))
+    for eval_set in sets:
+        eval_set.sit(voter)
 
     challenger = _train_challenger(trial, recipe, voter)
     questions = recipe.write_questions(challenger, range(recipe.settings.generate.questions), 0)
@@ -38,8 +39,8 @@ def play(trial: Trial) -> None:
     if not labelled:
         raise RunError("the plain script's solver answered none of its challenger's questions")
     solver = _train_solver(trial, recipe, sorted(labelled, key=lambda one: not one.kept))
-    for exam in papers:
-        exam.sit(stock.policy(trial, "solver", solver))
+    for eval_set in sets:
+        eval_set.sit(stock.policy(trial, "solver", solver))
 
 
 def _train_challenger(trial: Trial, recipe: RZero, voter: Policy) -> Policy:
@@ -58,7 +59,7 @@ def _train_challenger(trial: Trial, recipe: RZero, voter: Policy) -> Policy:
 
 def _train_solver(trial: Trial, recipe: RZero, tasks: list[Decision]) -> LanguageModel:
     def reward(completions: list[str], row: list[int], **_: object) -> list[float]:
-        answers = (recipe.read_answer(Reply((), text=text)) for text in completions)
+        answers = (recipe.task.read(Reply((), text=text)) for text in completions)
         return [recipe.solver_reward(a, tasks[n]).value for a, n in zip(answers, row, strict=True)]
 
     model, prompts = stock.trainee(trial), [recipe.solver_prompt(task.text) for task in tasks]

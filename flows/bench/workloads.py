@@ -11,7 +11,7 @@ from coevo_core.data.word_problems import word_problems
 from coevo_core.models.source import BaseModel
 from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipes.catalog import configure
-from coevo_core.recipes.r_zero import RZero
+from coevo_core.recipes.questions.r_zero import RZero
 
 SAMPLES = 8
 LLAMA_SERVER = "llama-server"

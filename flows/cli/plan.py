@@ -8,8 +8,8 @@ from coevo_core.errors import InputError
 from coevo_core.memory.allocation import Budget, gigabytes
 from coevo_core.memory.workload import GB
 from coevo_core.models.source import ModelNotFound
-from coevo_core.play.recipe import Recipe
 from coevo_core.progress import log
+from coevo_core.recipe.base import Recipe
 from flows.pipeline import Node
 from flows.process.console import Row
 from flows.run import memory, ranks

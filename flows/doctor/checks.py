@@ -17,7 +17,7 @@ from coevo_core.memory.allocation import gigabytes
 from coevo_core.memory.shape import Shape, shape_of
 from coevo_core.memory.workload import FLOAT32
 from coevo_core.models.hardware import choose_device, choose_precision
-from coevo_core.play.recipe import Recipe
+from coevo_core.recipe.base import Recipe
 from coevo_core.sandbox.runner import Sandbox
 from flows.pipeline import Pipeline
 from flows.prefect.server import users_server

@@ -13,11 +13,13 @@ from typing import Any
 from coevo_core.data.word_problems import word_problems
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
-from coevo_core.play.assembly import assemble
-from coevo_core.play.recipe import Recipe
+from coevo_core.recipe.assembly import assemble
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.lengths import role_prompts
 from coevo_core.recipes.catalog import configure
-from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
 from coevo_core.training.grpo import PROBED_ROLLOUTS, RolloutTrainer
 from coevo_core.training.rollouts import Reward, Rollout, group_relative
 from coevo_core.training.training_log import TrainingLog
@@ -36,7 +38,7 @@ def rehearse(recipe: Recipe[Any], base: BaseModel, role: str) -> dict[str, float
     rate = LEARNING_RATES[recipe.settings.tuning.method]
     shape = {"batches": 1, "prompts": size, "epochs": 1, "learning_rate": rate}
     items = islice(cycle(word_problems("validation")), size)
-    prompts = [recipe.role_prompts(item.question)[role] for item in items]
+    prompts = [role_prompts(recipe, item.question)[role] for item in items]
 
     def play(groups: int, samples: int) -> list[Rollout]:
         policy.sampler.sync()

@@ -10,11 +10,12 @@ from coevo_core.config.validation import leaves
 from coevo_core.data.sources import files_of
 from coevo_core.hashing import digest
 from coevo_core.models.weights import CARD
-from coevo_core.recipes.user_source import user_source
+from coevo_core.recipe.traits import has_corpus, other_models
+from coevo_core.recipe.user_source import user_source
 from flows.pipeline import Node, Pipeline
 from flows.pool.remote import STORE, Manifest, Remote, files_in
 from flows.workspace import PARAMS
-from tasks.files import ROUNDS, WEIGHTS
+from tasks.files import ROUNDS, SOLVER
 from tasks.stage import Job
 
 SCRATCH = "coevo-pool"  # the remote's folder for what is needed only while a stage runs
@@ -38,11 +39,11 @@ def scratch_area(node: Node) -> str:
 def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> Inputs:
     """Uploads the inputs, and leaves models and stages' outputs there for later stages."""
     settings, scratch = pipeline.settings, scratch_area(node)
-    names = (settings.model.name, *pipeline.recipe.other_models.values())
+    names = (settings.model.name, *other_models(pipeline.recipe).values())
     models = [Path(name) for name in names if Path(name).is_dir()]
     # The estimate of memory reads the test files, to see whether they need a judge.
     tests = [file for source in settings.eval.sources for file in files_of(source)]
-    inherited = [WEIGHTS["solver"].path(1) / CARD] * bool(settings.inherited_rounds)
+    inherited = [SOLVER.path(1) / CARD] * bool(settings.inherited_rounds)
     areas = dict.fromkeys([PARAMS, *tests, *_users_files(pipeline)], scratch)
     areas |= dict.fromkeys([*node.stage.input_paths(node.round), *inherited, *models], STORE)
     travelling = {
@@ -62,7 +63,7 @@ def _users_files(pipeline: Pipeline) -> list[Path]:
         return []
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     kept = map(Path, os.fsdecode(subprocess.run(listing, capture_output=True).stdout).split("\0"))
-    stored = [ROUNDS, pipeline.settings.corpus.path] if pipeline.recipe.has_corpus else [ROUNDS]
+    stored = [ROUNDS, pipeline.settings.corpus.path] if has_corpus(pipeline.recipe) else [ROUNDS]
     visible = [
         path
         for path in kept

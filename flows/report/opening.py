@@ -5,6 +5,7 @@ from typing import Any
 
 from coevo_core.data.given import KINDS
 from coevo_core.data.held_out import TEST
+from coevo_core.recipe.traits import given_of
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT
 from flows.results.rounds import Results
@@ -46,7 +47,7 @@ class Opening:
         self._results, self._recipe = results, results.pipeline.recipe
         self.name = home().name
         self.model = short_name(results.base.name)
-        self.given = short_name(self._recipe.given.source or "")
+        self.given = short_name(given_of(self._recipe).source or "")
         self.tested = results.tables.rows(TESTED, results.last, TEST)
 
     @property
@@ -92,7 +93,7 @@ class Opening:
     def _origin(self, row: dict[str, Any]) -> str:
         questions, recipe = counted(row["questions"], "question"), self._recipe
         if row["writer"] == "given":
-            answers = "with" if recipe.needs.answers else "without"
+            answers = "with" if "labels" in recipe.needs else "without"
             return f"{questions} from the set {self.given} ({answers} true answers)"
         if row["writer"] == "recipe":
             return f"{questions} that the method supplies"

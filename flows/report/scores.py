@@ -17,7 +17,7 @@ SPLITS = {
     SEEN: "questions seen in training, which do not count toward the verdict",
     NO_TOOLS: "test questions, which do not count toward the verdict",
 }
-# The endings that an exam adds to the name of a set.
+# The endings that an eval_set adds to the name of a set.
 PARTS = {
     "_no_tools": "without tools",
     "_trained": "on documents used in training",

@@ -10,6 +10,7 @@ from coevo_core.config import params_file
 from coevo_core.config.schema import PATH_KEYS, Settings
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
+from coevo_core.recipe.traits import has_pool
 from coevo_core.recipes.catalog import configure
 from flows import workspace
 from flows.dvc import staleness
@@ -36,9 +37,9 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
             raise InputError(f"{fixed[0]} cannot change, because the inherited weights rest on it")
         own = {"rounds": max(old.settings.rounds, last + 1)} | typed | {"inherited_rounds": last}
         recipe = configure(merge(old.params.values, own))
-        if last and (recipe.stages, recipe.keeps_pool) != (
+        if last and (recipe.stages, has_pool(recipe)) != (
             old.recipe.stages,
-            old.recipe.keeps_pool,
+            has_pool(old.recipe),
         ):
             raise InputError("these settings need tables that the inherited rounds do not have")
         preflight.check_if_reachable(recipe)

@@ -5,14 +5,13 @@ from typing import Any
 
 from coevo_core.errors import blaming
 from coevo_core.memory.allocation import Budget, Device, budget, gigabytes
-from coevo_core.memory.roles import workload_of
-from coevo_core.memory.side_models import side_models_of
 from coevo_core.memory.workload import Workload
 from coevo_core.models.hardware import choose_device, choose_precision, memory_of
 from coevo_core.models.source import BaseModel
-from coevo_core.play.lengths import longest_sequence
-from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompter
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.lengths import longest_sequence, role_prompts
+from coevo_core.recipe.workloads import side_models_of, workload_of
 from coevo_core.records import RUBRIC
 from flows.pipeline import Node
 from flows.run import ranks
@@ -66,8 +65,8 @@ def workloads(
     if pinned.exists() and all(node.stage.name != PIN_MODEL.name for node in nodes):
         base = read_base(pinned)
     prompter = Prompter(base.name, base.hub_revision, settings.prompts)
-    lengths = {r: longest_sequence(recipe, r, prompter, ()) for r in recipe.role_prompts("")}
-    exam_judge = settings.eval.judge if RUBRIC in preflight.held_out_kinds(recipe) else None
+    lengths = {r: longest_sequence(recipe, r, prompter, ()) for r in role_prompts(recipe, "")}
+    eval_judge = settings.eval.judge if RUBRIC in preflight.held_out_kinds(recipe) else None
     for node in nodes:
         stage = node.stage
         kinds = {
@@ -83,6 +82,6 @@ def workloads(
         trained = next((f.name for f in stage.outputs if isinstance(f, WeightsFolder)), None)
         roles = lengths if trained == "solver" and "challenger" in stage.params else kinds
         beside = side_models_of(recipe, stage.params)
-        beside = beside.with_judge(exam_judge if stage.name == EVALUATE.name else None)
+        beside = beside.with_judge(eval_judge if stage.name == EVALUATE.name else None)
         longest = max(lengths[role] for role in roles)
         yield node, workload_of(recipe, base, kinds, trained, longest, beside)

@@ -13,11 +13,11 @@ from coevo_core.config.roles import Teacher
 from coevo_core.config.schema import Allocation
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError
-from coevo_core.memory.side_models import SideModels
 from coevo_core.models.source import BaseModel, pin
 from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights, trained_on
-from coevo_core.play.recipe import Recipe
 from coevo_core.prompting import Prompter
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.workloads import SideModels
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from coevo_core.sampling.policy import Policy
 from flows import workspace
@@ -25,7 +25,7 @@ from flows.pipeline import Pipeline
 from flows.process.environment import keep_freed_memory
 from flows.results.rounds import Results
 from flows.workspace import Params, preflight
-from tasks.files import WEIGHTS
+from tasks.files import SOLVER
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
 def checkpoint(results: Results, round: int) -> Subject:
     """Finds this workspace's solver after that round."""
     preflight.check_inherited(results.settings, base := results.base)
-    weights = read_weights(WEIGHTS["solver"].path(round)) if round else base_weights(base)
+    weights = read_weights(SOLVER.path(round)) if round else base_weights(base)
     return Subject(base, weights, round)
 
 
@@ -94,7 +94,7 @@ def policies(
     if server:
         yield {"solver": _served(recipe, base, weights["solver"], server)}
         return
-    from coevo_core.play.assembly import assemble
+    from coevo_core.recipe.assembly import assemble
 
     keep_freed_memory()
     beside = SideModels().with_judge(judge)

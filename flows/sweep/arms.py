@@ -10,8 +10,10 @@ from typing import Any
 from coevo_core.config import params_file
 from coevo_core.config.validation import Values, leaves, merge
 from coevo_core.errors import InputError, blaming
+from coevo_core.evaluation.prompts import eval_prompt, stand_in
 from coevo_core.hashing import digest
-from coevo_core.play.recipe import PROMPTS, Recipe, stand_in
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.presets import PROMPTS
 from coevo_core.recipes.catalog import configure, find_recipe, preset_values
 from flows import workspace
 from flows.workspace import preflight
@@ -79,7 +81,7 @@ def _read_arm(text: str, preset: str, shared: Sequence[str], sweep: Path) -> Arm
 
 
 def _protocol(recipe: Recipe[Any]) -> dict[str, object]:
-    prompts = [recipe.exam_prompt(stand_in(kind)).outline for kind in PROMPTS]
+    prompts = [eval_prompt(recipe, stand_in(kind)).outline for kind in PROMPTS]
     return {"the solver's prompt": prompts} | {
         key: value
         for key, _, value in leaves(recipe.settings)

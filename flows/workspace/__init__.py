@@ -20,7 +20,7 @@ from coevo_core.config.schema import PATH_KEYS
 from coevo_core.config.sets import BUILT_IN
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
-from coevo_core.play.recipe import Recipe
+from coevo_core.recipe.base import Recipe
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, configure, recipe_named_in
 from tasks.stage import LOCAL
 

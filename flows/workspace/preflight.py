@@ -14,27 +14,28 @@ from coevo_core.errors import InputError
 from coevo_core.extras import require_extra
 from coevo_core.models.source import BaseModel, ModelNotFound, find_config
 from coevo_core.models.weights import CARD, base_weights
-from coevo_core.play.lengths import check_prompts
-from coevo_core.play.recipe import QUESTION, Recipe
-from coevo_core.presets.sizes import SIZES
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.lengths import QUESTION, check_prompts, role_prompts
+from coevo_core.recipe.presets import SIZES
+from coevo_core.recipe.traits import given_of, has_corpus, has_pool, other_models
 from coevo_core.records import CODE, INSTRUCTIONS
 from coevo_core.sandbox.runner import Sandbox
-from tasks.files import WEIGHTS
+from tasks.files import SOLVER
 
 
 def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     """With the settings' model, until one is pinned."""
-    if "embeddings.model" in recipe.other_models:
+    if "embeddings.model" in other_models(recipe):
         require_extra("embeddings", "embeddings.model")
-    if recipe.answers_in == INSTRUCTIONS:
+    if recipe.task.kind == INSTRUCTIONS:
         require_extra("instructions", recipe.settings.recipe)
     model = recipe.settings.model
     name, revision = (pinned.name, pinned.hub_revision) if pinned else (model.name, model.revision)
     prompter = Prompter(name, revision, recipe.settings.prompts)
     check_prompts(recipe, prompter)
-    for key, other in () if pinned else recipe.other_models.items():
+    for key, other in () if pinned else other_models(recipe).items():
         find_config(other, None, key)
     return prompter
 
@@ -47,14 +48,14 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
     except ModelNotFound as error:
         presets = (*SIZES.values(), *recipe.presets.values(), recipe.schema().model_dump())
         known = {one.get(section, {}).get(key) for one in presets for section, key in MODEL_KEYS}
-        if not {recipe.settings.model.name, *recipe.other_models.values()} <= known:
+        if not {recipe.settings.model.name, *other_models(recipe).values()} <= known:
             raise
         log.warning(str(error))
 
 
 def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
     """And the sandbox, if they need it. Built-in benchmarks are fetched by the first stage."""
-    if recipe.has_corpus:
+    if has_corpus(recipe):
         if (path := recipe.settings.corpus.path) != ALMANAC:
             _check_trackable(path, home or Path.cwd())
         check_corpus(recipe.settings.corpus)
@@ -87,8 +88,8 @@ def held_out_kinds(recipe: Recipe[Any]) -> set[str]:
 
 def needs_sandbox(recipe: Recipe[Any]) -> bool:
     kinds = held_out_kinds(recipe)
-    if recipe.keeps_pool and recipe.given.source not in BENCHMARKS:
-        kinds |= {item.kind for item in given_items(recipe.given, recipe.needs, quiet=True)}
+    if has_pool(recipe) and given_of(recipe).source not in BENCHMARKS:
+        kinds |= {item.kind for item in given_items(given_of(recipe), recipe.needs, quiet=True)}
     return recipe.runs_code or CODE in kinds
 
 
@@ -102,7 +103,7 @@ def check_weights(name: str) -> None:
 def check_inherited(settings: Settings, base: BaseModel) -> None:
     """An edit of params.yaml must not put inherited weights on another model."""
     if settings.inherited_rounds:
-        card = json.loads((WEIGHTS["solver"].path(1) / CARD).read_text())
+        card = json.loads((SOLVER.path(1) / CARD).read_text())
         if (card["parent"], card["kind"]) != (base_weights(base).hash, settings.tuning.method):
             raise InputError(
                 "the inherited rounds have another model or tuning.method; "
@@ -121,5 +122,5 @@ def rendered_prompts(recipe: Recipe[Any]) -> list[dict[str, Any]]:
             "reply": "".join(f"{blank.lead}..." for blank in prompt.form),
             "stop": [*getattr(recipe.settings, role).stop, *prompter.stop, *ends],
         }
-        for role, prompt in recipe.role_prompts(QUESTION).items()
+        for role, prompt in role_prompts(recipe, QUESTION).items()
     ]

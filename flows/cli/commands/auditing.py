@@ -6,7 +6,7 @@ from pathlib import Path
 from coevo_core.data.held_out import QuestionSet
 from coevo_core.data.sources import load_items, sample
 from coevo_core.errors import InputError
-from coevo_core.evaluation.exam import Exam
+from coevo_core.evaluation.eval_sets import EvalSet
 from coevo_core.grading.grader import same_answer
 from coevo_core.grading.questions import text_key
 from coevo_core.progress import log
@@ -39,7 +39,7 @@ def audit(
         raise InputError("--server needs --model, the name of the model that it serves")
     origin = Path.cwd()
     results = finished_here()
-    kinds = {results.pipeline.recipe.answers_in, *(task.kind for task in results.read(POOL))}
+    kinds = {results.pipeline.recipe.task.kind, *(task.kind for task in results.read(POOL))}
     if not kinds <= {ANSWER, TEXT}:
         raise InputError("an audit checks short answers, and this run has other labels")
     kind = TEXT if TEXT in kinds else ANSWER
@@ -104,11 +104,11 @@ def _models_answers(
     reading = ["eval.context=passage"] * bool(items[0].passage)
     recipe = configure(subject.settings_here(None, [*reading, *assignments], origin))
     found = subject.find_subject(model, recipe, origin)
-    exam = Exam(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
+    eval_set = EvalSet(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
     with subject.policies(
-        recipe, found.base, {"solver": found.weights}, exam.asked, server
+        recipe, found.base, {"solver": found.weights}, eval_set.asked, server
     ) as policies:
-        evals = exam.sit(policies["solver"])
+        evals = eval_set.sit(policies["solver"])
     if cut := sum(row.truncated for row in evals):
         log.warning(f"{cut} of the auditor's replies ran out of tokens; raise solver.max_tokens")
     return {

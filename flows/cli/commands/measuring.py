@@ -8,11 +8,12 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.data.held_out import TEST, load_held_out
 from coevo_core.errors import InputError
 from coevo_core.evaluation.contamination import trained_on, unseen
-from coevo_core.evaluation.exam import exams, judge_of, marks
+from coevo_core.evaluation.eval_sets import eval_sets, judge_of, marks
 from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
+from coevo_core.recipe.traits import has_corpus
 from coevo_core.recipes.catalog import configure
 from flows import workspace
 from flows.pipeline import Pipeline
@@ -51,11 +52,11 @@ def eval(
     values = subject.settings_here(preset, assignments, origin)
     recipe = configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
     held_out = load_held_out(
-        recipe.settings.eval, recipe.library.passages if recipe.has_corpus else ()
+        recipe.settings.eval, recipe.tables.library.passages if has_corpus(recipe) else ()
     )
     found = subject.find_subject(model, recipe, origin)
     recipe.round = found.round
-    papers = exams(recipe, held_out, judge_on_demand(recipe, lambda: found.base))
+    sets = eval_sets(recipe, held_out, judge_on_demand(recipe, lambda: found.base))
     log.info(
         f"{recipe.settings.prompts.style} prompts, and replies of up to "
         f"{recipe.settings.solver.max_tokens:,} tokens; --preset or --set changes that"
@@ -63,18 +64,18 @@ def eval(
     weights = {"solver": found.weights}
     if found.weights.kind != "base":
         weights["base_solver"] = base_weights(found.base)
-    asked = [text for exam in papers for text in exam.asked]
-    with subject.policies(recipe, found.base, weights, asked, server, judge_of(papers)) as policies:
-        sat = [[row for exam in papers for row in exam.sit(p)] for p in policies.values()]
+    asked = [text for eval_set in sets for text in eval_set.asked]
+    with subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as policies:
+        sat = [[row for eval_set in sets for row in eval_set.sit(p)] for p in policies.values()]
     if found.round:
         results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)
         trained = trained_on(
             held_out, results.read(CURRICULUM, *rounds), results.read(POOL, *rounds)
         )
-        sat[0] = unseen(sat[0], papers, trained)
+        sat[0] = unseen(sat[0], sets, trained)
     if replies:
         replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in sat for row in rows))
-    protocols = [exam.protocol for exam in papers]
+    protocols = [eval_set.protocol for eval_set in sets]
     card, *before = (Scorecard(model, protocols, marks(rows)) for rows in sat)
     scores = score([card], before)
     print_rows(

@@ -6,13 +6,13 @@ from coevo_core.config.validation import merge
 from coevo_core.data.held_out import VALIDATION, load_held_out
 from coevo_core.errors import InputError
 from coevo_core.evaluation import probe as probing
-from coevo_core.evaluation.exam import exams
+from coevo_core.evaluation.eval_sets import eval_sets
 from coevo_core.evaluation.intervals import Estimate, share
+from coevo_core.evaluation.replay import Saving, savings
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import clock, log
 from coevo_core.recipes.catalog import configure
-from coevo_core.recipes.r_zero import RZero
-from coevo_core.voting.replay import Saving, savings
+from coevo_core.recipes.questions.r_zero import RZero
 from flows import workspace
 from flows.process.console import print_rows
 from flows.run import subject
@@ -42,16 +42,20 @@ def probe(
         "limit": questions,
     }
     recipe = cast(RZero, configure(merge(values, {"eval": labelled})))
-    exam = next(
-        e for e in exams(recipe, load_held_out(recipe.settings.eval)) if e.set.split == VALIDATION
+    eval_set = next(
+        e
+        for e in eval_sets(recipe, load_held_out(recipe.settings.eval))
+        if e.set.split == VALIDATION
     )
     found = subject.find_subject(model, recipe, origin)
     preflight.check(recipe, found.base)
     weights = {"challenger": base_weights(found.base), "solver": found.weights}
     with subject.policies(
-        recipe, found.base, weights, [item.question for item in exam.items]
+        recipe, found.base, weights, [item.question for item in eval_set.items]
     ) as policies:
-        result = probing.probe(recipe, exam, policies["challenger"], policies["solver"], questions)
+        result = probing.probe(
+            recipe, eval_set, policies["challenger"], policies["solver"], questions
+        )
         saved = list(savings(recipe, policies["solver"], result.evals)) if stopping else []
     seconds = estimate_seconds(planned, result.seconds_per_reply)
     band = probing.suggest_band(result.outcomes, settings.vote.samples)
@@ -65,7 +69,9 @@ def probe(
             for key, value in plan.items()
         ]
         print_rows(rows, format)
-    log.info(f"\nFrom {len(exam.items)} questions of {exam.set.name}, and {questions} new ones.")
+    log.info(
+        f"\nFrom {len(eval_set.items)} questions of {eval_set.set.name}, and {questions} new ones."
+    )
     log.info(probing.outlook(result))
     log.info(_band_advice(band, result, questions))
     expected = round(result.kept.value * settings.generate.questions)

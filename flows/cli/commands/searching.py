@@ -7,6 +7,7 @@ from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.evaluation.intervals import share
 from coevo_core.grading.questions import text_key
+from coevo_core.recipe.traits import has_corpus
 from coevo_core.records import Item, Passage
 from flows import workspace
 from flows.process.console import print_rows
@@ -16,11 +17,11 @@ from flows.workspace import Params
 def search(query: str | None, questions: str | None, assignments: list[str], format: str) -> None:
     origin = workspace.enter()
     recipe = Params.read(assignments, origin).recipe
-    if not recipe.has_corpus:
+    if not has_corpus(recipe):
         raise InputError(f"{recipe.settings.recipe} has no corpus to search")
     count = recipe.settings.retrieval.results
     if questions is None:
-        found = recipe.library.search(query or "", count, held_out=True)
+        found = recipe.tables.library.search(query or "", count, held_out=True)
         rows = [{"source": p.source, "held_out": p.held_out, "text": p.text} for p in found]
         print_rows(rows, format, ["source", "held_out", "text"])
         return
@@ -28,12 +29,12 @@ def search(query: str | None, questions: str | None, assignments: list[str], for
     if bare := next((item for item in items if not item.passage), None):
         raise InputError(f"--questions: '{bare.id}' has no passage to look for")
     started = time.perf_counter()
-    recipe.library.search("", count)
+    recipe.tables.library.search("", count)
     indexed = {
-        "passages": len(recipe.library.passages),
+        "passages": len(recipe.tables.library.passages),
         "index_seconds": time.perf_counter() - started,
     }
-    print_rows([indexed | _recall(recipe.library, items, count)], format)
+    print_rows([indexed | _recall(recipe.tables.library, items, count)], format)
 
 
 def _recall(library: Library, items: list[Item], count: int) -> dict[str, float]:
