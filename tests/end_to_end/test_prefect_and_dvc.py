@@ -96,7 +96,7 @@ def copy(finished, tmp_path_factory):
     return copy
 
 
-def test_both_doors_write_the_same_bytes(finished):
+def test_prefect_and_dvc_write_the_same_bytes(finished):
     assert outputs(finished["prefect"]) == outputs(finished["dvc"])
     locks = [sorted((folder / "dvc.lock").read_text().splitlines()) for folder in finished.values()]
     assert locks[0] == locks[1]
@@ -171,7 +171,7 @@ def test_mlflow_mirrors_the_run(finished, runner):
 
 
 @pytest.mark.slow
-def test_each_door_continues_the_others_work_with_only_the_new_round(copy):
+def test_each_runner_continues_the_others_work_with_only_the_new_round(copy):
     first, second = copy("prefect"), copy("dvc")
     assert go("dvc", first, "rounds=2") == go("prefect", second, "rounds=2") == in_round(2)
     assert outputs(first) == outputs(second)

@@ -18,7 +18,7 @@ FILES = [
     *(ROOT / "tasks").glob("*.py"),
     ROOT / "coevo_core/grading/questions.py",
 ]
-HOLDS_A_REASON = re.compile(r"problem|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
+HOLDS_A_REASON = re.compile(r"problem|errors|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
 # The records that hold one, and every function that has a parameter for one.
 TAKERS = {"Parsed", "Decision", "Reward", "Ruling", "Rating"} | {
     name
