@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from peft.tuners.lora import LoraLayer
@@ -21,7 +22,6 @@ from coevo_core.models.loading import (
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, follow_umask
 
-SUM = "sum"  # the adapter that holds the exact sum, at the rank of all its parts together
 Parts = Sequence[tuple[Weights, float]]
 
 
@@ -63,29 +63,37 @@ def _add_models(model: LanguageModel, base: BaseModel, parts: Parts) -> None:
 
 
 def _add_adapters(model: LanguageModel, parts: Parts) -> None:
-    """Stacks the adapters with PEFT, and cuts the stack down to the rank of the model's own.
+    """Stacks the parents' factors, which gives the exact sum, and cuts that down to the rank.
 
-    PEFT's `svd` gives the same change, but decomposes a matrix of each layer's full size.
+    PEFT's `add_weighted_adapter` refuses a mixture of experts, rounds a stack to the base's
+    precision, and for its `svd` decomposes a matrix of each layer's full size.
     """
-    shares = {TRAINED_ADAPTER: 0.0}  # PEFT stacks two adapters or more
+    shares = {TRAINED_ADAPTER: 0.0}  # its random rows fill any rank that the parents leave
     for number, (parent, share) in enumerate(parts):
         add_frozen_adapter(model, f"parent{number}", parent)
         shares[f"parent{number}"] = share
-    if not parts:
-        return
-    model.float().add_weighted_adapter([*shares], [*shares.values()], SUM, combination_type="cat")
     for layer in model.modules():
         if isinstance(layer, LoraLayer) and TRAINED_ADAPTER in layer.lora_A:
-            down, up = layer.lora_A[TRAINED_ADAPTER].weight, layer.lora_B[TRAINED_ADAPTER].weight
-            left, right = _truncated(layer.lora_B[SUM].weight, layer.lora_A[SUM].weight, len(down))
+            factors = {name: _factors(layer, name) for name in shares if name in layer.lora_A}
+            ups = [up * shares[name] * layer.scaling[name] for name, (up, _) in factors.items()]
+            downs = [down for _, down in factors.values()]
+            up, down = factors[TRAINED_ADAPTER]
+            left, right = _truncated(torch.cat(ups, dim=2), torch.cat(downs, dim=1), down.size(1))
             # Rows as long as a new adapter's keep a learning rate's effect the same.
-            length = down.norm(dim=1).mean()
-            down[: len(right)] = right * length
-            up[:, : len(right)] = left / (length * layer.scaling[TRAINED_ADAPTER])
+            length, rank = down.norm(dim=2).mean(), right.size(1)
+            down[:, :rank] = right * length
+            up[:, :, :rank] = left / (length * layer.scaling[TRAINED_ADAPTER])
+
+
+def _factors(layer: Any, adapter: str) -> tuple[Tensor, Tensor]:
+    """Returns views of an adapter's weights, as (experts, out, rank) and (experts, rank, in)."""
+    experts = getattr(layer, "num_experts", 1)
+    up, down = layer.lora_B[adapter].weight, layer.lora_A[adapter].weight
+    return up.unflatten(1, (-1, experts)).permute(2, 0, 1), down.unflatten(0, (experts, -1))
 
 
 def _truncated(up: Tensor, down: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """Factors the matrix of that rank that is nearest to `up @ down`. The second is orthonormal."""
-    basis, triangle = torch.linalg.qr(down.T.double())
-    left, values, right = torch.linalg.svd(up.double() @ triangle.T, full_matrices=False)
-    return (left * values)[:, :rank], right[:rank] @ basis.T
+    basis, triangle = torch.linalg.qr(down.mT.double())
+    left, values, right = torch.linalg.svd(up.double() @ triangle.mT, full_matrices=False)
+    return left[:, :, :rank] * values[:, None, :rank], right[:, :rank] @ basis.mT

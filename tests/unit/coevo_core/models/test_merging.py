@@ -69,6 +69,16 @@ def test_an_adapter_is_the_nearest_of_its_rank_to_the_sum(random_model, shares, 
     assert all(w.grad.any(dim=0).all() for name, w in model.named_parameters() if "lora_B" in name)
 
 
+def test_each_expert_of_a_mixture_is_merged_on_its_own(tmp_path):
+    sizes = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    save_random_model(tmp_path / "model", "qwen3_moe", **sizes)
+    base = pin(Model(name=str(tmp_path / "model")), "float32")
+    parent = trained(base, LORA, 1)
+    found = changes(base, merged(base, [parent, parent], (1.0, 0.5), LORA), LORA)
+    assert any(change.dim() == 3 for change in found)
+    torch.testing.assert_close(found, [1.5 * change for change in changes(base, parent, LORA)])
+
+
 def test_full_weights_are_the_base_plus_the_weighted_changes(tmp_path):
     save_random_model(tmp_path / "model", "qwen3", tie_word_embeddings=True)
     base = pin(Model(name=str(tmp_path / "model")), "float32")
