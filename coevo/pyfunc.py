@@ -2,16 +2,19 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from coevo_core import scheduler
 from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, base_weights, read_weights
+from coevo_core.recipe.run import Run
 from coevo_core.recipes.catalog import configure
-from coevo_core.sampling.protocol import GREEDY
+from coevo_core.scheduler import gather
 
 SPEC = "serving.json"
 
@@ -19,7 +22,7 @@ SPEC = "serving.json"
 class Solver:
     def __init__(self, folder: Path) -> None:
         from coevo_core.models.hardware import choose_device, choose_precision
-        from coevo_core.recipe.assembly import assemble
+        from coevo_core.recipe.assembly import assemble_answering
 
         homes = [parent.parent for parent in folder.resolve().parents if parent.name == ".coevo"]
         sys.path += map(str, (Path.cwd(), *homes))  # for a user's recipe
@@ -30,16 +33,17 @@ class Solver:
             base = replace(base, precision="float32")
         weights = read_weights(folder) if (folder / CARD).exists() else base_weights(base)
         with TemporaryDirectory() as scratch:
-            policies, _ = assemble(self._recipe, base, {"solver": weights}, Path(scratch))
-        self._player = policies["solver"]
+            roles = assemble_answering(self._recipe, base, {"solver": weights}, Path(scratch))
+        self._roles = {name: replace(policy, greedy=True) for name, policy in roles.items()}
 
     def predict(self, model_input: Any, params: object = None) -> list[dict[str, str | None]]:
-        """The greedy reply and its answer, for each question."""
-        prompts = [self._recipe.solver_prompt(question) for question in _questions(model_input)]
-        return [
-            {"reply": reply.text, "answer": self._recipe.task.read(reply)}
-            for (reply,) in self._player.reply(prompts, 1, GREEDY, seed=0)
-        ]
+        """Returns the recipe's greedy reply and its answer, for each question."""
+        recipe = self._recipe
+        prompts = map(recipe.solver_prompt, _questions(model_input))
+        answers = gather([recipe.answer(Run(recipe, self._roles), prompt) for prompt in prompts])
+        with ThreadPoolExecutor(1) as thread:  # a notebook's own event loop runs in this one
+            replies = thread.submit(scheduler.run, answers).result()
+        return [{"reply": reply.text, "answer": recipe.task.read(reply)} for reply in replies]
 
 
 def _find_base(base: BaseModel, name: str, homes: list[Path]) -> BaseModel:

@@ -33,7 +33,7 @@ DVC_YAML = Path("dvc.yaml")
 HEADER = "# Written by `coevo plan` from params.yaml. Edits here are lost.\n"
 CHECK, CHECK_DATA, TRACK = "check", "check_data", "track"
 # No weights rest on these stages, so they may rerun whenever coevo or a test file changes.
-SCORING = frozenset({CHECK, CHECK_DATA, LOAD_DATA.name, EVALUATE.name, WATCH.name, TRACK})
+SCORING = frozenset({CHECK, CHECK_DATA, LOAD_DATA.name, EVALUATE.name, WATCH, TRACK})
 # These files never change. Depending on one only makes DVC run its stage first.
 MARKERS = {CHECKED: "dvc.yaml matched params.yaml\n", LOADED: "the held-out sets were loaded\n"}
 METRICS, CURVE = File("metrics.json"), File("curve.csv")  # for `dvc metrics` and `dvc plots`

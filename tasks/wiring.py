@@ -62,7 +62,9 @@ class Wiring:
     def tables(self, names: Sequence[str], before: Phase | None) -> list[Table[Any]]:
         """Lists the state, and the named tables of this round's earlier phases."""
         earlier = self._earlier(before)
-        state = [t if self._keeper(t) in earlier else t.previous for t in self._state]
+        state: list[Table[Any]] = [
+            t if self._keeper(t) in earlier else t.previous for t in self._state
+        ]
         made = (table for phase in earlier for table in self.made(phase))
         return [*state, *(table for table in made if table.name.partition(".")[0] in names)]
 
@@ -70,11 +72,9 @@ class Wiring:
         return [table for table in self._state if self._keeper(table) == phase]
 
     def made(self, phase: Phase) -> list[Table[Any]]:
-        own = (
-            [of(phase.role, files.ROLLOUTS), of(phase.role, files.STEPS)]
-            if isinstance(phase, Update)
-            else []
-        )
+        own: list[Table[Any]] = []
+        if isinstance(phase, Update):
+            own += [of(phase.role, files.ROLLOUTS), of(phase.role, files.STEPS)]
         return [*own, *self.recorded(phase).values()]
 
     def recorded(self, phase: Phase) -> dict[str, Table[Any]]:
@@ -103,7 +103,8 @@ class Wiring:
     def _state(self) -> list[Table[Any]]:
         own = self.recipe.state.items()
         tables = (StateTable(f"{name}.parquet", view=name, record=record) for name, record in own)
-        return [POOL, COUNTS, *tables] if has_pool(self.recipe) else [*tables]
+        pool: list[Table[Any]] = [POOL, COUNTS] if has_pool(self.recipe) else []
+        return [*pool, *tables]
 
     def _keeper(self, table: Table[Any]) -> Phase:
         asking = (phase for phase in self.phases if table.view in phase.keeps)

@@ -12,7 +12,7 @@ from coevo_core.evaluation.health import vote_outcomes
 from coevo_core.evaluation.intervals import Estimate
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.curriculum import vote_decoding
-from coevo_core.recipe.in_memory import in_memory, play
+from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.records import Eval
 from coevo_core.sampling.policy import Policy
 
@@ -43,11 +43,11 @@ def probe(recipe: Recipe[Any], labelled: EvalSet, roles: Mapping[str, Policy]) -
     started = time.monotonic()
     evals = labelled.evaluate(roles, vote_decoding(settings))
     examined = time.monotonic()
-    written = play(recipe, "generate", roles, settings.seed)
+    written = play_phase(recipe, "generate", roles, settings.seed)
     generated = time.monotonic()
-    attempts = play(recipe, "solve", roles, settings.seed)
+    attempts = play_phase(recipe, "solve", roles, settings.seed)
     solving = time.monotonic() - generated + examined - started
-    votes, decisions = (play(recipe, name, roles) for name in ("verify", "filter"))
+    votes, decisions = (play_phase(recipe, name, roles) for name in ("verify", "filter"))
     strict = [mark for mark in marks(evals) if mark.grading == "strict"]
     greedy = intervals.one_set([mark.greedy_correct for mark in strict])
     single = intervals.one_set([mark.samples_correct / mark.samples for mark in strict])

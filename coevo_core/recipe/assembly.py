@@ -9,11 +9,14 @@ from coevo_core.models.hardware import choose_device, memory_of
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.sharding import shard
 from coevo_core.models.source import BaseModel
-from coevo_core.models.weights import Weights
+from coevo_core.models.weights import Weights, base_weights
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import longest_sequence
+from coevo_core.recipe.phases import role_of
+from coevo_core.recipe.roles import Frozen
+from coevo_core.recipe.traits import answering_roles
 from coevo_core.recipe.workloads import SideModels, workload_of
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Sampler
@@ -83,3 +86,25 @@ def assemble(
         if (own := getattr(settings, role, None))  # a stage may need only a role's weights
     }
     return policies, models
+
+
+def assemble_answering(
+    recipe: Recipe[Any],
+    base: BaseModel,
+    weights: Mapping[str, Weights],
+    scratch: Path,
+    asked: Sequence[str] = (),
+    beside: SideModels | None = None,
+) -> dict[str, Policy]:
+    """Makes the roles that answer a question, outside a run.
+
+    A frozen role that has no `weights` here is the base model, and any other is the solver.
+    """
+    missing = [role for role in answering_roles(recipe) if role not in weights]
+    frozen = {
+        role: base_weights(base) for role in missing if isinstance(recipe.roles[role], Frozen)
+    }
+    lenders = {role: role_of(recipe.roles[role]) or "" for role in missing if role not in frozen}
+    borrowing = {role: own if own in weights else "solver" for role, own in lenders.items()}
+    loaded = {**weights, **frozen}
+    return assemble(recipe, base, loaded, scratch, asked, borrowing=borrowing, beside=beside)[0]

@@ -1,7 +1,7 @@
 """Plays phases without files or training, for measuring a recipe and for testing one."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from coevo_core.hashing import derive_seed
 from coevo_core.recipe.base import Recipe
@@ -11,9 +11,11 @@ from coevo_core.recipe.tables import Tables
 from coevo_core.sampling.policy import Policy
 from coevo_core.training.training_log import as_row
 
+R = TypeVar("R", bound=Recipe[Any])
 
-def in_memory(recipe: Recipe[Any], round: int = 1, **rows: Any) -> Recipe[Any]:
-    """Returns the recipe with these tables, and with those that `play` goes on to make."""
+
+def in_memory(recipe: R, round: int = 1, **rows: Any) -> R:
+    """Returns the recipe with these tables, and with those that `play_phase` goes on to make."""
     before = recipe.tables
     tables = Tables(
         lambda name: tables.ledger.tables.get(name, rows.get(name, ())), lambda: before.library
@@ -21,7 +23,7 @@ def in_memory(recipe: Recipe[Any], round: int = 1, **rows: Any) -> Recipe[Any]:
     return type(recipe)(recipe.settings, round, tables)
 
 
-def play(
+def play_phase(
     recipe: Recipe[Any], name: str, roles: Mapping[str, Policy], seed: int = 0, **more: Any
 ) -> list[Any]:
     """Returns the rows of the map of that name, or the rollouts of an update's first batch."""

@@ -7,6 +7,7 @@ from coevo_core.config.parts import Given, OptionalGiven
 from coevo_core.config.roles import Teacher
 from coevo_core.data.given import Needs
 from coevo_core.recipe.base import Recipe, tasks_for
+from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Frozen, Trained
 from coevo_core.task.catalog import TASKS
 
@@ -21,6 +22,11 @@ def has_pool(recipe: Recipe[Any]) -> bool:
 
 def trained_roles(recipe: Recipe[Any]) -> list[str]:
     return [name for name, role in recipe.roles.items() if isinstance(role, Trained)]
+
+
+def updated_roles(recipe: Recipe[Any]) -> list[str]:
+    """Lists the roles that an update trains, which leaves out any that a merge makes."""
+    return [phase.role for phase in recipe.phases if isinstance(phase, Update)]
 
 
 def roles_among(recipe: Recipe[Any], names: Iterable[str]) -> list[str]:

@@ -24,7 +24,7 @@ PASSES = {"lora": 3, "full": 4}
 def vote(trial: Trial) -> Outcome:
     policies, _ = assemble(trial.recipe, trial.base, {"solver": base_weights(trial.base)}, Path())
     prompts, started = trial.prompts, time.perf_counter()
-    groups = policies["solver"].reply(
+    groups = policies["solver"].sample(
         prompts, SAMPLES, vote_decoding(trial.recipe.settings), trial.seed
     )
     return _outcome(trial, time.perf_counter() - started, groups, passes=1)
@@ -40,7 +40,7 @@ def step(trial: Trial) -> Outcome:
     def play(batch: int) -> list[Rollout]:
         solver.sampler.sync()
         decoding = Decoding(settings.temperature, settings.top_p)
-        groups[:] = solver.reply(prompts, settings.samples, decoding, trial.seed + batch)
+        groups[:] = solver.sample(prompts, settings.samples, decoding, trial.seed + batch)
         solver.sampler.sleep()
         rewards = [Reward(varied_reward(reply.text)) for group in groups for reply in group]
         return group_relative(groups, rewards)

@@ -27,7 +27,7 @@ def vote(trial: Trial) -> Outcome:
     model = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
     solver, prompts = stock.policy(trial, "solver", model), trial.prompts
     started = time.perf_counter()
-    groups = solver.reply(prompts, SAMPLES, vote_decoding(trial.recipe.settings), trial.seed)
+    groups = solver.sample(prompts, SAMPLES, vote_decoding(trial.recipe.settings), trial.seed)
     seconds = time.perf_counter() - started
     return Outcome(seconds, sum(len(reply.tokens) for group in groups for reply in group))
 

@@ -1,20 +1,29 @@
 """Plays a round as a plain script would, with coevo's prompts and rewards and no tracking."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
 import torch
 
+from coevo_core import scheduler
 from coevo_core.data.held_out import load_held_out
 from coevo_core.errors import RunError
 from coevo_core.evaluation.eval_sets import eval_sets
 from coevo_core.models.loading import LanguageModel, load_backbone
 from coevo_core.models.weights import base_weights
-from coevo_core.prompting import Prompt
+from coevo_core.prompting import Prompt, Prompter
+from coevo_core.recipe.in_memory import in_memory, play_phase
+from coevo_core.recipe.run import Run
 from coevo_core.recipes.questions.r_zero import RZero
 from coevo_core.records import Decision
 from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.protocol import Completion, Request, Sampler
 from coevo_core.sampling.reply import Reply
-from coevo_core.voting.vote import vote
 from flows.bench import stock
 from flows.bench.workloads import Trial
+
+STAGES = ("generate", "solve", "verify", "filter")
 
 
 class _Scripted(RZero):
@@ -22,25 +31,37 @@ class _Scripted(RZero):
         return stock.in_one_go(super().challenger_prompt())
 
 
+@dataclass(frozen=True, eq=False)
+class _Written:
+    """Stands in for a sampler, with the texts that TRL's own sampling has written."""
+
+    prompter: Prompter
+    texts: Iterator[str]
+
+    def sample(self, role: str, requests: Sequence[Request], *_: object) -> list[list[Completion]]:
+        ending = [self.prompter.end_of_reply]
+        tokens = (self.prompter.encode_text(next(self.texts)) + ending for _ in requests)
+        return [[Completion(own, [], truncated=False)] for own in tokens]
+
+
 def play(trial: Trial) -> None:
     torch.manual_seed(trial.seed)
-    recipe = _Scripted(trial.recipe.settings, round=1)
+    recipe = in_memory(_Scripted(trial.recipe.settings))
     base = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
     voter = stock.policy(trial, "solver", base)
     sets = eval_sets(recipe, load_held_out(recipe.settings.eval))
     for eval_set in sets:
-        eval_set.sit(voter)
+        eval_set.evaluate({"solver": voter})
 
-    challenger = _train_challenger(trial, recipe, voter)
-    questions = recipe.write_questions(challenger, range(recipe.settings.generate.questions), 0)
-    votes = {one.question_id: one for one in map(vote, recipe.attempt(voter, questions, 0))}
+    roles = {"challenger": _train_challenger(trial, recipe, voter), "solver": voter}
+    *_, decisions = (play_phase(recipe, name, roles) for name in STAGES)
     # Labelled questions that were dropped make up any shortfall, so the step keeps its size.
-    labelled = [decision for decision in recipe.select(questions, votes) if decision.label]
+    labelled = [decision for decision in decisions if decision.label]
     if not labelled:
         raise RunError("the plain script's solver answered none of its challenger's questions")
     solver = _train_solver(trial, recipe, sorted(labelled, key=lambda one: not one.kept))
     for eval_set in sets:
-        eval_set.sit(stock.policy(trial, "solver", solver))
+        eval_set.evaluate({"solver": stock.policy(trial, "solver", solver)})
 
 
 def _train_challenger(trial: Trial, recipe: RZero, voter: Policy) -> Policy:
@@ -48,8 +69,11 @@ def _train_challenger(trial: Trial, recipe: RZero, voter: Policy) -> Policy:
     challenger = stock.policy(trial, "challenger", model)
 
     def reward(completions: list[str], **_: object) -> list[float]:
-        replies = [Reply((), text=prompt.form[0].lead + text) for text in completions]
-        return [one.value for one in recipe.challenger_rewards(challenger, voter, replies, 0)]
+        written = _Written(trial.prompter, iter(completions))
+        writer = replace(challenger, sampler=cast(Sampler, written))
+        run = Run(recipe, {"challenger": writer, "solver": voter})
+        rewards = scheduler.run(run.each(recipe.challenge, [prompt], len(completions)))
+        return [reward.value for reward in rewards]
 
     settings = recipe.settings.train_challenger
     stock.trainer(trial, "challenger", model, settings, [prompt], reward).train()

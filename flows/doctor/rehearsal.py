@@ -15,7 +15,7 @@ from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
 from coevo_core.recipe.assembly import assemble
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.lengths import role_prompts
+from coevo_core.recipe.lengths import prompt_of
 from coevo_core.recipes.catalog import configure
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
@@ -38,11 +38,11 @@ def rehearse(recipe: Recipe[Any], base: BaseModel, role: str) -> dict[str, float
     rate = LEARNING_RATES[recipe.settings.tuning.method]
     shape = {"batches": 1, "prompts": size, "epochs": 1, "learning_rate": rate}
     items = islice(cycle(word_problems("validation")), size)
-    prompts = [role_prompts(recipe, item.question)[role] for item in items]
+    prompts = [prompt_of(recipe, role, item.question) for item in items]
 
     def play(groups: int, samples: int) -> list[Rollout]:
         policy.sampler.sync()
-        replies = policy.reply(prompts[:groups], samples, Decoding(settings.temperature), seed=0)
+        replies = policy.sample(prompts[:groups], samples, Decoding(settings.temperature), seed=0)
         policy.sampler.sleep()
         return group_relative(replies, [Reward(n) for n in range(groups * samples)])
 

@@ -14,12 +14,10 @@ import pyarrow.parquet as pq
 from coevo_core.errors import InputError
 from coevo_core.records import Audit
 from flows.pipeline import Node
-from tasks.catalog import STAGES
-from tasks.files import AUDITS, Table
+from tasks.files import AUDITS, TABLES, Table
 from tasks.parquet import schema_of
 
-_TABLES = [file for stage in STAGES.values() for file in stage.outputs if isinstance(file, Table)]
-VIEWS: dict[str, type[Any]] = {table.view: table.record for table in _TABLES} | {"audits": Audit}
+VIEWS: dict[str, type[Any]] = {table.view: table.record for table in TABLES} | {"audits": Audit}
 # Arrow reads the files, so DuckDB needs no access to the disk or the network.
 SEALED: dict[str, Any] = {
     "enable_external_access": False,

@@ -5,12 +5,13 @@ import shutil
 from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 from coevo_core.config import params_file
 from coevo_core.config.schema import PATH_KEYS, Settings
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
-from coevo_core.recipe.traits import has_pool
+from coevo_core.recipe.base import Recipe
 from coevo_core.recipes.catalog import configure
 from flows import workspace
 from flows.dvc import staleness
@@ -18,6 +19,7 @@ from flows.pipeline import Pipeline
 from flows.results.rounds import Results
 from flows.run.preparation import save_plan
 from flows.workspace import DVC_LOCK, Params, preflight, scaffold
+from tasks.catalog import stages_of
 
 FIXED = ("model", "tuning")
 
@@ -37,10 +39,7 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
             raise InputError(f"{fixed[0]} cannot change, because the inherited weights rest on it")
         own = {"rounds": max(old.settings.rounds, last + 1)} | typed | {"inherited_rounds": last}
         recipe = configure(merge(old.params.values, own))
-        if last and (recipe.stages, has_pool(recipe)) != (
-            old.recipe.stages,
-            has_pool(old.recipe),
-        ):
+        if last and _files(recipe) != _files(old.recipe):
             raise InputError("these settings need tables that the inherited rounds do not have")
         preflight.check_if_reachable(recipe)
         finished = {node.name for node in results.finished if node.round <= last}
@@ -57,6 +56,10 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
     save_plan(new)
     staleness.adopt([node for node in new.nodes if node.name in finished])
     return last
+
+
+def _files(recipe: Recipe[Any]) -> list[tuple[str, list[Path]]]:
+    return [(stage.name, stage.output_paths(1)) for stage in stages_of(recipe, 1)]
 
 
 def _moved_paths(settings: Settings, source: Path) -> Values:

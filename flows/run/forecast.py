@@ -8,7 +8,7 @@ from typing import Any
 
 from coevo_core.progress import Count, clock, log
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import trained_roles
+from coevo_core.recipe.traits import updated_roles
 from flows.pipeline import Node, Pipeline
 from tasks.catalog import stages_of
 
@@ -25,7 +25,7 @@ def estimate_seconds(
     settings = recipe.settings
     stages = [stage for round in range(settings.rounds + 1) for stage in stages_of(recipe, round)]
     updates = 0.0
-    for role in trained_roles(recipe):
+    for role in updated_roles(recipe):
         train = recipe.training(role)
         guess = train.rollouts_per_update * seconds_per_reply[role] * (TRAINING_COST - 1)
         each = seconds_per_update[role] if seconds_per_update else guess

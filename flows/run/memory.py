@@ -10,7 +10,8 @@ from coevo_core.models.hardware import choose_device, choose_precision, memory_o
 from coevo_core.models.source import BaseModel
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.lengths import longest_sequence, role_prompts
+from coevo_core.recipe.lengths import longest_sequence
+from coevo_core.recipe.traits import apart, roles_among
 from coevo_core.recipe.workloads import side_models_of, workload_of
 from coevo_core.records import RUBRIC
 from flows.pipeline import Node
@@ -65,23 +66,19 @@ def workloads(
     if pinned.exists() and all(node.stage.name != PIN_MODEL.name for node in nodes):
         base = read_base(pinned)
     prompter = Prompter(base.name, base.hub_revision, settings.prompts)
-    lengths = {r: longest_sequence(recipe, r, prompter, ()) for r in role_prompts(recipe, "")}
+    lengths = {role: longest_sequence(recipe, role, prompter, ()) for role in recipe.roles}
     eval_judge = settings.eval.judge if RUBRIC in preflight.held_out_kinds(recipe) else None
     for node in nodes:
         stage = node.stage
         kinds = {
-            folder.name: settings.tuning.method if folder.paths(node.round) else "base"
-            for folder in stage.inputs
-            if isinstance(folder, WeightsFolder)
+            role: settings.tuning.method if folder and folder.paths(node.round) else "base"
+            for role, folder in stage.weights.items()
         }
         if not (kinds and stage.accelerator):
             continue
-        judge = recipe.frozen_judge if "judge" in stage.params else None
-        if judge and not (judge.model or judge.server):
-            kinds["judge"] = kinds["solver"] if judge.frozen_at == "previous" else "base"
         trained = next((f.name for f in stage.outputs if isinstance(f, WeightsFolder)), None)
-        roles = lengths if trained == "solver" and "challenger" in stage.params else kinds
+        roles = [role for role in roles_among(recipe, stage.params) if not apart(recipe, role)]
         beside = side_models_of(recipe, stage.params)
         beside = beside.with_judge(eval_judge if stage.name == EVALUATE.name else None)
-        longest = max(lengths[role] for role in roles)
+        longest = max(lengths[role] for role in roles or kinds)
         yield node, workload_of(recipe, base, kinds, trained, longest, beside)

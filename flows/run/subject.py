@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +17,8 @@ from coevo_core.models.source import BaseModel, pin
 from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights, trained_on
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.tables import Tables
+from coevo_core.recipe.traits import answering_roles
 from coevo_core.recipe.workloads import SideModels
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from coevo_core.sampling.policy import Policy
@@ -25,7 +27,8 @@ from flows.pipeline import Pipeline
 from flows.process.environment import keep_freed_memory
 from flows.results.rounds import Results
 from flows.workspace import Params, preflight
-from tasks.files import SOLVER
+from tasks.evaluate import EVALUATE
+from tasks.files import StateTable
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class Subject:
     base: BaseModel
     weights: Weights
     round: int = 0
+    # A workspace's recipe may answer with other roles too, and with its state.
+    others: Mapping[str, Weights] = field(default_factory=dict)
+    tables: Tables | None = None
 
 
 def enter_if_any() -> Path:
@@ -78,8 +84,15 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
 def checkpoint(results: Results, round: int) -> Subject:
     """Finds this workspace's solver after that round."""
     preflight.check_inherited(results.settings, base := results.base)
-    weights = read_weights(SOLVER.path(round)) if round else base_weights(base)
-    return Subject(base, weights, round)
+    if not round:
+        return Subject(base, base_weights(base))
+    recipe, stage = results.pipeline.recipe, results.pipeline.find(EVALUATE.name, round).stage
+    folders = {role: own.paths(round) for role, own in stage.weights.items() if own}
+    others = {role: read_weights(paths[0]) for role, paths in folders.items() if paths}
+    tables = (table for table in stage.inputs if isinstance(table, StateTable))
+    state = {table.view: results.read(table, round) for table in tables}
+    own = Tables.outside_a_run(recipe.settings, **state) if state else None
+    return Subject(base, others.pop("solver"), round, others, own)
 
 
 @contextmanager
@@ -92,14 +105,16 @@ def policies(
     judge: Teacher | None = None,
 ) -> Iterator[dict[str, Policy]]:
     if server:
-        yield {"solver": _served(recipe, base, weights["solver"], server)}
+        served = _served(recipe, base, weights["solver"], server)
+        roles = answering_roles(recipe)
+        yield {r: replace(served, role=r, settings=getattr(recipe.settings, r)) for r in roles}
         return
-    from coevo_core.recipe.assembly import assemble
+    from coevo_core.recipe.assembly import assemble_answering
 
     keep_freed_memory()
     beside = SideModels().with_judge(judge)
     with TemporaryDirectory() as scratch:
-        yield assemble(recipe, base, weights, Path(scratch), asked, beside=beside)[0]
+        yield assemble_answering(recipe, base, weights, Path(scratch), asked, beside)
 
 
 def _served(recipe: Recipe[Any], base: BaseModel, weights: Weights, server: str) -> Policy:

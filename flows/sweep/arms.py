@@ -13,8 +13,8 @@ from coevo_core.errors import InputError, blaming
 from coevo_core.evaluation.prompts import eval_prompt, stand_in
 from coevo_core.hashing import digest
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.presets import PROMPTS
 from coevo_core.recipes.catalog import configure, find_recipe, preset_values
+from coevo_core.task.catalog import BY_KIND
 from flows import workspace
 from flows.workspace import preflight
 
@@ -81,8 +81,9 @@ def _read_arm(text: str, preset: str, shared: Sequence[str], sweep: Path) -> Arm
 
 
 def _protocol(recipe: Recipe[Any]) -> dict[str, object]:
-    prompts = [eval_prompt(recipe, stand_in(kind)).outline for kind in PROMPTS]
-    return {"the solver's prompt": prompts} | {
+    prompts = [eval_prompt(recipe, stand_in(kind)).outline for kind in BY_KIND]
+    way = type(recipe).answer.__qualname__
+    return {"the solver's prompt": prompts, "the way of answering": way} | {
         key: value
         for key, _, value in leaves(recipe.settings)
         if key.partition(".")[0] in SHARED and key != "eval.seen"

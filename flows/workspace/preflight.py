@@ -19,7 +19,7 @@ from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import QUESTION, check_prompts, role_prompts
 from coevo_core.recipe.presets import SIZES
-from coevo_core.recipe.traits import given_of, has_corpus, has_pool, other_models
+from coevo_core.recipe.traits import given_needs, given_of, has_corpus, has_pool, other_models
 from coevo_core.records import CODE, INSTRUCTIONS
 from coevo_core.sandbox.runner import Sandbox
 from tasks.files import SOLVER
@@ -89,8 +89,10 @@ def held_out_kinds(recipe: Recipe[Any]) -> set[str]:
 def needs_sandbox(recipe: Recipe[Any]) -> bool:
     kinds = held_out_kinds(recipe)
     if has_pool(recipe) and given_of(recipe).source not in BENCHMARKS:
-        kinds |= {item.kind for item in given_items(given_of(recipe), recipe.needs, quiet=True)}
-    return recipe.runs_code or CODE in kinds
+        kinds |= {
+            item.kind for item in given_items(given_of(recipe), given_needs(recipe), quiet=True)
+        }
+    return "sandbox" in recipe.needs or CODE in kinds
 
 
 def check_weights(name: str) -> None:

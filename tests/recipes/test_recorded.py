@@ -32,12 +32,12 @@ def outcome(name, model, seed=None):
     scenario, decode = SCENARIOS[name], prompter_of(model).decode
     played = play(scenario, model, seed)
 
-    def row(weights, rollout):
+    def row(rollout):
         reply, reward = rollout.reply, rollout.reward
         request = without(scenario.drawn, decode(reply.prompt)).rpartition(f"{START_OF_TURN}user\n")
         trained = decode(compress(reply.tokens, reply.sampled))
         return {
-            "role": rollout.role or weights,
+            "role": rollout.role,
             "request": request[2].partition(END_OF_TURN)[0],
             "text": reply.text,
             "trained": None if all(reply.sampled) else trained,
@@ -51,8 +51,7 @@ def outcome(name, model, seed=None):
         }
 
     tables = {
-        f"{weights} rollouts": [row(weights, rollout) for rollout in own]
-        for weights, own in sorted(played.rollouts.items())
+        f"{weights} rollouts": [*map(row, own)] for weights, own in sorted(played.rollouts.items())
     }
     tables["decisions"] = [pick(one, "text", "kept", "reason", "label") for one in played.decisions]
     tables["pool"] = [pick(one, *POOL_FIELDS) for one in played.pool]

@@ -11,8 +11,8 @@ from trl import GRPOConfig, GRPOTrainer
 
 from coevo_core.config.training import Training
 from coevo_core.prompting import Prompt
-from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training.grpo import train
 from coevo_core.training.rollouts import Reward, group_relative

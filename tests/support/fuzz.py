@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from coevo_core.recipes.puzzles import Proposal
+
 from coevo_core.corpus.passages import split
 from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
@@ -17,11 +19,10 @@ from coevo_core.grading.instructions import rule_in
 from coevo_core.grading.questions import parse_question
 from coevo_core.grading.short_answers import find_short
 from coevo_core.judging import ratings, rulings
-from coevo_core.prompts.prose import read_prose
-from coevo_core.recipes.cure import read_test
-from coevo_core.recipes.puzzles import Proposal
-from coevo_core.rewards.tool_calls import Invention
-from coevo_core.rewards.turns import read_turns
+from coevo_core.recipes.documents.turns import read_turns
+from coevo_core.recipes.execution.cure import read_test
+from coevo_core.task.inventions import Invention
+from coevo_core.task.prose import read_prose
 from coevo_core.tools import Toolbox
 from flows.workspace import Params
 

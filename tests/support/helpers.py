@@ -20,7 +20,7 @@ from coevo_core.models.loading import load_trainee
 from coevo_core.models.source import pin
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompter
-from coevo_core.recipes.r_zero import RZero, RZeroSettings
+from coevo_core.recipes.questions.r_zero import RZero, RZeroSettings
 from coevo_core.records import Attempt
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion

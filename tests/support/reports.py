@@ -11,7 +11,7 @@ from dataclasses import replace
 from bs4 import BeautifulSoup
 from paths import WORKSPACES
 
-from coevo_core.evaluation.exam import marks
+from coevo_core.evaluation.eval_sets import marks
 from coevo_core.evaluation.scores import Scorecard, score
 from coevo_core.evaluation.verdicts import percent
 from coevo_core.records import Eval, HeldOut

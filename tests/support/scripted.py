@@ -10,7 +10,7 @@ from helpers import ScriptedSampler
 
 from coevo_core.config.training import Training
 from coevo_core.config.validation import merge
-from coevo_core.play.notes import Notes
+from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion
@@ -74,7 +74,7 @@ def without(drawn, prompt):
 
 def paper(name, round=1, pool=(), **changes):
     recipe = configure(merge(preset_values(name, "paper"), {"compute": ANY_DEVICE} | changes))
-    return type(recipe)(recipe.settings, round, lambda: Notes(list(pool)))
+    return in_memory(recipe, round, pool=pool)
 
 
 def scripted_policies(models, recipe, script):

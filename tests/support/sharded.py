@@ -19,11 +19,11 @@ from coevo_core.models.loading import save_trainee
 from coevo_core.models.sharding import is_sharded, own_shard, whole, whole_weights
 from coevo_core.models.source import pin
 from coevo_core.models.weights import base_weights
-from coevo_core.play.assembly import assemble
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.assembly import assemble
 from coevo_core.recipes.catalog import configure
-from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Scoring
+from coevo_core.sampling.reply import Reply
 from coevo_core.training import fitting, grpo, team
 from coevo_core.training.influence import Influence, Moments
 from coevo_core.training.rollouts import Reward, Rollout

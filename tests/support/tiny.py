@@ -11,8 +11,10 @@ from coevo_core.data.word_problems import word_problems
 from coevo_core.judging.prompts import judge_prompt
 from coevo_core.judging.ratings import Case
 from coevo_core.prompting import Prompter
-from coevo_core.prompts.maths import challenger_prompt, solver_prompt
-from coevo_core.prompts.variants import explained_variant_prompt, plan_prompt, variant_prompt
+from coevo_core.recipes.questions.opensir import explained_variant_prompt
+from coevo_core.recipes.questions.sage import plan_prompt
+from coevo_core.task.maths import challenger_prompt, solver_prompt
+from coevo_core.task.variants import variant_prompt
 
 END_OF_TEXT, START_OF_TURN, END_OF_TURN = "<|text_end|>", "<|turn|>", "<|turn_end|>"
 CHAT_TEMPLATE = (

@@ -6,11 +6,12 @@ from tiny import END_OF_TURN, save_random_model, teach
 
 from coevo_core.config.schema import Prompts
 from coevo_core.data.items import with_choices
+from coevo_core.judging.prompts import claim_prompt
 from coevo_core.judging.rulings import Claim
-from coevo_core.play.ruling import claim_prompt
 from coevo_core.prompting import Prompter
-from coevo_core.prompts import prose, reading
 from coevo_core.recipes.catalog import configure, preset_values
+from coevo_core.recipes.documents import dr_zero, scope, seif
+from coevo_core.task import documents, prose
 from coevo_core.tools import output_block
 
 STYLE = "examples"
@@ -30,34 +31,34 @@ def save_reading_model(folder):
         looked = ["```search\nboat\n```\n", output_block(other)]
         tagged = f"<question>\n{question}</question>"
         aim = rng.choice(["easy", "of middling difficulty", "hard"])
-        yield reading.setter_prompt(STYLE, passage, aim), [question, f"{answer}}}"]
+        yield documents.setter_prompt(STYLE, passage, aim), [question, f"{answer}}}"]
         choices = [question, "1}\n", "2\n", "3\n", "4\n"]
-        yield reading.setter_prompt(STYLE, passage, choices="always"), choices
+        yield documents.setter_prompt(STYLE, passage, choices="always"), choices
         shown = rng.choice([None, passage])
-        yield reading.answer_prompt(STYLE, question.strip(), shown), [f"{answer}}}"]
+        yield documents.answer_prompt(STYLE, question.strip(), shown), [f"{answer}}}"]
         lettered = with_choices(question.strip(), rng.sample("1234", 4))
-        yield reading.answer_prompt(STYLE, lettered), [f"{rng.choice('ABCD')}}}"]
+        yield documents.answer_prompt(STYLE, lettered), [f"{rng.choice('ABCD')}}}"]
         boxed = f"\\boxed{{{answer}}}{END_OF_TURN}"
         yield (
-            reading.answer_prompt(STYLE, question.strip(), toolbox=toolbox),
+            documents.answer_prompt(STYLE, question.strip(), toolbox=toolbox),
             [*looked, boxed],
         )
         yield (
-            reading.chain_prompt(STYLE, passage, rng.randint(1, 2), toolbox),
+            dr_zero.chain_prompt(STYLE, passage, rng.randint(1, 2), toolbox),
             [f"{tagged}\n{boxed}"],
         )
-        yield prose.task_prompt(STYLE, passage, "plan", 1, toolbox), [tagged + END_OF_TURN]
+        yield scope.task_prompt(STYLE, passage, "plan", 1, toolbox), [tagged + END_OF_TURN]
         written = rng.choice(["A boat.", "A boat, a boat.", "A town."])
         yield (
             prose.writer_prompt(STYLE, question.strip(), toolbox),
             [f"<answer>{written}</answer>{END_OF_TURN}"],
         )
         yield (
-            prose.rubric_prompt(STYLE, question.strip(), passage),
+            scope.rubric_prompt(STYLE, question.strip(), passage),
             [" a\n", " b\n", " c\n"],
         )
         rules = [" Use no commas.\n", f" Be {rng.choice('xyz')}.\n", " Sing.\n"]
-        yield prose.constraint_prompt(STYLE, rng.choice(PROMPTS), "hard", 3), rules
+        yield seif.constraint_prompt(STYLE, rng.choice(PROMPTS), "hard", 3), rules
         instruction = rng.choice(PROMPTS) + "\n" + "".join(rule[1:] for rule in rules).strip()
         yield prose.writer_prompt(STYLE, instruction), [written + END_OF_TURN]
         claim = Claim(

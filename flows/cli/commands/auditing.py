@@ -108,7 +108,7 @@ def _models_answers(
     with subject.policies(
         recipe, found.base, {"solver": found.weights}, eval_set.asked, server
     ) as policies:
-        evals = eval_set.sit(policies["solver"])
+        evals = eval_set.evaluate(policies)
     if cut := sum(row.truncated for row in evals):
         log.warning(f"{cut} of the auditor's replies ran out of tokens; raise solver.max_tokens")
     return {

@@ -13,7 +13,7 @@ from coevo_core.config.validation import Values
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.hardware import choose_device
 from coevo_core.progress import clock, log
-from coevo_core.recipe.traits import trained_roles
+from coevo_core.recipe.traits import updated_roles
 from coevo_core.recipes.catalog import configure
 from coevo_core.training.training_log import MAX_SAMPLER_GAP
 from flows import workspace
@@ -51,7 +51,7 @@ def _rehearsal(values: Values) -> Iterator[Row]:
     recipe = configure(values)
     base, root = subject.find_subject(None, recipe, Path()).base.anywhere(), Path.cwd()
     measured: dict[str, dict[str, Any]] = {}
-    for role in trained_roles(recipe):
+    for role in updated_roles(recipe):
         if not isinstance(recipe.training(role), Training):
             yield _row("rehearsal", "none was run: only GRPO updates can be rehearsed")
             return

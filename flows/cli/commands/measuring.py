@@ -1,7 +1,7 @@
 """`coevo eval` scores a model, outside any run."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from coevo_core.config.validation import Values, merge
@@ -26,6 +26,7 @@ from flows.workspace import Params
 from tasks.files import CURRICULUM, POOL
 from tasks.on_demand import judge_on_demand
 
+BASE = "base model"  # the name of its weights, which no role can have
 NO_EARLY_STOP: Values = {"patience": None, "alarms": []}
 
 
@@ -55,28 +56,34 @@ def eval(
         recipe.settings.eval, recipe.tables.library.passages if has_corpus(recipe) else ()
     )
     found = subject.find_subject(model, recipe, origin)
-    recipe.round = found.round
-    sets = eval_sets(recipe, held_out, judge_on_demand(recipe, lambda: found.base))
+    evolved = type(recipe)(recipe.settings, found.round, found.tables or recipe.tables)
+    judge = judge_on_demand(recipe, lambda: found.base)
+    sets = eval_sets(evolved, held_out, judge)
     log.info(
         f"{recipe.settings.prompts.style} prompts, and replies of up to "
         f"{recipe.settings.solver.max_tokens:,} tokens; --preset or --set changes that"
     )
-    weights = {"solver": found.weights}
-    if found.weights.kind != "base":
-        weights["base_solver"] = base_weights(found.base)
-    asked = [text for eval_set in sets for text in eval_set.asked]
-    with subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as policies:
-        sat = [[row for eval_set in sets for row in eval_set.sit(p)] for p in policies.values()]
+    weights, plain = {"solver": found.weights, **found.others}, base_weights(found.base)
+    weights |= {BASE: plain} if found.weights.kind != "base" else {}
+    asked = [text for one in sets for text in one.asked]
+    with subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as roles:
+        evals = [[row for one in sets for row in one.evaluate(roles)]]
+        if BASE in weights:
+            roles = {
+                name: replace(p, borrowed=BASE, weights=plain.hash) for name, p in roles.items()
+            }
+            untrained = eval_sets(type(recipe)(recipe.settings, found.round), held_out, judge)
+            evals.append([row for one in untrained for row in one.evaluate(roles)])
     if found.round:
         results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)
         trained = trained_on(
             held_out, results.read(CURRICULUM, *rounds), results.read(POOL, *rounds)
         )
-        sat[0] = unseen(sat[0], sets, trained)
+        evals[0] = unseen(evals[0], sets, trained)
     if replies:
-        replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in sat for row in rows))
+        replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in evals for row in rows))
     protocols = [eval_set.protocol for eval_set in sets]
-    card, *before = (Scorecard(model, protocols, marks(rows)) for rows in sat)
+    card, *before = (Scorecard(model, protocols, marks(rows)) for rows in evals)
     scores = score([card], before)
     print_rows(
         summary.every_metric(scores) if format == "table" else [*map(asdict, scores)], format

@@ -41,7 +41,8 @@ def probe(
         "validation": settings.eval.validation or ["word_problems_validation"],
         "limit": questions,
     }
-    recipe = cast(RZero, configure(merge(values, {"eval": labelled})))
+    own = {"generate": {"questions": questions}, "solve": {"stopping": "none"}, "eval": labelled}
+    recipe = cast(RZero, configure(merge(values, own)))
     eval_set = next(
         e
         for e in eval_sets(recipe, load_held_out(recipe.settings.eval))
@@ -53,10 +54,8 @@ def probe(
     with subject.policies(
         recipe, found.base, weights, [item.question for item in eval_set.items]
     ) as policies:
-        result = probing.probe(
-            recipe, eval_set, policies["challenger"], policies["solver"], questions
-        )
-        saved = list(savings(recipe, policies["solver"], result.evals)) if stopping else []
+        result = probing.probe(recipe, eval_set, policies)
+        saved = list(savings(result.evals, policies["solver"], recipe.fate)) if stopping else []
     seconds = estimate_seconds(planned, result.seconds_per_reply)
     band = probing.suggest_band(result.outcomes, settings.vote.samples)
     rows = _probe_rows(result, saved, settings.vote.samples)

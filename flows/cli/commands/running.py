@@ -11,6 +11,7 @@ from coevo_core.config import params_file
 from coevo_core.config.validation import leaves, merge
 from coevo_core.errors import InputError
 from coevo_core.progress import log
+from coevo_core.recipe.base import tasks_for
 from coevo_core.recipes.catalog import (
     DEFAULT_RECIPE,
     RECIPES,
@@ -141,6 +142,7 @@ def recipes(format: str) -> None:
             "idea": recipe.summary,
             "source": recipe.source,
             "evidence": recipe.evidence,
+            "tasks": " ".join(task.name for task in tasks_for(recipe(recipe.schema()).needs)),
             "presets": " ".join(preset_names(recipe)),
         }
         for name, recipe in RECIPES.items()

@@ -47,7 +47,7 @@ def _work(pipeline: Pipeline, node: Node, shard: int | None) -> None:
             recovery.back_up_lock()
             recovery.remove_strays()
             _keep_weights(node)
-        if node.stage.trains and team.size() < compute.processes:
+        if node.stage.trains and node.stage.accelerator and team.size() < compute.processes:
             from flows.run.ranks import run_as_ranks
 
             if status := run_as_ranks(node, compute):
