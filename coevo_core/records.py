@@ -39,7 +39,7 @@ class Question:
     """One reply of the challenger. `problem` says why it is no usable question.
 
     A given question that joins a round's has a row too. `parent` is the one that it was made from.
-    A recipe may note the `request` that its writer got, and `parts` that it measured.
+    A recipe may note what its writer was `asked`, and any `measures` of it.
     """
 
     round: int
@@ -54,8 +54,8 @@ class Question:
     tokens: int = 0
     topic: str | None = None
     passage_id: str | None = None
-    parts: dict[str, float] = field(default_factory=dict, hash=False)
-    request: str | None = None
+    measures: dict[str, float] = field(default_factory=dict, hash=False)
+    asked: str | None = None
 
     @property
     def label(self) -> str | None:
@@ -90,7 +90,7 @@ class Vote:
     tied: bool
     timeouts: int
     stopped_early: bool = False
-    tool_calls: float = 0.0  # in the mean attempt
+    mean_calls: float = 0.0  # of a tool, in an attempt
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,13 @@ class Decision:
     text: str
     label: str | None
     confidence: float | None = None
-    topic: str | None = None
-    passage_id: str | None = None
+    # Under their own names, these would make a join with `questions` ambiguous.
+    on_topic: str | None = None
+    on_passage: str | None = None
+
+    @property
+    def passage_id(self) -> str | None:
+        return self.on_passage
 
 
 @dataclass(frozen=True)
@@ -149,7 +154,7 @@ class Verdict:
     reply: str
     score: float | None
     criterion: str | None = None
-    tokens: int = 0
+    judge_tokens: int = 0
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def load_policies(
     eval_judge: Teacher | None = None,
 ) -> tuple[dict[str, Policy], RoleModels | None]:
     """Returns a policy for each of the stage's roles, and the models that share one sampler."""
-    recipe, policies, models = job.recipe, dict[str, Policy](), None
+    recipe, policies, models = job.whole_recipe, dict[str, Policy](), None
     roles = roles_among(recipe, job.stage.params)
     if weights := {role: job.weights(folder) for role, folder in job.stage.weights.items()}:
         borrowing = {role: lender for role in roles if (lender := role_of(recipe.roles[role]))}
@@ -44,7 +44,7 @@ def load_policies(
     for role in roles:
         if own := apart(recipe, role):
             policies[role] = load_frozen(recipe, job.base, role, own)
-    return policies, models
+    return {role: policies[role] for role in roles}, models
 
 
 def load_frozen(recipe: Recipe[Any], base: BaseModel, role: str, own: Teacher) -> Policy:

@@ -90,6 +90,8 @@ class Job:
         self.settings = recipe.settings.only({*stage.params, "compute"})
         self.recipe = type(recipe)(self.settings, round, tables_of(self))
         self.recipe.needs = recipe.needs  # they may follow from settings that it cannot see
+        # Memory is sized by all the settings, as `coevo plan` sizes it. That changes no result.
+        self.whole_recipe = type(recipe)(recipe.settings, round, self.recipe.tables)
         self.beside = side_models_of(recipe, stage.params)
         self._work = LOCAL / "work" / f"{stage.name}-{round}"
         self.scratch = self._work / f"scratch-{part}"

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from coevo_core.progress import log
+from coevo_core.records import Verdict
 from tasks.files import (
     ALARMS,
     ATTEMPTS,
@@ -73,7 +74,7 @@ def _watch(
         steps,
         job.read(MARKS.previous),  # the previous round's solver cast this round's votes
     )
-    tokens = sum(row.tokens for table in spent for row in job.stream(table))
+    tokens = sum(_tokens(row) for table in spent for row in job.stream(table))
     health = with_judge(replace(health, tokens=tokens), job.read(*verdicts), job.stream(GIVEN))
     first, *_ = *job.read(HEALTH.earlier), health
     alarms = raise_alarms(health, first, steps, job.read(SCORES))
@@ -81,3 +82,7 @@ def _watch(
     job.write(ALARMS, alarms)
     for alarm in alarms:
         log.warning(f"{alarm.name}: {alarm.message}")
+
+
+def _tokens(row: Any) -> int:
+    return row.judge_tokens if isinstance(row, Verdict) else row.tokens

@@ -11,7 +11,6 @@ from coevo_core.corpus.indexes import BM25, Dense, Index
 from coevo_core.corpus.passages import read_corpus
 from coevo_core.hashing import digest
 from coevo_core.records import Passage
-from coevo_core.tools import Toolbox
 
 LONGEST_QUERY = 1000  # characters
 
@@ -42,16 +41,6 @@ class Library:
             found = found[scores[found] >= np.partition(scores[found], -count)[-count]]
         best = found[np.argsort(-scores[found], kind="stable")[:count]]
         return [self.passages[number] for number in best]
-
-    def toolbox(self, settings: CorpusSettings, held_out: bool = False) -> Toolbox:
-        """Offers `search` to a model."""
-
-        def search(query: str) -> str:
-            """Finds the passages that best match a few words."""
-            found = self.search(query, settings.retrieval.results, held_out)
-            return "\n\n".join(passage.text for passage in found) or "Nothing was found."
-
-        return Toolbox((search,), settings.tools.turns, settings.tools.result_tokens)
 
     @cached_property
     def digest(self) -> str:

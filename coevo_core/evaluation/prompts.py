@@ -20,7 +20,7 @@ def eval_prompt(recipe: Recipe[Any], item: HeldOut, with_tools: bool = True) -> 
     settings, toolbox = recipe.settings, None
     style, context = settings.prompts.style, settings.eval.context
     if context == "search":
-        toolbox = recipe.tables.library.toolbox(settings, held_out=True)
+        toolbox = recipe.tables.search_tool(settings, held_out=True)
     if item.kind == RUBRIC and has_corpus(recipe):
         return writer_prompt(style, item.question, toolbox)
     if item.kind == TEXT:

@@ -83,7 +83,7 @@ def assemble(
     policies = {
         role: Policy(role, own, weights[lender or role].hash, sampler, prompter, lender, spend)
         for role, lender in lenders.items()
-        if (own := getattr(settings, role, None))  # a stage may need only a role's weights
+        if (own := getattr(settings, role, None))  # some weights are only for comparing with
     }
     return policies, models
 

@@ -70,7 +70,7 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
 def _filled(recipe: Recipe[Any], prompt: Prompt, prompter: Prompter, question: int) -> int:
     text = prompter.render(prompt)
     work = text.count(REPLY) * recipe.settings.solver.max_tokens
-    if PASSAGE in text and hasattr(recipe.settings, "challenger"):  # which an exam does not see
+    if PASSAGE in text and has_corpus(recipe):
         work += recipe.settings.challenger.passage_tokens
     if FOUND in text:
         work += recipe.settings.tools.turns * recipe.settings.tools.result_tokens

@@ -5,12 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
+from coevo_core.config.corpus import CorpusSettings
 from coevo_core.corpus.library import Library, open_library
 from coevo_core.data.overlap import overlapping
 from coevo_core.records import Passage, PoolEntry
 from coevo_core.scheduler import Key
+from coevo_core.tools import Toolbox
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Tables:
         self, stream: Callable[[str], Iterable[Any]], open_library: Callable[[], Library]
     ) -> None:
         self.stream, self._open_library, self.ledger = stream, open_library, Ledger()
+        self._opening = Lock()
 
     @classmethod
     def outside_a_run(cls, settings: Any, **tables: Iterable[Any]) -> "Tables":
@@ -77,6 +81,18 @@ class Tables:
         if "counts" not in self.ledger.tables:
             self.ledger.tables["counts"] = {one.name: one.value for one in self.stream("counts")}
         return self.ledger.tables["counts"]
+
+    def search_tool(self, settings: CorpusSettings, held_out: bool = False) -> Toolbox:
+        """Offers a search of the corpus to a model. The corpus is read at the first search."""
+
+        def search(query: str) -> str:
+            """Finds the passages that best match a few words."""
+            with self._opening:  # tools run in threads
+                library = self.library
+            found = library.search(query, settings.retrieval.results, held_out)
+            return "\n\n".join(passage.text for passage in found) or "Nothing was found."
+
+        return Toolbox((search,), settings.tools.turns, settings.tools.result_tokens)
 
     def leaks(self, texts: list[str]) -> list[bool]:
         """Says of each question whether it copies a held-out one."""

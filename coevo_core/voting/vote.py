@@ -65,7 +65,7 @@ def vote(
         tied=0 < votes == runner_up,
         timeouts=timeouts,
         stopped_early=len(attempts) < planned,
-        tool_calls=fmean(attempt.tool_calls for attempt in attempts),
+        mean_calls=fmean(attempt.tool_calls for attempt in attempts),
     )
 
 

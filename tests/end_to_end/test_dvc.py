@@ -11,7 +11,7 @@ import pytest
 from helpers import change, init_arguments, outputs, planned, run_here, sets, shell
 from mlflow import MlflowClient
 
-from coevo_core.recipes.r_zero import RZero
+from coevo_core.recipes.questions.r_zero import RZero
 from flows.cli import main
 from flows.workspace import PARAMS
 from flows.workspace.servers import tracking_uri

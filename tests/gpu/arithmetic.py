@@ -15,7 +15,7 @@ from tokenizers import Regex
 from tokenizers.normalizers import Replace
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from coevo_core.prompts.maths import challenger_prompt
+from coevo_core.task.maths import challenger_prompt
 
 OPERATIONS = {"plus": operator.add, "minus": operator.sub, "times": operator.mul}
 LARGEST, WORKED_SHARE = 60, 0.35

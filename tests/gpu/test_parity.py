@@ -16,11 +16,11 @@ from coevo_core.config.validation import merge
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.source import pin
 from coevo_core.models.weights import base_weights
-from coevo_core.play.assembly import assemble
+from coevo_core.recipe.assembly import assemble
 from coevo_core.recipes.catalog import configure
 from coevo_core.sampling.decoding import draw
-from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding, Request
+from coevo_core.sampling.reply import Reply
 from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, group_relative
 from coevo_core.training.training_log import TrainingLog

@@ -13,14 +13,13 @@ from tiny import save_random_model
 
 from coevo_core.config.validation import merge
 from coevo_core.memory.allocation import Budget, Device
-from coevo_core.memory.roles import workload_of
-from coevo_core.memory.side_models import SideModels
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
-from coevo_core.play.assembly import assemble
+from coevo_core.recipe.assembly import assemble
+from coevo_core.recipe.workloads import SideModels, workload_of
 from coevo_core.recipes.catalog import configure, preset_values
-from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding, Request
+from coevo_core.sampling.reply import Reply
 from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, group_relative
 from coevo_core.training.training_log import TrainingLog

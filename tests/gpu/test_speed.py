@@ -14,7 +14,7 @@ import torch
 from coevo_core.config.validation import merge
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
-from coevo_core.play.assembly import assemble
+from coevo_core.recipe.assembly import assemble
 from coevo_core.recipes.catalog import preset_values
 from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, group_relative

@@ -10,7 +10,7 @@ from coevo_core.config.schema import Model
 from coevo_core.models.loading import load_trainee, save_trainee
 from coevo_core.models.source import pin
 from coevo_core.models.weights import base_weights, read_weights, write_card
-from coevo_core.play.assembly import assemble
+from coevo_core.recipe.assembly import assemble
 from coevo_core.recipes.catalog import configure
 from coevo_core.sampling.protocol import Decoding, Request, Scoring
 

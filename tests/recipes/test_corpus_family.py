@@ -4,18 +4,19 @@ from dataclasses import replace
 
 import pytest
 import torch
+from coevo_core.play.scene import Scene
 from helpers import make_models
 from pytest import approx
 from scripted import PAIR, assert_first_gain_on_last, paper, scripted_policies
 
 from coevo_core.errors import InputError
 from coevo_core.judging.rulings import Ruling
-from coevo_core.play.scene import Scene
-from coevo_core.prompts.reading import searching
+from coevo_core.recipe.traits import has_corpus
 from coevo_core.recipes import darc, dr_zero, scope, spice
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.records import Passage, PoolEntry, Question
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.documents import searching
 from coevo_core.training.controls import solver_episodes
 from coevo_core.training.influence import Influence, Moments, alignment
 from coevo_core.training.rollouts import Reward, Rollout, centred, damped
@@ -262,7 +263,7 @@ def test_the_better_episode_gets_the_higher_advantage_and_gains_probability(
     assert not any(list(policy.sampler.texts) for policy in scene.policies.values())
     assert [episode.reward.value for episode in episodes] == approx(rewards)
     assert len(scene.notes.verdicts) == len(script.get("judge", ()))
-    if scene.recipe.has_corpus:
+    if has_corpus(scene.recipe):
         passages = {passage.passage_id: passage for passage in scene.recipe.library.trained}
         (shown,) = {passages[episode.reward.passage_id].text for episode in episodes}
         read = {

@@ -3,6 +3,9 @@
 import json
 
 import pytest
+from coevo_core.play.scene import Scene
+from coevo_core.prompts.puzzling import KINDS
+from coevo_core.recipes.puzzles import Proposal, are_right, as_puzzles
 from helpers import make_models, needs_bwrap
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,23 +14,20 @@ from scripted import PAIR, assert_first_gain_on_last, paper, scripted_policies
 
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.data.held_out import QuestionSet
-from coevo_core.evaluation.exam import Exam
+from coevo_core.evaluation.eval_sets import EvalSet
 from coevo_core.grading.calls import Call, find_calls
 from coevo_core.grading.code_blocks import find_program
 from coevo_core.grading.programs import Check, as_label, checks_in, read_assertions
-from coevo_core.play.scene import Scene
-from coevo_core.prompts.coding import block
-from coevo_core.prompts.puzzling import KINDS, proposal
-from coevo_core.recipes.cure import read_test
-from coevo_core.recipes.duels import Duel, Suite
-from coevo_core.recipes.puzzles import Proposal, are_right, as_puzzles
-from coevo_core.recipes.tool_r0_curriculum import TOPICS, balanced
+from coevo_core.recipes.execution.cure import read_test
+from coevo_core.recipes.execution.duels import Duel, MistakeBook, Suite
+from coevo_core.recipes.execution.puzzle_prompts import proposal
+from coevo_core.recipes.execution.tool_r0 import TOPICS, balanced
 from coevo_core.records import ANSWER, CODE, Attempt, Decision, HeldOut, PoolEntry, Question, Vote
 from coevo_core.rewards import tool_calls
-from coevo_core.rewards.mistake_book import MistakeBook
-from coevo_core.rewards.tool_calls import Invention
-from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.code import block
+from coevo_core.task.inventions import Invention
 from coevo_core.training.rollouts import advantages, group_relative, population_advantages
 
 TESTS = as_label([Check("call", "twice(1)", "2"), Check("call", "twice(2)", "4")])
@@ -337,7 +337,9 @@ def test_no_reply_breaks_a_reader(text):
 def test_scores_compare_only_under_the_same_tools_and_time_limit():
     def protocol(kind, **changes):
         item = HeldOut(0, "test", "word_problems", "1", "?", "1", kind)
-        return Exam(paper("agent0", **changes), QuestionSet("test", "", "", "", 0), [item]).protocol
+        return EvalSet(
+            paper("agent0", **changes), QuestionSet("test", "", "", "", 0), [item]
+        ).protocol
 
     assert protocol(ANSWER) == protocol(ANSWER) != protocol(ANSWER, tools={"turns": 1})
     assert (

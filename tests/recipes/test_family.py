@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from coevo_core.play.scene import Scene
 from helpers import attempts, make_models, make_policy, run_here, sets
 from paths import DOCS
 from pytest import approx
@@ -15,13 +16,13 @@ from coevo_core.config.training import Imitation, Preference
 from coevo_core.evaluation.health import measure_health, with_judge
 from coevo_core.grading.tags import box_format, tag_format
 from coevo_core.judging.ratings import UNREADABLE, Rating, rating_of, read_score, read_verdict
-from coevo_core.play.scene import Scene
-from coevo_core.recipes.adastar import moved_back
-from coevo_core.recipes.r_zero_cures import zone
+from coevo_core.recipes.baselines.adastar import moved_back
+from coevo_core.recipes.questions.copying import originality
+from coevo_core.recipes.questions.opensir import novelty
+from coevo_core.recipes.questions.prism import rarity, zone
+from coevo_core.recipes.questions.r_diverse import memory_penalty
 from coevo_core.records import Decision, PoolEntry, Question, Verdict, Vote
-from coevo_core.rewards.copying import originality
-from coevo_core.rewards.variety import memory_penalty, novelty, rarity
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 from coevo_core.training import fitting
 from coevo_core.training.rollouts import Reward, Rollout
 from coevo_core.training.training_log import TrainingLog

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from coevo_core.batching import shuffled_batches
 from coevo_core.recipes.catalog import preset_values
 from coevo_core.records import Decision, Question, Vote
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 from coevo_core.training.rollouts import advantages
 from coevo_core.voting.vote import vote
 

@@ -13,7 +13,8 @@ from tiny_reader import DOCUMENTS, PROMPTS
 
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
-from coevo_core.evaluation.exam import Exam
+from coevo_core.evaluation.eval_sets import EvalSet
+from coevo_core.recipe.traits import has_corpus, trained_roles
 from coevo_core.recipes.catalog import RECIPES, configure, preset_values
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting
@@ -159,7 +160,7 @@ def start(cli, request):
 
 def count_training_tokens(monkeypatch):
     """At the sampler."""
-    drawn, sample, sit = [], TransformersSampler.sample, Exam.sit
+    drawn, sample, sit = [], TransformersSampler.sample, EvalSet.evaluate
 
     def counted(sampler, role, requests, *others):
         groups = sample(sampler, role, requests, *others)
@@ -172,7 +173,7 @@ def count_training_tokens(monkeypatch):
         return rows
 
     monkeypatch.setattr(TransformersSampler, "sample", counted)
-    monkeypatch.setattr(Exam, "sit", uncounted)
+    monkeypatch.setattr(EvalSet, "evaluate", uncounted)
     return drawn
 
 
@@ -224,12 +225,12 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert {row["role"] for row in roles} == set(pipeline.recipe.roles)
     assert not select("select role from rollouts group by role having min(reward) = max(reward)")
     moved = select("select role from steps group by role having max(grad_norm) > 1e-3")
-    assert {row["role"] for row in moved} == set(pipeline.recipe.trained)
+    assert {row["role"] for row in moved} == set(trained_roles(pipeline.recipe))
     assert not select("from steps where sampler_gap > 1e-3")
     assert not select("select question_id from questions group by all having count(*) > 1")
     assert not select("from pool a anti join (from pool where round = 2) b using (question_id)")
     answers = select("select count(label) n from pool where joined = 0")
-    assert bool(answers[0]["n"]) == pipeline.recipe.needs.answers
+    assert bool(answers[0]["n"]) == ("labels" in pipeline.recipe.needs)
 
     page = Path(cli("report").stdout.strip()).read_text()
     check_against_tables(parse(page), select, pipeline.settings.eval.grading)
@@ -242,7 +243,7 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert bool(select("from scores where split = 'no_tools'")) == (recipe == "agent0")
     assert bool(select("from attempts where tool_calls > 0")) == (recipe in ("agent0", "dr_zero"))
     assert ("model-judged" in page.lower()) == (recipe == "scope")
-    if pipeline.recipe.has_corpus:
+    if has_corpus(pipeline.recipe):
         trained = "(from passages where not held_out)"
         for table in ("questions", "rollouts"):
             assert not select(f"from {table} anti join {trained} using (passage_id)")
@@ -258,7 +259,7 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
         assert ("ends at a call of a tool" in card) == (recipe in ("agent0", "dr_zero"))
         assert ("boxed" in card) == (recipe in ("agent0", "dr_zero"))
     versions = MlflowClient(tracking_uri(), tracking_uri()).search_model_versions()
-    assert len(versions) == 2 * len(pipeline.recipe.trained)
+    assert len(versions) == 2 * len(trained_roles(pipeline.recipe))
 
     monkeypatch.setattr(fitting, "STEPS_PER_CHECKPOINT", 1)
     node = next(node for node in pipeline.nodes if node.round == 2 and node.stage.trains)

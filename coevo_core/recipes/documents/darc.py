@@ -155,7 +155,7 @@ class Darc(FromDocuments[DarcSettings]):
 
     def easy_to_hard(self, run: Run, count: int) -> list[Decision]:
         kept, aim = [one for one in self.tables.curriculum if one.kept], self._aim(run.batch)
-        own = [one for one in kept if one.topic == aim] or kept
+        own = [one for one in kept if one.on_topic == aim] or kept
         return self.tables.draw(aim, own, min(count, len(own)), run.rng)
 
     def solver_reward(self, attempt: Sampled, question: Decision) -> Reward:

@@ -222,7 +222,7 @@ class DrZero(FromDocuments[DrZeroSettings]):
         return [*zip(run.draw("passages", count), hops, strict=True)]
 
     async def propose(self, run: Run, passage: Passage, hops: int) -> Written:
-        """The question's `parts` have its format, and whether its writer read its answer."""
+        """The question's `measures` have its format, and whether its writer read its answer."""
         prompt = self.challenger_prompt(text := self.passage(run, passage), hops)
         question = await run.ask("challenger", prompt, passage, needs_answer=True)
         answer = question.label or ""
@@ -231,7 +231,7 @@ class DrZero(FromDocuments[DrZeroSettings]):
         found = read_turns(question.reply, question.raw.tool_calls).found
         parts = {"format": format_score(question.raw, question, text, hops)}
         return replace(
-            question, parts=parts | {"read": float(occurs_in(answer, f"{text} {found}"))}
+            question, measures=parts | {"read": float(occurs_in(answer, f"{text} {found}"))}
         )
 
     async def challenge(self, run: Run, brief: Brief) -> None:
@@ -239,24 +239,24 @@ class DrZero(FromDocuments[DrZeroSettings]):
         if not question.problem:
             _, success = await self.tried(run, question, tries)
             hard = difficulty(round(success * tries), tries)
-        format, (_, hops) = question.parts["format"], brief
+        format, (_, hops) = question.measures["format"], brief
         reward = Reward.of(question, format / 2 + hard, format=format, difficulty=hard, hops=hops)
         run.reward(question, reward, group=hops)
 
     async def write(self, run: Run, brief: Brief) -> list[Written]:
         own = await gather(self.propose(run, *brief) for _ in range(self.settings.filter.proposals))
-        best = max(own, key=lambda question: question.parts["format"])
-        return [replace(one, parts=one.parts | {"best": float(one is best)}) for one in own]
+        best = max(own, key=lambda question: question.measures["format"])
+        return [replace(one, measures=one.measures | {"best": float(one is best)}) for one in own]
 
     async def solve(self, run: Run, question: Question) -> None:
-        if question.parts["best"]:
+        if question.measures["best"]:
             await run.attempt(question, self.settings.solve.samples)
 
     def select(self, run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
         for question in questions:
-            is_unread = self.settings.filter.grounded and not question.parts["read"]
+            is_unread = self.settings.filter.grounded and not question.measures["read"]
             reason = (
-                "not_best" if not question.parts["best"] else "ungrounded" if is_unread else None
+                "not_best" if not question.measures["best"] else "ungrounded" if is_unread else None
             )
             vote = votes.get(question.question_id)
             run.decide(question, reason, question.label, vote)

@@ -64,7 +64,7 @@ class FromDocuments(Recipe[S]):
 
     @cached_property
     def toolbox(self) -> Toolbox:
-        return self.tables.library.toolbox(self.settings)
+        return self.tables.search_tool(self.settings)
 
     @cached_property
     def _passages(self) -> dict[str, Passage]:

@@ -218,7 +218,7 @@ class Scope(FromDocuments[ScopeSettings]):
         passage, kind, searches = brief
         prompt = self.challenger_prompt(text := self.passage(run, passage), kind, searches)
         task = await run.ask("challenger", prompt, passage)
-        task = replace(task, parts={"format": task_format(task.raw, not task.problem, searches)})
+        task = replace(task, measures={"format": task_format(task.raw, not task.problem, searches)})
         if (task := await gate(run, task, gates(task, text), self.settings.reward.gate)).problem:
             return task
         found = read_turns(task.reply, task.raw.tool_calls).found
@@ -234,8 +234,10 @@ class Scope(FromDocuments[ScopeSettings]):
             mean = await self._mean(
                 run, task, await run.attempt(task, self.settings.reward.attempts)
             )
-        value = task.parts["format"] / 2 + 1 - 2 * abs(mean.value - 0.5)
-        run.reward(task, Reward.of(task, value, **task.parts, score=mean.value).unless(mean.error))
+        value = task.measures["format"] / 2 + 1 - 2 * abs(mean.value - 0.5)
+        run.reward(
+            task, Reward.of(task, value, **task.measures, score=mean.value).unless(mean.error)
+        )
 
     async def solve(self, run: Run, task: Question) -> None:
         await run.attempt(task, self.settings.filter.attempts)

@@ -79,11 +79,11 @@ class Agent0(RZero):
     def challenger_reward(self, question: Question, vote: Vote | None, share: float) -> Reward:
         reward = super().challenger_reward(question, vote, share)
         return replace(
-            reward, parts=reward.parts | {"tool_calls": vote.tool_calls if vote else 0.0}
+            reward, parts=reward.parts | {"tool_calls": vote.mean_calls if vote else 0.0}
         )
 
     def worth(self, question: Question, vote: Vote, parts: dict[str, float]) -> float:
-        bonus = self.settings.reward.tool_bonus * vote.tool_calls
+        bonus = self.settings.reward.tool_bonus * vote.mean_calls
         return super().worth(question, vote, parts) + bonus
 
     def solver_reward(self, answer: str | None, task: Decision) -> Reward:

@@ -169,7 +169,7 @@ class SocraticZero(Recipe[SocraticZeroSettings]):
 
     async def write(self, run: Run, mistake: tuple[PoolEntry, str]) -> Question:
         old, request = mistake
-        return await run.ask("teacher", self.challenger_prompt(request), old, request=request)
+        return await run.ask("teacher", self.challenger_prompt(request), old, asked=request)
 
     async def solve(self, run: Run, question: Question) -> None:
         """The first two attempts are the teacher's. Only if they agree does the solver try."""
@@ -188,7 +188,7 @@ class SocraticZero(Recipe[SocraticZeroSettings]):
             if not ((vote := votes.get(question.question_id)) and vote.label):
                 run.decide(question, "teacher_disagrees")
             elif run.decide(question, vote=vote):
-                own = {"solution": solutions[question.question_id], "request": question.request}
+                own = {"solution": solutions[question.question_id], "request": question.asked}
                 run.add_to_pool(question, vote.label, success=vote.agreement, **own)
 
     def lessons(self, run: Run, count: int) -> list[PoolEntry]:

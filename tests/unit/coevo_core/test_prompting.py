@@ -12,10 +12,10 @@ from transformers.utils import chat_template_utils
 
 from coevo_core.config.schema import Prompts
 from coevo_core.errors import InputError
-from coevo_core.play.lengths import check_prompts
 from coevo_core.prompting import TEMPLATE_DATE, Prompt, Prompter
-from coevo_core.prompts.maths import challenger_prompt
+from coevo_core.recipe.lengths import check_prompts
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.task.maths import challenger_prompt
 
 PROMPT = Prompt("Be brief.", "2 + 2?", examples=(("1 + 1?", "2"),))
 PLAIN = "Be brief.\n\nUser:\n1 + 1?\n\nAssistant:\n2\n\nUser:\n2 + 2?\n\nAssistant:\n"

@@ -14,8 +14,8 @@ from coevo_core.config.training import Training
 from coevo_core.errors import InputError, RunError
 from coevo_core.grading.code_blocks import read_program
 from coevo_core.prompting import Prompt
-from coevo_core.prompts.coding import block
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.task.code import block
 from coevo_core.tools import Toolbox, ToolError, python_tool
 from coevo_core.training import grpo
 from coevo_core.training.rollouts import Reward, group_relative

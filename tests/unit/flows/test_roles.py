@@ -16,7 +16,7 @@ from flows.mlflow.tracking import timed, tracked
 from flows.results import history
 from flows.results.timings import invocations, training_spans
 from flows.workspace.servers import tracking_uri
-from tasks.files import STEPS, WEIGHTS, WeightsFolder
+from tasks.files import SOLVER, STEPS, WeightsFolder
 
 CRITIC = WeightsFolder("critic")
 CRITIC_STEPS = replace(STEPS["solver"], name="critic_steps.parquet")
@@ -26,7 +26,7 @@ CRITIC_STEPS = replace(STEPS["solver"], name="critic_steps.parquet")
 def results(monkeypatch):
     """Gives a stored run in which the solver's stage has also trained a critic."""
     enter_stored()
-    shutil.copytree(WEIGHTS["solver"].path(1), CRITIC.path(1))
+    shutil.copytree(SOLVER.path(1), CRITIC.path(1))
     card = CRITIC.path(1) / CARD
     card.write_text(json.dumps(json.loads(card.read_text()) | {"role": "critic", "hash": "c1"}))
     CRITIC_STEPS.path(1).touch()
@@ -35,7 +35,7 @@ def results(monkeypatch):
     def with_critic(recipe, round, stages_of=pipeline.stages_of):
         return [
             replace(one, outputs=(CRITIC, CRITIC_STEPS, *one.outputs))
-            if WEIGHTS["solver"] in one.outputs
+            if SOLVER in one.outputs
             else one
             for one in stages_of(recipe, round)
         ]

@@ -14,7 +14,7 @@ import torch
 from helpers import change, init_arguments, outputs
 from tiny import save_playing_model
 
-from coevo_core.recipes.r_zero import RZero
+from coevo_core.recipes.questions.r_zero import RZero
 from coevo_core.records import Vote
 from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline

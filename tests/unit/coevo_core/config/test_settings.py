@@ -8,9 +8,9 @@ from paths import ROOT
 from coevo_core.config import params_file
 from coevo_core.config.validation import leaves
 from coevo_core.errors import InputError
-from coevo_core.presets.sizes import SIZES
+from coevo_core.recipe.presets import SIZES
 from coevo_core.recipes.catalog import configure, preset_values
-from coevo_core.recipes.r_zero import RZeroSettings
+from coevo_core.recipes.questions.r_zero import RZeroSettings
 from flows.pipeline import Pipeline
 from flows.workspace import PARAMS, Params
 

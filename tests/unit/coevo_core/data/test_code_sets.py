@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import indent
 
 import pytest
+from coevo_core.evaluation.grading import grade
 from helpers import (
     SHARED,
     init_arguments,
@@ -19,12 +20,11 @@ from helpers import (
 
 from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
-from coevo_core.evaluation.grading import grade
 from coevo_core.grading.calls import OPTIONAL, Call, are_accepted, find_calls, read_calls
 from coevo_core.grading.code_blocks import read_program
 from coevo_core.grading.programs import checks_in
-from coevo_core.prompts.coding import block
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.code import block
 
 STUB = 'from math import floor\n\n\ndef half(n):\n    """Half of n, rounded down."""\n'
 RIGHT, WRONG = "def half(n):\n    return n // 2", "def half(n):\n    return n"

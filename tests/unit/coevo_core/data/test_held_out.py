@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from coevo_core.prompts.maths import EXAMPLES
 
 from coevo_core.config.evaluation import Evaluation
 from coevo_core.config.sets import BENCHMARKS, WRITTEN_NAMES
@@ -11,7 +12,6 @@ from coevo_core.data.overlap import overlapping
 from coevo_core.data.sources import sample
 from coevo_core.data.word_problems import NAMES, word_problems
 from coevo_core.errors import InputError
-from coevo_core.prompts.maths import EXAMPLES
 from coevo_core.recipes.catalog import preset_values
 
 TEST, VALIDATION = word_problems("test"), word_problems("validation")

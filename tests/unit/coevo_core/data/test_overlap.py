@@ -9,6 +9,7 @@ from helpers import SHARED, needs_shared, sets
 from hypothesis import example, given
 from hypothesis import strategies as st
 from measure_overlap import FILES, INSTRUCTION, edited, measure, questions
+from tasks.self_play import keep_held_out_apart
 
 from coevo_core.config.corpus import Corpus
 from coevo_core.config.evaluation import Evaluation
@@ -24,7 +25,6 @@ from coevo_core.errors import InputError
 from coevo_core.records import TEXT, HeldOut
 from flows.pipeline import Pipeline
 from flows.workspace import Params
-from tasks.self_play import keep_held_out_apart
 from tasks.stage import Job
 
 SUM = "What is 21 plus 32?"

@@ -7,6 +7,7 @@ from pathlib import Path
 import nltk
 import numpy as np
 import pytest
+from coevo_core.evaluation.grading import grade
 from helpers import SHARED, ScriptedSampler, make_models, make_policy, needs_shared, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,10 +17,8 @@ from coevo_core.data.held_out import load_held_out
 from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
-from coevo_core.evaluation.exam import exams, marks
-from coevo_core.evaluation.grading import grade
+from coevo_core.evaluation.eval_sets import eval_sets, marks
 from coevo_core.evaluation.scores import Scorecard, score
-from coevo_core.evaluation.squad import squad_scores
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
 from coevo_core.grading.grader import same_answer
 from coevo_core.grading.instructions import follows, rule_in
@@ -28,11 +27,13 @@ from coevo_core.grading.short_answers import (
     occurs_in,
     overlap,
 )
+from coevo_core.grading.squad import squad_scores
 from coevo_core.judging.rulings import read_list, read_ruling
-from coevo_core.prompts.prose import CHECKABLE, read_prose
+from coevo_core.recipes.documents.seif import CHECKABLE
+from coevo_core.recipes.documents.turns import read_turns
 from coevo_core.records import TEXT, HeldOut, Item
-from coevo_core.rewards.turns import read_turns
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.prose import read_prose
 
 RIVER = {"title": "Rivers", "context": "The Rhine ends at Rotterdam."}
 ASKED = {"id": "1", "question": "Where does it end?"}
@@ -69,7 +70,7 @@ def sit(random_model):
             make_policy(models, ScriptedSampler(models.prompter, own))
             for own in (replies, verdicts)
         )
-        (exam,) = exams(recipe, load_held_out(recipe.settings.eval), lambda: judge)
+        (exam,) = eval_sets(recipe, load_held_out(recipe.settings.eval), lambda: judge)
         sit.evals = exam.sit(solver)
         sit.read = models.prompter.decode(solver.sampler.requests[0].prompt)
         return Scorecard("a", [exam.protocol], marks(sit.evals))

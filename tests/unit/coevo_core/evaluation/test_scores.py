@@ -8,7 +8,7 @@ from helpers import ScriptedSampler, make_models, make_policy, r_zero
 
 from coevo_core.errors import InputError
 from coevo_core.evaluation import grading, intervals
-from coevo_core.evaluation.exam import exams, marks
+from coevo_core.evaluation.eval_sets import eval_sets, marks
 from coevo_core.evaluation.intervals import Stratum
 from coevo_core.evaluation.scores import Scorecard, headline, pass_at, score
 from coevo_core.evaluation.verdicts import kind_of_change, range_warnings
@@ -28,7 +28,7 @@ def sit(random_model):
             HeldOut(0, "test", "word_problems", str(n), f"{question}{n}", "14")
             for n in range(len(replies))
         ]
-        (exam,) = exams(recipe, items)
+        (exam,) = eval_sets(recipe, items)
         script = [text for own in replies for text in own]
         policy = make_policy(models, ScriptedSampler(models.prompter, script), max_tokens=30)
         return Scorecard("a", [exam.protocol], marks(exam.sit(policy)))
@@ -124,7 +124,7 @@ def test_scores_under_two_protocols_are_refused(sit, changes, named):
 def test_the_r_zero_suite_averages_as_its_paper_does(random_model):
     models = make_models(random_model)
     recipe = r_zero(eval={"datasets": ["r_zero"], "validation": []})
-    names = [exam.set.name for exam in exams(recipe, [])]
+    names = [exam.set.name for exam in eval_sets(recipe, [])]
     sizes = dict.fromkeys(names, 1) | {"gsm8k": 9}
     items = [
         HeldOut(0, "test", name, str(n), f"q{n}", "14")
@@ -132,7 +132,7 @@ def test_the_r_zero_suite_averages_as_its_paper_does(random_model):
         for n in range(sizes[name])
     ]
     scripts = {"gsm8k": [RIGHT] * 9, "aime24": [WRONG, *[RIGHT] * 8], "bbeh": [RIGHT]}
-    papers, evals = exams(recipe, items), []
+    papers, evals = eval_sets(recipe, items), []
     for exam in papers:
         sampler = ScriptedSampler(models.prompter, scripts.get(exam.set.name, []) + [WRONG] * 33)
         evals += exam.sit(make_policy(models, sampler))

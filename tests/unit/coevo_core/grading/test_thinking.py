@@ -3,13 +3,13 @@
 import json
 
 import pytest
+from coevo_core.evaluation.grading import grade
 from helpers import ScriptedSampler, needs_bwrap, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Prompts
-from coevo_core.evaluation.grading import grade
 from coevo_core.grading.answers import final_answer, last_box
 from coevo_core.grading.calls import find_calls, read_calls
 from coevo_core.grading.code_blocks import find_program, read_program
@@ -21,11 +21,12 @@ from coevo_core.grading.thinking import after_thinking
 from coevo_core.judging.ratings import read_score
 from coevo_core.judging.rulings import read_list, read_ruling
 from coevo_core.prompting import Blank, Prompt, Prompter
-from coevo_core.prompts.prose import read_prose
+from coevo_core.recipes.documents.turns import read_turns
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, TEXT, HeldOut
-from coevo_core.rewards.turns import read_turns
-from coevo_core.sampling.policy import Policy, Reply
+from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.prose import read_prose
 
 CALL, PROGRAM = '<calls>{"name": "f"}</calls>', "```python\ndef f():\n    return 1\n```"
 READERS = [

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from coevo_core.models import logprobs, tree
 from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.tree import Tree, score_as_tree
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 from coevo_core.training.passes import in_trees
 from coevo_core.training.rollouts import Reward, Rollout
 

@@ -15,8 +15,8 @@ from coevo_core.judging.ratings import UNREADABLE
 from coevo_core.judging.rulings import Ruling, share_met
 from coevo_core.prompting import Prompt
 from coevo_core.rewards import matching
-from coevo_core.sampling.policy import Reply
 from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.reply import Reply
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting, grpo
 from coevo_core.training.passes import in_updates

@@ -8,7 +8,7 @@ from helpers import make_models
 from tiny import save_random_model
 
 from coevo_core.config.training import Imitation, Preference, Training
-from coevo_core.sampling.policy import Reply
+from coevo_core.sampling.reply import Reply
 from coevo_core.training import fitting, grpo
 from coevo_core.training.rollouts import Reward, Rollout
 from coevo_core.training.training_log import TrainingLog

@@ -3,15 +3,15 @@ from itertools import chain, repeat
 from types import SimpleNamespace
 
 import pytest
+from coevo_core.voting.stopping import attempt_until_clear
 from helpers import ScriptedSampler, attempts, make_models, make_policy, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coevo_core.evaluation.replay import savings
 from coevo_core.records import Question
 from coevo_core.voting import dsc
-from coevo_core.voting.replay import savings
 from coevo_core.voting.rules import chance_of_majority, until_decided
-from coevo_core.voting.stopping import attempt_until_clear
 from coevo_core.voting.vote import vote
 
 

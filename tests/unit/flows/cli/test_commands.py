@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from helpers import init_arguments, shell
 
-from coevo_core.presets.sizes import SIZES
-from coevo_core.recipes.r_zero import RZero
+from coevo_core.recipe.presets import SIZES
+from coevo_core.recipes.questions.r_zero import RZero
 from coevo_core.records import Vote
 from flows.workspace import PARAMS, only_writer
 from tasks.parquet import write_rows
