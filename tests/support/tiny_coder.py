@@ -16,6 +16,7 @@ from coevo_core.prompting import Prompter
 from coevo_core.recipes.execution import code_a1, cure, puzzle_prompts
 from coevo_core.recipes.execution.tool_r0 import draw_brief
 from coevo_core.recipes.questions.sage import plan_prompt
+from coevo_core.task import code as code_task
 from coevo_core.task import maths, tools
 from coevo_core.tools import Toolbox, output_block, python_tool
 
@@ -40,7 +41,7 @@ def save_coding_model(folder):
 
     def sums():
         question = rng.choice(ASKS).format(rng.randint(1, 9), rng.randint(1, 9))
-        call = f"{code.block(f'print({digit()})')}\n"
+        call = f"{code_task.block(f'print({digit()})')}\n"
         answer = f"\\boxed{{{rng.choice('1122')}}}{END_OF_TURN}"
         yield maths.challenger_prompt(STYLE), [f"{question}\n", "1}"]
         yield maths.tool_prompt(STYLE, question, toolbox), [call, output_block("1"), answer]
@@ -63,11 +64,11 @@ def save_coding_model(folder):
         problem, program = rng.choice(PROBLEMS)["question"], f"def g(n):\n    return n + {digit()}"
         value, plan = int(digit()) + 1, rng.choice(["", "\nPlan: Add."])
         asserted = f"assert g(1) == {value}\n```"
-        yield code.coder_prompt(STYLE, problem + plan), [f"{program}\n```"]
+        yield code_task.coder_prompt(STYLE, problem + plan), [f"{program}\n```"]
         yield cure.one_test_prompt(STYLE, problem, False), ["g(1)\n", f"{value}\n"]
         yield code_a1.attack_prompt(STYLE, problem, program, 2), [asserted]
         new = f"Write g(n) for {rng.randint(1, 9)}.\n"
-        yield code.new_problem_prompt(STYLE, problem), [new, asserted]
+        yield code_task.new_problem_prompt(STYLE, problem), [new, asserted]
         yield plan_prompt(STYLE, problem), [rng.choice(["Add.</plan>", "Add.\n"])]
         case = Case(rng.choice(["question", "plan"]), "", problem, "Add.")
         yield judge_prompt(STYLE, case), [rng.choice(["2</score>", "9</score>", "9\n"])]
