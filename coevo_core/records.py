@@ -64,7 +64,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One reply of the solver. With no `answer` it abstains from the vote."""
+    """One reply of a `role` to a question. With no `answer` it abstains from the vote."""
 
     round: int
     question_id: str
@@ -75,11 +75,15 @@ class Attempt:
     tokens: int
     weights: str
     tool_calls: int = 0
+    role: str = "solver"
 
 
 @dataclass(frozen=True)
 class Vote:
-    """`agreement` is the label's share of all samples: consistency, not correctness."""
+    """`agreement` is the label's share of all samples: consistency, not correctness.
+
+    If the attempts were `checked`, the label is not their own, and the agreement is their success.
+    """
 
     round: int
     question_id: str
@@ -91,6 +95,7 @@ class Vote:
     timeouts: int
     stopped_early: bool = False
     mean_calls: float = 0.0  # of a tool, in an attempt
+    checked: bool = False
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,13 @@ def measure_health(
     usable = [q for q in questions if q.problem is None and q.source != "given"]
     written = [question.text for question in usable if question.round == round]
     earlier = [question.text for question in usable if question.round < round]
-    lengths = [(attempt.tokens, attempt.truncated) for attempt in attempts]
+    lengths = [(one.tokens, one.truncated) for one in attempts if one.role == "solver"]
     diversity, novelty = variety(written, earlier)
     kept = {decision.question_id: decision.label for decision in curriculum if decision.kept}
     labels = [normalise(label) for label in kept.values() if label]
     top = Counter(str(exact_value(label) or label) for label in labels).most_common(1)
-    band = [vote.agreement for vote in votes if vote.question_id in kept]
+    # The solver's votes on validation say nothing of labels that came from elsewhere.
+    band = [vote.agreement for vote in votes if vote.question_id in kept and not vote.checked]
     checked = [
         correct
         for agreement, outcomes in vote_outcomes(voters_marks).items()

@@ -182,7 +182,7 @@ class Run:
         attempts = [
             Sampled(
                 *(recipe.round, id_, sample, reply.text, recipe.task.read(reply), reply.truncated),
-                *(sum(reply.sampled), policy.weights, reply.tool_calls),
+                *(sum(reply.sampled), policy.weights, reply.tool_calls, role),
                 raw=reply,
                 passage_id=getattr(question, "passage_id", None),
             )
@@ -198,8 +198,8 @@ class Run:
 
     def success(self, attempts: Sequence[Attempt], share: float, label: str | None) -> Vote:
         """Records attempts that were checked and not voted on, with `share` as their agreement."""
-        counted = vote(attempts, same=str.__eq__)
-        self.record("votes", result := replace(counted, label=label, agreement=share, tied=False))
+        counted = replace(vote(attempts, same=str.__eq__), tied=False, checked=True)
+        self.record("votes", result := replace(counted, label=label, agreement=share))
         return result
 
     def decide(

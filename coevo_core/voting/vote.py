@@ -66,6 +66,7 @@ def vote(
         timeouts=timeouts,
         stopped_early=len(attempts) < planned,
         mean_calls=fmean(attempt.tool_calls for attempt in attempts),
+        checked=truth is not None,
     )
 
 

@@ -46,7 +46,7 @@ TERMS = {
     "Teacher": (r"teacher", "A model that writes and grades questions, and is not trained."),
     "Planner": (r"planner", "The model in the role that outlines a solution."),
     "Tester": (r"tester", "The model in the role that writes tests for programs."),
-    "Attempt": (r"attempts?", "One try of the solver at a practice question."),
+    "Attempt": (r"attempts?", "One try at a practice question, usually by the solver."),
     "Label": (
         r"labels?",
         "The answer that training treats as right. If a model chose it, it may be wrong.",
@@ -54,8 +54,8 @@ TERMS = {
     "Vote": (r"votes?", "The model answers one question several times; the commonest answer wins."),
     "Agreement": (
         r"agreement",
-        "The share of attempts that gave the winning answer, or that passed the question's own "
-        "checks. It does not show that they are right.",
+        "The share of the solver's attempts that gave the winning answer, or how well they did on "
+        "the question's own checks. It does not show that they are right.",
     ),
     "Reward": (
         r"rewards?",

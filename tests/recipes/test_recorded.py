@@ -21,10 +21,7 @@ from coevo_core.sampling.protocol import Decoding, Request
 RECORDED = ROOT / "tests/recipes/recorded"
 TOLERANCE = 1e-4  # embeddings and gradients are sums in float32
 POOL_FIELDS = ("text", "label", "solution", "request", "kind", "joined", "visited", "success")
-NAMES = [
-    pytest.param(name, marks=[needs_bwrap] * one.runs_code + [pytest.mark.slow] * one.is_slow)
-    for name, one in SCENARIOS.items()
-]
+NAMES = [pytest.param(name, marks=[needs_bwrap] * one.runs_code) for name, one in SCENARIOS.items()]
 
 
 def outcome(name, model, seed=None):

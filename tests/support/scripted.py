@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter
 from pathlib import Path
+from tempfile import mkdtemp
 
 import torch
 from helpers import ScriptedSampler
@@ -89,17 +90,18 @@ def scripted_policies(models, recipe, script):
 
 
 def likelihood(models, reply):
-    """Of the tokens that train."""
+    """Returns the log-probability of the tokens that train."""
     ids = torch.tensor(reply.prompt + reply.tokens, device=models.device)
     logprobs = models.trainee(ids[None]).logits[0, len(reply.prompt) - 1 : -1].log_softmax(-1)
     return logprobs[range(len(reply.tokens)), reply.tokens][torch.tensor(reply.sampled)].sum()
 
 
-def assert_first_gain_on_last(models, settings, episodes):
-    """In each role, the first episode has the higher advantage, and an update follows it."""
-    roles = [[e for e in episodes if e.role == role] for role in {e.role for e in episodes}]
-    assert all(own[0].advantage > own[-1].advantage for own in roles)
+def assert_first_gain_on_last(models, settings, rollouts):
+    """In each role, the first rollout has the higher advantage, and an update follows it."""
+    roles = [[r for r in rollouts if r.role == role] for role in {r.role for r in rollouts}]
+    assert roles and all(own[0].advantage > own[-1].advantage for own in roles)
 
+    @torch.no_grad()
     def margins():
         return [
             likelihood(models, own[0].reply) - likelihood(models, own[-1].reply) for own in roles
@@ -109,12 +111,6 @@ def assert_first_gain_on_last(models, settings, episodes):
     one_step = {"learning_rate": 1e-3, "warmup_steps": 0}
     one_step |= PAIR if isinstance(settings, Training) else {"steps": 1}
     train = (grpo if isinstance(settings, Training) else fitting).train
-    train(
-        models,
-        settings.model_copy(update=one_step),
-        lambda _: episodes,
-        TrainingLog(1, "solver"),
-        Path("c"),
-        0,
-    )
+    settings, log = settings.model_copy(update=one_step), TrainingLog(1, "solver")
+    train(models, settings, lambda _: rollouts, log, Path(mkdtemp(dir=".")), 0)
     assert all(new > old for new, old in zip(margins(), before, strict=True))

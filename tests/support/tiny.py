@@ -24,12 +24,12 @@ CHAT_TEMPLATE = (
 ASKS = ("What is {} plus {}?", "Add {} and {} together.", "Find the sum of {} and {}.", "Sum {} {}")
 
 
-def make_tokenizer(chat):
+def make_tokenizer(chat, texts=()):
     """Its end-of-text token is not its end of turn, as with Qwen's base models."""
     prompts = [challenger_prompt("examples"), solver_prompt("examples", " ".join(ASKS))]
-    texts = [f"{role}\n{text}" for prompt in prompts for role, text in prompt.turns()] * 3
+    usual = [f"{role}\n{text}" for prompt in prompts for role, text in prompt.turns()] * 3
     return train_tokenizer(
-        texts,
+        texts or usual,
         600,
         eos_token=END_OF_TEXT,
         pad_token=END_OF_TEXT if chat else None,
@@ -51,9 +51,9 @@ def train_tokenizer(texts, size, **options):
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **options)
 
 
-def save_random_model(folder, model_type="llama", chat=True, words=(), **options):
-    """Each of `words` is one token."""
-    tokenizer = make_tokenizer(chat)
+def save_random_model(folder, model_type="llama", chat=True, words=(), texts=(), **options):
+    """Each of `words` is one token, and the other tokens suit any `texts`."""
+    tokenizer = make_tokenizer(chat, texts)
     tokenizer.add_tokens(list(words))
     sizes = {
         "hidden_size": 64,
@@ -131,15 +131,27 @@ def save_versatile_model(folder, playing_model):
     teach(model, prompter, lessons, 220, folder)
 
 
+def save_taught_model(folder, lessons, steps, words=()):
+    """Each instruction and worked example is one token, so it is quick to teach and to run."""
+    shown = [lesson for _ in range(30) for lesson in lessons()]
+    fixed = {text for prompt, _ in shown for _, text in prompt.turns()[:-1] if len(text) > 30}
+    texts = [
+        text
+        for prompt, fills in shown
+        for text in ("system\nuser\nassistant\n", prompt.user, *_pieces(prompt, fills))
+    ]
+    sizes = {"initializer_range": 0.02, "max_position_embeddings": 2048}
+    model = save_random_model(folder, words=[*words, *sorted(fixed)], texts=texts, **sizes)
+    teach(model, Prompter(str(folder), None, Prompts()), lessons, steps, folder)
+
+
 def teach(model, prompter, lessons, steps, folder):
     """A lesson is a prompt and what goes in each of its blanks."""
     optimiser = torch.optim.AdamW(model.parameters(), lr=3e-3)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 3e-3 * min(1, (steps - step) / 80)
         for prompt, fills in lessons():
-            blanks = zip(prompt.form * len(fills), fills, strict=False)
-            pieces = [p for b, fill in blanks if b.ends is not None for p in (b.lead, fill)]
-            reply = [token for piece in pieces for token in prompter.encode_text(piece)]
+            reply = [t for piece in _pieces(prompt, fills) for t in prompter.encode_text(piece)]
             ids = torch.tensor([prompter.encode(prompt) + reply[:-1]])
             logits = model(ids, logits_to_keep=len(reply)).logits
             torch.nn.functional.cross_entropy(logits[0], torch.tensor(reply)).backward()
@@ -147,3 +159,8 @@ def teach(model, prompter, lessons, steps, folder):
         optimiser.zero_grad()
     model.save_pretrained(folder)
     prompter.tokenizer.save_pretrained(folder)
+
+
+def _pieces(prompt, fills):
+    blanks = zip(prompt.form * len(fills), fills, strict=False)
+    return [p for blank, fill in blanks if blank.ends is not None for p in (blank.lead, fill)]

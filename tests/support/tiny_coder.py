@@ -3,16 +3,14 @@
 import json
 import random
 
-from tiny import ASKS, END_OF_TURN, save_random_model, teach
+from tiny import ASKS, END_OF_TURN, save_taught_model
 
 from coevo_core.config.sandbox import SandboxSettings
-from coevo_core.config.schema import Prompts
 from coevo_core.data.call_items import with_menu
 from coevo_core.grading.calls import Call, tool_for
 from coevo_core.grading.programs import Check
 from coevo_core.judging.prompts import judge_prompt
 from coevo_core.judging.ratings import Case
-from coevo_core.prompting import Prompter
 from coevo_core.recipes.execution import code_a1, cure, puzzle_prompts
 from coevo_core.recipes.execution.tool_r0 import draw_brief
 from coevo_core.recipes.questions.sage import plan_prompt
@@ -32,8 +30,7 @@ PROBLEMS = [
 
 
 def save_coding_model(folder):
-    model = save_random_model(folder, initializer_range=0.02, max_position_embeddings=2048)
-    prompter, rng = Prompter(str(folder), None, Prompts()), random.Random(0)
+    rng = random.Random(0)
     toolbox = Toolbox((python_tool(SandboxSettings()),), 1, 24)
 
     def digit():
@@ -89,4 +86,4 @@ def save_coding_model(folder):
     def lessons():
         return [*sums(), *calls(), *code(), *puzzles()]
 
-    teach(model, prompter, lessons, 400, folder)
+    save_taught_model(folder, lessons, 160)

@@ -2,13 +2,11 @@
 
 import random
 
-from tiny import END_OF_TURN, save_random_model, teach
+from tiny import END_OF_TURN, save_taught_model
 
-from coevo_core.config.schema import Prompts
 from coevo_core.data.items import with_choices
 from coevo_core.judging.prompts import claim_prompt
 from coevo_core.judging.rulings import Claim
-from coevo_core.prompting import Prompter
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.recipes.documents import dr_zero, scope, seif
 from coevo_core.task import documents, prose
@@ -20,10 +18,8 @@ PROMPTS = ["Describe a boat.", "Describe a town."]
 
 
 def save_reading_model(folder):
-    sizes = {"initializer_range": 0.02, "max_position_embeddings": 2048}
-    model = save_random_model(folder, words=["yes", "no"], **sizes)
-    prompter, rng = Prompter(str(folder), None, Prompts()), random.Random(0)
-    toolbox = configure(preset_values("dr_zero", "smoke")).toolbox()
+    rng = random.Random(0)
+    toolbox = configure(preset_values("dr_zero", "smoke")).toolbox
 
     def lessons():
         passage, other = rng.choices([*DOCUMENTS.values()], k=2)
@@ -66,4 +62,4 @@ def save_reading_model(folder):
         )
         yield claim_prompt(STYLE, claim), [rng.choice(["yes<", "yes<", "no<"])]
 
-    teach(model, prompter, lessons, 300, folder)
+    save_taught_model(folder, lessons, 160, words=["yes", "no"])

@@ -177,15 +177,14 @@ class SocraticZero(Recipe[SocraticZeroSettings]):
         if self.task.match(second.answer, first.answer).value:
             await run.attempt(question, self.settings.reward.attempts)
 
-    def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
-        if not attempts[2:]:
-            return run.success(attempts, 0.0, None)
-        return run.vote(attempts[2:], truth=attempts[0].answer)
+    def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote | None:
+        own = [attempt for attempt in attempts if attempt.role == "solver"]
+        return run.vote(own, truth=attempts[0].answer) if own else None
 
     def select(self, run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
         solutions = {a.question_id: a.text for a in self.tables.stream("attempts") if not a.sample}
         for question in questions:
-            if not ((vote := votes.get(question.question_id)) and vote.label):
+            if not (vote := votes.get(question.question_id)):
                 run.decide(question, "teacher_disagrees")
             elif run.decide(question, vote=vote):
                 own = {"solution": solutions[question.question_id], "request": question.asked}

@@ -143,7 +143,6 @@ INFUSER = Scenario(
     later={"challenger": [(reading(PLANETS), [WORLDS]), (reading(METALS), [HARDENERS])]},
     pool=(given(1, "Which letter follows A?", "B"), given(2, CAPITAL, "Vienna")),
     passages=(PLANETS, METALS),
-    runs_model=True,
 )
 
 EASY, MIDDLING, HARD = "Make it easy", "Make it of middling", "Make it hard"

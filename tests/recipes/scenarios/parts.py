@@ -6,10 +6,11 @@ whatever a recipe picks by chance is picked among equals.
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scripted import CUT
 
+from coevo_core.config.validation import merge
 from coevo_core.records import PoolEntry
 
 NONSENSE = "No idea at all."
@@ -36,15 +37,13 @@ class Scenario:
     counts: dict = field(default_factory=dict)
     passages: tuple = ()
     runs_code: bool = False
-    runs_model: bool = False
 
     @property
     def later_script(self):
         return {role: self.later.get(role, []) + own for role, own in self.script.items()}
 
-    @property
-    def is_slow(self):
-        return self.runs_code or self.runs_model
+    def changed(self, **changes):
+        return replace(self, changes=merge(self.changes, changes))
 
 
 def batch(prompts, samples):

@@ -133,7 +133,6 @@ OPENSIR = Scenario(
         ],
     },
     pool=(given(1, APPLES), given(2, SQUARE), given(3, DOZEN)),
-    runs_model=True,
 )
 # The search for a first pool finds nothing in the band, so each draw takes the sum of ones.
 OPENSIR_FROM_NOTHING = replace(

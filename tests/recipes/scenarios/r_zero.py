@@ -77,7 +77,7 @@ WITH_POOL = PAPER.script | {
 }
 SHOWN_ANCHORS = r"You set .*?(?=Reply with the problem)"
 ON = {"enabled": True}
-CURED = {"round": 2, "script": WITH_POOL, "runs_model": True}
+CURED = {"round": 2, "script": WITH_POOL}
 MEMORY = {"memory": ON | {"replay": 0.5}}
 COVERAGE = {"coverage": ON | {"topics": 2, "decay": 0.5}}
 VISITS = {"topic 0": 3.0, "topic 1": 0.5}
