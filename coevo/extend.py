@@ -26,6 +26,7 @@ from coevo_core.scheduler import gather
 from coevo_core.task.base import Task
 from coevo_core.tools import ToolError
 from coevo_core.training.rollouts import Reward, advantages, centred
+from coevo_core.voting.vote import majority
 
 __all__ = [
     "Agent0",
@@ -75,6 +76,7 @@ __all__ = [
     "by_checker",
     "centred",
     "gather",
+    "majority",
     "rate",
     "rule",
     "setting",

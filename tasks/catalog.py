@@ -13,6 +13,7 @@ from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
 from tasks.evaluate import EVALUATE
 from tasks.files import BASE_MODEL, HELD_OUT, INDEX, MOMENTS, PASSAGES, File, WeightsFolder
 from tasks.load_data import LOAD_DATA, START_POOL
+from tasks.parquet import schema_of
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Stage
 from tasks.watch import WATCH, watching
@@ -26,7 +27,7 @@ _RESERVED = {stage.name for stage in (*_SETUP, EVALUATE)} | {WATCH, "check", "ch
 def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
     """Returns a round's stages, each with only the settings and the files that the recipe has."""
     wiring = Wiring(recipe)
-    _check_names(wiring)
+    _check_tables(wiring)
     unwanted = {
         LOAD_CORPUS: not has_corpus(recipe),
         EMBED_CORPUS: not (has_corpus(recipe) and recipe.settings.retrieval.method == "dense"),
@@ -93,12 +94,15 @@ def _fitted(recipe: Recipe[Any], stage: Stage, made: set[str]) -> Stage:
     )
 
 
-def _check_names(wiring: Wiring) -> None:
+def _check_tables(wiring: Wiring) -> None:
     own = [phase.name for phase in wiring.phases if isinstance(phase, Map) and not phase.table]
     tables: set[str] = {table.view for table in files.TABLES} | {
         "audits",
         *dir(wiring.recipe.tables),
     }
+    records = (phase.record for phase in wiring.phases if isinstance(phase, Map) and phase.record)
+    for record in (*wiring.recipe.state.values(), *records):
+        schema_of(record)  # it refuses a type that Parquet would refuse only after the work
     taken = [phase.name for phase in wiring.phases if phase.name in _RESERVED]
     taken += [name for name in (*wiring.recipe.state, *own) if name in tables]
     if taken:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from inspect import formatannotation
 from itertools import islice
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from coevo_core.errors import RunError
+from coevo_core.errors import InputError, RunError
 
 R = TypeVar("R")
 ROW_GROUP = 4096  # rows that are in memory at once
@@ -21,14 +22,23 @@ ARROW_TYPES: dict[object, pa.DataType] = {
     float: pa.float64(),
     bool: pa.bool_(),
     dict[str, float]: pa.map_(pa.string(), pa.float64()),
+    list[str]: pa.list_(pa.string()),
+    list[float]: pa.list_(pa.float64()),
 }
+_UNIONS = (UnionType, Union)
 
 
 def schema_of(record: type[Any]) -> pa.Schema:
-    columns = []
-    for field in fields(record):
-        kinds = get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
-        columns.append(pa.field(field.name, ARROW_TYPES[kinds[0]], nullable=NoneType in kinds))
+    columns, hints = [], get_type_hints(record)
+    for name in (field.name for field in fields(record)):
+        kinds = {*get_args(hints[name])} if get_origin(hints[name]) in _UNIONS else {hints[name]}
+        kind, *others = kinds - {NoneType} or {NoneType}
+        if others or kind not in ARROW_TYPES:
+            raise InputError(
+                f"{record.__name__}.{name} cannot be a column. Its type must be one of "
+                f"{', '.join(map(formatannotation, ARROW_TYPES))}, with or without None."
+            )
+        columns.append(pa.field(name, ARROW_TYPES[kind], nullable=NoneType in kinds))
     return pa.schema(columns)
 
 

@@ -45,7 +45,10 @@ class EvalSet:
     @property
     def protocol(self) -> Protocol:
         settings, kind = self.recipe.settings, self.items[0].kind
-        prompt = self._prompt(stand_in(kind))
+        # What a recipe's state adds to a prompt is learned, and so no part of the protocol.
+        blank = type(self.recipe)(settings, self.recipe.round)
+        blank.needs = self.recipe.needs
+        prompt = replace(self, recipe=blank)._prompt(stand_in(kind))
         searches = bool(prompt.toolbox) and settings.eval.context == "search"
         runs_code = (prompt.toolbox and not searches) or kind == CODE
         asked: list[object] = [(item.item_id, item.question, item.answer) for item in self.items]

@@ -40,7 +40,7 @@ class Recipe(Generic[S]):
     source: ClassVar[str]
     evidence: ClassVar[str] = "has only run"
     schema: type[S] = Settings  # type: ignore[assignment]
-    presets: ClassVar[Mapping[str, Values]] = {"smoke": {}}
+    presets: ClassVar[Mapping[str, Values]] = {"paper": {}}
     question_tokens: ClassVar[int] = MAX_QUESTION_TOKENS
 
     needs: Sequence[str] = ()

@@ -5,7 +5,7 @@ from math import gcd
 from coevo_core.config.curriculum import Generation
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
-from coevo_core.config.training import Optimiser, Training
+from coevo_core.config.training import Imitation, Optimiser, Training
 from coevo_core.config.validation import Values
 
 Presets = dict[str, Values]
@@ -86,4 +86,19 @@ def for_one_gpu(paper: Settings) -> Values:
             if per_update := section.prompts_per_update:
                 per_update = gcd(min(per_update, PROMPTS_PER_UPDATE), prompts)
                 changes[name]["prompts_per_update"] = per_update
+    return changes
+
+
+def for_smoke(defaults: Settings) -> Values:
+    """Returns the changes that make a few minutes on a CPU of a recipe with no such preset."""
+    changes: Values = {}
+    for name, section in defaults:
+        if isinstance(section, Role):
+            changes[name] = {"max_tokens": min(section.max_tokens, SHORT["max_tokens"])}
+        elif isinstance(section, Generation):
+            changes[name] = {"questions": 16}
+        elif isinstance(section, Training):
+            changes[name] = {**SMALL_UPDATE, "prompts": 4, "samples": min(section.samples, 4)}
+        elif isinstance(section, Imitation):
+            changes[name] = {**SMALL_FIT, "steps": 2, "examples": 4}
     return changes

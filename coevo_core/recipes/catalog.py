@@ -9,7 +9,7 @@ from coevo_core.config.validation import Values, merge, validate
 from coevo_core.errors import InputError, suggest
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.checks import check
-from coevo_core.recipe.presets import SIZES, for_one_gpu
+from coevo_core.recipe.presets import SIZES, for_one_gpu, for_smoke
 from coevo_core.recipes.baselines.adastar import AdaSTaR
 from coevo_core.recipes.baselines.ttrl import TTRL
 from coevo_core.recipes.documents.darc import Darc
@@ -84,9 +84,9 @@ def find_recipe(name: str) -> type[Recipe[Any]]:
 
 
 def preset_names(recipe: type[Recipe[Any]]) -> list[str]:
-    """A recipe that has a `paper` preset also has a `gpu` preset."""
+    """Every recipe has `smoke`, and one that has a `paper` preset also has a `gpu` preset."""
     names = [name for own in recipe.presets for name in ["gpu"] * (own == "paper") + [own]]
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(["smoke", *names]))
 
 
 def preset_values(recipe: str, preset: str) -> Values:
@@ -94,6 +94,8 @@ def preset_values(recipe: str, preset: str) -> Values:
     if preset not in (names := preset_names(found)):
         raise InputError(f"{recipe} has no preset '{preset}'. {suggest(preset, names)}")
     values = SIZES.get(preset, {})
+    if preset == "smoke" and preset not in found.presets:
+        values = merge(values, for_smoke(found.schema()))
     if preset == "gpu" and "paper" in found.presets:
         paper = configure(preset_values(recipe, "paper")).settings
         values = merge(merge(values, found.presets["paper"]), for_one_gpu(paper))

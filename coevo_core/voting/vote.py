@@ -79,3 +79,8 @@ def void_reason(vote: Vote, max_abstentions: float) -> str | None:
     if vote.abstentions / vote.samples > max_abstentions:
         return "too_many_abstentions"
     return None
+
+
+def majority(answers: Iterable[str | None], same: Same = same_answer) -> str | None:
+    """Returns the commonest answer, or None if there is no answer at all."""
+    return tally(answers, same).label
