@@ -18,12 +18,16 @@ METHODS = {
     coevo: ("Workspace.create", "Workspace.run", "Workspace.query", "Workspace.table"),
     extend: (
         *("RZero.challenger_reward", "RZero.solver_reward", "Agent0.tools"),
-        *("OnePolicy.play", "OnePolicy.prompt_of", "OnePolicy.solver_prompt"),
-        *("OnePolicy.read_answer", "TakingTurns.challenge", "TakingTurns.gather"),
-        *("Scene.draw", "Scene.reply", "Scene.pose", "Scene.ask", "Scene.solve", "Scene.decide"),
+        *(f"Recipe.{name}" for name in ("solver_prompt", "tools", "answer", "pick", "training")),
+        *(f"Run.{name}" for name in ("reward", "each", "barrier", "draw", "add", "add_to_pool")),
+        *(f"Run.{name}" for name in ("ask", "attempt", "vote", "success", "decide")),
+        *(f"Policy.{name}" for name in ("reply", "replies", "chat", "score", "choose")),
+        *("Policy.force", "Policy.span", "Chat.reply", "Reward.unless"),
+        *(f"Task.{name}" for name in ("prompt", "read", "same", "match", "check", "format")),
+        *("Task.question_prompt", "Task.variant_prompt"),
     ),
 }
-CALLED = ("Workspace", "Prompt", "Reward")
+CALLED = ("Workspace", "Prompt", "Reward", "Decoding", "Case", "Claim")
 PAGE = """\
 # Reference
 
@@ -59,9 +63,8 @@ See [From Python](running.md#from-python). Bad input raises `InputError`, and a 
 
 ### coevo.extend
 
-See [Extending](extending.md). A recipe's class attributes `summary`, `description`, `source`,
-`schema`, `presets` and `roles` are public, and so is its `settings`. A section of the settings
-takes its keys as arguments, and a question or a vote has the columns of its table.
+See [Extending](extending.md). The attributes and arguments that [The parts of a recipe](recipe-parts.md)
+lists are public too. A section of the settings takes its keys as arguments, and a row has the columns of its table.
 
 {extend}
 """

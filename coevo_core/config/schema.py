@@ -17,7 +17,7 @@ from coevo_core.config.fields import (
 from coevo_core.config.roles import Role
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.sets import CLOZE
-from coevo_core.config.training import Optimiser, Training
+from coevo_core.config.training import Training
 from coevo_core.errors import InputError
 
 FORMAT = 1
@@ -137,7 +137,7 @@ class Settings(Section):
     tuning: Tuning = setting(Tuning(), "Which weights train.")
     prompts: Prompts = setting(Prompts(), "`coevo plan --prompts` shows the result.")
     solver: Role = setting(Role(), "The role that answers questions.")
-    train_solver: Optimiser = setting(Training(), "How it learns.")
+    train_solver: Training = setting(Training(), "How it learns.")
     eval: Evaluation = setting(Evaluation(), "Held-out questions, scored after every round.")
     early_stop: EarlyStop = setting(EarlyStop(), "Ends a run before its last round.")
     sandbox: SandboxSettings = setting(SandboxSettings(), "Where model-written code runs.")

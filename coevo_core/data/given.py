@@ -34,6 +34,8 @@ def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item
     if settings.source is None:
         return []
     names = {**settings.columns.model_dump(), **({} if needs.answers else ANSWERS_OPTIONAL)}
+    if needs.kinds == (TEXT,):
+        names["answers"] = ["text"]
     with blaming("given.source"):
         try:
             items = load_items(settings.source, names, quiet=quiet)

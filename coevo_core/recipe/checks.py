@@ -25,7 +25,7 @@ _RUN = {*dir(Run), "recipe", "roles", "batch", "rewards", "influence", "item", "
 
 def check(recipe: Recipe[Any]) -> None:
     name = recipe.settings.recipe
-    for faults in (_of_roles, _of_needs, _of_phases):
+    for faults in (_of_roles, _of_needs, _of_phases, _of_answer):
         if fault := next(faults(recipe), None):
             raise InputError(f"recipe '{name}': {fault}")
     if (task := recipe.settings.task) is None:
@@ -52,6 +52,12 @@ def _of_roles(recipe: Recipe[Any]) -> Iterator[str]:
             yield f"the role '{name}' needs a section `{name}: Role` in the schema"
         if isinstance(role, Shared) and role.of not in trained_roles(recipe):
             yield f"the role '{name}' shares the weights of '{role.of}', which has none of its own"
+
+
+def _of_answer(recipe: Recipe[Any]) -> Iterator[str]:
+    for name in recipe.answer_uses:
+        if name.partition(".")[0] not in (*type(recipe.settings).model_fields, *recipe.state):
+            yield f"`answer_uses` has '{name}', which is no role or section"
 
 
 def _of_needs(recipe: Recipe[Any]) -> Iterator[str]:
@@ -86,6 +92,8 @@ def _of_phases(recipe: Recipe[Any]) -> Iterator[str]:
         **{p.name: p.record for p in phases if isinstance(p, Map) and not p.table},
     }
     for name, record in own.items():
+        if not NAME.fullmatch(name):
+            yield f"a table cannot be called '{name}'"
         if not (isinstance(record, type) and issubclass(record, Row) and is_dataclass(record)):
             yield f"the rows of the table '{name}' must be of a dataclass that extends Row"
     state = [*recipe.state, *("pool", "counts") * has_pool(recipe)]

@@ -10,6 +10,7 @@ from coevo_core.errors import InputError, suggest
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.checks import check
 from coevo_core.recipe.presets import SIZES, for_one_gpu, for_smoke
+from coevo_core.recipe.traits import has_pool
 from coevo_core.recipes.baselines.adastar import AdaSTaR
 from coevo_core.recipes.baselines.ttrl import TTRL
 from coevo_core.recipes.documents.darc import Darc
@@ -29,6 +30,7 @@ from coevo_core.recipes.questions.r_zero_family import RZeroFamily
 from coevo_core.recipes.questions.sage import SAGE
 from coevo_core.recipes.questions.socratic_zero import SocraticZero
 from coevo_core.recipes.questions.ttcs import TTCS
+from coevo_core.records import TEXT
 
 RECIPES: dict[str, type[Recipe[Any]]] = {
     "r_zero": RZeroFamily,
@@ -100,3 +102,16 @@ def preset_values(recipe: str, preset: str) -> Values:
         paper = configure(preset_values(recipe, "paper")).settings
         values = merge(merge(values, found.presets["paper"]), for_one_gpu(paper))
     return merge(values, {**found.presets.get(preset, {}), "recipe": recipe})
+
+
+def for_task(preset: Values, name: str, has_test: bool) -> Values:
+    """Moves a preset to a task. If that is not its own, the task's built-in sets come with it."""
+    recipe, values = configure(preset | {"task": name}), preset | {"task": name}
+    if (task := recipe.task).name == configure(preset).task.name:
+        return values
+    if not (task.test_set or has_test):
+        raise InputError(f"the task {name} has no built-in test set; add --set eval.datasets=FILE")
+    sets = {"datasets": [task.test_set], "validation": [], "seen": []}
+    values = merge(values, {"eval": sets | {"answers": "text" if task.kind == TEXT else "maths"}})
+    has_given = task.given_set and has_pool(recipe)
+    return merge(values, {"given": {"source": task.given_set}}) if has_given else values

@@ -69,14 +69,15 @@ class Grade(NamedTuple):
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """`kind` is its name in the tables, and `data` names its built-in training and test sets."""
+    """`kind` is its name in the tables. It may have a built-in `given_set` and `test_set`."""
 
     settings: Settings
 
     name: ClassVar[str]
     kind: ClassVar[str]
     offers: ClassVar[Sequence[str]]
-    data: ClassVar[tuple[str | None, str]]
+    given_set: ClassVar[str | None] = None
+    test_set: ClassVar[str | None] = None
 
     @property
     def style(self) -> str:

@@ -44,7 +44,7 @@ IN_A_BLOCK = (Blank(f"{FENCE}python\n", (FENCE,)),)
 class Code(Task):
     name, kind = "code", CODE
     offers = ("checker", "variants", "programs")
-    data = ("starter_code", "code_problems")
+    given_set, test_set = "starter_code", "code_problems"
 
     def prompt(self, question: str) -> Prompt:
         return coder_prompt(self.style, question)

@@ -62,7 +62,7 @@ _LAYOUT = f" Think, then put it between {OPEN} and {CLOSE}, and its answer in \\
 class Documents(Task):
     name, kind = "documents", TEXT
     offers = ("votes", "checker", "passages")
-    data = ("almanac_questions", "corpus_cloze")
+    given_set = "almanac_questions"
 
     def prompt(self, question: str) -> Prompt:
         return answer_prompt(self.style, question)

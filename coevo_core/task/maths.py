@@ -58,7 +58,7 @@ LAYOUT = (
 class Maths(Task):
     name, kind = "maths", ANSWER
     offers = ("votes", "checker", "questions", "variants", "working")
-    data = ("starter_problems", "word_problems")
+    given_set, test_set = "starter_problems", "word_problems"
 
     def prompt(self, question: str) -> Prompt:
         return solver_prompt(self.style, question)

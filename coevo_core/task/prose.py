@@ -52,7 +52,7 @@ class _Prose(Task):
 class Instructions(_Prose):
     name, kind = "instructions", INSTRUCTIONS
     offers = ("checker", "constraints")
-    data = (None, "instructions")
+    test_set = "instructions"
 
     async def check(self, question: Labelled, reply: Text) -> Reward:
         met = _obeyed(answer := self.read(reply), question.label or "", loosely=False)
@@ -73,7 +73,7 @@ class Instructions(_Prose):
 class Open(_Prose):
     name, kind = "open", RUBRIC
     offers = ("passages", "rubrics")
-    data = (None, "rubric_tasks")
+    test_set = "rubric_tasks"
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         """A reply is right if it more likely than not meets every criterion."""

@@ -72,7 +72,7 @@ LAYOUT = '[{"name": "tool", "arguments": {"argument": "value"}}]'
 class Tools(Task):
     name, kind = "tools", CALLS
     offers = ("votes", "checker", "questions", "calls")
-    data = (None, "tool_requests")
+    test_set = "tool_requests"
 
     def prompt(self, question: str) -> Prompt:
         return caller_prompt(self.style, question)

@@ -51,6 +51,7 @@ def _running(command: Command) -> None:
     init = command("init", "make a workspace", _saved_settings)
     init.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
     init.add_argument("--recipe", help="see `coevo recipes` (default: r_zero)")
+    init.add_argument("--task", help="see `coevo recipes` (default: the recipe's own)")
     init.add_argument("--preset", help=f"{PRESETS} (default: demo if the recipe has one, or smoke)")
     init.add_argument(
         "--from", dest="source", type=Path, metavar="WORKSPACE", help="branch off its rounds"

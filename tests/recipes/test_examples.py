@@ -63,6 +63,13 @@ def test_a_revision_trains_on_its_second_turn_and_is_scored_on_it(run, select):
 
 
 @slow
+def test_the_changelogs_upgraded_recipe_trains_both_its_roles(run, select):
+    run(save("Echo", "CHANGELOG.md"), "given.source=sums.csv")
+    rows = select("select distinct role from rollouts where advantage != 0")
+    assert {row["role"] for row in rows} == {"challenger", "solver"}
+
+
+@slow
 def test_questions_are_written_ahead_by_the_usual_phases(run, select):
     run(save("Variants"), "given.source=sums.csv")
     stages = [node.stage.name for node in Pipeline(Params.read()).nodes if node.round]

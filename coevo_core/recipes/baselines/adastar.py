@@ -28,7 +28,7 @@ class AdaSTaRSettings(Settings):
     given: Given = setting(Given(source="gsm8k_train"), "The questions, with their answers.")
     solver: Role = setting(Role(max_tokens=1024), "The only role.")
     practice: Practice = setting(Practice(), "It solves until every step has fresh examples.")
-    train_solver: Imitation = setting(
+    train_solver: Imitation = setting(  # type: ignore[assignment]
         Imitation(steps=40, examples=8, learning_rate=1e-5), "SFT on the correct solutions."
     )
 

@@ -60,7 +60,7 @@ class SocraticZeroSettings(Settings):
     train_challenger: Imitation = setting(
         Imitation.model_validate(_UPDATE), "Weighted SFT on the teacher's questions."
     )
-    train_solver: Preference = setting(
+    train_solver: Preference = setting(  # type: ignore[assignment]
         Preference.model_validate(_UPDATE), "DPO on the teacher's grades."
     )
     reward: Lessons = setting(Lessons(), "How the curriculum grows.")

@@ -17,6 +17,7 @@ from coevo_core.recipes.catalog import (
     RECIPES,
     configure,
     find_recipe,
+    for_task,
     preset_names,
     preset_values,
 )
@@ -29,14 +30,15 @@ from flows.workspace import PARAMS, Params, is_busy, only_writer, preflight, sca
 def init(
     folder: Path,
     recipe: str | None,
+    task: str | None,
     preset: str | None,
     source: Path | None,
     round: str | None,
     assignments: list[str],
 ) -> None:
     scaffold.check_unused(folder, "init")
-    if (source and (recipe or preset)) or (round and not source):
-        raise InputError("--from takes --round, and brings its own recipe and preset")
+    if (source and (recipe or task or preset)) or (round and not source):
+        raise InputError("--from takes --round, and brings its own recipe, task and preset")
     if source:
         from flows.run.branching import branch
 
@@ -45,14 +47,18 @@ def init(
             f"made {folder} with rounds 0 to {last} of {source}. `coevo run` goes on from there."
         )
     else:
-        _init_afresh(folder, recipe or DEFAULT_RECIPE, preset, assignments)
+        _init_afresh(folder, recipe or DEFAULT_RECIPE, task, preset, assignments)
 
 
-def _init_afresh(folder: Path, recipe: str, preset: str | None, assignments: list[str]) -> None:
+def _init_afresh(
+    folder: Path, recipe: str, task: str | None, preset: str | None, assignments: list[str]
+) -> None:
     sys.path.append(str(Path.cwd()))
     preset = preset or ("demo" if "demo" in find_recipe(recipe).presets else "smoke")
     values = preset_values(recipe, preset)
     typed = workspace.parse_assignments(values, assignments, Path(), Path())
+    if task:
+        values = for_task(values, task, has_test="datasets" in typed.get("eval", {}))
     preflight.check_if_reachable(configure(merge(values, typed)), folder.resolve())
     # A model's folder is saved as it is seen from the workspace.
     changes = workspace.parse_assignments(values, assignments, Path(), folder)
