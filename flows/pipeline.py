@@ -38,7 +38,8 @@ SCORING = frozenset({CHECK, CHECK_DATA, LOAD_DATA.name, EVALUATE.name, WATCH, TR
 MARKERS = {CHECKED: "dvc.yaml matched params.yaml\n", LOADED: "the held-out sets were loaded\n"}
 METRICS, CURVE = File("metrics.json"), File("curve.csv")  # for `dvc metrics` and `dvc plots`
 INHERITED = "inherited"  # the stamp of a stage that ran in another workspace
-VERSION = re.compile(r"(?<=--stamp )v\d+")
+MIGRATED = "m"  # follows the version of a stage whose entry in dvc.lock was migrated
+VERSION = re.compile(rf"(?<=--stamp )(v\d+){MIGRATED}?")
 # Keys that change how much is done, or how, and never what a round gives.
 NOT_RESULTS = frozenset({"format", "rounds", "early_stop", "compute"})
 

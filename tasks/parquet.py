@@ -39,6 +39,11 @@ def write_rows(path: Path, record: type[R], rows: Iterable[R], metadata: Mapping
             writer.write_table(pa.Table.from_pylist(group, schema))
 
 
+def stage_of(path: Path) -> str:
+    """Names the stage that wrote the file."""
+    return str((pq.read_schema(path).metadata or {}).get(b"stage", b"").decode())
+
+
 def read_rows(path: Path, record: type[R]) -> Iterator[R]:
     try:
         with pq.ParquetFile(path, pre_buffer=False) as file:

@@ -1,6 +1,6 @@
 """Looks for signs of collapse in the round that has just been scored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from tasks.files import (
     File,
     Table,
 )
+from tasks.parquet import stage_of
 from tasks.stage import Job, Stage
 
 WATCH = "watch"
@@ -35,7 +36,7 @@ def watching(phases: Sequence[Stage]) -> Stage:
     steps = [*(table.earlier for table in steps), *steps]
     # What an update samples is in its steps, even where it writes the other tables too.
     sampled = (QUESTIONS.view, ATTEMPTS.view, VERDICTS.view)
-    spent = [t for one, t in made if t.view in ((STEPS.view,) if one.trains else sampled)]
+    spent = {t: one.name for one, t in made if t.view in ((STEPS.view,) if one.trains else sampled)}
     inputs: tuple[File, ...] = (
         *ALL_QUESTIONS,
         ATTEMPTS,
@@ -58,7 +59,7 @@ def watching(phases: Sequence[Stage]) -> Stage:
 def _watch(
     all_steps: Sequence[Table[Any]],
     verdicts: Sequence[Table[Any]],
-    spent: Sequence[Table[Any]],
+    spent: Mapping[Table[Any], str],
     job: Job,
 ) -> None:
     from coevo_core.evaluation.alarms import raise_alarms
@@ -74,7 +75,9 @@ def _watch(
         steps,
         job.read(MARKS.previous),  # the previous round's solver cast this round's votes
     )
-    tokens = sum(_tokens(row) for table in spent for row in job.stream(table))
+    # In a migrated round an update may have written a table whose tokens its steps count.
+    own = (t for t in spent if t.view == STEPS.view or stage_of(*job.paths(t)) == spent[t])
+    tokens = sum(_tokens(row) for table in own for row in job.stream(table))
     health = with_judge(replace(health, tokens=tokens), job.read(*verdicts), job.stream(GIVEN))
     first, *_ = *job.read(HEALTH.earlier), health
     alarms = raise_alarms(health, first, steps, job.read(SCORES))

@@ -1,6 +1,7 @@
 """Finds a recipe by its name, or a user's by its import path."""
 
 import inspect
+import re
 from importlib import import_module
 from typing import Any
 
@@ -52,6 +53,9 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "adastar": AdaSTaR,
 }
 DEFAULT_RECIPE = "r_zero"
+_REMOVED = re.compile(
+    r"'(OnePolicy|TakingTurns|Scene|group_relative|role_relative|majority_rewards|variant_prompt)'"
+)
 
 
 def configure(values: Values) -> Recipe[Any]:
@@ -77,6 +81,11 @@ def find_recipe(name: str) -> type[Recipe[Any]]:
         found = getattr(import_module(module), attribute)
     except Exception as error:
         # The user's module can raise anything.
+        if "'coevo.extend'" in str(error) and (gone := _REMOVED.search(str(error))):
+            raise InputError(
+                f"recipe '{name}' uses {gone[1]}, which is gone from coevo.extend. CHANGELOG.md "
+                "says how to rewrite the recipe."
+            ) from None
         raise InputError(f"recipe '{name}' does not import: {error!r}") from None
     if not (inspect.isclass(found) and issubclass(found, Recipe)):
         raise InputError(f"recipe '{name}' is not a subclass of Recipe")

@@ -9,6 +9,7 @@ from ruamel.yaml.error import YAMLError
 
 from coevo_core.config.validation import Values
 from coevo_core.errors import InputError
+from flows.dvc.migration import migrated
 from flows.workspace import DVC_LOCK, PARAMS
 
 
@@ -31,7 +32,7 @@ def read_lock() -> Lock:
 
 def parse_lock(text: bytes) -> Lock:
     try:
-        stages = YAML(typ="safe").load(text)["stages"]
+        stages = migrated(YAML(typ="safe").load(text)["stages"])
         return {name: _entry(stage) for name, stage in stages.items()}
     except (YAMLError, LookupError, TypeError, AttributeError):
         raise InputError(

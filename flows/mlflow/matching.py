@@ -30,7 +30,8 @@ def _is_same(experiment: Experiment, run: Logged, identity: Identity) -> bool:
         return identity.plan in run.plans
     if not _has_settings(run, identity):
         return False
-    if any(run.facts.get(fact, value) != value for fact, value in identity.facts.items()):
+    differing = {key for key, value in identity.facts.items() if run.facts.get(key, value) != value}
+    if differing - ({"code"} if identity.is_migrated else set()):
         return False
     if identity.results.last < 0:
         return run.scored < 0

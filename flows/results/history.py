@@ -116,7 +116,7 @@ def _weights(lock: Lock) -> set[tuple[Path, str]]:
         for entry in lock.values()
         for path, md5 in entry.outs.items()
         if md5.endswith(".dir")
-        and all(values.get(key) == value for key, value in entry.params.items())
+        and all(values.get(key) == value for key, value in entry.params.items() if "." not in key)
         and cache.path(md5).exists()
         and CARD in cache.listing(md5)
     }

@@ -9,7 +9,8 @@ from coevo_core.config.validation import leaves
 from coevo_core.hashing import digest, digest_files
 from flows.dvc.cache import Cache
 from flows.dvc.lock import Lock, read_lock
-from flows.pipeline import DVC_YAML, NOT_RESULTS, SCORING, VERSION, Node, Pipeline
+from flows.dvc.migration import awaits_migration
+from flows.pipeline import DVC_YAML, MIGRATED, NOT_RESULTS, SCORING, VERSION, Node, Pipeline
 from flows.results.rounds import Results
 from flows.results.timings import invocations_of
 from tasks.catalog import stages_of
@@ -26,6 +27,7 @@ class Identity:
     plan: str
     code: str
     is_kept: bool = False
+    is_migrated: bool = False  # its stages were others when its `code` was logged
 
     @property
     def params(self) -> dict[str, str]:
@@ -70,11 +72,12 @@ def present_identity(results: Results) -> Identity:
     """Identifies the present run, without the results that it is about to replace."""
     pipeline, lock = results.pipeline, read_lock()
     plan, code = plan_of(pipeline), _present_code(pipeline)
+    is_migrated = _are_migrated(_planned_commands())
     if outdated := next(_outdated(pipeline, lock), None):
         if not invocations_of(plan):
-            return Identity(results, "", code)
+            return Identity(results, "", code, is_migrated=is_migrated)
         results = Results(pipeline, min(results.last, outdated.round - 1))
-    return Identity(results, plan, code)
+    return Identity(results, plan, code, is_migrated=is_migrated)
 
 
 def kept_identity(results: Results, lock: Lock) -> Identity:
@@ -85,8 +88,14 @@ def kept_identity(results: Results, lock: Lock) -> Identity:
         for paths in (pipeline.recipe_files, _users_files(pipeline))
     )
     # The entries of the stages that it never reached are an earlier run's.
-    code = _code(pipeline, [lock[node.name].command for node in results.finished], recipe)
-    return Identity(results, _plan(pipeline, code, files), code, is_kept=True)
+    commands = [lock[node.name].command for node in results.finished]
+    plan = _plan(pipeline, code := _code(pipeline, commands, recipe), files)
+    return Identity(results, plan, code, is_kept=True, is_migrated=_are_migrated(commands))
+
+
+def _are_migrated(commands: Sequence[str]) -> bool:
+    versions = filter(None, map(VERSION.search, commands))
+    return any(version[0].endswith(MIGRATED) for version in versions)
 
 
 def _plan(pipeline: Pipeline, code: str, files: set[str]) -> str:
@@ -118,6 +127,8 @@ def _present_files(paths: Sequence[Path]) -> set[str]:
 
 
 def _planned_commands() -> list[str]:
+    if awaits_migration():  # dvc.yaml still has the old stages, too
+        return [entry.command for entry in read_lock().values()]
     lines = DVC_YAML.read_text().splitlines() if DVC_YAML.exists() else []
     return [line.partition("cmd: ")[2] for line in lines if "cmd: " in line]
 

@@ -17,6 +17,7 @@ from coevo_core.records import Alarm, Score
 from flows.dvc.cache import Cache
 from flows.dvc.finished import NOT_RUN, edited_since, unfinished
 from flows.dvc.lock import Entry, Lock, read_lock
+from flows.dvc.migration import ABSENT
 from flows.pipeline import VERSION, Node, Pipeline
 from flows.results.query import Tables
 from flows.workspace import Params, enter
@@ -49,7 +50,7 @@ class Results:
 
     def read(self, table: Table[R], *rounds: int) -> list[R]:
         """Reads the rows of those rounds, or else of all that have the table."""
-        written = {path for node in self.pipeline.nodes for path in node.outs}
+        written = {path for node in self.pipeline.nodes for path in node.outs} - self._absent
         paths = [table.path(round) for round in rounds or range(self.last + 1)]
         places = [self.place(path) for path in paths if path in written]
         return [row for place in places for row in read_rows(place, table.record)]
@@ -190,7 +191,7 @@ class Results:
         for path in self._changed(node.sources, entry):
             return f"{path} has changed since {node} ran"
         for path in node.outs:
-            if not self._cache.matches(path, entry.outs.get(path, "")):
+            if path not in self._absent and not self._cache.matches(path, entry.outs.get(path, "")):
                 return f"{path} is missing, or is not what {node} wrote"
         return None
 
@@ -200,6 +201,12 @@ class Results:
     @cached_property
     def _lock(self) -> Lock:
         return read_lock()
+
+    @cached_property
+    def _absent(self) -> set[Path]:
+        """Lists the tables that an earlier coevo did not write, which read as empty."""
+        outs = (pair for entry in self._lock.values() for pair in entry.outs.items())
+        return {path for path, md5 in outs if md5 == ABSENT}
 
     def place(self, output: Path) -> Path:
         """Says where a stage's file can be read."""
@@ -222,7 +229,7 @@ class KeptResults(Results):
         return any(cause.startswith(NOT_CACHED) for cause in self._causes.values())
 
     def _check_files(self, node: Node, entry: Entry) -> str | None:
-        if all(self._cache.path(md5).exists() for md5 in entry.outs.values()):
+        if all(self._cache.path(md5).exists() for md5 in {*entry.outs.values()} - {ABSENT}):
             return None
         return f"{NOT_CACHED} what {node} wrote"
 

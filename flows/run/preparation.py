@@ -10,6 +10,7 @@ from flows.dvc import recovery, staleness
 from flows.dvc.carrying import carry_over
 from flows.dvc.finished import kept_training
 from flows.dvc.lock import read_lock
+from flows.dvc.migration import awaits_migration, write_migration
 from flows.dvc.skipping import forget_skips
 from flows.pipeline import DVC_YAML, MARKERS, TRACK, Node, Pipeline
 from flows.process.failures import require_room
@@ -99,6 +100,8 @@ def save_plan(pipeline: Pipeline, retrain: bool = False) -> None:
     for marker, text in MARKERS.items():  # without them, every stage of a clone would look stale
         if ROUNDS.is_dir() and not marker.path(0).exists():
             marker.path(0).write_text(text)
+    if awaits_migration() and read_lock():  # which refuses a damaged file
+        write_migration()
     if retrain:
         pipeline.save()
         return

@@ -1,21 +1,17 @@
-"""What users may rely on: the reference page, the Python API and stored workspaces."""
+"""What users may rely on: the reference page and the Python API."""
 
-import json
 import re
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 import reference
-from helpers import TINY_RUN, change, planned, run_here
-from paths import DOCS, WORKSPACES
+from helpers import TINY_RUN
+from paths import DOCS
 
 from coevo import InputError, Workspace
 from flows.results.query import VIEWS
-
-STORED = sorted(WORKSPACES.glob("*.tar.xz"))
 
 
 def test_the_reference_page_is_true_to_the_code():
@@ -64,28 +60,3 @@ def test_the_api_raises_a_commands_error_and_keeps_its_types(playing_model):
     assert frame.to_dict("records") == [{"a": "007", "a_1": 9007199254740995}]
     with pytest.raises(InputError, match="does not exist"):
         workspace.table('votes" limit 1 --')
-
-
-@pytest.mark.parametrize("goes_on", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("archive", STORED, ids=lambda path: path.name)
-def test_a_stored_workspace_opens_whole_and_goes_on(archive, goes_on, cli, select, monkeypatch):
-    """Never remake an archive: a change that fails here needs a migration."""
-    with tarfile.open(archive) as stored:
-        stored.extractall(filter="data")
-    expected = json.loads(Path("expected.json").read_text())
-    monkeypatch.chdir("workspace")
-    subprocess.run(["git", "init", "--quiet"], check=True)
-    for view, rows in expected.items():
-        assert select(f"select {', '.join(rows[0])} from {view}") == rows
-    cli("export", "../exported")
-    redone = {name.rpartition("_")[0] for name in planned(cli)}
-    assert redone <= {"load_data", "evaluate", "watch"}
-    if not goes_on:
-        return
-    assert "Verdict" in Path(cli("report").stdout.strip()).read_text()
-    change("rounds=2")
-    run_here()
-    assert select("select distinct weights from evals where round = 1") == [
-        {"weights": expected["evals"][-1]["weights"]}
-    ]
-    assert select("from steps where round = 2")

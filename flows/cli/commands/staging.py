@@ -8,6 +8,7 @@ from coevo_core.progress import log
 from coevo_core.training import team
 from flows import workspace
 from flows.dvc import recovery
+from flows.dvc.migration import awaits_migration
 from flows.dvc.skipping import leave_notes
 from flows.mlflow.tracking import tracked_stage
 from flows.pipeline import TRACK, Node, Pipeline
@@ -27,6 +28,8 @@ def stage(name: str, round: int, shard: int | None, stamp: str | None) -> None:
     workspace.enter()
     with only_writer():
         pipeline = Pipeline(Params.read())
+        if "DVC_STAGE" in os.environ and awaits_migration():  # DVC may ask for a stage that is gone
+            pipeline.require_saved()
         node = pipeline.find(name, round)
         dvc = follow_dvc(node.outs[0])
         pipeline.require_saved()
