@@ -5,7 +5,7 @@ are found here, because a server would cut them off and not say which one it met
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -66,7 +66,10 @@ class ServerSampler:
                 f"the server cut off {endings[reason]} of {endings.total()} replies with "
                 f"'{reason}'; they count as truncated"
             )
-        repeats = [one.tokens == group[0].tokens for group in groups for one in group[1:]]
+        by_prompt = defaultdict[tuple[int, ...], list[Completion]](list)
+        for request, group in zip(requests, groups, strict=True):
+            by_prompt[request.prompt] += group
+        repeats = [one.tokens == own[0].tokens for own in by_prompt.values() for one in own[1:]]
         if decoding.temperature and len(repeats) >= ENOUGH_TO_VARY and all(repeats):
             log.warning("no two samples of a prompt differ; the server may ignore the temperature")
         return groups

@@ -19,7 +19,7 @@ from coevo_core.sampling.protocol import GREEDY, Completion, Decoding, OnProgres
 from flows.bench.workloads import Trial
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GenerateSampler:
     trial: Trial
     model: LanguageModel

@@ -8,15 +8,14 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from helpers import change, init_arguments, outputs, planned, run_here, sets, shell
+from helpers import R_ZERO_STAGES, change, init_arguments, outputs, planned, run_here, sets, shell
 from mlflow import MlflowClient
 
-from coevo_core.recipes.questions.r_zero import RZero
 from flows.cli import main
 from flows.workspace import PARAMS
 from flows.workspace.servers import tracking_uri
 
-SECOND_ROUND = [f"{stage}_2" for stage in RZero.stages]
+SECOND_ROUND = [f"{stage}_2" for stage in R_ZERO_STAGES]
 IDENTITY = {
     f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
 }

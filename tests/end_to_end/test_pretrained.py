@@ -5,7 +5,10 @@ import re
 import pytest
 from helpers import outputs, query, shell
 
-from coevo_core.recipes.catalog import RECIPES
+from coevo_core.recipe.roles import Frozen
+from coevo_core.recipes.catalog import RECIPES, configure, preset_values
+from tasks.catalog import stages_of
+from tasks.files import SOLVER
 
 pytestmark = pytest.mark.slow
 
@@ -30,12 +33,13 @@ def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recip
     """DVC runs the round up to the solver's update, and Prefect the rest."""
     shell("coevo", "init", "w", "--recipe", recipe, "--preset", "smoke", cwd=tmp_path)
     folder = tmp_path / "w"
-    stages = RECIPES[recipe].stages
-    update = next(name for name in ("train", "practise", "train_solver") if name in stages)
-    shell("dvc", "repro", f"{update}_1", cwd=folder)
+    configured = configure(preset_values(recipe, "smoke"))
+    update = next(stage for stage in stages_of(configured, 1) if SOLVER in stage.outputs)
+    shell("dvc", "repro", f"{update.name}_1", cwd=folder)
     shell("coevo", "run", cwd=folder)
     assert "up to date" in shell("dvc", "status", cwd=folder).stdout
+    rewarded = {name for name, role in configured.roles.items() if not isinstance(role, Frozen)}
     roles = query(folder, "select role, max(reward) - min(reward) spread from rollouts group by 1")
-    assert {row["role"] for row in roles if row["spread"] > 0} == set(RECIPES[recipe].roles)
+    assert {row["role"] for row in roles if row["spread"] > 0} == rewarded
     steps = query(folder, "select max(grad_norm) gradient from steps group by role")
     assert min(step["gradient"] for step in steps) > 0.01

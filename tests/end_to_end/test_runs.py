@@ -64,9 +64,15 @@ def weights():
     return {path: hash for path, hash in outputs(Path()).items() if path.endswith("safetensors")}
 
 
-def upgrade(monkeypatch, *stages, **changes):
-    for name in stages:
-        monkeypatch.setitem(catalog.STAGES, name, replace(catalog.STAGES[name], **changes))
+def upgrade(monkeypatch, *names, reads=(), **changes):
+    """Stands for a later coevo, in which these stages have changed and read more files."""
+
+    def upgraded(recipe, stage, made, fitted=catalog._fitted):
+        if stage.name in names:
+            stage = replace(stage, inputs=(*stage.inputs, *reads), **changes)
+        return fitted(recipe, stage, made)
+
+    monkeypatch.setattr(catalog, "_fitted", upgraded)
 
 
 def test_a_replaced_run_can_be_listed_compared_and_restored(cli, caplog):
@@ -177,7 +183,7 @@ def test_files_that_are_not_those_of_the_lock_are_no_result(cli, select):
 def test_an_upgrade_retrains_nothing_unless_asked(cli, monkeypatch, caplog):
     before = weights()
     upgrade(monkeypatch, "verify", "train_solver", version=99)
-    upgrade(monkeypatch, "filter", inputs=(*catalog.STAGES["filter"].inputs, files.ATTEMPTS))
+    upgrade(monkeypatch, "filter", reads=[files.ATTEMPTS])
     upgrade(monkeypatch, "evaluate", version=99)
     assert "--retrain" in cli("plan").stderr
     shutil.rmtree("rounds/1")

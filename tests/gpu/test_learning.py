@@ -9,7 +9,7 @@ from arithmetic import r_zero_values
 from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.recipes.catalog import configure
 from tasks.catalog import stages_of
-from tasks.files import CURRICULUM, EVALS, MARKS, PROTOCOLS, STEPS
+from tasks.files import CURRICULUM, EVALS, MARKS, PROTOCOLS, STEPS, of
 from tasks.parquet import read_rows
 from tasks.stage import Job
 
@@ -70,6 +70,6 @@ def test_r_zero_beats_its_control(arithmetic_folder, device, tmp_path, record_pr
     record_property("first_reply", dict(zip(("before", "after"), replies, strict=True)))
 
     for role in ("challenger", "solver"):
-        assert any(step.grad_norm > 0 for step in rows(real[0], STEPS[role], 1))
+        assert any(step.grad_norm > 0 for step in rows(real[0], of(role, STEPS), 1))
     if device == "cuda":  # a rehearsal is too short to learn
         assert all(gain.change_low > 0 for gain in gains.values())

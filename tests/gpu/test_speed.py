@@ -88,7 +88,7 @@ def coevo_step(trial):
 
     def play(batch):
         with meter.sampling():
-            groups = policies["solver"].reply(trial.prompts, SAMPLES, settings.decoding, batch)
+            groups = policies["solver"].sample(trial.prompts, SAMPLES, settings.decoding, batch)
         rewards = meter.reward([reply.tokens for group in groups for reply in group])
         return group_relative(groups, [*map(Reward, rewards)])
 

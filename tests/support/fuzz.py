@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from coevo_core.recipes.puzzles import Proposal
-
 from coevo_core.corpus.passages import split
 from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
@@ -21,6 +19,7 @@ from coevo_core.grading.short_answers import find_short
 from coevo_core.judging import ratings, rulings
 from coevo_core.recipes.documents.turns import read_turns
 from coevo_core.recipes.execution.cure import read_test
+from coevo_core.recipes.execution.puzzles import Proposal
 from coevo_core.task.inventions import Invention
 from coevo_core.task.prose import read_prose
 from coevo_core.tools import Toolbox
@@ -83,7 +82,7 @@ PARSERS = {
     "test": lambda text: read_test(f"<input>f({text})</input><output>{text}</output>", "f"),
     "puzzle": lambda text: Proposal.read("deduction", text, None, 2).flaw,
     "turns": lambda text: read_turns(text, 1),
-    "tool call": lambda text: Toolbox((search,), 1, 8).results([text]),
+    "tool call": lambda text: Toolbox((search,), 1, 8).result(text),
     "passages": lambda text: split(text, 400),
     "settings": lambda text: Params.from_text(text.encode(errors="replace").decode()),
     **{name: as_file(name) for name in ("a.csv", "a.jsonl", "a.json")},

@@ -12,9 +12,11 @@ import psutil
 import pytest
 from paths import ROOT
 
+from coevo_core import scheduler
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Allocation, Model, Prompts, Tuning
 from coevo_core.config.validation import validate
+from coevo_core.evaluation.eval_sets import no_judge
 from coevo_core.hashing import digest_files
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.source import pin
@@ -25,6 +27,7 @@ from coevo_core.records import Attempt
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion
 from coevo_core.sampling.role_models import RoleModels
+from coevo_core.task.catalog import BY_KIND
 from flows.cli import main
 from flows.dvc import staleness
 from flows.pipeline import Pipeline
@@ -36,6 +39,9 @@ DEVICE = os.environ.get("COEVO_TEST_DEVICE", "cpu")
 SHARED = ROOT.parent / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no public data beside the checkout")
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+# The stages of one round of R-Zero.
+R_ZERO_STAGES = ["train_challenger", "generate", "solve", "verify", "filter", "train_solver"]
+R_ZERO_STAGES += ["evaluate", "watch"]
 TINY_RUN = (
     "model.precision=float32",
     f"compute.device={DEVICE}",
@@ -122,6 +128,12 @@ def gone(process):
 
 def r_zero(**values):
     return RZero(validate(RZeroSettings, values), round=1)
+
+
+def grade(recipe, work):
+    """Grades pairs of a held-out question and a reply, each by the task of its kind."""
+    graded = (BY_KIND[item.kind](recipe.settings).grade(item, one, no_judge) for item, one in work)
+    return scheduler.run(scheduler.gather(graded))
 
 
 def attempts(*answers):

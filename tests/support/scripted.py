@@ -14,7 +14,6 @@ from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion
-from coevo_core.tools import PAUSE
 from coevo_core.training import fitting, grpo
 from coevo_core.training.training_log import TrainingLog
 
@@ -29,7 +28,7 @@ class KeyedSampler:
     A script maps each role to pairs of a regular expression and a list of replies. The first
     expression found in the prompt, which includes any reply so far, gives the list. Successive
     samples of one prompt cycle through it, and prompts count as one if they differ only in what
-    `drawn` matches. A reply ends with the end-of-reply token, unless it pauses for a tool or ends
+    `drawn` matches. A reply ends with the end-of-reply token, unless it ends in a stop string, or
     in `CUT`, which truncates it.
 
     The roles that are `borrowing` are sampled under the solver's name, and their pairs come before
@@ -40,9 +39,10 @@ class KeyedSampler:
         self.prompter, self.drawn, self.seed = prompter, drawn, seed
         borrowed = [rule for role in borrowing for rule in script.get(role, ())]
         self.script = script | {"solver": borrowed + script["solver"]}
-        self.served = Counter()
+        self.served, self.requests = Counter(), []
 
     def sample(self, role, requests, decoding, on_progress):
+        self.requests += requests
         groups = {
             place: [self._complete(role, request) for _ in range(request.completions)]
             for place, request in self._shuffled(enumerate(requests))
@@ -56,7 +56,7 @@ class KeyedSampler:
         assert replies, f"the script has no reply of the {role} to:\n{prompt}"
         text = replies[self.served[role, prompt] % len(replies)]
         self.served[role, prompt] += 1
-        goes_on = text.endswith(CUT) or (text.endswith(PAUSE) and PAUSE in request.stop)
+        goes_on = text.endswith((CUT, *request.stop))
         tokens = self.prompter.encode_text(text.removesuffix(CUT))
         tokens += [] if goes_on else [self.prompter.end_of_reply]
         kept = tokens[: request.max_tokens]

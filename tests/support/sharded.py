@@ -89,7 +89,7 @@ def update(model, folder, loss="grpo", device="cpu", precision="float32", stop_a
     reloaded = AutoModelForCausalLM.from_pretrained(saved)
 
     solver.sampler.sync()
-    groups = solver.reply([Prompt("", "a"), Prompt("", "b")], 2, settings.decoding, 0)
+    groups = solver.sample([Prompt("", "a"), Prompt("", "b")], 2, settings.decoding, 0)
     solver.sampler.sleep()
     # With one request, the second process has nothing to score and must still give its shards.
     scores = [

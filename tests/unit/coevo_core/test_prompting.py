@@ -5,7 +5,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import ScriptedSampler, make_models, make_policy, r_zero
+from helpers import make_models, make_policy, r_zero
+from scripted import KeyedSampler
 from tiny import END_OF_TEXT, END_OF_TURN, START_OF_TURN, save_random_model
 from transformers import AutoTokenizer, GenerationConfig
 from transformers.utils import chat_template_utils
@@ -143,15 +144,15 @@ def test_prompts_are_checked_against_the_model(random_model):
         )
 
 
-def fill_form(folder, texts, samples=1, **settings):
+def fill_form(folder, questions, answer, samples=1, **settings):
     models = make_models(folder)
-    sampler = ScriptedSampler(models.prompter, texts)
+    sampler = KeyedSampler(models.prompter, {"solver": [(r"boxed\{\Z", [answer]), ("", questions)]})
     policy = make_policy(models, sampler, **settings)
-    return policy.reply([challenger_prompt("examples")], samples, Decoding(), 0)[0], sampler
+    return policy.sample([challenger_prompt("examples")], samples, Decoding(), 0)[0], sampler
 
 
 def test_the_harness_writes_the_tags_and_they_are_not_trained_on(random_model):
-    (reply,), sampler = fill_form(random_model, ["What is 2 + 2?\n", "4}"])
+    (reply,), sampler = fill_form(random_model, ["What is 2 + 2?\n"], "4}")
     assert reply.text == "<question>\nWhat is 2 + 2?\n</question>\n\\boxed{4}"
     trained = [token for token, sampled in zip(reply.tokens, reply.sampled, strict=True) if sampled]
     assert sampler.prompter.decode(trained) == "What is 2 + 2?\n4}"
@@ -159,8 +160,8 @@ def test_the_harness_writes_the_tags_and_they_are_not_trained_on(random_model):
 
 
 def test_a_reply_that_ends_early_skips_the_rest_of_the_form(random_model):
-    texts = [f"Bye{END_OF_TURN}", "Why not?\n", "Hm ###", "1}"]
-    replies, _ = fill_form(random_model, texts, samples=3, stop=["###"])
+    texts = ["Bye", "Why not?\n", "Hm ###"]
+    replies, _ = fill_form(random_model, texts, "1}", samples=3, stop=["###"])
     assert [reply.text.removeprefix("<question>\n") for reply in replies] == [
         "Bye",
         "Why not?\n</question>\n\\boxed{1}",
@@ -170,5 +171,5 @@ def test_a_reply_that_ends_early_skips_the_rest_of_the_form(random_model):
 
 @pytest.mark.parametrize("limit", [1, 2, 3])
 def test_max_tokens_bounds_the_whole_form(random_model, limit):
-    (reply,), _ = fill_form(random_model, ["a\n", "4}"], max_tokens=limit)
+    (reply,), _ = fill_form(random_model, ["a\n"], "4}", max_tokens=limit)
     assert (sum(reply.sampled), reply.truncated) == (limit, True)

@@ -16,10 +16,10 @@ from flows.mlflow.tracking import timed, tracked
 from flows.results import history
 from flows.results.timings import invocations, training_spans
 from flows.workspace.servers import tracking_uri
-from tasks.files import SOLVER, STEPS, WeightsFolder
+from tasks.files import SOLVER, STEPS, WeightsFolder, of
 
 CRITIC = WeightsFolder("critic")
-CRITIC_STEPS = replace(STEPS["solver"], name="critic_steps.parquet")
+CRITIC_STEPS = of("critic", STEPS)
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def results(monkeypatch):
     card = CRITIC.path(1) / CARD
     card.write_text(json.dumps(json.loads(card.read_text()) | {"role": "critic", "hash": "c1"}))
     CRITIC_STEPS.path(1).touch()
-    rewrite(CRITIC_STEPS, 1, [replace(row, role="critic") for row in stored(STEPS["solver"])])
+    rewrite(CRITIC_STEPS, 1, [replace(row, role="critic") for row in stored(of("solver", STEPS))])
 
     def with_critic(recipe, round, stages_of=pipeline.stages_of):
         return [

@@ -14,7 +14,7 @@ import torch
 from helpers import change, init_arguments, outputs
 from tiny import save_playing_model
 
-from coevo_core.recipes.questions.r_zero import RZero
+from coevo_core.recipe.curriculum import Generate
 from coevo_core.records import Vote
 from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline
@@ -162,15 +162,15 @@ def test_an_interrupted_sampling_stage_keeps_its_whole_shards(
 ):
     cli(*init_arguments("w", playing_model, "compute.shard_size=4"))
     play(until="verify_1")
-    unbroken, write, written = outputs(Path()), RZero.write_questions, []
+    unbroken, write, written = outputs(Path()), Generate.play, []
 
-    def write_or_stop(recipe, challenger, numbers, seed):
-        written.append(numbers.start)
+    def write_or_stop(phase, run, items, seed, first):
+        written.append(first)
         if len(written) == 4:
             raise KeyboardInterrupt
-        return write(recipe, challenger, numbers, seed)
+        return write(phase, run, items, seed, first)
 
-    monkeypatch.setattr(RZero, "write_questions", write_or_stop)
+    monkeypatch.setattr(Generate, "play", write_or_stop)
     cli("stage", "generate", "--round", 1, code=130)
     next(Path(".coevo/work").rglob("4-8-questions.parquet")).write_text("damaged")
     assert "3/4 shards" in cli("stage", "generate", "--round", 1).stderr
@@ -210,7 +210,8 @@ def test_settings_edited_in_mid_stage_do_not_get_its_outputs(cli, play, playing_
 
 
 def test_a_stage_cannot_read_a_setting_that_it_does_not_declare():
-    job = Job(catalog.STAGES["generate"], 1, Params.from_text("seed: 3").recipe)
+    pipeline = Pipeline(Params.from_text("seed: 3"))
+    job = Job(pipeline.find("generate", 1).stage, 1, pipeline.recipe)
     assert job.recipe.settings.seed == 3
     assert not hasattr(job.recipe.settings, "filter")
 

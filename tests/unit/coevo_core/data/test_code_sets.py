@@ -7,9 +7,9 @@ from pathlib import Path
 from textwrap import indent
 
 import pytest
-from coevo_core.evaluation.grading import grade
 from helpers import (
     SHARED,
+    grade,
     init_arguments,
     needs_bwrap,
     needs_shared,

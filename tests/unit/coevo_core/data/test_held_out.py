@@ -2,7 +2,6 @@ import re
 from pathlib import Path
 
 import pytest
-from coevo_core.prompts.maths import EXAMPLES
 
 from coevo_core.config.evaluation import Evaluation
 from coevo_core.config.sets import BENCHMARKS, WRITTEN_NAMES
@@ -13,6 +12,7 @@ from coevo_core.data.sources import sample
 from coevo_core.data.word_problems import NAMES, word_problems
 from coevo_core.errors import InputError
 from coevo_core.recipes.catalog import preset_values
+from coevo_core.task.maths import EXAMPLES
 
 TEST, VALIDATION = word_problems("test"), word_problems("validation")
 FERRY = TEST[0].question

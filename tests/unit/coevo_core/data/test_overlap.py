@@ -9,7 +9,6 @@ from helpers import SHARED, needs_shared, sets
 from hypothesis import example, given
 from hypothesis import strategies as st
 from measure_overlap import FILES, INSTRUCTION, edited, measure, questions
-from tasks.self_play import keep_held_out_apart
 
 from coevo_core.config.corpus import Corpus
 from coevo_core.config.evaluation import Evaluation
@@ -197,7 +196,7 @@ def test_of_two_versions_of_one_document_neither_is_held_out():
     assert not any(one.held_out for one in (*documents, *passages))
 
 
-@pytest.mark.parametrize(("recipe", "stage"), [("spice", "train"), ("darc", "challenge")])
+@pytest.mark.parametrize(("recipe", "stage"), [("spice", "train"), ("darc", "train_challenger")])
 def test_training_neither_draws_nor_finds_a_leaking_passage(cli, random_model, recipe, stage):
     corpus({"quiz.txt": f"{SUM} It is 53.", "town.txt": "The bridge is 21 metres long."})
     Path("own.csv").write_text(f"question,answer\n{SUM},53\n")
@@ -208,14 +207,14 @@ def test_training_neither_draws_nor_finds_a_leaking_passage(cli, random_model, r
         for name in ("check", "load_corpus", "load_data"):
             cli("stage", name, "--round", 0)
         pipeline = Pipeline(Params.read())
-        keep_held_out_apart(job := Job(pipeline.find(stage, 1).stage, 1, pipeline.recipe))
-        return job.recipe
+        tables = Job(pipeline.find(stage, 1).stage, 1, pipeline.recipe).recipe.tables
+        return tables.held_out, tables.library
 
-    ready = prepared()
-    assert ready.notes.held_out == [SUM]
-    assert [one.source for one in ready.library.trained] == ["town.txt"]
-    assert ready.library.search(SUM, 3) == ready.library.trained
-    assert ready.library.search(SUM, 1, held_out=True)[0].source == "quiz.txt"
+    held_out, library = prepared()
+    assert held_out == [SUM]
+    assert [one.source for one in library.trained] == ["town.txt"]
+    assert library.search(SUM, 3) == library.trained
+    assert library.search(SUM, 1, held_out=True)[0].source == "quiz.txt"
     Path("../docs/town.txt").unlink()
     with pytest.raises(InputError, match="every passage that would train"):
         prepared()

@@ -7,11 +7,11 @@ from pathlib import Path
 import nltk
 import numpy as np
 import pytest
-from coevo_core.evaluation.grading import grade
-from helpers import SHARED, ScriptedSampler, make_models, make_policy, needs_shared, r_zero
+from helpers import SHARED, grade, make_models, make_policy, needs_shared, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
+from scripted import KeyedSampler
 
 from coevo_core.data.held_out import load_held_out
 from coevo_core.data.sources import load_items
@@ -64,16 +64,20 @@ def sit(random_model):
     models.prompter.context = None
 
     def sit(rows, replies, verdicts=(), **settings):
+        """`replies` and `verdicts` map a pattern in the prompt to the reply that it gets."""
         Path("set.json").write_text(json.dumps(rows))
         recipe = r_zero(eval={"datasets": ["set.json"], "validation": [], "samples": 0, **settings})
         solver, judge = (
-            make_policy(models, ScriptedSampler(models.prompter, own))
+            make_policy(
+                models,
+                KeyedSampler(models.prompter, {"solver": [(k, [v]) for k, v in dict(own).items()]}),
+            )
             for own in (replies, verdicts)
         )
-        (exam,) = eval_sets(recipe, load_held_out(recipe.settings.eval), lambda: judge)
-        sit.evals = exam.sit(solver)
+        (one,) = eval_sets(recipe, load_held_out(recipe.settings.eval), lambda: judge)
+        sit.evals = one.evaluate({"solver": solver})
         sit.read = models.prompter.decode(solver.sampler.requests[0].prompt)
-        return Scorecard("a", [exam.protocol], marks(sit.evals))
+        return Scorecard("a", [one.protocol], marks(sit.evals))
 
     return sit
 
@@ -142,7 +146,10 @@ def test_squads_rule_is_reported_only_for_its_layout_and_decides_no_grade():
 
 def test_short_answers_are_scored_strictly_and_leniently_with_or_without_their_passage(sit):
     rows = [RIVER | {"question": f"Where {n}?", "answer": "at Rotterdam"} for n in range(2)]
-    replies = ["\\boxed{\\text{Rotterdam}}", "Hm.\nThe answer is: at Rotterdam."]
+    replies = {
+        "Where 0": "\\boxed{\\text{Rotterdam}}",
+        "Where 1": "Hm.\nThe answer is: at Rotterdam.",
+    }
     found = figures(closed := sit(rows, replies))
     assert "Rhine" not in sit.read
     assert (found["strict", "accuracy"], found["lenient", "accuracy"]) == (0, 0.5)
@@ -152,13 +159,13 @@ def test_short_answers_are_scored_strictly_and_leniently_with_or_without_their_p
     with pytest.raises(InputError, match="different protocols"):
         score([opened], [closed])
     with pytest.raises(InputError, match=r"'1' in set\.json has none"):
-        sit([{"question": "Where?", "answer": "Bern"}], [], context="passage", answers="text")
+        sit([{"question": "Where?", "answer": "Bern"}], {}, context="passage", answers="text")
 
 
 def test_a_gain_in_f1_comes_with_the_recall_that_shortening_cannot_raise(sit):
     rows = [{"question": f"Where {n}?", "answer": "Bern"} for n in range(20)]
     long, short = (
-        sit(rows, [text] * 20, answers="text", metric="f1") for text in ("It is in Bern", "in Bern")
+        sit(rows, {"": text}, answers="text", metric="f1") for text in ("It is in Bern", "in Bern")
     )
     scores = score([short], [long])
     (top,) = (row for row in scores if row.headline)
@@ -171,7 +178,9 @@ def test_multiple_choice_stays_a_choice_of_letters_among_text_answers(sit):
     rows = [
         {"question": f"Where {n}?", "choices": ["Bern", "Linz"], "answer": "Bern"} for n in "12"
     ]
-    found = figures(sit(rows, ["\\boxed{A}", "\\boxed{B}"], answers="text", metric="f1"))
+    found = figures(
+        sit(rows, {"Where 1": "\\boxed{A}", "Where 2": "\\boxed{B}"}, answers="text", metric="f1")
+    )
     assert found["strict", "accuracy"] == found["strict", "f1"] == 0.5
 
 
@@ -219,9 +228,12 @@ def test_only_whole_known_wordings_are_rules():
 def test_instructions_are_scored_by_prompt_and_by_constraint(sit):
     rules = {"instruction_id_list": ["punctuation:no_comma", "keywords:existence"]}
     rows = [
-        {"prompt": "Write.", "kwargs": [{}, {"keywords": ["owl"], "letter": None}], **rules}
-    ] * 3
-    found = figures(sit(rows, ["An owl", "Sure, here:\nAn owl", "A bat"]))
+        {"prompt": f"Write {n}.", "kwargs": [{}, {"keywords": ["owl"], "letter": None}], **rules}
+        for n in "123"
+    ]
+    found = figures(
+        sit(rows, {"Write 1": "An owl", "Write 2": "Sure, here:\nAn owl", "Write 3": "A bat"})
+    )
     assert (found["strict", "accuracy"], found["lenient", "accuracy"]) == approx((1 / 3, 2 / 3))
     assert (found["strict", "constraints"], found["lenient", "constraints"]) == approx(
         (4 / 6, 5 / 6)
@@ -233,7 +245,7 @@ def test_instructions_are_scored_by_prompt_and_by_constraint(sit):
         (["keywords:existence"], [], "lists of one length"),
     ):
         with pytest.raises(InputError, match=cause):
-            sit([{"prompt": "Write.", "instruction_id_list": names, "kwargs": arguments}], [])
+            sit([{"prompt": "Write.", "instruction_id_list": names, "kwargs": arguments}], {})
 
 
 @needs_shared
@@ -251,7 +263,13 @@ def test_ifeval_reads_whole_or_says_which_data_it_lacks():
 def test_rubric_scores_are_marked_as_model_judged_and_keep_every_verdict(sit):
     rows = [{"prompt": f"Explain {n}.", "rubric": "- It is clear.\n- It is short."} for n in "123"]
     yes, no = "<verdict>Yes</verdict>", "<verdict>no</verdict>"
-    card = sit(rows, ["A.", "B.", " "], [yes, yes, no, "Perhaps."], metric="rubric")
+    replies = {"Explain 1": "A.", "Explain 2": "B.", "Explain 3": " "}
+    verdicts = {
+        "Explain 1": yes,
+        "Explain 2.*It is clear": no,
+        "Explain 2.*It is short": "Perhaps.",
+    }
+    card = sit(rows, replies, verdicts, metric="rubric")
     assert [row.credit["rubric"] for row in sit.evals] == [1, 0, 0]
     assert [row.error for row in sit.evals] == [None, "unreadable_verdict", None]
     assert json.loads(sit.evals[1].verdicts) == [

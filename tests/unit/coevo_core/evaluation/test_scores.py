@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ScriptedSampler, make_models, make_policy, r_zero
+from helpers import make_models, make_policy, r_zero
+from scripted import KeyedSampler
 
 from coevo_core.errors import InputError
-from coevo_core.evaluation import grading, intervals
+from coevo_core.evaluation import intervals
 from coevo_core.evaluation.eval_sets import eval_sets, marks
 from coevo_core.evaluation.intervals import Stratum
 from coevo_core.evaluation.scores import Scorecard, headline, pass_at, score
@@ -28,10 +29,10 @@ def sit(random_model):
             HeldOut(0, "test", "word_problems", str(n), f"{question}{n}", "14")
             for n in range(len(replies))
         ]
-        (exam,) = eval_sets(recipe, items)
-        script = [text for own in replies for text in own]
-        policy = make_policy(models, ScriptedSampler(models.prompter, script), max_tokens=30)
-        return Scorecard("a", [exam.protocol], marks(exam.sit(policy)))
+        (one,) = eval_sets(recipe, items)
+        script = {"solver": [(rf"{question}{n}\b", own) for n, own in enumerate(replies)]}
+        policy = make_policy(models, KeyedSampler(models.prompter, script), max_tokens=30)
+        return Scorecard("a", [one.protocol], marks(one.evaluate({"solver": policy})))
 
     return sit
 
@@ -73,7 +74,7 @@ def test_pass_at_k_needs_k_samples():
 
 def test_time_outs_stay_in_the_denominator(sit, monkeypatch):
     monkeypatch.setattr(
-        grading, "same_answer", lambda answer, _: {"14": True, "3": False}.get(answer)
+        "coevo_core.task.base.same_answer", lambda answer, _: {"14": True, "3": False}.get(answer)
     )
     card = sit([[RIGHT]] * 6 + [[WRONG]] * 2 + [[OTHER]] * 2)
     assert by_metric(score([card]))["accuracy"].score == 0.6
@@ -124,19 +125,21 @@ def test_scores_under_two_protocols_are_refused(sit, changes, named):
 def test_the_r_zero_suite_averages_as_its_paper_does(random_model):
     models = make_models(random_model)
     recipe = r_zero(eval={"datasets": ["r_zero"], "validation": []})
-    names = [exam.set.name for exam in eval_sets(recipe, [])]
+    names = [one.set.name for one in eval_sets(recipe, [])]
     sizes = dict.fromkeys(names, 1) | {"gsm8k": 9}
     items = [
         HeldOut(0, "test", name, str(n), f"q{n}", "14")
         for name in names
         for n in range(sizes[name])
     ]
-    scripts = {"gsm8k": [RIGHT] * 9, "aime24": [WRONG, *[RIGHT] * 8], "bbeh": [RIGHT]}
-    papers, evals = eval_sets(recipe, items), []
-    for exam in papers:
-        sampler = ScriptedSampler(models.prompter, scripts.get(exam.set.name, []) + [WRONG] * 33)
-        evals += exam.sit(make_policy(models, sampler))
-    scores = score([Scorecard("a", [exam.protocol for exam in papers], marks(evals))])
+    scripts = {"gsm8k": [RIGHT], "aime24": [WRONG, *[RIGHT] * 8, *[WRONG] * 24], "bbeh": [RIGHT]}
+    sets, evals = eval_sets(recipe, items), []
+    for one in sets:
+        script = {"solver": [("", scripts.get(one.set.name, [WRONG]))]}
+        evals += one.evaluate(
+            {"solver": make_policy(models, KeyedSampler(models.prompter, script))}
+        )
+    scores = score([Scorecard("a", [one.protocol for one in sets], marks(evals))])
     found = {row.dataset: row.score for row in scores if row.headline}
     assert len(evals) == 18 + 3 * 32
     assert (found["aime24"], found["maths"]) == pytest.approx((8 / 32, 1.25 / 7))

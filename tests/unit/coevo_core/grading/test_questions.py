@@ -1,10 +1,9 @@
 import pytest
-from coevo_core.prompts.maths import EXAMPLES
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coevo_core.grading.questions import parse_question
-from coevo_core.task.maths import challenger_prompt
+from coevo_core.task.maths import EXAMPLES, challenger_prompt
 
 
 def parse(reply, truncated=False, style="paper"):

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from coevo_core.evaluation.grading import grade
-from helpers import ScriptedSampler, needs_bwrap, r_zero
+from helpers import grade, needs_bwrap, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
+from scripted import KeyedSampler
 
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Prompts
@@ -89,8 +89,9 @@ def test_no_kind_of_question_is_answered_by_thinking(kind, reference, text):
 def test_a_template_may_open_the_thinking(random_model, form, written, answer):
     template = "{% for m in messages %}{{ m.content }}\n{% endfor %}<think>\n"
     prompter = Prompter(str(random_model), None, Prompts(format="template", template=template))
-    policy = Policy("solver", Role(), "w", ScriptedSampler(prompter, [written]), prompter)
-    ((reply,),) = policy.reply([Prompt("Solve.", "2 + 2?", form=(form,))], 1, Decoding(), 0)
+    sampler = KeyedSampler(prompter, {"solver": [("", [written])]})
+    policy = Policy("solver", Role(), "w", sampler, prompter)
+    ((reply,),) = policy.sample([Prompt("Solve.", "2 + 2?", form=(form,))], 1, Decoding(), 0)
     assert last_box(reply.text) == answer
 
 

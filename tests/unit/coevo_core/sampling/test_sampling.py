@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from helpers import make_models, make_policy
 from tiny import save_random_model
 from transformers import AutoModelForCausalLM, GenerationConfig
 
+from coevo_core import scheduler
 from coevo_core.errors import InputError
 from coevo_core.models.hardware import choose_device, choose_precision
 from coevo_core.prompting import Blank, Prompt
@@ -70,14 +73,18 @@ def test_a_greedy_reply_beside_the_samples_changes_neither(random_model):
     policy = make_policy(models, TransformersSampler(models), max_tokens=12)
     prompts = [Prompt("", text, form=(Blank("A", ("e", "a")), Blank("B"))) for text in "xyz"]
 
-    def texts(*arguments, **options):
-        return [[r.text for r in group] for group in policy.reply(*arguments, 0, **options)]
+    def texts(prompts, count, decoding, *beside):
+        async def replies(prompt):
+            own = policy.replies(prompt, count, decoding)
+            groups = await scheduler.gather([own, *(one.replies(prompt, 1) for one in beside)])
+            return [reply.text for group in groups for reply in group]
 
-    both = texts(prompts, 3, Decoding(), greedy=True)
-    assert [group[:1] for group in both] == texts(prompts, 1, GREEDY)
+        return scheduler.run(scheduler.gather(map(replies, prompts)))
+
+    both = texts(prompts, 3, Decoding(), replace(policy, greedy=True))
+    assert [group[3:] for group in both] == texts(prompts, 1, GREEDY)
     assert [len(set(group)) for group in both] == [4] * 3
-    plain = [Prompt("", "x")]
-    assert texts(plain, 3, Decoding(), greedy=True)[0][1:] == texts(plain, 3, Decoding())[0]
+    assert [group[:3] for group in both] == texts(prompts, 3, Decoding())
 
 
 @pytest.mark.parametrize("model_type", ["llama", "gemma3_text"])

@@ -67,7 +67,7 @@ def ask(random_model, monkeypatch):
 
     def ask(*responses, samples=1, user="u", **prompt):
         policy = make_policy(models, sampler(*responses), max_tokens=50, stop=["END"])
-        return policy.reply([Prompt("s", user, **prompt)], samples, Decoding(0.7), seed=0)[0][0]
+        return policy.sample([Prompt("s", user, **prompt)], samples, Decoding(0.7), seed=0)[0][0]
 
     ask.seen, ask.waits, ask.sampler = [], [], sampler
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

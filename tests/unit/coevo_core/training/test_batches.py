@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from fixed_batch import fixed_episodes
-from helpers import make_models, make_policy
+from helpers import make_models, make_policy, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,20 +14,15 @@ from coevo_core.config.training import Imitation, Preference, Training
 from coevo_core.judging.ratings import UNREADABLE
 from coevo_core.judging.rulings import Ruling, share_met
 from coevo_core.prompting import Prompt
-from coevo_core.rewards import matching
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.reply import Reply
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 from coevo_core.training import fitting, grpo
 from coevo_core.training.passes import in_updates
-from coevo_core.training.rollouts import Reward, Rollout, group_relative, role_relative
+from coevo_core.training.rollouts import Reward, Rollout, advantages_in, group_relative
 from coevo_core.training.training_log import TrainingLog
 
 FOUR_STEPS = {"prompts": 4, "samples": 2, "prompts_per_update": 1, "learning_rate": 1e-2}
-
-
-def advantages_of(rewards):
-    return [e.advantage for e in role_relative([Reply(())] * len(rewards), rewards, "solver")]
 
 
 def trained(models, settings, play, folder="checkpoints"):
@@ -42,15 +37,17 @@ def weights(models):
 
 @given(st.lists(st.tuples(st.floats(-1, 1), st.booleans()), min_size=1))
 def test_a_reply_that_was_not_scored_moves_no_advantage(drawn):
-    found = advantages_of([Reward(value).unless("fault" * failed) for value, failed in drawn])
-    alone = iter(advantages_of([Reward(value) for value, failed in drawn if not failed]))
+    found = advantages_in([Reward(value).unless("fault" * failed) for value, failed in drawn])
+    alone = iter(advantages_in([Reward(value) for value, failed in drawn if not failed]))
     assert found == [0 if failed else next(alone) for _, failed in drawn]
 
 
 def test_a_comparison_that_times_out_is_not_a_wrong_answer(monkeypatch):
-    monkeypatch.setattr(matching, "same_answer", lambda answer, _: {"1": True}.get(answer))
-    rewards = [matching.match_reward(answer, "1", "q") for answer in ("1", "1", "9^9^9")]
-    assert advantages_of(rewards) == [0, 0, 0]
+    monkeypatch.setattr(
+        "coevo_core.task.base.same_answer", lambda answer, _: {"1": True}.get(answer)
+    )
+    rewards = [r_zero().task.match(answer, "1") for answer in ("1", "1", "9^9^9")]
+    assert advantages_in(rewards) == [0, 0, 0]
     assert rewards[-1].problem == "grader_timeout"
 
 
@@ -63,7 +60,7 @@ def test_an_unreadable_ruling_is_neither_a_yes_nor_a_no():
 @given(st.lists(st.integers(0, 12), min_size=1, max_size=3), st.integers(1, 6))
 def test_each_episode_trains_once_and_each_update_has_its_part_of_each_role(sizes, count):
     episodes = [
-        Rollout(number, Reply(()), Reward(0), 0, str(role))
+        Rollout(number, Reply((), role=str(role)), Reward(0), 0)
         for role, size in enumerate(sizes)
         for number in range(size)
     ]
@@ -98,7 +95,7 @@ def test_replies_of_another_call_are_not_trusted_because_the_first_were_exact(ra
     policy = make_policy(models, TransformersSampler(models), max_tokens=4)
 
     def play(_):
-        own, colder = (policy.reply([Prompt("", "a")], 4, Decoding(t), 0)[0] for t in (1.0, 0.3))
+        own, colder = (policy.sample([Prompt("", "a")], 4, Decoding(t), 0)[0] for t in (1.0, 0.3))
         return group_relative([own, colder], [Reward(n % 2) for n in range(8)])
 
     settings = Training(batches=1, prompts=2, samples=4, prompts_per_update=2, temperature=1.0)

@@ -1,14 +1,15 @@
 from functools import partial
-from itertools import chain, repeat
 from types import SimpleNamespace
 
 import pytest
-from coevo_core.voting.stopping import attempt_until_clear
-from helpers import ScriptedSampler, attempts, make_models, make_policy, r_zero
+from helpers import attempts, make_models, make_policy, r_zero
 from hypothesis import given
 from hypothesis import strategies as st
+from scripted import KeyedSampler
 
+from coevo_core import scheduler
 from coevo_core.evaluation.replay import savings
+from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.records import Question
 from coevo_core.voting import dsc
 from coevo_core.voting.rules import chance_of_majority, until_decided
@@ -22,11 +23,27 @@ def question(number):
 @pytest.fixture(scope="module")
 def scripted(random_model):
     models = make_models(random_model)
-    return lambda texts: make_policy(models, ScriptedSampler(models.prompter, texts), max_tokens=64)
+
+    def solver(*rules):
+        return make_policy(
+            models, KeyedSampler(models.prompter, {"solver": [*rules]}), max_tokens=64
+        )
+
+    return solver
 
 
 def boxed(answers):
-    return (f"\\boxed{{{answer}}}" if answer != "-" else "No idea." for answer in answers)
+    return [f"\\boxed{{{answer}}}" if answer != "-" else "No idea." for answer in answers]
+
+
+def solved(recipe, scripted, *answers):
+    """Plays the solve phase, with a string of answers for each question. Returns their attempts."""
+    questions = [question(number) for number in range(len(answers))]
+    solver = scripted(
+        *((one.text, boxed(own)) for one, own in zip(questions, answers, strict=True))
+    )
+    rows = play_phase(in_memory(recipe, questions=questions), "solve", {"solver": solver})
+    return [[row for row in rows if row.question_id == one.question_id] for one in questions]
 
 
 def test_the_method_pages_chances():
@@ -50,7 +67,7 @@ def test_the_method_pages_chances():
 )
 def test_a_vote_draws_what_its_rule_says(scripted, stopping, answers, drawn):
     recipe = r_zero(vote={"samples": 12}, solve={"stopping": stopping})
-    (group,) = attempt_until_clear(recipe, scripted(boxed(answers)), [question(1)], 0)
+    (group,) = solved(recipe, scripted, answers)
     assert [attempt.sample for attempt in group] == list(range(drawn))
     assert vote(group, 12).stopped_early == (drawn < 12)
 
@@ -66,9 +83,7 @@ def test_a_decided_vote_has_the_full_ones_label_and_fate(answers, band, max_abst
         filter={"low": band[0], "high": band[1], "drop_ties": True},
     )
 
-    def fate(result):
-        return recipe.select([question(1)], {"q1": result})[0].reason
-
+    fate = partial(recipe.fate, question(1))
     wanted, full, drawn = partial(until_decided, samples=10, fate=fate), attempts(*answers), 0
     while drawn < 10 and (more := wanted(full[:drawn])):
         drawn += more
@@ -84,7 +99,7 @@ def test_a_replay_counts_what_each_rule_saves_and_the_labels_that_it_loses(scrip
         for answers in ("1" + "1111111111", "1" + "2222111111")
         for a, text in zip(answers, boxed(answers), strict=True)
     ]
-    found = savings(r_zero(vote={"samples": 10}), scripted(repeat("1\n")), evals)
+    found = savings(evals, scripted(("", ["1\n"])), r_zero(vote={"samples": 10}).fate)
     assert {rule: (drawn.value, change.value) for rule, drawn, change in found} == {
         "decided": (pytest.approx(0.9), 0),
         "adaptive": (0.4, -0.5),
@@ -96,19 +111,20 @@ def test_a_replay_counts_what_each_rule_saves_and_the_labels_that_it_loses(scrip
 def test_the_solver_ranks_and_what_it_leaves_out_stays_in_the_middle(scripted, monkeypatch):
     monkeypatch.setattr("random.Random.sample", lambda _, deck, size: deck)
     asked = [question(number) for number in range(3)]
-    ranked = dsc.easiest_first(scripted(repeat("3, Q9, Q1, Q3\n")), asked, 0)
+    ranked = scheduler.run(dsc.easiest_first(scripted(("", ["3, Q9, Q1, Q3\n"])), asked))
     assert ranked == asked[::-1]
 
 
 def test_dsc_answers_easy_questions_once_and_starts_hard_ones_as_their_neighbours_ended(
     scripted, monkeypatch
 ):
-    monkeypatch.setattr(dsc, "easiest_first", lambda solver, questions, seed: questions)
+    async def as_given(solver, questions):
+        return [*questions]
+
+    monkeypatch.setattr(dsc, "easiest_first", as_given)
     monkeypatch.setattr(dsc, "EASY_RUN", 2)
     monkeypatch.setattr(dsc, "NEIGHBOURS", 1)
-    walk = ["1211", "1112", "1111", "1111"]  # from the hardest down
-    solver = scripted(boxed(chain(*walk, "1", "1121", "1111", "1111", "1111")))
     recipe = r_zero(vote={"samples": 16}, solve={"stopping": "dsc"})
-    groups = attempt_until_clear(recipe, solver, [question(n) for n in range(5)], 0)
+    groups = solved(recipe, scripted, "1", "1111", "1111", "111211211111", "121111111111")
     # The hardest would have stopped at 8, had its neighbour not needed 12.
     assert list(map(len, groups)) == [1, 4, 4, 12, 12]

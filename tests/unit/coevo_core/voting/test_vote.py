@@ -42,6 +42,5 @@ def test_a_shared_word_does_not_unite_answers():
     assert vote(attempts("no solution", "no more than 3")).agreement == 0.5
 
 
-def test_time_outs_are_counted(monkeypatch):
-    monkeypatch.setattr("coevo_core.voting.vote.same_answer", lambda *_: None)
-    assert vote(attempts("a", "b", "c")).timeouts == 3
+def test_time_outs_are_counted():
+    assert vote(attempts("a", "b", "c"), same=lambda *_: None).timeouts == 3

@@ -10,10 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import init_arguments, shell
+from helpers import R_ZERO_STAGES, init_arguments, shell
 
 from coevo_core.recipe.presets import SIZES
-from coevo_core.recipes.questions.r_zero import RZero
 from coevo_core.records import Vote
 from flows.workspace import PARAMS, only_writer
 from tasks.parquet import write_rows
@@ -38,7 +37,7 @@ def test_every_preset_can_be_planned_offline(tmp_path, preset):
     shell("coevo", "init", "w", "--preset", preset, cwd=tmp_path, env=offline)
     plan = shell("coevo", "plan", "--format", "json", cwd=tmp_path / "w", env=offline)
     stages = [row["stage"] for row in json.loads(plan.stdout) if row["round"] == 1]
-    assert stages == list(RZero.stages)
+    assert stages == R_ZERO_STAGES
 
 
 def test_an_unknown_model_leaves_nothing_behind(tmp_path):
