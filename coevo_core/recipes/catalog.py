@@ -120,7 +120,8 @@ def for_task(preset: Values, name: str, has_test: bool) -> Values:
         return values
     if not (task.test_set or has_test):
         raise InputError(f"the task {name} has no built-in test set; add --set eval.datasets=FILE")
-    sets = {"datasets": [task.test_set], "validation": [], "seen": []}
+    sets: Values = {"validation": [], "seen": []}
+    sets |= {"datasets": [task.test_set]} if task.test_set else {}
     values = merge(values, {"eval": sets | {"answers": "text" if task.kind == TEXT else "maths"}})
     has_given = task.given_set and has_pool(recipe)
     return merge(values, {"given": {"source": task.given_set}}) if has_given else values
