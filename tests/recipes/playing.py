@@ -103,7 +103,7 @@ def recipe_of(scenario, model):
         own["embeddings"] = {"model": str(model)}
     if hasattr(defaults, "generate") and defaults.generate.questions is None:
         own["generate"] = {"questions": values["train_solver"]["prompts"]}
-    return configure(merge(values, own))
+    return configure(merge(merge(values, own), scenario.changes))
 
 
 @cache

@@ -162,10 +162,8 @@ def test_searches_in_training_never_find_a_held_out_document():
     recipe = paper("dr_zero")
     hidden = next(passage for passage in recipe.tables.library.passages if passage.held_out)
     call = f"```search\n{hidden.text}\n```\n"
-    assert hidden.text not in recipe.solver_prompt("?").toolbox.results([call])[0]
-    assert (
-        hidden.text in recipe.tables.search_tool(recipe.settings, held_out=True).results([call])[0]
-    )
+    assert hidden.text not in recipe.solver_prompt("?").toolbox.result(call)
+    assert hidden.text in recipe.tables.search_tool(recipe.settings, held_out=True).result(call)
 
 
 def test_the_right_choice_takes_every_place(random_model):

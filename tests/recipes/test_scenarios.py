@@ -32,9 +32,7 @@ def extremes(rollouts):
     ranked = sorted(rollouts, key=lambda one: (one.role, one.group, -one.advantage))
     groups = [[*own] for _, own in groupby(ranked, key=lambda one: (one.role, one.group))]
     groups.sort(key=lambda own: own[0].advantage - own[-1].advantage)
-    return [
-        one for own in {own[0].role: own for own in groups}.values() for one in (own[0], own[-1])
-    ]
+    return {own[0].role: [own[0], own[-1]] for own in groups}.values()
 
 
 @pytest.mark.parametrize(
@@ -46,8 +44,10 @@ def test_the_better_rollout_of_each_role_gains_probability(random_model, name):
     for role, rollouts in played.rollouts.items():
         if type(played.recipe.training(role)) is Imitation:  # it compares nothing within a group
             rollouts = [replace(rollout, group=0) for rollout in rollouts]
-        models = make_models(random_model, method="lora")
-        assert_first_gain_on_last(models, played.recipe.training(role), extremes(rollouts))
+        assert rollouts
+        for pair in extremes(rollouts):
+            models = make_models(random_model, method="lora")
+            assert_first_gain_on_last(models, played.recipe.training(role), pair)
 
 
 @pytest.mark.parametrize("name", LEAKS)

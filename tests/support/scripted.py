@@ -7,13 +7,11 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import torch
-from helpers import ScriptedSampler
 
 from coevo_core.config.training import Training
 from coevo_core.config.validation import merge
 from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipes.catalog import configure, preset_values
-from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion
 from coevo_core.training import fitting, grpo
 from coevo_core.training.training_log import TrainingLog
@@ -78,17 +76,6 @@ def paper(name, round=1, pool=(), **changes):
     return in_memory(recipe, round, pool=pool)
 
 
-def scripted_policies(models, recipe, script):
-    prompter = models.prompter
-    prompter.context = None
-    return {
-        role: Policy(
-            role, getattr(recipe.settings, role), "w", ScriptedSampler(prompter, texts), prompter
-        )
-        for role, texts in script.items()
-    }
-
-
 def likelihood(models, reply):
     """Returns the log-probability of the tokens that train."""
     ids = torch.tensor(reply.prompt + reply.tokens, device=models.device)
@@ -97,20 +84,18 @@ def likelihood(models, reply):
 
 
 def assert_first_gain_on_last(models, settings, rollouts):
-    """In each role, the first rollout has the higher advantage, and an update follows it."""
-    roles = [[r for r in rollouts if r.role == role] for role in {r.role for r in rollouts}]
-    assert roles and all(own[0].advantage > own[-1].advantage for own in roles)
+    """The first rollout has the higher advantage, and an update makes it gain on the last."""
+    first, *_, last = rollouts
+    assert first.advantage > last.advantage
 
     @torch.no_grad()
-    def margins():
-        return [
-            likelihood(models, own[0].reply) - likelihood(models, own[-1].reply) for own in roles
-        ]
+    def margin():
+        return likelihood(models, first.reply) - likelihood(models, last.reply)
 
-    before = margins()
+    before = margin()
     one_step = {"learning_rate": 1e-3, "warmup_steps": 0}
     one_step |= PAIR if isinstance(settings, Training) else {"steps": 1}
     train = (grpo if isinstance(settings, Training) else fitting).train
     settings, log = settings.model_copy(update=one_step), TrainingLog(1, "solver")
     train(models, settings, lambda _: rollouts, log, Path(mkdtemp(dir=".")), 0)
-    assert all(new > old for new, old in zip(margins(), before, strict=True))
+    assert margin() > before

@@ -1,7 +1,4 @@
-"""Phases for the methods whose papers write the solver's questions between its batches.
-
-Their challenger is frozen by then, so it can as well write the round's questions ahead.
-"""
+"""Phases that write and attempt a round's questions with the settings of the solver's update."""
 
 from collections.abc import Sequence
 from typing import Any
