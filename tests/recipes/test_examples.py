@@ -39,6 +39,14 @@ def run(cli, versatile_model):
     return run
 
 
+def assert_eval_repeats_the_last_round(cli, select):
+    """It does so only if it answers with the same roles and the same state."""
+    cli("eval", "--model", "latest", "--replies", "../replies.jsonl")
+    again = [json.loads(line)["text"] for line in Path("../replies.jsonl").read_text().splitlines()]
+    stored = select("select text from evals where round = (select max(round) from evals)")
+    assert again[: len(stored)] == [row["text"] for row in stored]
+
+
 def test_a_changed_reward_trains_the_challenger(run, select):
     run(save("Brief"), "train_solver.prompts=2")
     rows = select("select role, max(parts['words']) > 0 paid from rollouts group by all")
@@ -103,7 +111,7 @@ def test_state_passes_between_rounds_and_survives_an_interruption(run, cli, sele
         cli(*arguments, code=130)
     assert "resuming after step 1" in cli(*arguments).stderr
     assert outputs(Path()) == unbroken
-    cli("eval", "latest")
+    assert_eval_repeats_the_last_round(cli, select)
 
 
 @slow
@@ -121,7 +129,7 @@ def test_three_models_train_apart_and_merge(run, cli, select):
     assert len({card["hash"] for card in cards.values()}) == 4
     assert len(MlflowClient(tracking_uri(), tracking_uri()).search_model_versions()) == 4
     assert "Verdict" in Path(cli("report").stdout.strip()).read_text()
-    cli("eval", "latest")
+    assert_eval_repeats_the_last_round(cli, select)
     cli("export", "../model")
     change("rounds=2")
     run_here()
