@@ -246,7 +246,7 @@ def test_dvc_refuses_an_outdated_graph(copy):
 def test_a_users_recipe_runs_and_editing_it_makes_its_stages_stale(copy):
     folder = copy("dvc")
     source = (
-        "from coevo_core.recipes.r_zero import RZero\nclass Mine(RZero):\n    summary = 'mine'\n"
+        "from coevo.extend import RZero\nclass Mine(RZero):\n    summary = 'mine'\n"
     )
     (folder / "mine.py").write_text(source)
     PARAMS.write_text(

@@ -92,7 +92,7 @@ def test_processes_that_are_killed_resume_and_end_with_the_same_files(cli, playi
 TIGHT = """
 import os
 import torch
-from coevo_core.recipes.r_zero import RZero
+from coevo.extend import RZero
 
 passes = []
 

@@ -22,7 +22,7 @@ RUNNERS = {"prefect": ("coevo", "run"), "dvc": ("dvc", "repro")}
 RECIPE = """
 import time
 from pathlib import Path
-from coevo_core.recipes.r_zero import RZero
+from coevo.extend import RZero
 
 class Mine(RZero):
     def challenger_reward(self, *given):

@@ -12,18 +12,18 @@ from coevo_core.recipes.catalog import RECIPES
 from coevo_core.sandbox.runner import Execution
 from flows.results.words import ALARMS, REASONS, alarm_in_words, counted, reason_in_words
 
-DECIDING = ("recipes", "play", "rewards", "voting", "judging")
+DECIDING = ("recipe", "recipes", "task", "rewards", "voting", "judging")
 FILES = [
     *(path for folder in DECIDING for path in (ROOT / "coevo_core" / folder).rglob("*.py")),
     *(ROOT / "tasks").glob("*.py"),
     ROOT / "coevo_core/grading/questions.py",
 ]
-HOLDS_A_REASON = re.compile(r"problem|errors|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
+HOLDS_A_REASON = re.compile(r"problem|error|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
 # The records that hold one, and every function that has a parameter for one.
 TAKERS = {"Parsed", "Decision", "Reward", "Ruling", "Rating"} | {
     name
     for path in (*FILES, ROOT / "coevo_core/training/rollouts.py")
-    for name in re.findall(r"def (\w+)\([^)]*\b(?:problem|reason|fault): str \|", path.read_text())
+    for name in re.findall(r"def (\w+)\([^)]*\b(?:error|problem|reason|fault): str \|", path.read_text())
 }
 
 
@@ -70,7 +70,7 @@ def test_the_reasons_in_the_source_are_exactly_those_that_have_words():
 @pytest.mark.parametrize(
     "source",
     [
-        'scene.decide(question, None if fine else "brand_new")',
+        'run.decide(question, None if fine else "brand_new")',
         'replace(question, problem=question.problem or "brand_new")',
         'reason = "brand_new" if dull else None',
         'reward.unless("brand_new" if slow else None)',
