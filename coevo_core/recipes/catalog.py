@@ -1,6 +1,7 @@
 """Finds a recipe by its name, or a user's by its import path."""
 
 import inspect
+import re
 from importlib import import_module
 from typing import Any
 
@@ -9,7 +10,8 @@ from coevo_core.config.validation import Values, merge, validate
 from coevo_core.errors import InputError, suggest
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.checks import check
-from coevo_core.recipe.presets import SIZES, for_one_gpu
+from coevo_core.recipe.presets import SIZES, for_one_gpu, for_smoke
+from coevo_core.recipe.traits import has_pool
 from coevo_core.recipes.baselines.adastar import AdaSTaR
 from coevo_core.recipes.baselines.ttrl import TTRL
 from coevo_core.recipes.documents.darc import Darc
@@ -29,6 +31,7 @@ from coevo_core.recipes.questions.r_zero_family import RZeroFamily
 from coevo_core.recipes.questions.sage import SAGE
 from coevo_core.recipes.questions.socratic_zero import SocraticZero
 from coevo_core.recipes.questions.ttcs import TTCS
+from coevo_core.records import TEXT
 
 RECIPES: dict[str, type[Recipe[Any]]] = {
     "r_zero": RZeroFamily,
@@ -52,6 +55,9 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "adastar": AdaSTaR,
 }
 DEFAULT_RECIPE = "r_zero"
+_REMOVED = re.compile(
+    r"'(OnePolicy|TakingTurns|Scene|group_relative|role_relative|majority_rewards|variant_prompt)'"
+)
 
 
 def configure(values: Values) -> Recipe[Any]:
@@ -77,6 +83,11 @@ def find_recipe(name: str) -> type[Recipe[Any]]:
         found = getattr(import_module(module), attribute)
     except Exception as error:
         # The user's module can raise anything.
+        if "'coevo.extend'" in str(error) and (gone := _REMOVED.search(str(error))):
+            raise InputError(
+                f"recipe '{name}' uses {gone[1]}, which is gone from coevo.extend. CHANGELOG.md "
+                "says how to rewrite the recipe."
+            ) from None
         raise InputError(f"recipe '{name}' does not import: {error!r}") from None
     if not (inspect.isclass(found) and issubclass(found, Recipe)):
         raise InputError(f"recipe '{name}' is not a subclass of Recipe")
@@ -84,9 +95,9 @@ def find_recipe(name: str) -> type[Recipe[Any]]:
 
 
 def preset_names(recipe: type[Recipe[Any]]) -> list[str]:
-    """A recipe that has a `paper` preset also has a `gpu` preset."""
+    """Every recipe has `smoke`, and one that has a `paper` preset also has a `gpu` preset."""
     names = [name for own in recipe.presets for name in ["gpu"] * (own == "paper") + [own]]
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(["smoke", *names]))
 
 
 def preset_values(recipe: str, preset: str) -> Values:
@@ -94,7 +105,23 @@ def preset_values(recipe: str, preset: str) -> Values:
     if preset not in (names := preset_names(found)):
         raise InputError(f"{recipe} has no preset '{preset}'. {suggest(preset, names)}")
     values = SIZES.get(preset, {})
+    if preset == "smoke" and preset not in found.presets:
+        values = merge(values, for_smoke(found.schema()))
     if preset == "gpu" and "paper" in found.presets:
         paper = configure(preset_values(recipe, "paper")).settings
         values = merge(merge(values, found.presets["paper"]), for_one_gpu(paper))
     return merge(values, {**found.presets.get(preset, {}), "recipe": recipe})
+
+
+def for_task(preset: Values, name: str, has_test: bool) -> Values:
+    """Moves a preset to a task. If that is not its own, the task's built-in sets come with it."""
+    recipe, values = configure(preset | {"task": name}), preset | {"task": name}
+    if (task := recipe.task).name == configure(preset).task.name:
+        return values
+    if not (task.test_set or has_test):
+        raise InputError(f"the task {name} has no built-in test set; add --set eval.datasets=FILE")
+    sets: Values = {"validation": [], "seen": []}
+    sets |= {"datasets": [task.test_set]} if task.test_set else {}
+    values = merge(values, {"eval": sets | {"answers": "text" if task.kind == TEXT else "maths"}})
+    has_given = task.given_set and has_pool(recipe)
+    return merge(values, {"given": {"source": task.given_set}}) if has_given else values
