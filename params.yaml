@@ -37,7 +37,7 @@ train_solver:                   # GRPO on the kept questions and their labels.
   prompts: 4                    # per batch
   samples: 8                    # replies per prompt: the GRPO group
   prompts_per_update: 2         # per optimiser step; null is the whole batch
-reward:                         # What the two roles are paid for.
+reward:                         # What the two roles are rewarded for.
   form: paper                   # paper, or the released code's
   merge_templates: true         # questions that differ only in numbers repeat
 filter:                         # The solver trains on questions with agreement in this band.

@@ -16,6 +16,7 @@ from coevo_core.recipe.assembly import assemble
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import role_of
 from coevo_core.recipe.traits import apart, roles_among
+from coevo_core.recipe.workloads import side_models_of
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Sampler
 from coevo_core.sampling.role_models import RoleModels
@@ -37,7 +38,8 @@ def load_policies(
     if weights := {role: job.weights(folder) for role, folder in job.stage.weights.items()}:
         borrowing = {role: lender for role in roles if (lender := role_of(recipe.roles[role]))}
         asked = [*asked, *(entry.text for entry in recipe.tables.given)]
-        seed, beside = job.seed if trained else 0, job.beside.with_judge(eval_judge)
+        seed = job.seed if trained else 0
+        beside = side_models_of(recipe, job.stage.params).with_judge(eval_judge)
         policies, models = assemble(
             recipe, job.base, weights, job.scratch, asked, trained, seed, borrowing, beside
         )

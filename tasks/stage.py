@@ -18,7 +18,6 @@ from coevo_core.models.weights import Weights, base_weights, read_weights
 from coevo_core.progress import SHARDS, Progress
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.user_source import user_source
-from coevo_core.recipe.workloads import side_models_of
 from tasks.files import BASE_MODEL, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows
 from tasks.tables import tables_of
@@ -92,7 +91,6 @@ class Job:
         self.recipe.needs = recipe.needs  # they may follow from settings that it cannot see
         # Memory is sized by all the settings, as `coevo plan` sizes it. That changes no result.
         self.whole_recipe = type(recipe)(recipe.settings, round, self.recipe.tables)
-        self.beside = side_models_of(recipe, stage.params)
         self._work = LOCAL / "work" / f"{stage.name}-{round}"
         self.scratch = self._work / f"scratch-{part}"
         self.outputs = self.scratch / "outputs"  # until they are published

@@ -42,7 +42,9 @@ def card(round, role):
 
 @pytest.mark.parametrize("method", ["lora", "full"])
 def test_each_round_starts_from_the_last_ones_weights(cli, play, select, playing_model, method):
-    cli(*init_arguments("w", playing_model, "rounds=2", f"tuning.method={method}"))
+    # The paper's form pays most poor questions the same 0, so a small batch may teach nothing.
+    chosen = ("rounds=2", "reward.form=code", f"tuning.method={method}")
+    cli(*init_arguments("w", playing_model, *chosen))
     play()
     base = card(1, "solver")["parent"]
     for role in ("challenger", "solver"):

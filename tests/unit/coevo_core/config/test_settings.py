@@ -72,7 +72,7 @@ def test_a_partly_written_section_keeps_its_own_defaults():
         ("model: gpt2", "model should be a section of keys"),
         ("recipe: rzero", "unknown recipe 'rzero'. Did you mean 'r_zero'?"),
         ("recipe: nowhere:Mine", "recipe 'nowhere:Mine' does not import"),
-        ("recipe: json:loads", "not a complete subclass of Recipe"),
+        ("recipe: json:loads", "not a subclass of Recipe"),
         ("eval: {datasets: [word_problem]}", "Did you mean 'word_problems'?"),
         ("eval: {validation: [word_problems]}", "may appear only once"),
         ("eval: {datasets: [r_zero], validation: [gsm8k]}", "'gsm8k' may appear only once"),

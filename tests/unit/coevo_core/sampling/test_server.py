@@ -69,7 +69,7 @@ def ask(random_model, monkeypatch):
         policy = make_policy(models, sampler(*responses), max_tokens=50, stop=["END"])
         return policy.sample([Prompt("s", user, **prompt)], samples, Decoding(0.7), seed=0)[0][0]
 
-    ask.seen, ask.waits, ask.sampler = [], [], sampler
+    ask.seen, ask.waits, ask.sampler, ask.models = [], [], sampler, models
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield ask
@@ -204,6 +204,10 @@ def test_a_server_that_rejects_unknown_fields_gets_only_openais_from_then_on(ask
 def test_samples_have_their_own_seeds_and_a_server_that_ignores_them_is_noticed(ask, caplog):
     ask(*[stream("same")] * 21, samples=21)
     assert len({request["seed"] for request in ask.seen}) == 21
+    assert "may ignore the temperature" in caplog.text
+    caplog.clear()
+    policy = make_policy(ask.models, ask.sampler(*[stream("same")] * 21))
+    policy.sample([Prompt("s", "u")] * 21, 1, Decoding(0.7), seed=0)  # as episodes ask
     assert "may ignore the temperature" in caplog.text
 
 

@@ -36,7 +36,7 @@ def codes(node):
             yield from (*codes(one), *codes(other))
         case ast.BoolOp(_, parts) | ast.Tuple(parts):
             yield from (code for part in parts for code in codes(part))
-        case ast.Call(ast.Attribute(attr="get" | "fromkeys"), [_, default]):
+        case ast.Call(ast.Attribute(attr="get" | "fromkeys") | ast.Name("next"), [_, default]):
             yield from codes(default)
         case ast.Subscript(ast.Name(name), key, ast.Store()) if HOLDS_A_REASON.match(name):
             yield from codes(key)
@@ -49,9 +49,11 @@ def reasons_in(source):
             case ast.Assign([target], value) | ast.AugAssign(target, _, value):
                 keys = value.keys if isinstance(value, ast.Dict) else [value]
                 places = [target, *keys] * bool(HOLDS_A_REASON.search(ast.unparse(target)))
+            case ast.BoolOp(ast.Or(), [ast.Name("reason"), *others]):
+                places = others
             case ast.keyword("problem" | "reason", value):
                 places = [value]
-            case ast.Call(ast.Attribute(attr="gate"), _):
+            case ast.Call(ast.Name("gate"), _):
                 claims = re.findall(r'Claim\("(\w+)"', source)
                 yield from (f"failed_{subject}" for subject in claims if subject != "constraint")
             case ast.Call(function, arguments) if ast.unparse(function).split(".")[-1] in TAKERS:
