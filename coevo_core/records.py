@@ -9,7 +9,7 @@ TEXT, INSTRUCTIONS, RUBRIC = "text", "instructions", "rubric"
 
 @dataclass(frozen=True)
 class Document:
-    """A file of the corpus, or the rows of one that share a title. `problem` is what was not read.
+    """A document is a file, or its rows that share a title. `problem` says what was not read.
 
     `encoding` is there if it had to be guessed.
     """
@@ -25,7 +25,7 @@ class Document:
 
 @dataclass(frozen=True)
 class Passage:
-    """A part of the document `source`. Only an exam may show one that is `held_out`."""
+    """A passage is a part of `source`. Only an evaluation may show one that is `held_out`."""
 
     round: int
     passage_id: str
@@ -36,7 +36,7 @@ class Passage:
 
 @dataclass(frozen=True)
 class Question:
-    """One reply of the challenger. `problem` says why it is no usable question.
+    """A question is one reply of the challenger. `problem` says why it cannot be used.
 
     A given question that joins a round's has a row too. `parent` is the one that it was made from.
     A recipe may note what its writer was `asked`, and any `measures` of it.
@@ -64,7 +64,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One reply of the solver. With no `answer` it abstains from the vote."""
+    """An attempt is one reply of the solver. With no `answer` it abstains from the vote."""
 
     round: int
     question_id: str
@@ -95,7 +95,7 @@ class Vote:
 
 @dataclass(frozen=True)
 class Decision:
-    """Whether the solver trains on a question, and why. `confidence` is its vote's agreement."""
+    """It says whether a question trains, and why. `confidence` is its vote's agreement."""
 
     round: int
     question_id: str
@@ -115,7 +115,7 @@ class Decision:
 
 @dataclass(frozen=True)
 class PoolEntry:
-    """A question in the pool at the end of `round`. Given ones `joined` it in round 0.
+    """This question is in the pool at the end of `round`. Given ones `joined` it in round 0.
 
     Its writer was shown `request`. `success` is the solver's, in the round it was `visited`.
     Once it is `drawn`, it waits until all the others have been.
@@ -136,7 +136,7 @@ class PoolEntry:
 
 @dataclass(frozen=True)
 class Count:
-    """A number that a recipe carries into the next round."""
+    """A recipe carries this number into the next round."""
 
     round: int
     name: str
@@ -145,7 +145,7 @@ class Count:
 
 @dataclass(frozen=True)
 class Verdict:
-    """One reply of a judge, on some work or its `criterion`. If unreadable, it has no score."""
+    """A verdict is one reply of a judge. If it is unreadable, it has no score."""
 
     round: int
     question_id: str
@@ -159,7 +159,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class RolloutRow:
-    """One episode sampled in training, first used at optimiser step `step`."""
+    """This reply was sampled in training, and first used at optimiser step `step`."""
 
     round: int
     role: str
@@ -179,7 +179,7 @@ class RolloutRow:
 
 @dataclass(frozen=True)
 class Step:
-    """One optimiser step. From `reward` on, fields describe the batch of rollouts it drew on."""
+    """It records an optimiser step. From `reward` on, its fields describe the step's batch."""
 
     round: int
     role: str
@@ -199,7 +199,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Item:
-    """A question and its true answer, with the working if its file has that.
+    """An item is a question and its true answer, with the working if its file has that.
 
     For code, calls, instructions and rubrics, the answer is the JSON of what is checked. A text
     answer has a line for each accepted wording, and may come from a `passage` of a `document`.
@@ -216,7 +216,7 @@ class Item:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """An item of a test or validation set. `trained` says whether its document trains."""
+    """It is an item of a test or validation set. `trained` says whether its document trains."""
 
     round: int
     split: str
@@ -232,7 +232,7 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Eval:
-    """One graded reply to a held-out question. The greedy one has no `sample` number.
+    """It is one graded reply to a held-out question. The greedy one has no `sample` number.
 
     `chosen` marks the sample that passes most of the solver's own tests, if it writes any.
     `credit` is partial, by metric. `verdicts` is the JSON of a judge's replies.
@@ -267,7 +267,7 @@ class Eval:
 
 @dataclass(frozen=True)
 class Mark:
-    """All replies to one held-out question, under one grading. Every score derives from these."""
+    """A mark sums up one question's replies under one grading. Every score derives from marks."""
 
     round: int
     split: str
@@ -288,7 +288,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Protocol:
-    """How a set was scored. Scores compare only if all of it but the round is the same."""
+    """It says how a set was scored. Scores compare only if all of it but the round is equal."""
 
     round: int
     split: str
@@ -309,7 +309,7 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Score:
-    """One metric on one set or average, and its paired change. Intervals are 95%."""
+    """A score is one metric on one set or average, with its paired change and 95% intervals."""
 
     round: int
     split: str
@@ -333,7 +333,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Health:
-    """The signs of collapse in one round, and the `tokens` that it sampled for training."""
+    """It holds a round's signs of collapse, and the `tokens` that it sampled for training."""
 
     round: int
     diversity: float | None
@@ -365,7 +365,7 @@ class Alarm:
 
 @dataclass(frozen=True)
 class Audit:
-    """A second opinion on a kept question. With no `answer`, the auditor found none."""
+    """An audit is a second opinion on a kept question. It may have found no `answer`."""
 
     round: int
     question_id: str

@@ -13,7 +13,7 @@ AUDITS = Path("audits")
 
 @dataclass(frozen=True)
 class File:
-    """A file or folder that each round has. `span` says which rounds' a stage means."""
+    """Each round has this file or folder. `span` says which rounds a stage means."""
 
     name: str
     span: Literal["this", "previous", "base", "earlier", "so_far"] = "this"
@@ -24,25 +24,25 @@ class File:
 
     @property
     def base(self) -> Self:
-        """Round 0's, for the rounds after it."""
+        """Means round 0's, for the rounds after it."""
         return replace(self, span="base")
 
     @property
     def earlier(self) -> Self:
-        """Those from round 1 to the previous one."""
+        """Means those from round 1 to the previous one."""
         return replace(self, span="earlier")
 
     @property
     def so_far(self) -> Self:
-        """Those from round 1 to this one."""
+        """Means those from round 1 to this one."""
         return replace(self, span="so_far")
 
     def path(self, round: int) -> Path:
-        """That round's own, relative to the workspace."""
+        """Returns that round's own, relative to the workspace."""
         return ROUNDS / str(round) / self.name
 
     def paths(self, round: int) -> list[Path]:
-        """What a stage of that round reads or writes."""
+        """Lists what a stage of that round reads or writes."""
         return [self.path(number) for number in self._rounds(round)]
 
     def _rounds(self, round: int) -> list[int]:
@@ -56,7 +56,7 @@ class File:
 
 
 class RunFile(File):
-    """One file for all rounds."""
+    """One such file serves all rounds."""
 
     def path(self, round: int) -> Path:
         return ROUNDS / self.name
@@ -70,7 +70,7 @@ class Trained(File):
 
 
 class WeightsFolder(Trained):
-    """Named after its role."""
+    """It is named after its role."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class RunTable(RunFile, Table[R]):
 
 
 class StateTable(Trained, Table[R]):
-    """A recipe's own state, which starts empty."""
+    """It holds a recipe's own state, which starts empty."""
 
 
 def _table(name: str, record: type[R]) -> Table[R]:

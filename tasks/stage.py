@@ -29,7 +29,7 @@ PUBLISHED = "published"
 
 @dataclass(frozen=True)
 class Shard:
-    """Some rows of each of its tables. Its `name` says which, so no other split reuses them."""
+    """A shard has some rows of each table. Its `name` says which, so no other split reuses it."""
 
     tables: Sequence[Table[Any]]
     name: str
@@ -79,7 +79,7 @@ def read_base(path: Path) -> BaseModel:
 
 
 class Job:
-    """One run of a stage, in the working folder. It sees only what the stage declares.
+    """A job is one run of a stage in the working folder. It sees only what the stage declares.
 
     Processes that work on one stage side by side each have a `part` of their own.
     """
@@ -143,7 +143,7 @@ class Job:
 
     @property
     def provenance(self) -> dict[str, str]:
-        """Stored in every output, so a new version also reruns the stages that read it."""
+        """It is stored in every output, so a new version also reruns the stages that read it."""
         return {"format": str(FORMAT), "stage": self.stage.name, "version": str(self.stage.version)}
 
     @property
@@ -152,7 +152,7 @@ class Job:
 
     @cached_property
     def checkpoints(self) -> Path:
-        """A folder that outlives an interruption, as long as the inputs stay the same."""
+        """This folder outlives an interruption, as long as the inputs stay the same."""
         inputs = [*self.stage.input_paths(self.round), *user_source(type(self.recipe))]
         files = [
             file for path in inputs for file in (path, *sorted(path.glob("*"))) if file.is_file()

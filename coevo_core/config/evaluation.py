@@ -70,7 +70,7 @@ class Evaluation(Section):
 
     @property
     def names(self) -> dict[str, list[str]]:
-        """What a reader needs to know of the user's files."""
+        """Returns what a reader needs to know of the user's files."""
         return {**self.columns.model_dump(), "answers": [self.answers]}
 
     @property

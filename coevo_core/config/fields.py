@@ -15,7 +15,7 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 def setting(default: Any, description: str, *, shown: bool = False, **bounds: Any) -> Any:
-    """A field. `coevo init` writes a shown one even when it has its default value."""
+    """Declares a key. `coevo init` writes a shown one even when it has its default value."""
     return Field(default, description=description, json_schema_extra={"shown": shown}, **bounds)
 
 

@@ -35,7 +35,7 @@ _BARE = re.compile(r"[A-Za-z][\w/.-]*", re.ASCII)
 
 
 def read_text(path: Path) -> str:
-    """The file's text, in any encoding that a common editor saves."""
+    """Reads the file in any encoding that a common editor saves."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES:,} bytes")
     return decode(path.read_bytes()).text
@@ -82,7 +82,7 @@ def edit(text: str, changes: Mapping[str, Any], only: bool = False) -> str:
 
 
 def render(settings: Settings) -> str:
-    """A commented file of the main settings, and of all that differ from their defaults."""
+    """Writes a commented file of the main settings, and of all that differ from their defaults."""
     return "\n".join(_lines(settings, type(settings)(), indent="")) + "\n"
 
 
@@ -162,7 +162,7 @@ def _lines(section: BaseModel, defaults: BaseModel, indent: str) -> list[str]:
 
 
 def _place(name: str) -> int:
-    """In the order of a round, wherever the section is declared."""
+    """Sorts sections in the order of a round, wherever each is declared."""
     return ORDER.index(name if name in ORDER else "...")
 
 

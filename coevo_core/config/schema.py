@@ -112,7 +112,7 @@ class Compute(Section):
 
 
 class Allocation(Compute):
-    """The compute settings of one stage, once its memory has decided those that were open."""
+    """These are one stage's compute settings, once its memory has decided the open ones."""
 
     sample_batch: Count = 64
     train_batch: Count = 8
@@ -172,7 +172,7 @@ class Settings(Section):
         return self
 
     def only(self, keys: Collection[str]) -> Self:
-        """A copy without the other top-level keys, so that reading an undeclared one fails."""
+        """Copies them without the other top-level keys, so that reading an undeclared one fails."""
         copy = self.model_copy()
         for key in set(copy.__dict__) - {key.partition(".")[0] for key in keys}:
             del copy.__dict__[key]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A set on the Hugging Face Hub. `size` is for planning, or with `subset` how many to take."""
+    """It lies on the Hub. `size` is for planning, or with `subset` says how many to take."""
 
     hub: str
     size: int
@@ -17,7 +17,7 @@ class Benchmark:
 
 
 class Member(NamedTuple):
-    """A set in a suite. A group's members are averaged first. No `samples` means greedy only."""
+    """A suite averages the sets of each `group` first. One with no `samples` is greedy only."""
 
     name: str
     group: str

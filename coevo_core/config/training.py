@@ -82,7 +82,7 @@ class OneRollout(Training):
 
 
 class Imitation(Optimiser):
-    """SFT on one batch of episodes a round. An episode's advantage is its weight."""
+    """SFT trains on one batch a round, and a rollout's advantage is its weight."""
 
     steps: Count = setting(100, "optimiser steps per round", shown=True)
     examples: Count = setting(128, "per step", shown=True)
@@ -93,6 +93,6 @@ class Imitation(Optimiser):
 
 
 class Preference(Imitation):
-    """DPO. An example is a reply below its group's mean, beside a random one above it."""
+    """An example for DPO is a reply below its group's mean, beside a random one above it."""
 
     beta: float = setting(0.1, "how firmly DPO holds to the round's first weights", gt=0)

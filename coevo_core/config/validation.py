@@ -26,7 +26,7 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Values:
 
 
 def leaves(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, FieldInfo, Any]]:
-    """Every single setting: its dotted key, its field and its value."""
+    """Yields the dotted key, the field and the value of every single setting."""
     for name, field in type(section).model_fields.items():
         value = getattr(section, name)
         if isinstance(value, BaseModel):

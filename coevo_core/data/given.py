@@ -23,7 +23,7 @@ KINDS = {
 
 
 class Needs(NamedTuple):
-    """What a recipe asks of its given questions. Unless it asks, their answers are removed."""
+    """A recipe asks this of its given questions. Unless it asks, their answers are removed."""
 
     answers: bool = False
     kinds: tuple[str, ...] = (ANSWER,)

@@ -35,7 +35,7 @@ def no_judge() -> Policy:
 
 @dataclass(frozen=True)
 class EvalSet:
-    """One set's questions, as the settings ask them. Only rubrics load the `judge`."""
+    """It holds one set's questions, as the settings ask them. Only rubrics load the `judge`."""
 
     recipe: Recipe[Any]
     set: QuestionSet

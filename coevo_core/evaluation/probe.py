@@ -73,7 +73,7 @@ def probe(recipe: Recipe[Any], labelled: EvalSet, roles: Mapping[str, Policy]) -
 def suggest_band(
     outcomes: Mapping[float, Sequence[bool]], samples: int
 ) -> tuple[float, float] | None:
-    """The widest band whose votes are mostly right. Unanimous votes teach least, so go in last."""
+    """Finds the widest band whose votes are mostly right. Unanimous votes go in last."""
     for most in (samples - 1, samples):
         for least in range(2, most + 1):
             inside = [

@@ -18,7 +18,7 @@ RULES = ("decided", "adaptive", "esc", "dsc")
 
 
 class Saving(NamedTuple):
-    """The share of the replies that a rule draws, and its accuracy less the full vote's."""
+    """A rule draws this share of the replies, and changes the full vote's accuracy so much."""
 
     rule: str
     drawn: Estimate

@@ -18,7 +18,7 @@ WEIGHED = {str(score): (score - 1) / 9 for score in range(2, 10)}
 
 @dataclass(frozen=True)
 class Case:
-    """What is judged: the question, or the `work` on it. `reference` is shown to the judge."""
+    """A judge rates the question, or the `work` on it, and is shown any `reference`."""
 
     subject: Literal["question", "plan", "answer", "calls"]
     question_id: str
@@ -29,7 +29,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Rating:
-    """The mean of the readable verdicts. With none it is the middle, and `error` says so."""
+    """It is the mean of the readable verdicts. With none it is the middle, and has an `error`."""
 
     value: float
     error: str | None
@@ -46,7 +46,7 @@ def read_score(reply: str) -> float | None:
 
 
 def read_verdict(reply: Reply) -> float | None:
-    """With odds, the score that the judge would write on average, which one sample cannot show."""
+    """With odds it gives the judge's mean score, which one sample cannot show."""
     if not reply.odds:
         return read_score(reply.text)
     scores = {word: odds for word, odds in reply.odds if word.strip() in WEIGHED}

@@ -16,7 +16,7 @@ _WORDS = {"yes": 1.0, "no": 0.0}
 
 @dataclass(frozen=True)
 class Claim:
-    """That `criterion` holds of the texts `shown`, each under its name."""
+    """A claim says that `criterion` holds of the texts `shown`, each under its name."""
 
     subject: str
     question_id: str
@@ -26,14 +26,14 @@ class Claim:
 
 @dataclass(frozen=True)
 class Ruling:
-    """How far a claim holds, from 0 to 1. With no readable verdict, 0 and an error."""
+    """It says how far a claim holds, from 0 to 1. With no readable verdict it has an `error`."""
 
     value: float
     error: str | None = None
 
 
 def read_ruling(reply: Reply) -> float | None:
-    """With odds, the chance of a yes, which tells more than one sample of a small judge."""
+    """With odds it gives the chance of a yes, which tells more than one sample would."""
     if not reply.odds:
         return _WORDS.get((last_tagged(reply.text, "verdict") or "").lower().rstrip("."))
     said = [(_WORDS[w], odds) for word, odds in reply.odds if (w := word.strip().lower()) in _WORDS]
@@ -61,7 +61,7 @@ def rubric_claims(question_id: str, task: str, answer: str | None, rubric: str) 
 
 
 def read_list(reply: str, tag: str) -> list[str]:
-    """The distinct lines in those tags, without their bullets."""
+    """Returns the distinct lines in those tags, without their bullets."""
     lines = (last_tagged(reply, tag) or "").splitlines()
     entries = (re.sub(r"^\s*(?:[-*•]|\d+[.)])(?:\s+|$)", "", line).strip() for line in lines)
     return list({text_key(entry): entry for entry in entries if entry}.values())

@@ -33,7 +33,7 @@ SUPPLIES = {
 
 
 class Recipe(Generic[S]):
-    """docs/extending.md explains each member. A stage's recipe sees only that stage's settings."""
+    """docs/recipe-parts.md explains each member. In a stage it sees only that stage's settings."""
 
     summary: ClassVar[str] = ""
     description: ClassVar[str]  # for the report's reader, who knows none of the field's terms

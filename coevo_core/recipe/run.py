@@ -28,21 +28,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Written(Question):
-    """A new question, with the reply that wrote it."""
+    """A new question keeps the reply that wrote it, so that it can be rewarded."""
 
     raw: Reply = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampled(Attempt):
-    """An attempt, with its reply and the passage that its question came from."""
+    """A new attempt keeps its reply, and the passage that its question came from."""
 
     raw: Reply = field(compare=False, repr=False)
     passage_id: str | None = None
 
 
 class Rewarded(NamedTuple):
-    """A reward that an episode gave, for one reply or for several turns together."""
+    """An episode gave this reward for one reply or for several turns together."""
 
     key: Key
     group: Hashable
@@ -51,7 +51,7 @@ class Rewarded(NamedTuple):
 
 
 class Run:
-    """One batch of a phase. Each role is an attribute, and each episode has a view of its own.
+    """A run is one batch of a phase. Each role is an attribute, and each episode has its own view.
 
     `item` and `sample` say which episode this is, and `group` stands for the item's episodes.
     `label` goes into the ids of new questions.

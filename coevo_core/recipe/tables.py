@@ -18,14 +18,14 @@ from coevo_core.tools import Toolbox
 
 @dataclass(frozen=True)
 class Row:
-    """A row of a recipe's own table. The stage fills in its `round`."""
+    """The rows of a recipe's own tables extend this. The stage fills in their `round`."""
 
     round: int = field(default=0, kw_only=True)
 
 
 @dataclass
 class Ledger:
-    """What a stage has done so far. It is saved with every checkpoint."""
+    """It holds what a stage has done so far, and is saved with every checkpoint."""
 
     tables: dict[str, Any] = field(default_factory=dict)
     recorded: dict[str, list[tuple[Key, Any]]] = field(default_factory=lambda: defaultdict(list))

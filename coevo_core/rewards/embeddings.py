@@ -32,7 +32,7 @@ class Embedder:
         return rows.reshape(len(texts), self._model.get_embedding_dimension() or -1)
 
     def cosines(self, texts: Sequence[str], others: Sequence[str]) -> Vectors:
-        """A row for each of `texts`."""
+        """Returns a row for each of `texts`."""
         return self(texts) @ self(others).T
 
     def distances(self, texts: Sequence[str]) -> Vectors:

@@ -42,12 +42,12 @@ def cluster_shares(
 
 
 def template(question: str) -> str:
-    """With every number as 0."""
+    """Returns the text with every number as 0."""
     return re.sub(r"\d+(\.\d+)?", "0", question)
 
 
 def bleu_distances(texts: Sequence[str]) -> NDArray[np.float64]:
-    """1 - BLEU(earlier text, later text), mirrored. Exact copies are at distance 0."""
+    """Gives 1 - BLEU(earlier text, later text), mirrored. Exact copies are at distance 0."""
     distinct = {text: index for index, text in enumerate(dict.fromkeys(texts))}
     bleu = _bleu([words(text) for text in distinct])
     np.fill_diagonal(bleu, 1)
@@ -57,7 +57,7 @@ def bleu_distances(texts: Sequence[str]) -> NDArray[np.float64]:
 
 
 def _bleu(sentences: Sequence[list[str]]) -> NDArray[np.float64]:
-    """Sentence BLEU of each row against each column, smoothed by NLTK's method 1."""
+    """Gives the sentence BLEU of each row against each column, smoothed by NLTK's method 1."""
     lengths = np.array([max(len(sentence), 1) for sentence in sentences], dtype=np.float64)
     log_bleu = np.minimum(0, 1 - lengths[None, :] / lengths[:, None])
     for order in range(1, MAX_ORDER + 1):

@@ -30,7 +30,7 @@ OFFERS = {
 
 
 class Labelled(Protocol):
-    """A question with what is taken for its answer: a pool's, a kept or a newly written one."""
+    """A pool's question, a kept one and a new one all have what is taken for their answer."""
 
     @property
     def question_id(self) -> str: ...
@@ -41,7 +41,7 @@ class Labelled(Protocol):
 
 
 class Text(Protocol):
-    """A reply, or an attempt as a table keeps it."""
+    """A reply has a text, and so does an attempt as a table keeps it."""
 
     @property
     def text(self) -> str: ...

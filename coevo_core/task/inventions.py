@@ -1,4 +1,4 @@
-"""Tool-R0's measures of an invented task, and of the calls that answer one."""
+"""Measures a tool request that a model has invented, and the calls that answer one."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _SPELLED = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split(
 
 
 class Invention(NamedTuple):
-    """A challenger's reply. `menu` and `calls` are empty where they do not parse."""
+    """It is a challenger's reply, whose `menu` and `calls` are empty if they do not parse."""
 
     request: str
     menu: list[dict[str, Any]]
@@ -59,7 +59,7 @@ class Invention(NamedTuple):
 
     @property
     def validity(self) -> float:
-        """Of the first call: it is on the menu, complete, and takes its values from the request."""
+        """The first call should be on the menu, complete, and take its values from the request."""
         name, arguments = self.calls[0]
         tool = next((tool for tool in self.menu if tool["name"] == name), None)
         is_complete = tool is not None and all(key in arguments for key in _required(tool))
@@ -76,7 +76,7 @@ def is_grounded(call: Call, request: str) -> bool:
 
 
 def in_band(success: float, low: float, high: float, width: float) -> float:
-    """1 inside the band, falling off as a bell curve, and 0 for a task that is never solved."""
+    """Gives 1 inside the band, a bell curve outside it, and 0 for a task that is never solved."""
     distance = max(low - success, success - high, 0)
     return math.exp(-(distance**2) / (2 * width**2)) if success else 0.0
 
@@ -129,7 +129,7 @@ def _required(tool: dict[str, Any]) -> list[str]:
 
 
 def _words(value: Any) -> str:
-    """With a space at both ends, so that only whole words match."""
+    """Puts a space at both ends, so that only whole words match."""
     text = f"{value:.0f}" if isinstance(value, float) and value.is_integer() else str(value)
     words = re.findall(r"[^\W_]+", text.casefold())
     return f" {' '.join(_SPELLED.get(word, word) for word in words)} "

@@ -34,7 +34,7 @@ class Example(NamedTuple):
 
 
 class Brief(NamedTuple):
-    """What one invented task should be like."""
+    """A brief says what one invented task should be like."""
 
     topic: str
     is_dialogue: bool
@@ -153,7 +153,7 @@ def _tagged(**parts: str) -> str:
 
 
 def _lines(*tags: str) -> tuple[Blank, ...]:
-    """A form in which the model writes one line for each tag."""
+    """Makes a form in which the model writes one line for each tag."""
     closings = ["", *(f"</{tag}>\n" for tag in tags)]
     blanks = (Blank(f"{shut}<{tag}>\n", ("\n",)) for shut, tag in zip(closings, tags, strict=False))
     return (*blanks, Blank(f"</{tags[-1]}>", None))

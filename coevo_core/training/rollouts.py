@@ -43,7 +43,7 @@ class Reward:
 
 @dataclass(frozen=True)
 class Rollout:
-    """A reply with its reward, and its advantage over the others of its role and group."""
+    """A rollout is a reply with its reward, and its advantage within its role's group."""
 
     group: int
     reply: Reply
@@ -56,7 +56,7 @@ class Rollout:
 
 
 def advantages(rewards: Sequence[float]) -> list[float]:
-    """GRPO's rule: the distance from the group's mean, in sample standard deviations."""
+    """GRPO takes the distance from the group's mean, in sample standard deviations."""
     if min(rewards) == max(rewards):
         return [0.0] * len(rewards)  # exactly, whatever the mean's rounding
     mean, spread = fmean(rewards), stdev(rewards)
@@ -64,7 +64,7 @@ def advantages(rewards: Sequence[float]) -> list[float]:
 
 
 def population_advantages(rewards: Sequence[float]) -> list[float]:
-    """CURE's rule: in the population's standard deviations, with no epsilon."""
+    """CURE divides by the population's standard deviation, with no epsilon."""
     if min(rewards) == max(rewards):
         return [0.0] * len(rewards)
     mean, spread = fmean(rewards), pstdev(rewards)
@@ -72,13 +72,13 @@ def population_advantages(rewards: Sequence[float]) -> list[float]:
 
 
 def centred(rewards: Sequence[float]) -> list[float]:
-    """Dr. GRPO's rule: the distance from the group's mean, and no more."""
+    """Dr. GRPO takes the distance from the group's mean, and no more."""
     mean = rewards[0] if min(rewards) == max(rewards) else fmean(rewards)
     return [reward - mean for reward in rewards]
 
 
 def damped(groups: Sequence[Sequence[float]]) -> Rule:
-    """DuGRPO's rule for a batch. It adds the mean deviation of the groups that have any.
+    """Makes DuGRPO's rule for a batch, which adds the mean deviation of the varied groups.
 
     So a group whose rewards differ only by noise gets small advantages.
     """
@@ -89,7 +89,7 @@ def damped(groups: Sequence[Sequence[float]]) -> Rule:
 
 
 def as_weights(rewards: Sequence[float]) -> list[float]:
-    """SFT's rule: a reply is imitated in proportion to its reward."""
+    """SFT imitates a reply in proportion to its reward."""
     return list(rewards)
 
 

@@ -13,7 +13,7 @@ WINDOW = 5
 
 
 def chance_of_majority(leader: int, runner_up: int) -> float:
-    """That Beta(leader + 1, runner_up + 1) exceeds a half."""
+    """Gives the chance that Beta(leader + 1, runner_up + 1) exceeds a half."""
     draws = leader + runner_up + 1
     return sum(comb(draws, wins) for wins in range(leader + 1)) / 2**draws
 
@@ -27,7 +27,7 @@ def until_confident(attempts: Sequence[Attempt]) -> int:
 
 
 def until_unanimous(attempts: Sequence[Attempt]) -> int:
-    """Early-stopping consistency (arXiv 2401.10480), on disjoint windows."""
+    """Follows early-stopping consistency (arXiv 2401.10480), on disjoint windows."""
     return 0 if len(attempts) >= WINDOW and is_unanimous(attempts[-WINDOW:]) else WINDOW
 
 

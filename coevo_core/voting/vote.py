@@ -70,7 +70,7 @@ def vote(
 
 
 def void_reason(vote: Vote, max_abstentions: float) -> str | None:
-    """Why a vote says nothing about its question.
+    """Gives the reason why a vote says nothing about its question, if there is one.
 
     Replies that run out of tokens lower the agreement just as honest disagreement does.
     """

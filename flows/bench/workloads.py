@@ -54,7 +54,7 @@ WORKLOADS = {
 
 @dataclass(frozen=True)
 class Trial:
-    """One timed run of one side, which goes to a process of its own as JSON."""
+    """A trial is one timed run of one side, which goes to a process of its own as JSON."""
 
     side: str
     kind: str
@@ -94,7 +94,7 @@ class Trial:
         return 2 if self.device == "cuda" else 1
 
     def written_questions(self) -> list[str]:
-        """All distinct, with many near-copies, as in a challenger's batch."""
+        """They are all distinct, with many near-copies, as in a challenger's batch."""
         rng, texts = random.Random(self.seed), dict[str, None]()
         problems = word_problems("validation")
         while len(texts) < self.questions:
@@ -103,7 +103,7 @@ class Trial:
         return list(texts)
 
     def programs(self) -> list[str]:
-        """Ours, not a model's, so the peer may run them in the open."""
+        """They are ours and not a model's, so the peer may run them in the open."""
         numbers = range(self.seed, self.seed + self.questions)
         return [f"import math\nprint(sum(math.gcd({n}, k) for k in range(100)))" for n in numbers]
 

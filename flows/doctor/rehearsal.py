@@ -67,7 +67,7 @@ def rehearse(recipe: Recipe[Any], base: BaseModel, role: str) -> dict[str, float
 
 
 def _lengthened(reply: Reply, policy: Policy, rng: random.Random) -> Reply:
-    """Filled to the role's limit with tokens that no other reply shares.
+    """Fills it to the role's limit with tokens that no other reply shares.
 
     It has no log-probabilities, so the trainer takes its own.
     """

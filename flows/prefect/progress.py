@@ -31,7 +31,7 @@ def showing_progress(forecast: Forecast | Tally) -> Iterator[None]:
     sender = threading.Thread(target=_keep_current, args=arguments, daemon=True)
     sender.start()
     try:
-        with listening(lambda line, _: forecast.hear(line)):
+        with listening(lambda line, _: forecast.read_line(line)):
             yield
     finally:
         ended.set()

@@ -21,7 +21,7 @@ def estimate_seconds(
     seconds_per_reply: Mapping[str, float],
     seconds_per_update: Mapping[str, float] | None = None,
 ) -> float:
-    """Of a whole run, from the measured speed of each role."""
+    """Estimates a whole run from the measured speed of each role."""
     settings = recipe.settings
     stages = [stage for round in range(settings.rounds + 1) for stage in stages_of(recipe, round)]
     updates = 0.0
@@ -38,7 +38,7 @@ def estimate_seconds(
 
 @dataclass(frozen=True)
 class Status:
-    """How a run stands: its stage, that stage's count, a sentence on all of it, the share done."""
+    """It has a run's stage, that stage's count, a sentence on all of it and the share done."""
 
     stage: str
     count: str
@@ -87,7 +87,7 @@ class Forecast:
         self._waiting.remove(node)
         log.info(f"    done in {clock(seconds)}")
 
-    def hear(self, line: str) -> None:
+    def read_line(self, line: str) -> None:
         """Takes a line of the log, which may be a count of the running stage's work."""
         if not self._node or not (count := Count.parse(line)):
             return
@@ -136,7 +136,7 @@ class Tally:
     name: str
     status: Status | None = None
 
-    def hear(self, line: str) -> None:
+    def read_line(self, line: str) -> None:
         if count := Count.parse(line):
             self.status = Status(self.name, count.line(), "", _share(count))
 

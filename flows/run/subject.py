@@ -50,7 +50,7 @@ def enter_if_any() -> Path:
 
 
 def settings_here(preset: str | None, assignments: Sequence[str], origin: Path) -> Values:
-    """The preset's, or else the workspace's, or else the defaults. Nothing is saved."""
+    """Returns the preset's settings, or else the workspace's or the defaults. It saves nothing."""
     values = Params.read().values if workspace.find_root(Path.cwd()) else {}
     if preset:
         values = preset_values(values.get("recipe", DEFAULT_RECIPE), preset)
@@ -58,7 +58,7 @@ def settings_here(preset: str | None, assignments: Sequence[str], origin: Path) 
 
 
 def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject:
-    """A checkpoint of this workspace, a model's or an adapter's folder, or a name on the hub."""
+    """Finds a checkpoint of this workspace, a model's or an adapter's folder, or a hub's model."""
     from coevo_core.models.hardware import choose_device, choose_precision
 
     if name and (name in ("base", "best", "latest") or name.isdecimal()):

@@ -26,7 +26,7 @@ from tasks.files import SOLVER
 
 
 def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
-    """With the settings' model, until one is pinned."""
+    """Checks the prompts against the settings' model, or the pinned one if there is one."""
     if "embeddings.model" in other_models(recipe):
         require_extra("embeddings", "embeddings.model")
     if recipe.task.kind == INSTRUCTIONS:
@@ -54,7 +54,7 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
 
 
 def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
-    """And the sandbox, if they need it. Built-in benchmarks are fetched by the first stage."""
+    """Checks the data, and the sandbox if it is needed. The first stage fetches benchmarks."""
     if has_corpus(recipe):
         if (path := recipe.settings.corpus.path) != ALMANAC:
             _check_trackable(path, home or Path.cwd())
@@ -114,7 +114,7 @@ def check_inherited(settings: Settings, base: BaseModel) -> None:
 
 
 def rendered_prompts(recipe: Recipe[Any]) -> list[dict[str, Any]]:
-    """What each role reads, the form of its reply, and what ends that."""
+    """Lists what each role reads, the form of its reply, and what ends that."""
     prompter = check(recipe)
     ends = [prompter.decode([token]) for token in sorted(prompter.end_tokens)]
     return [

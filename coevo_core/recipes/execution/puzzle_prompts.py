@@ -37,7 +37,7 @@ def proposal(program: str, given: str) -> str:
 
 
 def puzzle(kind: str, program: str, shown: Sequence[Check], hint: str = "") -> str:
-    """What the solver reads. For induction, that is not the program."""
+    """Returns what the solver reads, which for induction leaves the program out."""
     if kind == DEDUCTION:
         return f"{block(program)}\nWhat does {shown[0].given} return?"
     if kind == ABDUCTION:

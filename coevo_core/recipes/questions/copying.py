@@ -16,7 +16,7 @@ _VARIABLE = re.compile(rf"\\(?:{_GREEK})\b|(?<![\\a-z])[a-z](?![a-z])")
 
 
 def originality(source: str, variant: str) -> float:
-    """1, unless the wording is too close, or the same formula sits in similar words."""
+    """Gives 1, unless the wording is too close or the same formula sits in similar words."""
     texts = [" ".join(text.lower().split()) for text in (source, variant)]
     wording, shorter = _similarity(texts), min(map(len, texts))
     if wording > next((limit for size, limit in TEXT_LIMITS if shorter < size), LONG_TEXT_LIMIT):

@@ -51,11 +51,11 @@ def test_a_resumed_run_counts_all_its_stages_and_forecasts_whole_ones(clock):
     first, second = (pipeline.find("train_solver", round) for round in (1, 2))
     run, total = Forecast([first, second], pipeline), len(pipeline.nodes)
     with run.running(first):
-        run.hear("    200/300 steps")
-        run.hear("    8/16 solver samples, 0:05 left")
+        run.read_line("    200/300 steps")
+        run.read_line("    8/16 solver samples, 0:05 left")
         assert run.status.count == "200/300 steps; 8/16 solver samples, 0:05 left"
-        run.hear("    201/300 steps, reward 0.5, 1:39 left")
-        run.hear("    8/16 solver samples, 0:05 left")
+        run.read_line("    201/300 steps, reward 0.5, 1:39 left")
+        run.read_line("    8/16 solver samples, 0:05 left")
         assert run.status.count == "201/300 steps, 1:39 left"
         assert run.status.share == pytest.approx((total - 2 + 0.67) / total)
         clock.now = 100
