@@ -245,9 +245,7 @@ def test_dvc_refuses_an_outdated_graph(copy):
 @pytest.mark.slow
 def test_a_users_recipe_runs_and_editing_it_makes_its_stages_stale(copy):
     folder = copy("dvc")
-    source = (
-        "from coevo.extend import RZero\nclass Mine(RZero):\n    summary = 'mine'\n"
-    )
+    source = "from coevo.extend import RZero\nclass Mine(RZero):\n    summary = 'mine'\n"
     (folder / "mine.py").write_text(source)
     PARAMS.write_text(
         PARAMS.read_text().replace("r_zero", "mine:Mine").replace("rounds: 1", "rounds: 0")

@@ -23,7 +23,9 @@ HOLDS_A_REASON = re.compile(r"problem|error|reason|(?<!de)fault|failed|unread", 
 TAKERS = {"Parsed", "Decision", "Reward", "Ruling", "Rating"} | {
     name
     for path in (*FILES, ROOT / "coevo_core/training/rollouts.py")
-    for name in re.findall(r"def (\w+)\([^)]*\b(?:error|problem|reason|fault): str \|", path.read_text())
+    for name in re.findall(
+        r"def (\w+)\([^)]*\b(?:error|problem|reason|fault): str \|", path.read_text()
+    )
 }
 
 
