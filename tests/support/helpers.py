@@ -25,7 +25,6 @@ from coevo_core.prompting import Prompter
 from coevo_core.recipes.questions.r_zero import RZero, RZeroSettings
 from coevo_core.records import Attempt
 from coevo_core.sampling.policy import Policy
-from coevo_core.sampling.protocol import Completion
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.task.catalog import BY_KIND
 from flows.cli import main
@@ -165,21 +164,3 @@ def make_models(
 
 def make_policy(models, sampler, role="solver", **settings):
     return Policy(role, Role(**settings), models.weights[role].hash, sampler, models.prompter)
-
-
-class ScriptedSampler:
-    """Replies with the given texts, in order."""
-
-    def __init__(self, prompter, texts):
-        self.prompter, self.texts, self.requests = prompter, iter(texts), []
-
-    def sample(self, role, requests, decoding, on_progress):
-        self.requests += requests
-        return [
-            [self._completion(request) for _ in range(request.completions)] for request in requests
-        ]
-
-    def _completion(self, request):
-        tokens = self.prompter.encode_text(next(self.texts))
-        kept = tokens[: request.max_tokens]
-        return Completion(kept, [-1.0] * len(kept), truncated=kept != tokens)

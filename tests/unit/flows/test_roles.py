@@ -11,12 +11,13 @@ from reports import enter_stored, read, results_of, rewrite, stored
 from coevo_core.models.weights import CARD
 from flows import pipeline
 from flows.dvc import staleness
+from flows.dvc.migration import write_migration
 from flows.mlflow.mirror import mirror
 from flows.mlflow.tracking import timed, tracked
 from flows.results import history
 from flows.results.timings import invocations, training_spans
 from flows.workspace.servers import tracking_uri
-from tasks.files import SOLVER, STEPS, WeightsFolder, of
+from tasks.files import LOADED, SOLVER, STEPS, WeightsFolder, of
 
 CRITIC = WeightsFolder("critic")
 CRITIC_STEPS = of("critic", STEPS)
@@ -26,6 +27,7 @@ CRITIC_STEPS = of("critic", STEPS)
 def results(monkeypatch):
     """Gives a stored run in which the solver's stage has also trained a critic."""
     enter_stored()
+    write_migration()
     shutil.copytree(SOLVER.path(1), CRITIC.path(1))
     card = CRITIC.path(1) / CARD
     card.write_text(json.dumps(json.loads(card.read_text()) | {"role": "critic", "hash": "c1"}))
@@ -48,6 +50,7 @@ def test_a_third_role_is_in_the_tables_and_is_kept_with_its_run(results):
     roles = {row["role"] for row in results.tables.rows("select role from steps")}
     assert roles == {*results.pipeline.weights(1)} == {"challenger", "critic", "solver"}
     results.pipeline.save()
+    LOADED.path(0).touch()  # the stored run is older than this marker
     staleness.record(results.pipeline.find("train_solver", 1))
     assert history.keep_run([CRITIC_STEPS.path(1)]) is None
     assert history.keep_run([CRITIC.path(1)]) == "run-1"

@@ -378,6 +378,6 @@ def test_a_changed_document_makes_only_its_readers_stale(cli, select, random_mod
     Path("../docs/Linz.txt").write_text("Linz has a castle.")
     assert run_round_0() == ["load_corpus", "load_data", "embed_corpus", "evaluate"]
     pipeline = Pipeline(Params.read())
-    library = Job(pipeline.find("evaluate", 0).stage, 0, pipeline.recipe).recipe.library
+    library = Job(pipeline.find("evaluate", 0).stage, 0, pipeline.recipe).recipe.tables.library
     for passage in library.passages:
         assert library.search(passage.text, 1, held_out=True) == [passage]

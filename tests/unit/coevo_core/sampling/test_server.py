@@ -18,7 +18,7 @@ from tiny import END_OF_TEXT, END_OF_TURN
 from coevo_core.errors import InputError, RunError
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.sampling import server_client, server_sampler
-from coevo_core.sampling.protocol import Decoding, Scoring
+from coevo_core.sampling.protocol import Decoding, Request, Scoring
 from coevo_core.sampling.server_client import KEY
 from coevo_core.sampling.server_sampler import ServerSampler
 from coevo_core.tools import Toolbox
@@ -171,8 +171,10 @@ def test_a_prompt_that_is_too_long_is_blamed(ask, refusal):
 
 
 def test_a_prompt_that_fills_the_models_own_context_is_not_sent(ask):
+    reply = ask(user="7 " * 2000)
+    assert (reply.text, reply.truncated, ask.seen) == ("", True, [])
     with pytest.raises(InputError, match="fills the context"):
-        ask(user="7 " * 2000)
+        ask.sampler().sample("solver", [Request((7,), 1, -1, 0)], Decoding(), bool)
     assert not ask.seen
 
 
