@@ -20,6 +20,7 @@ from coevo_core.config.training import Training
 from coevo_core.errors import RunError
 from coevo_core.models.loading import save_trainee
 from coevo_core.models.weights import read_weights, write_card
+from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.records import Decision
 from coevo_core.sampling.protocol import Decoding, Request
 from coevo_core.sampling.transformers_sampler import TransformersSampler
@@ -108,7 +109,9 @@ def test_the_solver_learns_a_label_and_the_sampler_keeps_up(playing_model):
     solver = make_policy(models, TransformersSampler(models), max_tokens=16)
     tasks = [Decision(1, "q", True, "kept", "What is 1 plus 1?", "2")] * 2
     journal = TrainingLog(1, "solver")
-    play = partial(recipe.solver_episodes, solver, tasks)
+    play = partial(
+        play_phase, in_memory(recipe, curriculum=tasks), "train_solver", {"solver": solver}
+    )
     train(models, recipe.settings.train_solver, play, journal, Path("checkpoints"), 0)
     rewards = [step.reward for step in journal.steps]
     assert fmean(rewards[-4:]) > fmean(rewards[:4]) + 0.25
