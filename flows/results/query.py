@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from pyarrow.fs import LocalFileSystem
 
 from coevo_core.errors import InputError
 from coevo_core.records import Audit
@@ -42,11 +44,12 @@ class Tables:
             for file in node.stage.outputs
             if isinstance(file, Table)
         ]
-        files = {path: table.view for table, path in written if path.exists()}
-        files |= dict.fromkeys(sorted(AUDITS.glob("*.parquet")), "audits")
+        # In DVC's cache, two tables with the same rows are one file.
+        files = [(table.view, path) for table, path in written if path.exists()]
+        files += [("audits", path) for path in sorted(AUDITS.glob("*.parquet"))]
         for view, record in (VIEWS | {table.view: table.record for table, _ in written}).items():
-            own = [str(Path.cwd() / path) for path in files if files[path] == view]
-            self._datasets[view] = ds.dataset(own, schema_of(record), format="parquet")
+            own = [str(Path.cwd() / path) for name, path in files if name == view]
+            self._datasets[view] = _dataset(own, record)
             self._database.register(view, self._datasets[view])
         self._database.register("audits", self._database.sql(OWN_AUDITS).to_arrow_table())
 
@@ -82,6 +85,22 @@ class Tables:
             yield _distinct([column[0] for column in result.description]), result
         except (duckdb.Error, pa.ArrowException) as error:
             raise InputError(str(error)) from None
+
+
+def _dataset(paths: Sequence[str], record: type[Any]) -> ds.Dataset:
+    """Joins the files, in which a column that an earlier coevo lacked reads as its default."""
+    partitions = []
+    for path in paths:
+        known = ds.scalar(True)
+        with suppress(OSError, pa.ArrowException):  # only a query that reads the file should fail
+            stored = pq.read_schema(path).names
+            for field in fields(record):
+                if field.name not in stored and field.default not in (None, MISSING):
+                    known &= ds.field(field.name) == field.default
+        partitions.append(known)
+    return ds.FileSystemDataset.from_paths(
+        paths, schema_of(record), ds.ParquetFileFormat(), LocalFileSystem(), partitions
+    )
 
 
 def _distinct(names: list[str]) -> list[str]:

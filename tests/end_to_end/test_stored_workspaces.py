@@ -72,6 +72,8 @@ def test_it_opens_whole_retrains_nothing_and_is_not_written_to(name, enter):
     results = Results(Pipeline(Params.read()))
     assert_whole(results.tables_so_far(), expected)
     assert results.last == 1 and not retrained()
+    roles = results.tables.rows("select role from attempts where role = 'solver'")
+    assert len(roles) == len(expected.get("attempts", ()))  # a new column has its default
     assert (outputs(Path()), DVC_LOCK.read_text()) == before
 
 
@@ -176,7 +178,7 @@ def test_a_run_that_was_kept_before_the_migration_is_read_and_restored(enter, cl
     expected = enter("socratic_zero")
     history._tag({path: path.read_bytes() for path in (DVC_LOCK, Path("params.yaml"))})
     assert_whole(history.find_run("run-1").results.tables, expected)
-    cli("compare", ".", "run-1")
+    assert "one run counted twice" in cli("compare", ".", "run-1", code=2).stderr
     shutil.rmtree("rounds")
     cli("restore", "run-1")
     assert stages_planned(cli) <= SCORING
