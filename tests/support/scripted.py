@@ -4,15 +4,14 @@ import random
 import re
 from collections import Counter
 from pathlib import Path
+from tempfile import mkdtemp
 
 import torch
-from helpers import ScriptedSampler
 
 from coevo_core.config.training import Training
 from coevo_core.config.validation import merge
 from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipes.catalog import configure, preset_values
-from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Completion
 from coevo_core.training import fitting, grpo
 from coevo_core.training.training_log import TrainingLog
@@ -77,44 +76,26 @@ def paper(name, round=1, pool=(), **changes):
     return in_memory(recipe, round, pool=pool)
 
 
-def scripted_policies(models, recipe, script):
-    prompter = models.prompter
-    prompter.context = None
-    return {
-        role: Policy(
-            role, getattr(recipe.settings, role), "w", ScriptedSampler(prompter, texts), prompter
-        )
-        for role, texts in script.items()
-    }
-
-
 def likelihood(models, reply):
-    """Of the tokens that train."""
+    """Returns the log-probability of the tokens that train."""
     ids = torch.tensor(reply.prompt + reply.tokens, device=models.device)
     logprobs = models.trainee(ids[None]).logits[0, len(reply.prompt) - 1 : -1].log_softmax(-1)
     return logprobs[range(len(reply.tokens)), reply.tokens][torch.tensor(reply.sampled)].sum()
 
 
-def assert_first_gain_on_last(models, settings, episodes):
-    """In each role, the first episode has the higher advantage, and an update follows it."""
-    roles = [[e for e in episodes if e.role == role] for role in {e.role for e in episodes}]
-    assert all(own[0].advantage > own[-1].advantage for own in roles)
+def assert_first_gain_on_last(models, settings, rollouts):
+    """The first rollout has the higher advantage, and an update makes it gain on the last."""
+    first, *_, last = rollouts
+    assert first.advantage > last.advantage
 
-    def margins():
-        return [
-            likelihood(models, own[0].reply) - likelihood(models, own[-1].reply) for own in roles
-        ]
+    @torch.no_grad()
+    def margin():
+        return likelihood(models, first.reply) - likelihood(models, last.reply)
 
-    before = margins()
+    before = margin()
     one_step = {"learning_rate": 1e-3, "warmup_steps": 0}
     one_step |= PAIR if isinstance(settings, Training) else {"steps": 1}
     train = (grpo if isinstance(settings, Training) else fitting).train
-    train(
-        models,
-        settings.model_copy(update=one_step),
-        lambda _: episodes,
-        TrainingLog(1, "solver"),
-        Path("c"),
-        0,
-    )
-    assert all(new > old for new, old in zip(margins(), before, strict=True))
+    settings, log = settings.model_copy(update=one_step), TrainingLog(1, "solver")
+    train(models, settings, lambda _: rollouts, log, Path(mkdtemp(dir=".")), 0)
+    assert margin() > before
