@@ -64,6 +64,11 @@ class Prompt:
     form: tuple[Blank, ...] = (Blank(),)
     toolbox: Toolbox | None = None
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.system, str) and isinstance(self.user, str)):
+            raise InputError("a Prompt is made of texts; pass `question.text` or `reply.text`")
+        object.__setattr__(self, "examples", tuple(map(tuple, self.examples)))
+
     @property
     def outline(self) -> tuple[object, ...]:
         """Returns all that shapes a reply, as plain data to compare or digest."""

@@ -105,6 +105,22 @@ def batched(work: Work[A, T], argument: A, turn: Turn = Turn.CHECKER) -> Awaitab
     return call.result
 
 
+def barrier(work: Work[A, T], argument: A) -> Awaitable[T]:
+    """Waits until nothing else can go on. Closures of one function count as the same `work`."""
+    function = getattr(work, "func", work)
+    return batched(
+        _Barrier(getattr(function, "__code__", function)), (work, argument), Turn.BARRIER
+    )
+
+
+@dataclass(frozen=True)
+class _Barrier:
+    code: object
+
+    def __call__(self, calls: list[tuple[Work[Any, T], Any]]) -> Sequence[T]:
+        return calls[0][0]([argument for _, argument in calls])
+
+
 async def gather(awaitables: Iterable[Awaitable[T]]) -> list[T]:
     """Awaits them side by side, and returns their results in order."""
     return await asyncio.gather(*awaitables)

@@ -7,7 +7,13 @@ from typing import Any
 from coevo_core.errors import InputError
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import Map, Merge, Phase, Update
-from coevo_core.recipe.traits import answering_roles, has_corpus, has_pool, roles_among
+from coevo_core.recipe.traits import (
+    answering_roles,
+    has_corpus,
+    has_pool,
+    roles_among,
+    takes_given_task,
+)
 from tasks import files, mapping, merge, update
 from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
 from tasks.evaluate import EVALUATE
@@ -76,6 +82,7 @@ def _evaluation(wiring: Wiring) -> Stage:
     weights = wiring.weights(answering_roles(recipe), None)
     state = [table for table in wiring.tables((), None) if table.view in recipe.state]
     searches = (PASSAGES, INDEX) if recipe.settings.eval.context == "search" else ()
+    state += [files.GIVEN] * takes_given_task(recipe)
     return replace(
         EVALUATE,
         params=wiring.sections([*EVALUATE.params, *uses], training=False),

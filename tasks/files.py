@@ -66,7 +66,7 @@ class Trained(File):
     """Round 0 has none: its weights are the base model's."""
 
     def _rounds(self, round: int) -> list[int]:
-        return [number for number in super()._rounds(round) if number]
+        return [number for number in super()._rounds(round) if number > 0]
 
 
 class WeightsFolder(Trained):

@@ -42,10 +42,13 @@ def shards(wiring: Wiring, phase: Map, job: Job) -> Sequence[Shard]:
     policies, ledger = policies_on_demand(job), recipe.tables.ledger
     label = "q" if isinstance(phase, Generate) else f"{phase.name}-"
 
+    numbered = enumerate(phase.items(recipe, job.seed))
+
     def play(span: range) -> list[Iterable[Any]]:
         roles = with_decoding(policies(), phase.decoding(job.settings))
         ledger.recorded.clear()
-        items = islice(phase.items(recipe, job.seed), span.start, span.stop)
+        # Shards are played in order, so one pass over the items serves all of this process's.
+        items = [item for _, item in islice((p for p in numbered if p[0] >= span.start), len(span))]
         rows = phase.play(Run(recipe, roles, label=label), items, job.seed, span.start)
         require_recorded(job, recorded)
         others = (ledger.rows(name) for name in recorded if name != phase.makes)

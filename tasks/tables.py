@@ -13,14 +13,18 @@ from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipe.tables import Tables
 from coevo_core.records import Count
-from tasks.files import COUNTS, EVALS, HELD_OUT, INDEX, PASSAGES, POOL, Table
+from tasks.files import COUNTS, EVALS, GIVEN, HELD_OUT, INDEX, PASSAGES, POOL, Table
 
 if TYPE_CHECKING:
     from tasks.stage import Job
 
 
 def tables_of(job: "Job") -> Tables:
-    return Tables(partial(_stream, job), partial(_library, job))
+    def kind() -> str | None:
+        return next((entry.kind for entry in job.stream(GIVEN)), None)
+
+    has_given = GIVEN in job.stage.inputs
+    return Tables(partial(_stream, job), partial(_library, job), kind if has_given else None)
 
 
 def state_rows(job: "Job", kept: Iterable[Table[Any]]) -> Iterator[list[Any]]:
@@ -46,7 +50,7 @@ def require_recorded(job: "Job", kept: Collection[str]) -> None:
 
 
 def _stream(job: "Job", name: str) -> Iterable[Any]:
-    tables = (file for file in job.stage.inputs if isinstance(file, Table))
+    tables = (file for file in job.stage.inputs if isinstance(file, Table) and file != GIVEN)
     found = [t for t in tables if t.name == f"{name}.parquet" and t.span in ("this", "previous")]
     if not found and name in (POOL.view, COUNTS.view):
         return ()

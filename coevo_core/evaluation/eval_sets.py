@@ -47,7 +47,7 @@ class EvalSet:
         settings, kind = self.recipe.settings, self.items[0].kind
         # What a recipe's state adds to a prompt is learned, and so no part of the protocol.
         blank = type(self.recipe)(settings, self.recipe.round)
-        blank.needs = self.recipe.needs
+        blank.needs, blank.task = self.recipe.needs, self.recipe.task
         prompt = replace(self, recipe=blank)._prompt(stand_in(kind))
         searches = bool(prompt.toolbox) and settings.eval.context == "search"
         runs_code = (prompt.toolbox and not searches) or kind == CODE
@@ -108,8 +108,10 @@ class EvalSet:
         recipe, prompt = self.recipe, self._prompt(item)
         tries = (greedy, *[roles] * self.set.samples)
         replies = await gather(recipe.answer(Run(recipe, own), prompt) for own in tries)
-        chosen = await recipe.pick(Run(recipe, roles), item, replies[1:]) if replies[1:] else None
-        task = BY_KIND[item.kind](recipe.settings)
+        task, chosen = BY_KIND[item.kind](recipe.settings), None
+        if samples := replies[1:]:
+            shown = replace(item, answer=task.public(item.answer))
+            chosen = await recipe.pick(Run(recipe, roles), shown, samples)
         grades = await gather(task.grade(item, reply, self.judge) for reply in replies)
         numbers, weights = (None, *range(self.set.samples)), roles["solver"].weights
         return [

@@ -57,7 +57,7 @@ class Recipe(Generic[S]):
     def task(self) -> Task:
         """It is the one in the settings, or that of the given questions, or the first that fits."""
         fitting = tasks_for(self.needs)
-        kind = None if self.settings.task else next((one.kind for one in self.tables.pool), None)
+        kind = None if self.settings.task else self.tables.kind()
         given = next((task for task in fitting if task.kind == kind), fitting[0])
         return TASKS.get(self.settings.task or "", given)(self.settings)
 

@@ -20,7 +20,18 @@ from coevo_core.task.base import OFFERS
 from coevo_core.task.catalog import TASKS
 
 NAME = re.compile(r"[a-z][a-z0-9_]*")  # it must suit a file, a DVC stage and a table in SQL
-_RUN = {*dir(Run), "recipe", "roles", "batch", "rewards", "influence", "item", "sample", "group"}
+_RUN = {
+    *dir(Run),
+    "recipe",
+    "roles",
+    "batch",
+    "rewards",
+    "influence",
+    "item",
+    "sample",
+    "group",
+    "is_shard",
+}
 
 
 def check(recipe: Recipe[Any]) -> None:
@@ -122,7 +133,7 @@ def _of_phase(recipe: Recipe[Any], phase: Phase, tables: list[str]) -> Iterator[
     if isinstance(phase, Update | Map):
         if isinstance(phase.episode, str) and not callable(getattr(recipe, phase.episode, None)):
             yield f"the recipe has no method '{phase.episode}'"
-        if isinstance(over := phase.over, str) and over not in tables and not hasattr(recipe, over):
+        if isinstance(over := phase.over, str) and over not in tables:
             hint = 'Add "pool" to `needs`.' if over == "pool" else suggest(over, tables)
             yield f"it is over '{over}', which is no method or earlier table. {hint}"
     if isinstance(phase, Update):

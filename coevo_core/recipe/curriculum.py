@@ -64,9 +64,10 @@ class _Joining(NamedTuple):
 class Generate(Map):
     """The challenger writes `generate.questions`. An episode takes an item, and asks for one.
 
-    `also` returns entries of the pool that join them as they are.
+    `also` takes the items, and returns entries of the pool that join them as they are.
     """
 
+    over: Step | None = lambda run, count: range(count)
     _: KW_ONLY
     name: str = "generate"
     count: FromSettings | None = lambda settings: settings.generate.questions
@@ -81,8 +82,9 @@ class Generate(Map):
         return [*writer, *super().names(recipe)]
 
     def items_in(self, run: Run) -> Iterable[Any]:
-        joining = bound(run.recipe, self.also)(run) if self.also else ()
-        return [*super().items_in(run), *map(_Joining, joining)]
+        items = [*super().items_in(run)]
+        joining = bound(run.recipe, self.also)(run, items) if self.also else ()
+        return [*items, *map(_Joining, joining)]
 
     def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
         async def write(run: Run, item: Any) -> Any:

@@ -1,6 +1,5 @@
 """The three kinds of phase. Each phase of a recipe becomes one stage of every round."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Literal
@@ -8,12 +7,21 @@ from typing import Any, ClassVar, Literal
 from coevo_core import scheduler
 from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Imitation, Preference, Training
+from coevo_core.errors import InputError
 from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.rewarding import in_role_groups
 from coevo_core.recipe.roles import Shared
-from coevo_core.recipe.run import Rewarded, Run, finished, stored
+from coevo_core.recipe.run import Run, finished, stored
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
-from coevo_core.training.rollouts import Rollout, Rule, advantages, advantages_in, as_weights
+from coevo_core.training.rollouts import (
+    Reward,
+    Rollout,
+    Rule,
+    advantages,
+    advantages_in,
+    as_weights,
+)
 
 Step = str | Callable[..., Any]  # the name of a recipe's method, or a function that takes `run`
 FromSettings = Callable[[Any], int]
@@ -82,14 +90,18 @@ class Update(Phase):
 
         async def batch() -> None:
             if self.over is None:
-                await finished(episode(run))
+                results = [await finished(episode(run))]
             else:
-                await run.each(episode, items_of(run, self.over, count), samples)
+                results = await run.each(episode, items_of(run, self.over, count), samples)
+            if not run.rewards and any(isinstance(one, Reward | float | int) for one in results):
+                raise InputError(f"{self.name}: pass each reward to run.reward; do not return it")
             run.commit()
 
         scheduler.run(batch(), seed)
-        sharing = [name for name, role in recipe.roles.items() if role_of(role) == self.role]
-        groups = _groups(run.rewards, [*recipe.roles], {self.role, *sharing})
+        roles = (
+            name for name, role in recipe.roles.items() if (role_of(role) or name) == self.role
+        )
+        groups = in_role_groups(run.rewards, [*roles])
         values = [[one.reward.value for one in own] for _, own in groups]
         rule = self.rule_for(values) if self.rule_for else self.advantage_rule(recipe)
         return [
@@ -149,7 +161,7 @@ class Map(Phase):
         """Returns the rows of these items, of which the first has that number among all."""
         step, ledger = self.step(run.recipe), run.recipe.tables.ledger
         samples = self.samples(run.recipe.settings)
-        ledger.episodes = first * samples
+        ledger.episodes, run.is_shard = first * samples, self.over is not None
         ledger.recorded.pop(self.makes, None)
         if self.over is None:
             work = run.each(lambda run, _: step(run), items)
@@ -172,6 +184,16 @@ class Merge(Phase):
         return ["tuning", *self.uses]
 
 
+@dataclass(frozen=True)
+class _Method:
+    """Makes a phase's items with the recipe's method of that name."""
+
+    name: str
+
+    def __call__(self, run: Run, count: int | None) -> list[Any]:
+        return list(getattr(run.recipe, self.name)(run, count))
+
+
 def phases_of(recipe: Recipe[Any]) -> list[Phase]:
     """Returns the recipe's phases with their names. An update that is alone is called `train`."""
 
@@ -182,7 +204,16 @@ def phases_of(recipe: Recipe[Any]) -> list[Phase]:
             return getattr(phase.episode, "__name__", str(phase.episode))
         return f"merge_{getattr(phase, 'role', '')}"
 
-    return [replace(phase, name=phase.name or name(phase)) for phase in recipe.phases]
+    named = [replace(phase, name=phase.name or name(phase)) for phase in recipe.phases]
+    tables = {phase.makes for phase in named if isinstance(phase, Map)}
+
+    def resolved(phase: Any) -> Phase:
+        """A map's table has the name of its episode, so tables come before methods."""
+        over = getattr(phase, "over", None)
+        is_method = isinstance(over, str) and over not in tables and hasattr(recipe, over)
+        return replace(phase, over=_Method(str(over))) if is_method else phase
+
+    return [*map(resolved, named)]
 
 
 def with_decoding(policies: Mapping[str, Policy], decoding: Decoding) -> dict[str, Policy]:
@@ -200,14 +231,14 @@ def bound(recipe: Recipe[Any], step: Step) -> Callable[..., Any]:
 
 
 def items_of(run: Run, over: Step, count: int | None) -> Iterable[Any]:
-    """Calls the method or function that makes the items, or takes them from a table."""
-    if not isinstance(over, str) or hasattr(run.recipe, over):
-        return bound(run.recipe, over)(run, count)
+    """Calls the function that makes the items, or takes them from a table."""
+    if not isinstance(over, str):
+        return over(run, count)
+    rows = run.recipe.tables.usable(over)
     if count is None:
-        return getattr(run.recipe.tables, over)
-    if over == "curriculum":  # a short one is not repeated within a batch
-        count = min(count, sum(decision.kept for decision in run.recipe.tables.curriculum))
-    return run.draw(over, count)
+        return rows
+    # A short curriculum is not repeated within a batch.
+    return run.draw(over, min(count, len(rows)) if over == "curriculum" else count)
 
 
 def role_of(source: object) -> str | None:
@@ -217,13 +248,3 @@ def role_of(source: object) -> str | None:
 
 def _table(over: Step | None) -> list[str]:
     return [over] if isinstance(over, str) else []
-
-
-def _groups(
-    rewards: Sequence[Rewarded], roles: Sequence[str], trained: set[str]
-) -> list[tuple[int, list[Rewarded]]]:
-    """Sorts the rewards into groups, which are numbered within each role."""
-    groups: dict[str, dict[object, list[Rewarded]]] = {role: defaultdict(list) for role in roles}
-    for one in sorted(rewards, key=lambda one: one.key):
-        groups[one.replies[0].role][one.group].append(one)
-    return [pair for role in roles if role in trained for pair in enumerate(groups[role].values())]

@@ -7,18 +7,19 @@ from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from inspect import isawaitable
 from itertools import count
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from coevo_core import scheduler
 from coevo_core.errors import InputError, suggest
 from coevo_core.grading.questions import Parsed
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.rewarding import Rewarded, as_replies, as_reward
 from coevo_core.records import Attempt, Decision, Passage, PoolEntry, Question, Vote
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.reply import Reply
-from coevo_core.scheduler import Key, Turn, batched, gather
+from coevo_core.scheduler import Key, barrier, batched, gather
 from coevo_core.task.base import Labelled
 from coevo_core.training.rollouts import Reward
 from coevo_core.voting.vote import vote
@@ -41,15 +42,6 @@ class Sampled(Attempt):
     passage_id: str | None = None
 
 
-class Rewarded(NamedTuple):
-    """An episode gave this reward for one reply or for several turns together."""
-
-    key: Key
-    group: Hashable
-    replies: Sequence[Reply]
-    reward: Reward
-
-
 class Run:
     """A run is one batch of a phase. Each role is an attribute, and each episode has its own view.
 
@@ -70,7 +62,8 @@ class Run:
         self.influence = influence  # for a recipe that needs gradients
         self._ledger, self._attempts = recipe.tables.ledger, Counter[str]()
         self._added: list[tuple[Key, str, Any]] = []
-        self._enter((), None, 0, self._reserve(1))
+        self.is_shard = False
+        self._enter((), None, 0, f"{self._reserve(1):06}")
 
     def __getattr__(self, role: str) -> Policy:
         if role.startswith("_"):
@@ -86,10 +79,8 @@ class Run:
 
     def draw(self, table: str, count: int) -> list[Any]:
         """Draws rows in epochs, so that none comes again until all the others have come."""
-        rows = getattr(self.recipe.tables, table)
-        if table == "curriculum":
-            rows = [decision for decision in rows if decision.kept]
-        return self.recipe.tables.draw(table, rows, count, self.rng)
+        tables = self.recipe.tables
+        return tables.draw(table, tables.usable(table), count, self.rng)
 
     async def each(
         self, episode: Callable[..., Any], items: Iterable[Any], samples: int = 1, first: int = 0
@@ -99,12 +90,15 @@ class Run:
         `first` numbers the first item, where they are part of a longer list.
         """
         listed, start = list(items), scheduler.next_key()
-        offset = self._reserve(len(listed) * samples)
+        # Within an episode the numbers start afresh, as other shards have the stage's next ones.
+        within = f"{self._next_number()}-" if self.group else ""
+        offset = 0 if within else self._reserve(len(listed) * samples)
 
         async def play(number: int, item: Any, sample: int) -> Any:
             scheduler.rekey((*start, first + number, sample))
             run = copy(self)
-            run._enter((*start, number), item, sample, offset + number * samples + sample)
+            place = offset + number * samples + sample
+            run._enter((*start, number), item, sample, f"{within}{place:0{3 if within else 6}}")
             return await finished(episode(run, item))
 
         results = await gather(
@@ -115,7 +109,9 @@ class Run:
 
     def barrier(self, work: Callable[[list[Any]], Sequence[T]], value: Any) -> Awaitable[T]:
         """Waits for the whole batch. `work` gets every episode's value, and gives each a result."""
-        return batched(work, value, Turn.BARRIER)
+        if self.is_shard:
+            raise InputError("a map's shards cannot wait at a barrier; use a map with no `over`")
+        return barrier(work, value)
 
     def reward(
         self,
@@ -125,7 +121,7 @@ class Run:
         **parts: float,
     ) -> None:
         """Rewards a reply, or several turns as one. A group is one role's replies for one item."""
-        reward = reward if isinstance(reward, Reward) else Reward(float(reward))
+        reward = as_reward(reward)
         about = work if isinstance(work, Written | Sampled) else self.item
         reward = replace(
             reward,
@@ -134,9 +130,8 @@ class Run:
             passage_id=reward.passage_id or getattr(about, "passage_id", None),
         )
         work = work.raw if isinstance(work, Written | Sampled) else work
-        replies = [work] if isinstance(work, Reply) else work
         named = ("item", self.group) if group is None else ("named", group)
-        self.rewards.append(Rewarded(scheduler.next_key(), named, replies, reward))
+        self.rewards.append(Rewarded(scheduler.next_key(), named, as_replies(work), reward))
 
     async def ask(
         self,
@@ -239,9 +234,7 @@ class Run:
 
     def new_id(self, label: str | None = None) -> str:
         """Returns an id for a question of this episode, which no other in the run has."""
-        number = next(self._questions)
-        suffix = f".{number}" if number else ""
-        return f"r{self.recipe.round}-{label or self._label}{self._number:06}{suffix}"
+        return f"r{self.recipe.round}-{label or self._label}{self._next_number()}"
 
     def commit(self, under: Key = ()) -> None:
         """Makes the additions of the episodes that have ended, in the order of their keys."""
@@ -250,9 +243,12 @@ class Run:
         for _, table, row in sorted(ended, key=lambda one: one[0]):
             getattr(self.recipe.tables, table).append(row)
 
-    def _enter(self, group: Key, item: Any, sample: int, number: int) -> None:
+    def _enter(self, group: Key, item: Any, sample: int, number: str) -> None:
         self.group, self.item, self.sample = group, item, sample
         self._number, self._questions = number, count()
+
+    def _next_number(self) -> str:
+        return f"{self._number}.{later}" if (later := next(self._questions)) else self._number
 
     def _reserve(self, episodes: int) -> int:
         self._ledger.episodes += episodes

@@ -45,8 +45,13 @@ class Tables:
     """Each table is an attribute: a list of rows, which is read at its first use."""
 
     def __init__(
-        self, stream: Callable[[str], Iterable[Any]], open_library: Callable[[], Library]
+        self,
+        stream: Callable[[str], Iterable[Any]],
+        open_library: Callable[[], Library],
+        kind: Callable[[], str | None] | None = None,
     ) -> None:
+        """`kind` tells that of the given questions, in a stage that may not see the pool."""
+        self.kind = kind or (lambda: next((entry.kind for entry in self.pool), None))
         self.stream, self._open_library, self.ledger = stream, open_library, Ledger()
         self._opening = Lock()
 
@@ -81,6 +86,11 @@ class Tables:
         if "counts" not in self.ledger.tables:
             self.ledger.tables["counts"] = {one.name: one.value for one in self.stream("counts")}
         return self.ledger.tables["counts"]
+
+    def usable(self, name: str) -> list[Any]:
+        """Returns the rows that can be items, which for the curriculum are the kept ones."""
+        rows = getattr(self, name)
+        return [decision for decision in rows if decision.kept] if name == "curriculum" else rows
 
     def search_tool(self, settings: CorpusSettings, held_out: bool = False) -> Toolbox:
         """Offers a search of the corpus to a model. The corpus is read at the first search."""

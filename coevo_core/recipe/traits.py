@@ -44,6 +44,11 @@ def apart(recipe: Recipe[Any], role: str) -> Teacher | None:
     return own if is_teacher and (own.model or own.server) else None
 
 
+def takes_given_task(recipe: Recipe[Any]) -> bool:
+    """Says whether the kind of the given questions decides which task it runs on."""
+    return has_pool(recipe) and not recipe.settings.task and len(tasks_for(recipe.needs)) > 1
+
+
 def given_of(recipe: Recipe[Any]) -> Given:
     return getattr(recipe.settings, "given", OptionalGiven())
 

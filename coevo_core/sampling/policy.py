@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from coevo_core import scheduler
 from coevo_core.config.roles import Role
+from coevo_core.errors import InputError
 from coevo_core.grading.thinking import opened_thinking
 from coevo_core.hashing import derive_seed
 from coevo_core.prompting import Blank, Prompt, Prompter
@@ -45,6 +46,8 @@ class Policy:
         self, prompt: Prompt, count: int, decoding: Decoding | None = None
     ) -> list[Reply]:
         """Draws that many. A prompt that fills the context gets empty ones, marked as truncated."""
+        if not isinstance(prompt, Prompt):
+            raise InputError(f"a role replies to a Prompt, and not to a {type(prompt).__name__}")
         decoding, toolbox = decoding or self.decoding, prompt.toolbox
         first, *later = (
             (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompt.form

@@ -116,6 +116,10 @@ class Task(ABC):
         """Scores a reply from 0 to 1. One that could not be scored gets the weight 0."""
         return self.match(self.read(reply), question.label)
 
+    def public(self, label: str) -> str:
+        """Returns the part of a held-out question's label that a recipe may know."""
+        return ""
+
     def question_prompt(self, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
         """Asks for a new question with its answer, if the task offers `questions`."""
         raise NotImplementedError

@@ -69,6 +69,10 @@ class Code(Task):
         error = f"{fault.ending}: {fault.error}" if fault else None
         return Grade(self.read(reply), found, is_right, error)
 
+    def public(self, label: str) -> str:
+        """Returns the name of the function that the tests call, if they call one."""
+        return checks_in(label)[0].function or ""
+
     def variant_prompt(self, instruction: str, old: str, with_answer: bool = False) -> Prompt:
         """It always asks for a harder problem and for its tests."""
         return new_problem_prompt(self.style, old)

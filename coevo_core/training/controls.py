@@ -9,7 +9,13 @@ from typing import TypeVar
 from coevo_core.config.schema import Control
 from coevo_core.config.training import Optimiser
 from coevo_core.sampling.reply import Reply
-from coevo_core.training.rollouts import Rollout, Rule, advantages, group_relative
+from coevo_core.training.rollouts import (
+    Reward,
+    Rollout,
+    Rule,
+    advantages,
+    advantages_in,
+)
 
 T = TypeVar("T", bound=Optimiser)
 
@@ -34,21 +40,25 @@ def solver_rollouts(
             replace(one, advantage=0.0) if one.role == "challenger" else one for one in rollouts
         ]
     coin = random.Random(seed)
-    payers: dict[str, Callable[[Reply], bool]] = {
+    rules: dict[str, Callable[[Reply], bool]] = {
         "random_reward": lambda _: coin.random() < 0.5,
         "format_only": lambda reply: read_answer(reply) is not None,
     }
-    if control not in payers:
+    if control not in rules:
         return list(rollouts)
-    own = [rollout for rollout in rollouts if rollout.role == role]
-    rewards = [
-        replace(
-            rollout.reward,
-            value=float(payers[control](rollout.reply)),
-            parts=rollout.reward.parts | {"method": rollout.reward.value},
-        )
-        for rollout in own
-    ]
-    groups = [[one.reply for one in group] for _, group in groupby(own, key=lambda one: one.group)]
-    others = [rollout for rollout in rollouts if rollout.role != role]
-    return others + group_relative(groups, rewards, rule=rule)
+    controlled = [rollout for rollout in rollouts if rollout.role != role]
+    own = (rollout for rollout in rollouts if rollout.role == role)
+    for _, group in groupby(own, key=lambda one: one.group):
+        # The turns of a conversation share one reward, which is replaced once.
+        chats = [[*turns] for _, turns in groupby(group, key=lambda one: id(one.reward))]
+        rewards = [_replaced(turns[-1], rules[control](turns[-1].reply)) for turns in chats]
+        for turns, reward, advantage in zip(
+            chats, rewards, advantages_in(rewards, rule), strict=True
+        ):
+            controlled += (replace(one, reward=reward, advantage=advantage) for one in turns)
+    return controlled
+
+
+def _replaced(rollout: Rollout, earns: bool) -> Reward:
+    old = rollout.reward
+    return replace(old, value=float(earns), parts=old.parts | {"method": old.value})

@@ -3,7 +3,7 @@
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from coevo_core.config.evaluation import EarlyStop
 from coevo_core.errors import InputError
@@ -13,6 +13,9 @@ from coevo_core.hashing import digest
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD
 from coevo_core.progress import log
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.in_memory import in_memory
+from coevo_core.recipe.traits import takes_given_task
 from coevo_core.records import Alarm, Score
 from flows.dvc.cache import Cache
 from flows.dvc.finished import NOT_RUN, edited_since, unfinished
@@ -21,7 +24,17 @@ from flows.dvc.migration import ABSENT
 from flows.pipeline import VERSION, Node, Pipeline
 from flows.results.query import Tables
 from flows.workspace import Params, enter
-from tasks.files import ALARMS, BASE_MODEL, MARKS, PROTOCOLS, ROUNDS, SCORES, Table, WeightsFolder
+from tasks.files import (
+    ALARMS,
+    BASE_MODEL,
+    MARKS,
+    POOL,
+    PROTOCOLS,
+    ROUNDS,
+    SCORES,
+    Table,
+    WeightsFolder,
+)
 from tasks.parquet import read_rows
 from tasks.stage import read_base
 
@@ -43,6 +56,13 @@ class Results:
     def trained(self) -> int:
         """Gives the last round whose weights are finished, whether it is scored or not."""
         return self._last_with([node for node in self.pipeline.nodes if node.shapes_weights])
+
+    @cached_property
+    def recipe(self) -> Recipe[Any]:
+        """It knows the task that the run trained on, even if the given questions chose it."""
+        recipe = self.pipeline.recipe
+        first = self.read(POOL, 0)[:1] if takes_given_task(recipe) else []
+        return in_memory(recipe, round=0, pool=first)
 
     @cached_property
     def base(self) -> BaseModel:

@@ -18,7 +18,7 @@ from coevo_core.models.weights import Weights, base_weights, lora_weights, read_
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.tables import Tables
-from coevo_core.recipe.traits import answering_roles
+from coevo_core.recipe.traits import answering_roles, takes_given_task
 from coevo_core.recipe.workloads import SideModels
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from coevo_core.sampling.policy import Policy
@@ -28,7 +28,7 @@ from flows.process.environment import keep_freed_memory
 from flows.results.rounds import Results
 from flows.workspace import Params, preflight
 from tasks.evaluate import EVALUATE
-from tasks.files import StateTable
+from tasks.files import POOL, StateTable
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,7 @@ def checkpoint(results: Results, round: int) -> Subject:
     others = {role: read_weights(paths[0]) for role, paths in folders.items() if paths}
     tables = (table for table in stage.inputs if isinstance(table, StateTable))
     state = {table.view: results.read(table, round) for table in tables}
+    state |= {"pool": results.read(POOL, 0)[:1]} if takes_given_task(recipe) else {}  # for its kind
     own = Tables.outside_a_run(recipe.settings, **state) if state else None
     return Subject(base, others.pop("solver"), round, others, own)
 

@@ -17,10 +17,18 @@ from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipe.lengths import QUESTION, check_prompts, role_prompts
 from coevo_core.recipe.presets import SIZES
-from coevo_core.recipe.traits import given_needs, given_of, has_corpus, has_pool, other_models
-from coevo_core.records import CODE, INSTRUCTIONS
+from coevo_core.recipe.traits import (
+    given_needs,
+    given_of,
+    has_corpus,
+    has_pool,
+    other_models,
+    takes_given_task,
+)
+from coevo_core.records import CODE, INSTRUCTIONS, PoolEntry
 from coevo_core.sandbox.runner import Sandbox
 from tasks.files import SOLVER
 
@@ -115,6 +123,9 @@ def check_inherited(settings: Settings, base: BaseModel) -> None:
 
 def rendered_prompts(recipe: Recipe[Any]) -> list[dict[str, Any]]:
     """Lists what each role reads, the form of its reply, and what ends that."""
+    if takes_given_task(recipe) and given_of(recipe).source not in BENCHMARKS:
+        first = given_items(given_of(recipe), given_needs(recipe), quiet=True)[:1]
+        recipe = in_memory(recipe, pool=[PoolEntry(0, "", "", kind=item.kind) for item in first])
     prompter = check(recipe)
     ends = [prompter.decode([token]) for token in sorted(prompter.end_tokens)]
     return [

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import change, outputs, run_here, sets
-from mlflow import MlflowClient
+from helpers import change, needs_bwrap, outputs, run_here, sets
+from mlflow import MlflowClient, set_tracking_uri
+from mlflow.pyfunc import load_model
 from paths import ROOT
+from tiny_coder import PROBLEMS
 
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.training.training_log import TrainingLog
@@ -112,6 +114,25 @@ def test_state_passes_between_rounds_and_survives_an_interruption(run, cli, sele
     assert "resuming after step 1" in cli(*arguments).stderr
     assert outputs(Path()) == unbroken
     assert_eval_repeats_the_last_round(cli, select)
+
+
+@slow
+@needs_bwrap
+def test_given_programs_choose_the_task_for_training_evaluation_and_serving(cli, select, run):
+    Path("code.jsonl").write_text("\n".join(map(json.dumps, PROBLEMS)))
+    save("Skilled")
+    Path("coder.py").write_text(
+        "from my_Skilled import Skilled\n\n"
+        "class Coder(Skilled):\n"
+        "    async def answer(self, run, prompt):\n"
+        "        return run.solver.force(prompt, self.task.name)\n"
+    )
+    run("coder:Coder", "given.source=code.jsonl", "eval.datasets=code_problems", track=True)
+    assert select("select distinct text from evals") == [{"text": "code"}]
+    assert "correct Python" in cli("plan", "--prompts").stdout
+    assert_eval_repeats_the_last_round(cli, select)
+    set_tracking_uri(tracking_uri())
+    assert load_model("models:/w-solver/1").predict(["?"])[0]["reply"] == "code"
 
 
 @slow

@@ -154,7 +154,7 @@ class Darc(FromDocuments[DarcSettings]):
             run.decide(question, None if label else "below_band", label, vote)
 
     def easy_to_hard(self, run: Run, count: int) -> list[Decision]:
-        kept, aim = [one for one in self.tables.curriculum if one.kept], self._aim(run.batch)
+        kept, aim = self.tables.usable("curriculum"), self._aim(run.batch)
         own = [one for one in kept if one.on_topic == aim] or kept
         return self.tables.draw(aim, own, min(count, len(own)), run.rng)
 

@@ -145,7 +145,7 @@ class CURE(Recipe[CURESettings]):
         """Picks the first of the programs that pass most of as many tests of its own."""
         if item.kind != CODE:
             return None
-        function, seconds = checks_in(item.answer)[0].function, self.settings.sandbox.seconds
+        function, seconds = item.answer or None, self.settings.sandbox.seconds
         tests = await run.solver.replies(self.tester_prompt(item.question, function), len(replies))
         checks = [read_test(test.text, function) for test in tests]
         columns = [*filter(None, await self._passes(item.question, replies, checks, seconds))]

@@ -56,7 +56,7 @@ class RFew(RZero):
         shown = (run.rng.sample(texts, run.rng.randint(0, most)) for _ in range(count))
         return [*map(self.challenger_prompt, shown)]
 
-    def mixed_in(self, run: Run) -> list[PoolEntry]:
+    def mixed_in(self, run: Run, requests: list[Prompt]) -> list[PoolEntry]:
         given = self.tables.given if self._anchors else []
         return run.rng.sample(given, min(self.settings.anchors.mixed, len(given)))
 

@@ -160,11 +160,11 @@ class SocraticZero(Recipe[SocraticZeroSettings]):
         pool = {entry.question_id: entry for entry in self.tables.pool}
         own = (row for row in self.tables.solver_rollouts if "reference" not in row.parts)
         for id_, group in groupby(own, key=lambda row: row.question_id):
-            rows = [row for row in group if row.problem not in UNSCORED]
-            if any(row.reward for row in rows):
-                failed = run.rng.choice(
-                    [after_thinking(r.text) for r in rows if not r.reward] or [""]
-                )
+            # A control replaces the reward, and keeps the teacher's grade as a part.
+            rows = [r for r in group if r.problem not in UNSCORED]
+            wrong = [after_thinking(r.text) for r in rows if not r.parts.get("method", r.reward)]
+            if len(wrong) < len(rows):
+                failed = run.rng.choice(wrong or [""])
                 yield pool[id_], pool[id_].text + f"\nA wrong solution: {failed}" * bool(failed)
 
     async def write(self, run: Run, mistake: tuple[PoolEntry, str]) -> Question:

@@ -98,7 +98,7 @@ class TTCS(Recipe[TTCSSettings]):
     roles = {"challenger": Trained(), "solver": Trained()}
     phases = (
         Update("challenger", "challenge", over="pool", replies=lambda s: 1 + s.vote.samples),
-        Generate("write", over="pool", also="sources"),
+        Generate("write", over="pool", also=lambda run, sources: sources),
         Solve(replies=lambda s: 2 * s.solve.samples),
         Verify(),
         Filter("select"),
@@ -107,9 +107,6 @@ class TTCS(Recipe[TTCSSettings]):
 
     def challenger_prompt(self, question: str) -> Prompt:
         return self.task.variant_prompt(TASK, question, with_answer=True)
-
-    def sources(self, run: Run) -> list[PoolEntry]:
-        return run.draw("pool", self.settings.generate.questions)
 
     async def write(self, run: Run, source: PoolEntry) -> Written:
         return await run.ask("challenger", self.challenger_prompt(source.text), source, True)

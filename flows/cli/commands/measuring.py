@@ -72,7 +72,8 @@ def eval(
             roles = {
                 name: replace(p, borrowed=BASE, weights=plain.hash) for name, p in roles.items()
             }
-            untrained = eval_sets(type(recipe)(recipe.settings, found.round), held_out, judge)
+            recipe.task, recipe.round = evolved.task, found.round
+            untrained = eval_sets(recipe, held_out, judge)
             evals.append([row for one in untrained for row in one.evaluate(roles)])
     if found.round:
         results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)

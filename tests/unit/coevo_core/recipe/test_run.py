@@ -10,11 +10,16 @@ from hypothesis import strategies as st
 from recipes.playing import policies
 
 from coevo.extend import Given, Map, PoolEntry, Recipe, Reward, Row, Settings, Update, setting
+from coevo_core.batching import in_groups
 from coevo_core.config.validation import validate
+from coevo_core.errors import InputError, RunError
+from coevo_core.prompting import Prompt
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipe.phases import phases_of
-from coevo_core.recipe.run import Run
+from coevo_core.recipe.run import Run, finished
 from coevo_core.recipe.tables import Tables
+from coevo_core.records import Decision
+from coevo_core.training.controls import solver_rollouts
 
 POOL = [PoolEntry(0, f"given-{n}", f"Sum {n}", "7") for n in range(3)]
 SCRIPT = {"solver": [("", ["Add.\n\\boxed{7}", "Guess.\n\\boxed{9}"])]}
@@ -85,7 +90,7 @@ def test_a_conversation_counts_once_in_its_group_and_an_unscored_one_not_at_all(
         for _ in range(3 if run.sample else 1):
             await chat.reply("Go on.")
         run.reward(chat.replies, run.sample)
-        run.reward(chat.replies[0], Reward(9.0).unless("timed_out"))
+        run.reward(await chat.reply("More."), Reward(9.0).unless("timed_out"))
 
     found = Counter(round(one.advantage, 2) for one in play(recipe_with(talk)))
     assert found == {-0.71: 3, 0.71: 9, 0.0: 6}
@@ -115,3 +120,68 @@ def test_a_maps_rows_do_not_depend_on_its_shards():
 
     assert rows(0, 5) == rows(0, 2) + rows(2, 5)
     assert len({row.text.split()[2] for row in rows(0, 5)}) == 10
+
+
+def test_questions_have_distinct_ids_in_all_shards_even_within_nested_episodes():
+    async def nested(self, run, _):
+        ids = [*await run.each(lambda run, _: run.new_id(), "ab"), run.new_id()]
+        return [*map(Note, ids + await run.each(lambda run, _: run.new_id(), "ab"))]
+
+    recipe = recipe_with(nested, Map("play", "pool", record=Note))
+    (phase,) = phases_of(recipe)
+    rows = [row for n in range(3) for row in phase.play(Run(recipe, {}), POOL[n : n + 1], 0, n)]
+    assert len({row.text for row in rows}) == 15
+
+
+def test_a_table_comes_before_the_method_of_its_name_and_dropped_questions_are_no_items():
+    first = Map("play", "curriculum", record=Note)
+    second = Map(lambda run, note: Note(note.text * 2), "play", name="again", record=Note)
+    recipe = recipe_with(lambda self, run, one: Note(one.text), first, second)
+    recipe.tables.ledger.tables["curriculum"] = [
+        Decision(1, text, kept, "", text, None) for text, kept in (("a", True), ("b", False))
+    ]
+    assert [play_phase(recipe, name, {}) for name in ("play", "again")][1] == [Note("aa")]
+
+
+def test_a_barrier_takes_a_lambda_and_is_refused_among_shards(play):
+    async def share(self, run, _):
+        reply = await run.solver.reply(self.solver_prompt("?"))
+        run.reward(reply, await run.barrier(lambda all_: [len(all_)] * len(all_), None))
+
+    assert {one.reward.value for one in play(recipe_with(share))} == {6}
+    mapped = recipe_with(share, Map("play", "pool", name="train", record=Note))
+    with pytest.raises(InputError, match="shards cannot wait"):
+        play(mapped)
+
+
+@pytest.mark.parametrize(
+    ("slip", "said"),
+    [
+        (lambda run, reply: run.reward(reply, float("nan")), "a reward of nan"),
+        (lambda run, reply: run.reward(reply, None), "was given a NoneType"),
+        (lambda run, reply: run.reward(reply.text, 1), "was given a str"),
+        (lambda run, reply: run.reward([], 1), "was given a list"),
+        (lambda run, reply: run.reward(run.solver.reply(None), 1), "`await` is missing"),
+        (lambda run, reply: [run.reward(reply, n) for n in (0, 1)], "one reply twice"),
+        (lambda run, reply: 1.0, "do not return it"),
+        (lambda run, reply: run.solver.reply("text"), "replies to a Prompt"),
+        (lambda run, reply: Prompt("", reply), "made of texts"),
+        (lambda run, reply: run.slover, "Did you mean 'solver'"),
+    ],
+)
+def test_a_newcomers_slip_gets_one_clear_error(play, slip, said):
+    async def episode(self, run, _):
+        return await finished(slip(run, await run.solver.reply(Prompt("", "?", [["a", "b"]]))))
+
+    with pytest.raises((InputError, RunError), match=said):
+        play(recipe_with(episode))
+
+
+def test_a_control_gives_all_turns_of_a_conversation_one_reward(play):
+    async def talk(self, run, _):
+        chat = run.solver.chat(self.solver_prompt("?"))
+        run.reward([await chat.reply("Go on.") for _ in range(4)], 1)
+
+    rollouts = solver_rollouts("random_reward", play(recipe_with(talk)), None, seed=0)
+    assert [len({one.advantage for one in own}) for own in in_groups(rollouts, 4)] == [1] * 6
+    assert {one.reward.value for one in rollouts} == {0, 1}
