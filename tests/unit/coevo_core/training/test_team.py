@@ -20,6 +20,8 @@ from flows.run import ranks
 
 # Several steps a batch, a reference policy, and passes that do not split evenly.
 UNEVEN = ("batches=2", "prompts=2", "prompts_per_update=1", "samples=5", "kl=0.1")
+# Among the many unlikely tokens, a rounding error in the weights would change which one is drawn.
+UNEVEN += ("top_p=0.9",)
 
 
 @given(st.lists(st.integers()), st.integers(1, 9))
