@@ -5,13 +5,13 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from helpers import change
 from mlflow import MlflowClient
 from reports import enter_stored, read, results_of, rewrite, stored
 
 from coevo_core.models.weights import CARD
 from flows import pipeline
 from flows.dvc import staleness
-from flows.dvc.migration import write_migration
 from flows.mlflow.mirror import mirror
 from flows.mlflow.tracking import timed, tracked
 from flows.results import history
@@ -27,7 +27,7 @@ CRITIC_STEPS = of("critic", STEPS)
 def results(monkeypatch):
     """Gives a stored run in which the solver's stage has also trained a critic."""
     enter_stored()
-    write_migration()
+    change()  # which migrates it
     shutil.copytree(SOLVER.path(1), CRITIC.path(1))
     card = CRITIC.path(1) / CARD
     card.write_text(json.dumps(json.loads(card.read_text()) | {"role": "critic", "hash": "c1"}))
