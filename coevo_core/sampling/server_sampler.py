@@ -67,8 +67,8 @@ class ServerSampler:
                 f"'{reason}'; they count as truncated"
             )
         by_prompt = defaultdict[tuple[int, ...], list[Completion]](list)
-        for request, group in zip(requests, groups, strict=True):
-            by_prompt[request.prompt] += group
+        for request, completions in zip(requests, groups, strict=True):
+            by_prompt[request.prompt] += completions
         repeats = [one.tokens == own[0].tokens for own in by_prompt.values() for one in own[1:]]
         if decoding.temperature and len(repeats) >= ENOUGH_TO_VARY and all(repeats):
             log.warning("no two samples of a prompt differ; the server may ignore the temperature")
