@@ -208,7 +208,7 @@ def test_each_kind_of_puzzle_hides_its_answer_and_is_checked_by_running():
 
 @needs_bwrap
 def test_cure_chooses_the_sample_that_passes_most_of_its_own_tests(random_model):
-    recipe, item = paper("cure"), HeldOut(0, "test", "set", "1", TWICE.text, TWICE.label, CODE)
+    recipe, item = paper("cure"), HeldOut(0, "test", "set", "1", TWICE.text, "twice", CODE)
     script = {"solver": [(on(TESTING), [case("twice(3)", 6), case("twice(2)", 4), NONSENSE])]}
     samples = [Reply((), text=text) for text in programs("twice", "x * x", None, "2 * x")]
     assert call(recipe, "pick", item, samples, roles=policies(recipe, random_model, script)) == 2
