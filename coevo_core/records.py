@@ -75,7 +75,7 @@ class Attempt:
     tokens: int
     weights: str
     tool_calls: int = 0
-    role: str = "solver"
+    answered_by: str = "solver"
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from coevo_core.data.given import given_count
 from coevo_core.progress import log
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.curriculum import Generate
 from coevo_core.recipe.phases import Map, with_decoding
 from coevo_core.recipe.run import Run
+from coevo_core.recipe.traits import given_needs, given_of
 from coevo_core.records import Attempt, Decision, Question, Vote
 from tasks.files import Table
 from tasks.on_demand import policies_on_demand
@@ -30,8 +32,15 @@ def run(wiring: Wiring, phase: Map, job: Job) -> None:
 
 
 def samples(wiring: Wiring, phase: Map, recipe: Recipe[Any]) -> int:
-    """A phase with no count of its own is taken to have an item for each question written."""
-    settings, written = recipe.settings, (one for one in wiring.phases if isinstance(one, Generate))
+    """With no count of its own, a map has an item for each given question or each written one."""
+    settings, given = recipe.settings, given_of(recipe)
+    if phase.over == "pool" and not phase.count:
+        return round(
+            given_count(given, given_needs(recipe))
+            * phase.samples(settings)
+            * phase.replies(settings)
+        )
+    written = (one for one in wiring.phases if isinstance(one, Generate))
     counted = phase if phase.count else next(written, phase)
     items = counted.count(settings) * counted.samples(settings) if counted.count else 0
     return round(items * phase.replies(settings))

@@ -17,7 +17,7 @@ from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
 from coevo_core.progress import SHARDS, Progress
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.user_source import user_source
+from coevo_core.recipe.user_source import naming_its_line, user_source
 from tasks.files import BASE_MODEL, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows
 from tasks.tables import tables_of
@@ -105,7 +105,8 @@ class Job:
     def run(self) -> None:
         """Leaves the outputs unpublished."""
         self.start()
-        self.stage.run(self)
+        with naming_its_line(type(self.recipe)):
+            self.stage.run(self)
 
     def run_shard(self, number: int) -> None:
         """Leaves its rows where a run of the whole stage finds them."""
@@ -113,7 +114,8 @@ class Job:
         if not 0 <= number < len(shards):
             raise InputError(f"{self.stage.name} has {len(shards)} shards, counted from 0")
         self.start()
-        self._finish(shards[number])
+        with naming_its_line(type(self.recipe)):
+            self._finish(shards[number])
 
     def start(self) -> None:
         """Empties the scratch folder."""

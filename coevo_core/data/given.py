@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from coevo_core.config.parts import Given
+from coevo_core.config.sets import BENCHMARKS
 from coevo_core.data.columns import ANSWERS_OPTIONAL
 from coevo_core.data.overlap import overlapping, quoting
 from coevo_core.data.sources import load_items, sample
@@ -44,12 +45,20 @@ def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item
         if items[0].kind not in needs.kinds:
             raise InputError(
                 f"{settings.source} holds {KINDS[items[0].kind]}, and this recipe needs "
-                f"{' or '.join(KINDS[kind] for kind in needs.kinds)}"
+                f"{' or '.join(KINDS[kind] for kind in needs.kinds)}. "
+                "Set given.source to a file of those, laid out as in docs/data.md."
             )
         for item in items if needs.reference_functions else ():
             if not (item.solution and checks_in(item.answer)[0].function):
                 raise InputError(f"'{item.id}' needs an entry_point and a solution in this recipe")
     return items
+
+
+def given_count(settings: Given, needs: Needs) -> int:
+    """Counts them for a forecast, without downloading a benchmark."""
+    known = BENCHMARKS.get(settings.source or "")
+    size = known.size if known else len(given_items(settings, needs, quiet=True))
+    return min(size, settings.limit or size)
 
 
 def load_given(settings: Given, needs: Needs, held_out: Sequence[str]) -> list[PoolEntry]:

@@ -41,7 +41,7 @@ def measure_health(
     usable = [q for q in questions if q.problem is None and q.source != "given"]
     written = [question.text for question in usable if question.round == round]
     earlier = [question.text for question in usable if question.round < round]
-    lengths = [(one.tokens, one.truncated) for one in attempts if one.role == "solver"]
+    lengths = [(one.tokens, one.truncated) for one in attempts if one.answered_by == "solver"]
     diversity, novelty = variety(written, earlier)
     kept = {decision.question_id: decision.label for decision in curriculum if decision.kept}
     labels = [normalise(label) for label in kept.values() if label]

@@ -11,11 +11,12 @@ from coevo_core.config.roles import Role
 from coevo_core.config.training import Optimiser
 from coevo_core.errors import InputError, suggest
 from coevo_core.recipe.base import SUPPLIES, Recipe, tasks_for
+from coevo_core.recipe.curriculum import Generate
 from coevo_core.recipe.phases import Map, Merge, Phase, Update, phases_of
 from coevo_core.recipe.roles import Frozen, Shared, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
-from coevo_core.recipe.traits import has_corpus, has_pool, trained_roles
+from coevo_core.recipe.traits import has_corpus, has_pool, roles_among, trained_roles
 from coevo_core.task.base import OFFERS
 from coevo_core.task.catalog import TASKS
 
@@ -130,6 +131,8 @@ def _of_phase(recipe: Recipe[Any], phase: Phase, tables: list[str]) -> Iterator[
     for name in (*phase.uses, *getattr(phase, "always_uses", ())):
         if name.partition(".")[0] not in known:
             yield f"it uses '{name}', which is no role, section or earlier table"
+    if isinstance(phase, Generate) and not roles_among(recipe, phase.names(recipe)):
+        yield 'it needs a role "challenger", or the role that writes in `uses`'
     if isinstance(phase, Update | Map):
         if isinstance(phase.episode, str) and not callable(getattr(recipe, phase.episode, None)):
             yield f"the recipe has no method '{phase.episode}'"

@@ -74,12 +74,7 @@ class Generate(Map):
     decoding: Callable[[Any], Decoding] = lambda settings: settings.generate.decoding
     also: Step | None = None
 
-    table = "questions"
-
-    def names(self, recipe: Recipe[Any]) -> list[str]:
-        """It uses the challenger, unless `uses` names other roles."""
-        writer = [] if recipe.roles.keys() & set(self.uses) else ["challenger"]
-        return [*writer, *super().names(recipe)]
+    table, usual_roles = "questions", ("challenger",)
 
     def items_in(self, run: Run) -> Iterable[Any]:
         items = [*super().items_in(run)]
@@ -107,7 +102,7 @@ class Solve(Map):
     decoding: Callable[[Any], Decoding] = vote_decoding
     replies: Callable[[Any], float] = attempts_each
 
-    table, always_uses = "attempts", ("solver", "questions")
+    table, always_uses, usual_roles = "attempts", ("solver", "questions"), ()
 
 
 @dataclass(frozen=True)
@@ -120,7 +115,7 @@ class Verify(Map):
     name: str = "verify"
     replies: Callable[[Any], float] = lambda settings: 0
 
-    table, always_uses = "votes", ("questions", "attempts")
+    table, always_uses, usual_roles = "votes", ("questions", "attempts"), ()
 
     def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
         return lambda run, pair: bound(recipe, self.episode)(run, *pair)
@@ -135,7 +130,7 @@ class Filter(Map):
     name: str = "filter"
     replies: Callable[[Any], float] = lambda settings: 0
 
-    table, always_uses = "curriculum", ("questions", "votes")
+    table, always_uses, usual_roles = "curriculum", ("questions", "votes"), ()
 
     def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
         tables = recipe.tables

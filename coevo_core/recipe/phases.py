@@ -133,13 +133,17 @@ class Map(Phase):
 
     table: ClassVar[str] = ""  # one of coevo's own, in place of the recipe's
     always_uses: ClassVar[Sequence[str]] = ()
+    usual_roles: ClassVar[Sequence[str] | None] = None
 
     @property
     def makes(self) -> str:
         return self.table or self.name
 
     def names(self, recipe: Recipe[Any]) -> list[str]:
-        return [self.name, *self.always_uses, *self.uses, *_table(self.over)]
+        """It uses its usual roles, or else all, unless `uses` names some."""
+        usual = recipe.roles if self.usual_roles is None else self.usual_roles
+        roles = () if recipe.roles.keys() & set(self.uses) else usual
+        return [self.name, *roles, *self.always_uses, *self.uses, *_table(self.over)]
 
     def step(self, recipe: Recipe[Any]) -> Callable[..., Any]:
         return bound(recipe, self.episode)

@@ -3,9 +3,12 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
+from coevo_core.errors import InputError, RunError
 from coevo_core.recipe.base import Recipe
 
 OURS = ("coevo", "coevo_core", "flows", "tasks")
@@ -21,6 +24,24 @@ def user_source(recipe: type[Recipe[Any]]) -> list[Path]:
             found.add(file)
             waiting += (one for one in _imports(file) if one.is_relative_to(Path.cwd()))
     return sorted(found)
+
+
+@contextmanager
+def naming_its_line(recipe: type[Recipe[Any]]) -> Iterator[None]:
+    """Turns an exception from a user's recipe into one message, with the line that it came from."""
+    try:
+        yield
+    except (InputError, RunError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        own = user_source(recipe)
+        frames = [one for one in extract_tb(error.__traceback__) if Path(one.filename) in own]
+        if not frames:
+            raise
+        places = (
+            f"{Path(f.filename).name}, line {f.lineno}, in {f.name}: {f.line}" for f in frames
+        )
+        raise RunError("\n  ".join([f"the recipe failed with {error!r}", *places])) from None
 
 
 def _imports(file: Path) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import inspect
 import re
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from coevo_core.config.schema import FORMAT
@@ -88,7 +89,9 @@ def find_recipe(name: str) -> type[Recipe[Any]]:
                 f"recipe '{name}' uses {gone[1]}, which is gone from coevo.extend. CHANGELOG.md "
                 "says how to rewrite the recipe."
             ) from None
-        raise InputError(f"recipe '{name}' does not import: {error!r}") from None
+        is_absent = isinstance(error, ModuleNotFoundError) and error.name == module
+        hint = f". Put {module}.py in {Path.cwd()}, or install it." * is_absent
+        raise InputError(f"recipe '{name}' does not import: {error!r}{hint}") from None
     if not (inspect.isclass(found) and issubclass(found, Recipe)):
         raise InputError(f"recipe '{name}' is not a subclass of Recipe")
     return found
@@ -119,7 +122,9 @@ def for_task(preset: Values, name: str, has_test: bool) -> Values:
     if (task := recipe.task).name == configure(preset).task.name:
         return values
     if not (task.test_set or has_test):
-        raise InputError(f"the task {name} has no built-in test set; add --set eval.datasets=FILE")
+        raise InputError(
+            f"the task {name} has no test set of its own; add --set eval.datasets=FILE"
+        )
     sets: Values = {"validation": [], "seen": []}
     sets |= {"datasets": [task.test_set]} if task.test_set else {}
     values = merge(values, {"eval": sets | {"answers": "text" if task.kind == TEXT else "maths"}})

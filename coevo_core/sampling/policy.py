@@ -26,7 +26,8 @@ LONGEST_TOKEN = 32  # characters; it spares the tokenizer a megabyte of output
 class Policy:
     """A role with no weights of its own plays with those of the role it has `borrowed` from.
 
-    A `greedy` policy takes the likeliest tokens, and shares its batches with one that samples.
+    A `greedy` policy takes the likeliest tokens for a single reply with no decoding of its own, and
+    shares its batches with one that samples.
     """
 
     role: str
@@ -48,6 +49,8 @@ class Policy:
         """Draws that many. A prompt that fills the context gets empty ones, marked as truncated."""
         if not isinstance(prompt, Prompt):
             raise InputError(f"a role replies to a Prompt, and not to a {type(prompt).__name__}")
+        if self.greedy and (decoding or count != 1):
+            return await replace(self, greedy=False).replies(prompt, count, decoding)
         decoding, toolbox = decoding or self.decoding, prompt.toolbox
         first, *later = (
             (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompt.form
@@ -55,10 +58,10 @@ class Policy:
         draft = self._begin(prompt, first, decoding)
         if not count or self._room(draft, first) <= 0:
             return [draft.cut_off()] * count
-        drafts = await self._fill(draft, first, 1 if self.greedy else count, decoding)
+        drafts = await self._fill(draft, first, count, decoding)
         if later:
             drafts = await gather(self._finish(one, later, toolbox, decoding) for one in drafts)
-        return drafts * count if self.greedy else drafts
+        return drafts
 
     def chat(self, prompt: Prompt) -> "Chat":
         return Chat(self, prompt)

@@ -5,7 +5,8 @@ from typing import Any
 
 from coevo_core.data.given import KINDS
 from coevo_core.data.held_out import TEST
-from coevo_core.recipe.traits import given_of
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.traits import answering_roles, given_of, has_pool
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT
 from flows.results.rounds import Results
@@ -54,6 +55,8 @@ class Opening:
     def practised(self) -> str:
         """Counts the different questions that the solver was trained on, by who wrote them."""
         rows = self._results.tables.rows(PRACTISED)
+        if not rows and self.given and has_pool(self._recipe):
+            return f"what the method made of the set {self.given} ({self._answers} true answers)"
         is_only_a_start = all(row["from_others"] and row["writer"] != "given" for row in rows)
         start = f", starting from the set {self.given}" if self.given and is_only_a_start else ""
         return listed([*map(self._origin, rows)]) + start if rows else ""
@@ -90,11 +93,23 @@ class Opening:
             return "It could search the documents."
         return "It could use its tools." if self._recipe.tools() and ANSWER in kinds else ""
 
+    @property
+    def way(self) -> str:
+        """Says so if a test question got more than one reply of the solver."""
+        if type(self._recipe).answer is Recipe.answer:
+            return ""
+        others = [f"the {role}" for role in answering_roles(self._recipe) if role != "solver"]
+        helped = f", which also uses {listed(others)}" if others else ""
+        return f"Each answer came from the method's own way of answering{helped}."
+
+    @property
+    def _answers(self) -> str:
+        return "with" if "labels" in self._recipe.needs else "without"
+
     def _origin(self, row: dict[str, Any]) -> str:
         questions, recipe = counted(row["questions"], "question"), self._recipe
         if row["writer"] == "given":
-            answers = "with" if "labels" in recipe.needs else "without"
-            return f"{questions} from the set {self.given} ({answers} true answers)"
+            return f"{questions} from the set {self.given} ({self._answers} true answers)"
         if row["writer"] == "recipe":
             return f"{questions} that the method supplies"
         writer = "a teacher model wrote" if row["writer"] == "teacher" else "it wrote itself"

@@ -33,7 +33,7 @@ QUESTIONS = """
     order by round, not kept, question_id
 """
 ATTEMPTS = """
-    select round, question_id, text, answer, truncated, coalesce(role, 'solver') as role,
+    select round, question_id, text, answer, truncated, answered_by as role,
         count(*) over (partition by round, question_id) as total
     from picked
     qualify row_number() over (partition by round, question_id order by sample) <= ?

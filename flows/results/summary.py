@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from coevo_core.config.schema import Settings
 from coevo_core.data.held_out import SEEN
 from coevo_core.evaluation.intervals import share
 from coevo_core.evaluation.verdicts import in_points, percent
@@ -101,18 +100,21 @@ def closing_words(results: Results, conclusion: Conclusion) -> str:
     lines = [f"\nVerdict: {conclusion.verdict}.", *conclusion.reasons, *conclusion.cautions]
     lines += [f"Alarm in round {alarm.round}: {alarm.message}" for alarm in results.alarms]
     lines.append("\nTo try next:")
-    for idea, command in _ideas(results.settings).items():
+    for idea, command in _ideas(results).items():
         lines.append(f"  {idea:<26}coevo {command}")
     return "\n".join(lines)
 
 
-def _ideas(settings: Settings) -> dict[str, str]:
+def _ideas(results: Results) -> dict[str, str]:
+    settings = results.settings
     ideas = {
         "read it all on one page": "report",
         "see why questions fell": 'query "select reason, count(*) from curriculum group by all"',
         "open Prefect and MLflow": "ui",
         "run one more round": f"run --set rounds={settings.rounds + 1}",
     }
+    if not results.tables.rows("select 1 from curriculum limit 1"):
+        del ideas["see why questions fell"]
     if settings.eval.limit:
         ideas["narrow the intervals"] = "run --set eval.limit=null"
     return ideas

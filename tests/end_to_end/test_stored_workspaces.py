@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import change, outputs, planned, run_here, shell
-from paths import SUPPORT, WORKSPACES
+from helpers import change, outputs, planned, run_here, save_example, shell
+from paths import WORKSPACES
 from reports import enter_stored
 from ruamel.yaml import YAML
 
@@ -35,7 +35,7 @@ def enter(monkeypatch):
     def stored(name, rewrite=True):
         enter_stored(name)
         if name == "Echo" and rewrite:
-            shutil.copy(SUPPORT / "rewritten_echo.py", "my_Echo.py")
+            save_example("Echo", "CHANGELOG.md")
         monkeypatch.syspath_prepend(Path.cwd())
         return json.loads(Path("../expected.json").read_text())
 

@@ -1,14 +1,12 @@
 """The recipes of docs/extending.md, run as a reader would run them."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
-from helpers import change, needs_bwrap, outputs, run_here, sets
+from helpers import change, needs_bwrap, outputs, run_here, save_example, sets
 from mlflow import MlflowClient, set_tracking_uri
 from mlflow.pyfunc import load_model
-from paths import ROOT
 from tiny_coder import PROBLEMS
 
 from coevo_core.recipes.catalog import configure, preset_values
@@ -18,14 +16,6 @@ from flows.workspace import Params
 from flows.workspace.servers import tracking_uri
 
 slow = pytest.mark.slow
-
-
-def save(name, page="docs/extending.md"):
-    """Writes the page's example of that name to a module, and returns its name as a recipe."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    (code,) = [block for block in blocks if f"class {name}(" in block]
-    Path(f"my_{name}.py").write_text(code)
-    return f"my_{name}:{name}"
 
 
 @pytest.fixture
@@ -50,20 +40,20 @@ def assert_eval_repeats_the_last_round(cli, select):
 
 
 def test_a_changed_reward_trains_the_challenger(run, select):
-    run(save("Brief"), "train_solver.prompts=2")
+    run(save_example("Brief"), "train_solver.prompts=2")
     rows = select("select role, max(parts['words']) > 0 paid from rollouts group by all")
     assert {row["role"]: bool(row["paid"]) for row in rows} == {"challenger": True, "solver": False}
 
 
 def test_a_tool_of_ones_own_is_offered_and_called(monkeypatch):
     monkeypatch.syspath_prepend(".")
-    toolbox = configure(preset_values(save("Counting"), "smoke")).solver_prompt("?").toolbox
+    toolbox = configure(preset_values(save_example("Counting"), "smoke")).solver_prompt("?").toolbox
     assert "choose: Counts the ways" in toolbox.manual
     assert toolbox.result('```choose\n{"n": 5, "k": 2}\n```\n') == "10"
 
 
 def test_a_revision_trains_on_its_second_turn_and_is_scored_on_it(run, select):
-    run(save("Revise"), "given.source=sums.csv", "train_solver.temperature=1.0")
+    run(save_example("Revise"), "given.source=sums.csv", "train_solver.temperature=1.0")
     rows = select("select reward, parts['match'] right_, parts['progress'] progress from rollouts")
     assert len(rows) == 4 * 4
     assert all(row["reward"] == row["right_"] + row["progress"] / 2 for row in rows)
@@ -74,14 +64,14 @@ def test_a_revision_trains_on_its_second_turn_and_is_scored_on_it(run, select):
 
 @slow
 def test_the_changelogs_upgraded_recipe_trains_both_its_roles(run, select):
-    run(save("Echo", "CHANGELOG.md"), "given.source=sums.csv")
+    run(save_example("Echo", "CHANGELOG.md"), "given.source=sums.csv")
     rows = select("select distinct role from rollouts where advantage != 0")
     assert {row["role"] for row in rows} == {"challenger", "solver"}
 
 
 @slow
 def test_questions_are_written_ahead_by_the_usual_phases(run, select):
-    run(save("Variants"), "given.source=sums.csv")
+    run(save_example("Variants"), "given.source=sums.csv")
     stages = [node.stage.name for node in Pipeline(Params.read()).nodes if node.round]
     assert stages[:6] == [
         "train_challenger",
@@ -96,8 +86,30 @@ def test_questions_are_written_ahead_by_the_usual_phases(run, select):
 
 
 @slow
+def test_a_map_fills_a_table_that_sft_imitates_and_the_report_owns_up_to_labels(run, cli, select):
+    run(save_example("Rejection"), "given.source=sums.csv")
+    assert 0 < len(right := select("select text from solutions")) < 16 * 4
+    assert {row["text"] for row in select("from rollouts")} <= {row["text"] for row in right}
+    assert select("from steps where grad_norm > 0")
+    assert "(with true answers)" in Path(cli("report").stdout.strip()).read_text()
+    change("seed=1")
+    plan = json.loads(cli("plan", "--format", "json").stdout)
+    assert [row["samples"] for row in plan if row["stage"] == "solutions"] == [16 * 4]
+
+
+@slow
+def test_an_error_in_a_users_episode_names_its_line(run, capsys):
+    save_example("Revise")
+    Path("slip.py").write_text(Path("my_Revise.py").read_text().replace("n.text", "n.txet"))
+    with pytest.raises(AssertionError):
+        run("slip:Revise", "given.source=sums.csv")
+    said = capsys.readouterr().err
+    assert "slip.py, line 20, in revise: chat = " in said and "Traceback" not in said
+
+
+@slow
 def test_state_passes_between_rounds_and_survives_an_interruption(run, cli, select, monkeypatch):
-    run(save("Skilled"), "given.source=sums.csv", "rounds=2", "train_solver.batches=2")
+    run(save_example("Skilled"), "given.source=sums.csv", "rounds=2", "train_solver.batches=2")
     counts = [row["n"] for row in select("select count(*) n from skills group by round order by 1")]
     assert len(counts) == 2 and counts[0] < counts[1]
     assert select("from scores where round = 2 and change is not null")
@@ -120,7 +132,7 @@ def test_state_passes_between_rounds_and_survives_an_interruption(run, cli, sele
 @needs_bwrap
 def test_given_programs_choose_the_task_for_training_evaluation_and_serving(cli, select, run):
     Path("code.jsonl").write_text("\n".join(map(json.dumps, PROBLEMS)))
-    save("Skilled")
+    save_example("Skilled")
     Path("coder.py").write_text(
         "from my_Skilled import Skilled\n\n"
         "class Coder(Skilled):\n"
@@ -140,7 +152,7 @@ def test_three_models_train_apart_and_merge(run, cli, select):
 
     members = ("ann", "bob", "cy")
     short = [f"{name}.max_tokens=12" for name in members]
-    run(save("Debate"), "given.source=sums.csv", *short, track=True)
+    run(save_example("Debate"), "given.source=sums.csv", *short, track=True)
     moved = select("select role from steps where grad_norm > 0")
     assert {row["role"] for row in moved} == set(members)
     cards = {

@@ -79,8 +79,8 @@ def test_socratic_zeros_challenger_imitates_most_what_the_solver_half_solves(ran
 def test_the_teachers_attempts_never_count_as_the_solvers(random_model):
     played = play(SCENARIOS["socratic_zero"], random_model)
     tables = played.recipe.tables
-    own = [attempt for attempt in tables.attempts if attempt.role == "solver"]
-    assert {attempt.role for attempt in tables.attempts} == {"solver", "teacher"}
+    own = [attempt for attempt in tables.attempts if attempt.answered_by == "solver"]
+    assert {attempt.answered_by for attempt in tables.attempts} == {"solver", "teacher"}
     assert played.reasons["teacher_disagrees"]
     assert [vote.question_id for vote in tables.votes] == [
         decision.question_id for decision in played.decisions if decision.kept

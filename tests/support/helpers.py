@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -164,3 +165,11 @@ def make_models(
 
 def make_policy(models, sampler, role="solver", **settings):
     return Policy(role, Role(**settings), models.weights[role].hash, sampler, models.prompter)
+
+
+def save_example(name, page="docs/extending.md"):
+    """Writes the page's example of that name to a module, and returns its name as a recipe."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
+    (code,) = [block for block in blocks if f"class {name}(" in block]
+    Path(f"my_{name}.py").write_text(code)
+    return f"my_{name}:{name}"

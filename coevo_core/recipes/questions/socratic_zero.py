@@ -178,7 +178,7 @@ class SocraticZero(Recipe[SocraticZeroSettings]):
             await run.attempt(question, self.settings.reward.attempts)
 
     def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote | None:
-        own = [attempt for attempt in attempts if attempt.role == "solver"]
+        own = [attempt for attempt in attempts if attempt.answered_by == "solver"]
         return run.vote(own, truth=attempts[0].answer) if own else None
 
     def select(self, run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:

@@ -71,6 +71,12 @@ def test_scores_and_choices_are_the_models_own_probabilities(models):
     assert scheduler.run(policy.choose(ASKED, options)) == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_greedy_policy_still_samples_where_an_episode_asks_for_variety(models):
+    policy = replace(make_policy(models, TransformersSampler(models), max_tokens=6), greedy=True)
+    assert len({scheduler.run(policy.reply(ASKED), seed).tokens for seed in range(3)}) == 1
+    assert len({reply.tokens for reply in scheduler.run(policy.replies(ASKED, 3))}) == 3
+
+
 def test_spans_share_a_replys_tokens_out_with_none_lost_or_trained_twice(models):
     policy = scripted(models, ("", ["First add.\nThen stop."]))
     reply = scheduler.run(policy.reply(replace(ASKED, form=(Blank("So: "),))))
