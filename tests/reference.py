@@ -63,8 +63,9 @@ See [From Python](running.md#from-python). Bad input raises `InputError`, and a 
 
 ### coevo.extend
 
-See [Extending](extending.md). The attributes and arguments that [The parts of a recipe](recipe-parts.md)
-lists are public too. A section of the settings takes its keys as arguments, and a row has the columns of its table.
+See [Extending](extending.md). The attributes and arguments that
+[The parts of a recipe](recipe-parts.md) lists are public too. A section of the settings takes its
+keys as arguments, and a row has the columns of its table.
 
 {extend}
 """
