@@ -60,21 +60,19 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
     if isinstance(phase, Update) and "gradients" in recipe.needs:
         inputs += [MOMENTS.previous] * (phase.role != "solver")
         outputs += [MOMENTS] * (phase.role == "solver")
-    work: dict[str, Any] = {"accelerator": bool(roles)}
+    params, reads = wiring.sections([*ALWAYS, *names]), tuple(dict.fromkeys(inputs))
+    stage = partial(Stage, phase.name, VERSION, params=params, inputs=reads, outputs=tuple(outputs))
+    if isinstance(phase, Merge):
+        return stage(partial(merge.run, phase), weights=weights)
+    stage = partial(stage, accelerator=bool(roles), weights=weights)
     if isinstance(phase, Update):
-        work |= {
-            "run": partial(update.run, wiring, phase),
-            "samples": partial(update.samples, phase),
-        }
-    elif isinstance(phase, Map):
-        parts = (mapping.run, mapping.samples, mapping.shards)
-        work |= {part.__name__: partial(part, wiring, phase) for part in parts}
-    else:
-        assert isinstance(phase, Merge)
-        work = {"run": partial(merge.run, phase)}
-    params = wiring.sections([*ALWAYS, *names])
-    work |= {"params": params, "inputs": tuple(dict.fromkeys(inputs)), "outputs": tuple(outputs)}
-    return Stage(phase.name, VERSION, weights=weights, **work)
+        return stage(partial(update.run, wiring, phase), samples=partial(update.samples, phase))
+    assert isinstance(phase, Map)
+    samples, shards = (
+        partial(mapping.samples, wiring, phase),
+        partial(mapping.shards, wiring, phase),
+    )
+    return stage(partial(mapping.run, wiring, phase), samples=samples, shards=shards)
 
 
 def _evaluation(wiring: Wiring) -> Stage:
@@ -103,10 +101,7 @@ def _fitted(recipe: Recipe[Any], stage: Stage, made: set[str]) -> Stage:
 
 def _check_tables(wiring: Wiring) -> None:
     own = [phase.name for phase in wiring.phases if isinstance(phase, Map) and not phase.table]
-    tables: set[str] = {table.view for table in files.TABLES} | {
-        "audits",
-        *dir(wiring.recipe.tables),
-    }
+    tables = {"audits", *dir(wiring.recipe.tables), *(table.view for table in files.TABLES)}
     records = (phase.record for phase in wiring.phases if isinstance(phase, Map) and phase.record)
     for record in (*wiring.recipe.state.values(), *records):
         schema_of(record)  # it refuses a type that Parquet would refuse only after the work

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from coevo_core.data.given import given_count
+from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.curriculum import Generate
@@ -33,24 +34,19 @@ def run(wiring: Wiring, phase: Map, job: Job) -> None:
 
 def samples(wiring: Wiring, phase: Map, recipe: Recipe[Any]) -> int:
     """With no count of its own, a map has an item for each given question or each written one."""
-    settings, given = recipe.settings, given_of(recipe)
+    settings, written = recipe.settings, (one for one in wiring.phases if isinstance(one, Generate))
     if phase.over == "pool" and not phase.count:
-        return round(
-            given_count(given, given_needs(recipe))
-            * phase.samples(settings)
-            * phase.replies(settings)
-        )
-    written = (one for one in wiring.phases if isinstance(one, Generate))
-    counted = phase if phase.count else next(written, phase)
-    items = counted.count(settings) * counted.samples(settings) if counted.count else 0
-    return round(items * phase.replies(settings))
+        counted, items = phase, given_count(given_of(recipe), given_needs(recipe))
+    else:
+        counted = phase if phase.count else next(written, phase)
+        items = counted.count(settings) if counted.count else 0
+    return round(items * counted.samples(settings) * phase.replies(settings))
 
 
 def shards(wiring: Wiring, phase: Map, job: Job) -> Sequence[Shard]:
     recipe, recorded, kept = job.recipe, wiring.recorded(phase), wiring.kept(phase)
     policies, ledger = policies_on_demand(job), recipe.tables.ledger
     label = "q" if isinstance(phase, Generate) else f"{phase.name}-"
-
     numbered = enumerate(phase.items(recipe, job.seed))
 
     def play(span: range) -> list[Iterable[Any]]:
@@ -60,6 +56,11 @@ def shards(wiring: Wiring, phase: Map, job: Job) -> Sequence[Shard]:
         items = [item for _, item in islice((p for p in numbered if p[0] >= span.start), len(span))]
         rows = phase.play(Run(recipe, roles, label=label), items, job.seed, span.start)
         require_recorded(job, recorded)
+        record = recorded[phase.makes].record
+        if odd := [row for row in rows if not isinstance(row, record)]:
+            raise InputError(
+                f"{phase.name} must return a {record.__name__}, and not {odd[0]!r:.60}"
+            )
         others = (ledger.rows(name) for name in recorded if name != phase.makes)
         return [[replace(row, round=job.round) for row in rows], *others, *state_rows(job, kept)]
 

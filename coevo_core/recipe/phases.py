@@ -9,7 +9,7 @@ from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Imitation, Preference, Training
 from coevo_core.errors import InputError
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.rewarding import in_role_groups
+from coevo_core.recipe.rewarding import in_role_groups, rollouts_of
 from coevo_core.recipe.roles import Shared
 from coevo_core.recipe.run import Run, finished, stored
 from coevo_core.sampling.policy import Policy
@@ -19,7 +19,6 @@ from coevo_core.training.rollouts import (
     Rollout,
     Rule,
     advantages,
-    advantages_in,
     as_weights,
 )
 
@@ -104,15 +103,7 @@ class Update(Phase):
         groups = in_role_groups(run.rewards, [*roles])
         values = [[one.reward.value for one in own] for _, own in groups]
         rule = self.rule_for(values) if self.rule_for else self.advantage_rule(recipe)
-        return [
-            Rollout(number, reply, one.reward, advantage)
-            for number, own in groups
-            for one, advantage in zip(
-                own, advantages_in([o.reward for o in own], rule), strict=True
-            )
-            for reply in one.replies
-            if reply.tokens
-        ]
+        return [rollout for number, own in groups for rollout in rollouts_of(number, own, rule)]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from inspect import iscoroutine
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from coevo_core.errors import InputError, RunError
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Key
-from coevo_core.training.rollouts import Reward
+from coevo_core.training.rollouts import Reward, Rollout, Rule, advantages_in
 
 
 class Rewarded(NamedTuple):
@@ -57,6 +57,14 @@ def in_role_groups(
                 "the recipe rewards one reply twice in a group; add the two rewards up"
             )
     return [pair for role in roles for pair in enumerate(groups[role].values())]
+
+
+def rollouts_of(number: int, group: Sequence[Rewarded], rule: Rule) -> Iterator[Rollout]:
+    """A reply that had no room in the context was never written, and counts for nothing."""
+    written = [one for one in group if any(reply.tokens for reply in one.replies)]
+    standings = advantages_in([one.reward for one in written], rule)
+    for one, advantage in zip(written, standings, strict=True):
+        yield from (Rollout(number, r, one.reward, advantage) for r in one.replies if r.tokens)
 
 
 def _misuse(wanted: str, found: object) -> InputError:

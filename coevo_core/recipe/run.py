@@ -171,7 +171,7 @@ class Run:
         role: str = "solver",
     ) -> list[Sampled]:
         """Has the role answer a question that many times, and records the attempts."""
-        policy, recipe, id_ = getattr(self, role), self.recipe, question.question_id
+        policy, recipe, id_ = getattr(self, role), self.recipe, _usable(question).question_id
         first, self._attempts[id_] = self._attempts[id_], self._attempts[id_] + samples
         prompt = prompt or recipe.solver_prompt(question.text)
         attempts = [
@@ -223,7 +223,7 @@ class Run:
     ) -> PoolEntry:
         round, columns = self.recipe.round, {"kind": self.recipe.task.kind} | columns
         entry = PoolEntry(
-            round, question.question_id, question.text, label, joined=round, **columns
+            round, _usable(question).question_id, question.text, label, joined=round, **columns
         )
         self.add("pool", entry)
         return entry
@@ -253,6 +253,13 @@ class Run:
     def _reserve(self, episodes: int) -> int:
         self._ledger.episodes += episodes
         return self._ledger.episodes - episodes
+
+
+def _usable(question: Labelled) -> Labelled:
+    """One of a question's possible problems is that it copies a held-out one."""
+    if error := getattr(question, "problem", None):
+        raise InputError(f"the recipe uses a question that is {error}; check `question.problem`")
+    return question
 
 
 async def finished(result: T | Awaitable[T]) -> T:

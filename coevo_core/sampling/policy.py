@@ -4,13 +4,14 @@ import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from coevo_core import scheduler
 from coevo_core.config.roles import Role
 from coevo_core.errors import InputError
 from coevo_core.grading.thinking import opened_thinking
 from coevo_core.hashing import derive_seed
+from coevo_core.progress import log
 from coevo_core.prompting import Blank, Prompt, Prompter
 from coevo_core.sampling.calls import Sampling, Scorer
 from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler, Scoring
@@ -56,7 +57,10 @@ class Policy:
             (*[Blank(ends=(PAUSE,))] * toolbox.turns, Blank()) if toolbox else prompt.form
         )
         draft = self._begin(prompt, first, decoding)
-        if not count or self._room(draft, first) <= 0:
+        if not count:
+            return []
+        if self._room(draft, first) <= 0:
+            _warn_of_no_room(self.role)
             return [draft.cut_off()] * count
         drafts = await self._fill(draft, first, count, decoding)
         if later:
@@ -185,6 +189,11 @@ class Policy:
             truncated=completion.truncated,
             odds=draft.odds + tuple((self.prompter.decode([t]), p) for t, p in completion.odds),
         )
+
+
+@cache  # once for each role
+def _warn_of_no_room(role: str) -> None:
+    log.warning(f"some prompts of the {role} fill its model's context, and get an empty reply")
 
 
 @dataclass

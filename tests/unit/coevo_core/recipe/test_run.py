@@ -18,10 +18,11 @@ from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipe.phases import phases_of
 from coevo_core.recipe.run import Run, finished
 from coevo_core.recipe.tables import Tables
-from coevo_core.records import Decision
+from coevo_core.records import Decision, Question
 from coevo_core.training.controls import solver_rollouts
 
 POOL = [PoolEntry(0, f"given-{n}", f"Sum {n}", "7") for n in range(3)]
+LEAK = Question(1, "q", "A test question?", None, "held_out", "", "")
 SCRIPT = {"solver": [("", ["Add.\n\\boxed{7}", "Guess.\n\\boxed{9}"])]}
 
 
@@ -166,6 +167,8 @@ def test_a_barrier_takes_a_lambda_and_is_refused_among_shards(play):
         (lambda run, reply: 1.0, "do not return it"),
         (lambda run, reply: run.solver.reply("text"), "replies to a Prompt"),
         (lambda run, reply: Prompt("", reply), "made of texts"),
+        (lambda run, reply: run.attempt(LEAK, 2), "a question that is held_out"),
+        (lambda run, reply: run.add_to_pool(LEAK), "a question that is held_out"),
         (lambda run, reply: run.slover, "Did you mean 'solver'"),
     ],
 )
