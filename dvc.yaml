@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp 2f8b9fdf
+    cmd: coevo stage check --round 0 --stamp 7a221148
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -34,9 +34,9 @@ stages:
     params: [recipe, seed, prompts, control, tuning, challenger, train_challenger, solver, vote, reward]
     outs: [rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet, rounds/1/challenger_questions.parquet, rounds/1/challenger_attempts.parquet, rounds/1/challenger_votes.parquet]
   generate_1:
-    cmd: coevo stage generate --round 1 --stamp v7-e86407c4
+    cmd: coevo stage generate --round 1 --stamp v7-987404db
     deps: [rounds/model.json, rounds/1/challenger, rounds/loaded]
-    params: [recipe, seed, prompts, challenger, generate, vote, reward]
+    params: [recipe, seed, prompts, generate, challenger, vote, reward]
     outs: [rounds/1/questions.parquet]
   solve_1:
     cmd: coevo stage solve --round 1 --stamp v7-13d0713f
@@ -78,9 +78,9 @@ stages:
     params: [recipe, seed, prompts, control, tuning, challenger, train_challenger, solver, vote, reward]
     outs: [rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet, rounds/2/challenger_questions.parquet, rounds/2/challenger_attempts.parquet, rounds/2/challenger_votes.parquet]
   generate_2:
-    cmd: coevo stage generate --round 2 --stamp v7-e86407c4
+    cmd: coevo stage generate --round 2 --stamp v7-987404db
     deps: [rounds/model.json, rounds/2/challenger, rounds/loaded]
-    params: [recipe, seed, prompts, challenger, generate, vote, reward]
+    params: [recipe, seed, prompts, generate, challenger, vote, reward]
     outs: [rounds/2/questions.parquet]
   solve_2:
     cmd: coevo stage solve --round 2 --stamp v7-13d0713f

@@ -75,7 +75,7 @@ def test_it_opens_whole_retrains_nothing_and_is_not_written_to(name, enter):
     results = Results(Pipeline(Params.read()))
     assert_whole(results.tables_so_far(), expected)
     assert results.last == 1 and not retrained()
-    roles = results.tables.rows("select role from attempts where role = 'solver'")
+    roles = results.tables.rows("from attempts where answered_by = 'solver'")
     assert len(roles) == len(expected.get("attempts", ()))  # a new column has its default
     assert (outputs(Path()), DVC_LOCK.read_text()) == before
 

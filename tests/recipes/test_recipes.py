@@ -106,7 +106,7 @@ def test_unlabelled_questions_serve_only_the_recipes_that_need_no_answers(cli, s
     run_here()
     assert [row["text"] for row in select("from given")] == ["Sum 1 2", "Sum 3, 4"]
     Path("../sums.csv").write_text("question\nSum 5 6\n")
-    assert planned(cli)[:2] == ["start_pool_0", "train_1"]
+    assert {"start_pool_0", "train_1"} <= {*planned(cli)} and "load_data_0" not in planned(cli)
 
 
 def test_given_questions_that_are_held_out_never_train(cli, start):
