@@ -27,6 +27,10 @@ class Solver:
         homes = [parent.parent for parent in folder.resolve().parents if parent.name == ".coevo"]
         sys.path += map(str, (Path.cwd(), *homes))  # for a user's recipe
         spec = json.loads((folder / SPEC).read_text())
+        for section in spec["settings"].values():  # a task's file is named from the workspace
+            if homes and isinstance(section, dict) and section.get("path"):
+                found = homes[0] / section["path"]
+                section["path"] = str(found) if found.exists() else section["path"]
         self._recipe = configure(spec["settings"] | {"compute": {"sampler": "transformers"}})
         base = _find_base(BaseModel(**spec["base"]), self._recipe.settings.model.name, homes)
         if choose_precision("auto", choose_device("auto")) == "float32":

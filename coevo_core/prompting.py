@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from coevo_core.config.schema import Prompts
+from coevo_core.conversations import turns_in
 from coevo_core.errors import InputError, first_line
 from coevo_core.models.source import read_config
 from coevo_core.tools import Toolbox
@@ -55,7 +56,8 @@ class Blank:
 class Prompt:
     """Holds what a role is asked. `examples` are pairs of a request and its ideal reply.
 
-    With a `toolbox`, the reply has no form, and pauses at each call.
+    A request may be a conversation from the user's file. With a `toolbox`, the reply has no form,
+    and pauses at each call.
     """
 
     system: str
@@ -75,12 +77,23 @@ class Prompt:
         limits = self.toolbox and (self.toolbox.turns, self.toolbox.result_tokens)
         return self.turns(), [*map(astuple, self.form)], limits
 
+    def instructed(self, instruction: str | None) -> "Prompt":
+        """Puts the user's own instruction before the system text."""
+        return replace(self, system=_paragraphs(instruction, self.system)) if instruction else self
+
     def turns(self) -> list[tuple[str, str]]:
+        """With no system text at all, the model's template adds its own, as it does elsewhere."""
         shown = [
-            turn for pair in self.examples for turn in zip(("user", "assistant"), pair, strict=True)
+            t for asked, said in self.examples for t in (*turns_in(asked), ("assistant", said))
         ]
-        system = f"{self.system}\n\n{self.toolbox.manual}" if self.toolbox else self.system
-        return [("system", system), *shown, ("user", self.user)]
+        turns = [*shown, *turns_in(self.user)]
+        own = (text for role, text in turns if role == "system")
+        system = _paragraphs(*own, self.system, self.toolbox.manual if self.toolbox else None)
+        return [("system", system)] * bool(system) + [t for t in turns if t[0] != "system"]
+
+
+def _paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 class Prompter:

@@ -17,7 +17,7 @@ from coevo_core.data.held_out import TEST, VALIDATION
 from coevo_core.data.sources import files_of
 from coevo_core.errors import InputError, RunError, suggest
 from coevo_core.hashing import digest, digest_files
-from coevo_core.recipe.traits import given_of, has_corpus
+from coevo_core.recipe.traits import given_of, has_corpus, task_files
 from coevo_core.recipe.user_source import user_source
 from flows.workspace import PARAMS, Params, is_current, write_if_changed
 from tasks.catalog import stages_of
@@ -105,10 +105,11 @@ class Pipeline:
 
     def __init__(self, params: Params) -> None:
         self.params, self.recipe, self.settings = params, params.recipe, params.recipe.settings
-        sources = [Path(os.path.relpath(path)) for path in user_source(type(self.recipe))]
+        sources = [Path(os.path.relpath(path)) for path in user_source(self.recipe)]
         self.recipe_files = [path for path in sources if ".." not in path.parts]
         # A path out of the workspace would differ between machines, so its content is stamped.
         self._outside = [path for path in sources if ".." in path.parts]
+        self._task_files = [Path(os.path.relpath(path)) for path in task_files(self.recipe)]
         corpus = self.settings.corpus.path if has_corpus(self.recipe) else ALMANAC
         model = Path(self.settings.model.name)
         users_files = {
@@ -200,8 +201,8 @@ class Pipeline:
         # Training reads the test sets to keep them out, and an edit of one must not repeat it.
         in_place = {} if only_scores else {HELD_OUT.path(0): LOADED.path(0)}
         inputs = [in_place.get(path, path) for path in stage.input_paths(round)]
-        uses_recipe = "recipe" in stage.params
-        code = tuple(self.recipe_files if uses_recipe else ())
+        uses_recipe = "recipe" in stage.params or ("task" in stage.params and self.settings.task)
+        code = (*self.recipe_files, *self._task_files) if uses_recipe else ()
         data = () if stage.name == PIN_MODEL.name else tuple(users_files)
         # DVC tracks only keys that are in the file, and would not notice one being taken out.
         written = tuple(self.params.written(stage.params))

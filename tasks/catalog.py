@@ -90,10 +90,12 @@ def _evaluation(wiring: Wiring) -> Stage:
 
 
 def _fitted(recipe: Recipe[Any], stage: Stage, made: set[str]) -> Stage:
-    sections = type(recipe.settings).model_fields
+    sections, named = type(recipe.settings).model_fields, recipe.settings.task
+    own = [recipe.task.section] if named and "task" in stage.params else []
+    keys = dict.fromkeys([*stage.params, *own])
     return replace(
         stage,
-        params=tuple(key for key in stage.params if key.partition(".")[0] in sections),
+        params=tuple(key for key in keys if key.partition(".")[0] in sections),
         inputs=tuple(file for file in stage.inputs if file.name in made),
         absent=tuple(file for file in stage.inputs if file.name not in made),
     )

@@ -8,7 +8,7 @@ from coevo_core.evaluation.contamination import trained_on, unseen
 from coevo_core.evaluation.eval_sets import EvalSet, eval_sets, judge_of, marks
 from coevo_core.judging.ratings import UNREADABLE
 from coevo_core.progress import log
-from coevo_core.recipe.traits import has_corpus
+from coevo_core.recipe.traits import has_corpus, loader_of
 from coevo_core.records import Eval
 from tasks.files import (
     CURRICULUM,
@@ -74,7 +74,8 @@ EVALUATE = Stage(
     outputs=(EVALS, MARKS, PROTOCOLS, SCORES),
     accelerator=True,
     samples=lambda recipe: (
-        planned_replies(recipe.settings.eval) * (2 if recipe.tools() or has_corpus(recipe) else 1)
+        planned_replies(recipe.settings.eval, loader_of(recipe))
+        * (2 if recipe.tools() or has_corpus(recipe) else 1)
     ),
     shards=_shards,
 )

@@ -6,13 +6,15 @@ from dataclasses import replace
 from coevo_core.data.given import load_given
 from coevo_core.data.held_out import kept_from_training, load_held_out
 from coevo_core.progress import log
-from coevo_core.recipe.traits import given_needs, given_of
+from coevo_core.recipe.traits import given_needs, given_of, loader_of
 from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, PASSAGES, POOL
 from tasks.stage import Job, Stage
 
+_READ_BY = ("datasets", "validation", "seen", "columns", "answers", "context")
+
 
 def load_data(job: Job) -> None:
-    items = load_held_out(job.settings.eval, job.read(PASSAGES))
+    items = load_held_out(job.settings.eval, job.read(PASSAGES), loader_of(job.recipe))
     job.write(HELD_OUT, items)
     for (dataset, split), count in Counter((item.dataset, item.split) for item in items).items():
         log.info(f"{dataset}: {count:,} {split} questions")
@@ -34,9 +36,7 @@ LOAD_DATA = Stage(
     name="load_data",
     version=4,
     run=load_data,
-    params=tuple(
-        f"eval.{key}" for key in ("datasets", "validation", "seen", "columns", "answers", "context")
-    ),
+    params=("task", *(f"eval.{key}" for key in _READ_BY)),
     inputs=(CHECKED, PASSAGES),
     outputs=(HELD_OUT,),
 )

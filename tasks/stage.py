@@ -17,6 +17,7 @@ from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
 from coevo_core.progress import SHARDS, Progress
 from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.traits import task_files
 from coevo_core.recipe.user_source import naming_its_line, user_source
 from tasks.files import BASE_MODEL, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows
@@ -105,7 +106,7 @@ class Job:
     def run(self) -> None:
         """Leaves the outputs unpublished."""
         self.start()
-        with naming_its_line(type(self.recipe)):
+        with naming_its_line(self.whole_recipe):
             self.stage.run(self)
 
     def run_shard(self, number: int) -> None:
@@ -114,7 +115,7 @@ class Job:
         if not 0 <= number < len(shards):
             raise InputError(f"{self.stage.name} has {len(shards)} shards, counted from 0")
         self.start()
-        with naming_its_line(type(self.recipe)):
+        with naming_its_line(self.whole_recipe):
             self._finish(shards[number])
 
     def start(self) -> None:
@@ -155,7 +156,8 @@ class Job:
     @cached_property
     def checkpoints(self) -> Path:
         """This folder outlives an interruption, as long as the inputs stay the same."""
-        inputs = [*self.stage.input_paths(self.round), *user_source(type(self.recipe))]
+        users = (*user_source(self.whole_recipe), *task_files(self.whole_recipe))
+        inputs = [*self.stage.input_paths(self.round), *users]
         files = [
             file for path in inputs for file in (path, *sorted(path.glob("*"))) if file.is_file()
         ]

@@ -46,7 +46,7 @@ class Columns(Section):
 
 class Evaluation(Section):
     datasets: list[Text] = setting(
-        ["word_problems"], "test sets: built-in names, files or hub names", shown=True, min_length=1
+        ["word_problems"], "test sets: built-in names, files or hub names", shown=True
     )
     validation: list[Text] = setting(
         ["word_problems_validation"], "sets to tune settings and choose `best` on", shown=True

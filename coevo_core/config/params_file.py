@@ -25,7 +25,8 @@ MAX_ALIASES = 16
 COMMENT_COLUMN = 32
 LONGEST_LIST = 80  # characters; a longer one has an item to a line
 ORDER = (
-    *("format", "recipe", "rounds", "inherited_rounds", "seed", "control", "model", "tuning"),
+    *("format", "recipe", "task", "rounds", "inherited_rounds", "seed", "control"),
+    *("classify", "extract", "sql", "toolset", "environment", "checker", "model", "tuning"),
     *("prompts", "given", "challenger", "planner", "solver", "judge", "teacher"),
     *("train_challenger", "generate", "vote", "solve", "train_solver", "..."),
     *("eval", "early_stop", "compute"),

@@ -8,6 +8,7 @@ from coevo_core.config.fields import Count, Section, Temperature, Text, setting
 class Role(Section):
     max_tokens: Count = setting(4096, "longest reply", shown=True)
     stop: list[Text] = setting([], "strings that end a reply, beside the model's end tokens")
+    instruction: Text | None = setting(None, "your own text, at the start of its system prompt")
 
 
 class Judge(Role):

@@ -23,11 +23,9 @@ from coevo_core.errors import InputError
 FORMAT = 1
 MOST_ROUNDS = 100
 MODEL_KEYS = (("model", "name"), *((key, "model") for key in ("teacher", "judge", "embeddings")))
-# The keys whose values may be paths, which are relative to the workspace.
-PATH_KEYS = (
+_PATH_KEYS = (
     *MODEL_KEYS,
     ("given", "source"),
-    ("corpus", "path"),
     ("eval", "judge_model"),
     *(("eval", split) for split in ("datasets", "validation", "seen")),
 )
@@ -185,3 +183,8 @@ class Settings(Section):
                 "the phase's `uses`, or in `answer_uses`, so that a change of it reruns the stage."
             )
         return super().__getattr__(name)  # type: ignore[misc]
+
+
+def path_keys(settings: Settings) -> list[tuple[str, str]]:
+    """Lists the keys whose values may be paths, which are relative to the workspace."""
+    return [*_PATH_KEYS, *((name, "path") for name, own in settings if hasattr(own, "path"))]

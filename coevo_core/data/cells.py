@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
+from coevo_core.conversations import as_question, turns_in
 from coevo_core.data import columns
 from coevo_core.data.columns import Names, plain
 from coevo_core.data.rows import Number, Row, Warn, filled, is_blank
@@ -91,11 +92,12 @@ class Cells:
             raise InputError(f"it has no question; {columns.how_to_name('question')}")
         value, column = self.by_role("question")
         if isinstance(value := chat_text(value), list):
-            raise InputError(f"'{column}' should be text, or the messages of a single turn")
+            raise InputError(f"'{column}' should be text, or a list of messages")
         if not (asked := checked_text(value, column)):
             raise InputError(f"'{column}' is empty")
-        parts = [*self._parts(*before), asked, *self._parts(*columns.AFTER_QUESTION)]
-        return "\n".join(dict.fromkeys(parts))
+        *earlier, (role, last) = turns_in(asked)
+        parts = [*self._parts(*before), last, *self._parts(*columns.AFTER_QUESTION)]
+        return as_question([*earlier, (role, "\n".join(dict.fromkeys(parts)))])
 
     def by_role(self, role: str) -> tuple[Any, str]:
         """Returns the value and its column. Two columns that could have one role must agree."""

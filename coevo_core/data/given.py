@@ -7,7 +7,7 @@ from coevo_core.config.parts import Given
 from coevo_core.config.sets import BENCHMARKS
 from coevo_core.data.columns import ANSWERS_OPTIONAL
 from coevo_core.data.overlap import overlapping, quoting
-from coevo_core.data.sources import load_items, sample
+from coevo_core.data.sources import Loader, load_items, sample
 from coevo_core.errors import InputError, blaming
 from coevo_core.grading.programs import checks_in
 from coevo_core.progress import log
@@ -29,6 +29,7 @@ class Needs(NamedTuple):
     answers: bool = False
     kinds: tuple[str, ...] = (ANSWER,)
     reference_functions: bool = False
+    load: Loader = load_items
 
 
 def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item]:
@@ -39,13 +40,13 @@ def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item
         names["answers"] = ["text"]
     with blaming("given.source"):
         try:
-            items = load_items(settings.source, names, quiet=quiet)
+            items = needs.load(settings.source, names, quiet=quiet)
         except InputError as error:
             raise InputError(str(error).replace("eval.columns", "given.columns")) from None
         if items[0].kind not in needs.kinds:
             raise InputError(
                 f"{settings.source} holds {KINDS[items[0].kind]}, and this recipe needs "
-                f"{' or '.join(KINDS[kind] for kind in needs.kinds)}. "
+                f"{' or '.join(KINDS.get(kind, 'rows of your own') for kind in needs.kinds)}. "
                 "Set given.source to a file of those, laid out as in docs/data.md."
             )
         for item in items if needs.reference_functions else ():

@@ -12,7 +12,7 @@ from coevo_core.data.cloze import cloze
 from coevo_core.data.columns import plain
 from coevo_core.data.files import SUFFIXES
 from coevo_core.data.overlap import overlapping, quoting
-from coevo_core.data.sources import is_file, load_items
+from coevo_core.data.sources import Loader, is_file, load_items
 from coevo_core.errors import InputError
 from coevo_core.grading.questions import text_key
 from coevo_core.progress import log
@@ -62,12 +62,14 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
     return sets
 
 
-def load_held_out(settings: Evaluation, passages: Sequence[Passage] = ()) -> list[HeldOut]:
+def load_held_out(
+    settings: Evaluation, passages: Sequence[Passage] = (), load: Loader = load_items
+) -> list[HeldOut]:
     """Loads every set, less the validation questions that copy a test question."""
     rows: list[HeldOut] = []
     tested: list[str] = []
     for one in question_sets(settings):
-        items = cloze(passages) if one.source == CLOZE else load_items(one.source, settings.names)
+        items = cloze(passages) if one.source == CLOZE else load(one.source, settings.names)
         bare = next((item for item in items if item.kind == TEXT and not item.passage), None)
         if bare and settings.context == "passage":
             raise InputError(f"eval.context is passage, and '{bare.id}' in {one.source} has none")
@@ -125,13 +127,13 @@ def leaking(texts: Iterable[str], rows: Sequence[HeldOut]) -> set[str]:
     return quoting(texts, others, exactly=on_trained)
 
 
-def planned_replies(settings: Evaluation) -> int:
+def planned_replies(settings: Evaluation, load: Loader = load_items) -> int:
     """Counts the replies of one evaluation, and guesses the size of a set on the hub."""
     total = 0
     for one in question_sets(settings):
         size = BENCHMARKS[one.source].size if one.source in BENCHMARKS else UNKNOWN_SIZE
         if one.source in WRITTEN or is_file(one.source):
-            size = len(load_items(one.source, settings.names, quiet=True))
+            size = len(load(one.source, settings.names, quiet=True))
         total += min(size, settings.limit or size) * (1 + one.samples)
     return total
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from coevo_core.config.sets import BENCHMARKS, BUILT_IN, CLOZE, SUITES
 from coevo_core.data.benchmarks import benchmark_items
@@ -20,6 +20,8 @@ from coevo_core.data.columns import (
     TOOL_MARKS,
     Names,
     has_any,
+    is_header,
+    missing_column,
 )
 from coevo_core.data.files import SUFFIXES, read_file
 from coevo_core.data.items import answer_reader
@@ -51,7 +53,14 @@ def _check_name(source: str) -> None:
         )
 
 
-def load_items(source: str, names: Names, *, quiet: bool = False) -> list[Item]:
+class Loader(Protocol):
+    def __call__(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]: ...
+
+
+def load_items(
+    source: str, names: Names, *, quiet: bool = False, read: Callable[[Cells], Item] | None = None
+) -> list[Item]:
+    """With no `read` for a row, the columns tell what kind of question it holds."""
     _check_name(source)
     if source in SUITES:
         members = ", ".join(member.name for member in SUITES[source])
@@ -69,7 +78,9 @@ def load_items(source: str, names: Names, *, quiet: bool = False) -> list[Item]:
         else:
             rows = read_file(Path(source), names, warn) if is_file(source) else _hub_rows(source)
             table = Table(flattened(rows), names)
-            items = table.items(_reader(source, table, warn))
+            if read and not is_header(table.header, names):
+                raise missing_column(table.header, names)
+            items = table.items(read or _reader(source, table, warn))
             warnings[:0] = _left_out(table.unread())
     if quiet:
         return items

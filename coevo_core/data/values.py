@@ -11,12 +11,15 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+from coevo_core.conversations import as_question
 from coevo_core.data.escapes import lost_command
 from coevo_core.data.rows import Number, Yearless, is_blank
 from coevo_core.errors import InputError
 from coevo_core.grading.calls import read_json
 
 LONGEST_LITERAL = 1_000_000  # characters; Python's parser needs hundreds of bytes for each
+SPEAKERS = {role: role for role in ("system", "user", "assistant", "tool")}
+SPEAKERS |= {"developer": "system", "human": "user", "gpt": "assistant", "model": "assistant"}
 # What a spreadsheet shows for a failed formula, in any language, or in a column that is too narrow.
 _FAILED = re.compile(r"#{3,}|#[¡¿]?(?:[^\W\d]{2,}(?:/0)?[!?]|N/[ABD]|NV|\u041d/\u0414)|Err:\d{3}")
 # NumPy prints no commas between items, and wraps values in array(...) or np.int64(...).
@@ -90,13 +93,14 @@ def messages(value: Any) -> list[Mapping[str, Any]]:
 
 
 def chat_text(value: Any) -> Any:
-    """Turns a chat into one text, which names the speakers only if the assistant has spoken."""
+    """Turns a chat into one text, from which a prompt gets its turns back."""
     if not (chat := messages(value)):
         return value
-    turns = [(one.get("role"), _content(one["content"])) for one in chat]
-    if len(turns) > 1 and any(role == "assistant" for role, _ in turns):
-        return "\n".join(f"{role}: {text}" for role, text in turns)
-    return "\n\n".join(text for _, text in turns)
+    roles = [str(one.get("role") or "user").lower() for one in chat]
+    if odd := next((role for role in roles if role not in SPEAKERS), None):
+        raise InputError(f"a message has the role '{odd[:20]}', and not {', '.join(SPEAKERS)}")
+    texts = (_content(one["content"]) for one in chat)
+    return as_question([(SPEAKERS[role], text) for role, text in zip(roles, texts, strict=True)])
 
 
 def _content(content: Any) -> str:

@@ -11,21 +11,21 @@ from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Decoding
 from coevo_core.data.held_out import NO_TOOLS, TEST, QuestionSet, question_sets
 from coevo_core.data.sources import sample
-from coevo_core.evaluation.prompts import eval_prompt, stand_in
+from coevo_core.evaluation.prompts import eval_prompt, prompt_as_read, stand_in
 from coevo_core.grading import grader
-from coevo_core.hashing import derive_seed, digest
+from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt, prompt_tokens
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import PASSAGE
 from coevo_core.recipe.phases import with_decoding
 from coevo_core.recipe.run import Run
+from coevo_core.recipe.traits import task_of
 from coevo_core.records import ANSWER, CODE, RUBRIC, TEXT, Eval, HeldOut, Mark, Protocol
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import gather
 from coevo_core.task.base import Grade
-from coevo_core.task.catalog import BY_KIND
 from coevo_core.voting.vote import tally
 
 
@@ -48,7 +48,7 @@ class EvalSet:
         # What a recipe's state adds to a prompt is learned, and so no part of the protocol.
         blank = type(self.recipe)(settings, self.recipe.round)
         blank.needs, blank.task = self.recipe.needs, self.recipe.task
-        prompt = replace(self, recipe=blank)._prompt(stand_in(kind))
+        prompt = prompt_as_read(blank, stand_in(kind), self.set.split != NO_TOOLS)
         searches = bool(prompt.toolbox) and settings.eval.context == "search"
         runs_code = (prompt.toolbox and not searches) or kind == CODE
         asked: list[object] = [(item.item_id, item.question, item.answer) for item in self.items]
@@ -59,6 +59,8 @@ class EvalSet:
             outline += [self.recipe.tables.library.digest, settings.retrieval.model_dump()]
         if (way := type(self.recipe).answer) is not Recipe.answer:
             outline.append(way.__qualname__)
+        if files := task_of(self.recipe, kind).files:
+            outline.append(digest_files(files))
         judge = settings.eval.judge_model or "the base model"
         return Protocol(
             round=self.recipe.round,
@@ -91,7 +93,8 @@ class EvalSet:
     def evaluate(self, roles: Mapping[str, Policy], decoding: Decoding | None = None) -> list[Eval]:
         """The random numbers come from the questions alone, so every model draws the same ones."""
         prompter = roles["solver"].prompter
-        lengths = (prompt_tokens(self._prompt(item), prompter) for item in self.items)
+        own = self.recipe.settings.solver.instruction
+        lengths = (prompt_tokens(self._prompt(one).instructed(own), prompter) for one in self.items)
         if prompter.context and (too_long := sum(one >= prompter.context for one in lengths)):
             log.warning(
                 f"{self.set.name}: {too_long} questions fill the context, and count as wrong"
@@ -108,7 +111,7 @@ class EvalSet:
         recipe, prompt = self.recipe, self._prompt(item)
         tries = (greedy, *[roles] * self.set.samples)
         replies = await gather(recipe.answer(Run(recipe, own), prompt) for own in tries)
-        task, chosen = BY_KIND[item.kind](recipe.settings), None
+        task, chosen = task_of(recipe, item.kind), None
         if samples := replies[1:]:
             shown = replace(item, answer=task.public(item.answer))
             chosen = await recipe.pick(Run(recipe, roles), shown, samples)

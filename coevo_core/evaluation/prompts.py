@@ -5,9 +5,8 @@ from typing import Any
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import PASSAGE, QUESTION
-from coevo_core.recipe.traits import has_corpus
+from coevo_core.recipe.traits import has_corpus, task_of
 from coevo_core.records import RUBRIC, TEXT, HeldOut
-from coevo_core.task.catalog import BY_KIND
 from coevo_core.task.documents import answer_prompt
 from coevo_core.task.prose import writer_prompt
 
@@ -28,4 +27,9 @@ def eval_prompt(recipe: Recipe[Any], item: HeldOut, with_tools: bool = True) -> 
         return answer_prompt(style, item.question, passage, toolbox)
     if item.kind == recipe.task.kind and with_tools:
         return recipe.solver_prompt(item.question)
-    return BY_KIND[item.kind](settings).prompt(item.question)
+    return task_of(recipe, item.kind).prompt(item.question)
+
+
+def prompt_as_read(recipe: Recipe[Any], item: HeldOut, with_tools: bool = True) -> Prompt:
+    """Adds the user's instruction, as the solver's policy does."""
+    return eval_prompt(recipe, item, with_tools).instructed(recipe.settings.solver.instruction)

@@ -1,6 +1,7 @@
 """Chooses the device and the precision that suit this machine."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,3 +58,22 @@ def choose_precision(wanted: str, device: str) -> str:
         features = torch.cpu.get_capabilities()
         native = device == "cpu" and any(map(features.get, ("avx512_bf16", "amx_bf16")))
     return "bfloat16" if native else "float32"
+
+
+def peak_flops(device: str, precision: str) -> float:
+    """Times products of large square matrices, and gives the speed of the best."""
+    size = 2048 if device == "cpu" else 8192
+    matrix = torch.randn(size, size, device=device).to(getattr(torch, precision))
+
+    def timed() -> float:
+        started = clock()
+        matrix.mm(matrix)
+        return clock() - started
+
+    return 2 * size**3 / min(timed() for _ in range(8))
+
+
+def clock() -> float:
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
+    return time.perf_counter()

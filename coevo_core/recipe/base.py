@@ -13,7 +13,7 @@ from coevo_core.recipe.tables import Tables
 from coevo_core.records import HeldOut
 from coevo_core.sampling.reply import Reply
 from coevo_core.task.base import OFFERS, Task
-from coevo_core.task.catalog import TASKS
+from coevo_core.task.catalog import BY_KIND, TASKS, find_task
 from coevo_core.tools import Tool
 
 if TYPE_CHECKING:
@@ -56,10 +56,10 @@ class Recipe(Generic[S]):
     @cached_property
     def task(self) -> Task:
         """It is the one in the settings, or that of the given questions, or the first that fits."""
-        fitting = tasks_for(self.needs)
-        kind = None if self.settings.task else self.tables.kind()
-        given = next((task for task in fitting if task.kind == kind), fitting[0])
-        return TASKS.get(self.settings.task or "", given)(self.settings)
+        if self.settings.task:
+            return find_task(self.settings.task)(self.settings)
+        fitting, kind = unnamed_tasks_for(self.needs), self.tables.kind()
+        return next((task for task in fitting if task.kind == kind), fitting[0])(self.settings)
 
     def solver_prompt(self, question: str) -> Prompt:
         return self.task.prompt(question)
@@ -89,3 +89,8 @@ class Recipe(Generic[S]):
 def tasks_for(needs: Sequence[str]) -> list[type[Task]]:
     """Lists the tasks that offer all that a recipe needs from one."""
     return [task for task in TASKS.values() if OFFERS.keys() & set(needs) <= set(task.offers)]
+
+
+def unnamed_tasks_for(needs: Sequence[str]) -> list[type[Task]]:
+    """Lists those that it may run on when the settings name none."""
+    return [task for task in tasks_for(needs) if task.kind in BY_KIND]

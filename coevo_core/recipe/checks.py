@@ -10,7 +10,7 @@ from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.roles import Role
 from coevo_core.config.training import Optimiser
 from coevo_core.errors import InputError, suggest
-from coevo_core.recipe.base import SUPPLIES, Recipe, tasks_for
+from coevo_core.recipe.base import SUPPLIES, Recipe, tasks_for, unnamed_tasks_for
 from coevo_core.recipe.curriculum import Generate
 from coevo_core.recipe.phases import Map, Merge, Phase, Update, phases_of
 from coevo_core.recipe.roles import Frozen, Shared, Trained
@@ -18,7 +18,6 @@ from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
 from coevo_core.recipe.traits import has_corpus, has_pool, roles_among, trained_roles
 from coevo_core.task.base import OFFERS
-from coevo_core.task.catalog import TASKS
 
 NAME = re.compile(r"[a-z][a-z0-9_]*")  # it must suit a file, a DVC stage and a table in SQL
 _RUN = {
@@ -40,11 +39,8 @@ def check(recipe: Recipe[Any]) -> None:
     for faults in (_of_roles, _of_needs, _of_phases, _of_answer):
         if fault := next(faults(recipe), None):
             raise InputError(f"recipe '{name}': {fault}")
-    if (task := recipe.settings.task) is None:
-        return
-    if task not in TASKS:
-        raise InputError(f"unknown task '{task}'. {suggest(task, TASKS)}")
-    if lacking := [n for n in recipe.needs if n in OFFERS and n not in TASKS[task].offers]:
+    task = recipe.settings.task
+    if task and (lacking := [n for n in recipe.needs if n in OFFERS.keys() - recipe.task.offers]):
         raise InputError(
             f"the recipe {name} does not run on the task {task}, which lacks "
             f"{' and '.join(OFFERS[need] for need in lacking)}. It runs on: "
@@ -78,7 +74,9 @@ def _of_needs(recipe: Recipe[Any]) -> Iterator[str]:
     for need in recipe.needs:
         if need not in (known := OFFERS | SUPPLIES):
             yield f"unknown need '{need}'. {suggest(need, known)}"
-    if not tasks_for(recipe.needs):
+    if not (recipe.settings.task or unnamed_tasks_for(recipe.needs)):
+        if named := ", ".join(task.name for task in tasks_for(recipe.needs)):
+            yield f"set `task` to one that it runs on: {named}"
         yield f"no task offers all of {', '.join(n for n in recipe.needs if n in OFFERS)}"
     if has_corpus(recipe) and not isinstance(recipe.settings, CorpusSettings):
         yield "it needs passages, so its schema must extend CorpusSettings"

@@ -32,7 +32,11 @@ def prompt_of(recipe: Recipe[Any], role: str, question: str = QUESTION) -> Promp
 def role_prompts(recipe: Recipe[Any], question: str = QUESTION) -> dict[str, Prompt]:
     """Returns the prompt of each role that has a method for it."""
     shown = (role for role in recipe.roles if hasattr(recipe, f"{role}_prompt"))
-    return {role: prompt_of(recipe, role, question) for role in shown}
+    return {role: _as_read(recipe, role, question) for role in shown}
+
+
+def _as_read(recipe: Recipe[Any], role: str, question: str = QUESTION) -> Prompt:
+    return prompt_of(recipe, role, question).instructed(getattr(recipe.settings, role).instruction)
 
 
 def longest_sequence(
@@ -40,7 +44,7 @@ def longest_sequence(
 ) -> int:
     """Measures a prompt with its replies, for a new question or one of those `asked`."""
     question = max([recipe.question_tokens, *(len(prompter.encode_text(text)) for text in asked)])
-    prompt = _filled(recipe, prompt_of(recipe, role), prompter, question)
+    prompt = _filled(recipe, _as_read(recipe, role), prompter, question)
     turns, most = recipe.roles[role].turns, getattr(recipe.settings, role).max_tokens
     longest = prompt + turns * most + (turns - 1) * MESSAGE
     return min(longest, prompter.context or longest)

@@ -1,15 +1,18 @@
 """What follows from a recipe's declarations, for the stages and commands around it."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from coevo_core.config.parts import Given, OptionalGiven
 from coevo_core.config.roles import Teacher
 from coevo_core.data.given import Needs
-from coevo_core.recipe.base import Recipe, tasks_for
+from coevo_core.data.sources import Loader, load_items
+from coevo_core.recipe.base import Recipe, unnamed_tasks_for
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Frozen, Trained
-from coevo_core.task.catalog import TASKS
+from coevo_core.task.base import Task
+from coevo_core.task.catalog import BY_KIND
 
 
 def has_corpus(recipe: Recipe[Any]) -> bool:
@@ -46,7 +49,13 @@ def apart(recipe: Recipe[Any], role: str) -> Teacher | None:
 
 def takes_given_task(recipe: Recipe[Any]) -> bool:
     """Says whether the kind of the given questions decides which task it runs on."""
-    return has_pool(recipe) and not recipe.settings.task and len(tasks_for(recipe.needs)) > 1
+    is_open = has_pool(recipe) and not recipe.settings.task
+    return is_open and len(unnamed_tasks_for(recipe.needs)) > 1
+
+
+def task_of(recipe: Recipe[Any], kind: str) -> Task:
+    """Returns the task that asks and grades held-out questions of that kind."""
+    return recipe.task if kind == recipe.task.kind else BY_KIND[kind](recipe.settings)
 
 
 def given_of(recipe: Recipe[Any]) -> Given:
@@ -55,9 +64,18 @@ def given_of(recipe: Recipe[Any]) -> Given:
 
 def given_needs(recipe: Recipe[Any]) -> Needs:
     """The given questions choose the task if the settings do not, so any that fits will do."""
-    tasks = [TASKS[recipe.settings.task]] if recipe.settings.task else tasks_for(recipe.needs)
+    tasks = [type(recipe.task)] if recipe.settings.task else unnamed_tasks_for(recipe.needs)
     kinds = getattr(recipe, "given_kinds", None) or tuple(task.kind for task in tasks)
-    return Needs("labels" in recipe.needs, kinds, "solutions" in recipe.needs)
+    return Needs("labels" in recipe.needs, kinds, "solutions" in recipe.needs, loader_of(recipe))
+
+
+def loader_of(recipe: Recipe[Any]) -> Loader:
+    """Only a task that the settings name has a reader of its own."""
+    return recipe.task.load if recipe.settings.task else load_items
+
+
+def task_files(recipe: Recipe[Any]) -> list[Path]:
+    return recipe.task.files if recipe.settings.task else []
 
 
 def other_models(recipe: Recipe[Any]) -> dict[str, str]:

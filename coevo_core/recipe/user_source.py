@@ -1,9 +1,10 @@
-"""The files that define a user's recipe. Built-in recipes are covered by the stages' versions."""
+"""The files that define a user's recipe and task. The stages' versions cover built-in ones."""
 
 import ast
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any
@@ -14,10 +15,12 @@ from coevo_core.recipe.base import Recipe
 OURS = ("coevo", "coevo_core", "flows", "tasks")
 
 
-def user_source(recipe: type[Recipe[Any]]) -> list[Path]:
-    """Lists its classes' files, and the modules in the working folder that those import."""
-    own = [cls for cls in recipe.__mro__ if issubclass(cls, Recipe)]
-    waiting = [Path(inspect.getfile(c)) for c in own if not c.__module__.startswith("coevo_core.")]
+def user_source(recipe: Recipe[Any]) -> list[Path]:
+    """Lists its own and its task's files, and the working folder's modules that they import."""
+    modules = [cls.__module__ for cls in type(recipe).__mro__ if issubclass(cls, Recipe)]
+    task, colon, _ = (recipe.settings.task or "").partition(":")
+    own = (name for name in (*modules, *[task] * bool(colon)) if not name.startswith("coevo_core."))
+    waiting = [Path(inspect.getfile(import_module(name))) for name in own]
     found: set[Path] = set()
     while waiting:
         if (file := waiting.pop()) not in found:
@@ -27,7 +30,7 @@ def user_source(recipe: type[Recipe[Any]]) -> list[Path]:
 
 
 @contextmanager
-def naming_its_line(recipe: type[Recipe[Any]]) -> Iterator[None]:
+def naming_its_line(recipe: Recipe[Any]) -> Iterator[None]:
     """Turns an exception from a user's recipe into one message, with the line that it came from."""
     try:
         yield

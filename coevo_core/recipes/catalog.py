@@ -1,14 +1,16 @@
 """Finds a recipe by its name, or a user's by its import path."""
 
 import inspect
-import re
-from importlib import import_module
-from pathlib import Path
+from functools import cache
 from typing import Any
 
-from coevo_core.config.schema import FORMAT
+from pydantic import create_model
+
+from coevo_core.config.fields import setting
+from coevo_core.config.schema import FORMAT, Settings
 from coevo_core.config.validation import Values, merge, validate
 from coevo_core.errors import InputError, suggest
+from coevo_core.importing import users_object
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.checks import check
 from coevo_core.recipe.presets import SIZES, for_one_gpu, for_smoke
@@ -33,6 +35,9 @@ from coevo_core.recipes.questions.sage import SAGE
 from coevo_core.recipes.questions.socratic_zero import SocraticZero
 from coevo_core.recipes.questions.ttcs import TTCS
 from coevo_core.records import TEXT
+from coevo_core.task.base import Task
+from coevo_core.task.catalog import find_task
+from coevo_core.task.named import NamedTask
 
 RECIPES: dict[str, type[Recipe[Any]]] = {
     "r_zero": RZeroFamily,
@@ -56,15 +61,28 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "adastar": AdaSTaR,
 }
 DEFAULT_RECIPE = "r_zero"
-_REMOVED = re.compile(
-    r"'(OnePolicy|TakingTurns|Scene|group_relative|role_relative|majority_rewards|variant_prompt)'"
-)
 
 
 def configure(values: Values) -> Recipe[Any]:
-    recipe = recipe_named_in(values)
-    check(configured := recipe(validate(recipe.schema, values)))
+    check(configured := recipe_named_in(values)(validate(schema_in(values), values)))
     return configured
+
+
+def schema_in(values: Values) -> type[Settings]:
+    """Returns the class of these settings: the recipe's, with any section that the task adds."""
+    schema: Any = recipe_named_in(values).schema
+    task = values.get("task", schema.model_fields["task"].default)
+    return _with_section(schema, find_task(str(task))) if task else schema
+
+
+@cache
+def _with_section(schema: type[Settings], task: type[Task]) -> type[Settings]:
+    if not task.schema:
+        return schema
+    if task.section in schema.model_fields or not task.section.isidentifier():
+        raise InputError(f"the task's `section` cannot be called '{task.section}'")
+    section: Any = {task.section: (task.schema, setting(task.schema(), "The task's own settings."))}
+    return create_model(schema.__name__, __base__=schema, **section)
 
 
 def recipe_named_in(values: Values) -> type[Recipe[Any]]:
@@ -77,21 +95,9 @@ def recipe_named_in(values: Values) -> type[Recipe[Any]]:
 def find_recipe(name: str) -> type[Recipe[Any]]:
     if name in RECIPES:
         return RECIPES[name]
-    module, colon, attribute = name.partition(":")
-    if not colon:
+    if ":" not in name:
         raise InputError(f"unknown recipe '{name}'. {suggest(name, RECIPES)}")
-    try:
-        found = getattr(import_module(module), attribute)
-    except Exception as error:
-        # The user's module can raise anything.
-        if "'coevo.extend'" in str(error) and (gone := _REMOVED.search(str(error))):
-            raise InputError(
-                f"recipe '{name}' uses {gone[1]}, which is gone from coevo.extend. CHANGELOG.md "
-                "says how to rewrite the recipe."
-            ) from None
-        is_absent = isinstance(error, ModuleNotFoundError) and error.name == module
-        hint = f". Put {module}.py in {Path.cwd()}, or install it." * is_absent
-        raise InputError(f"recipe '{name}' does not import: {error!r}{hint}") from None
+    found = users_object(name, "recipe")
     if not (inspect.isclass(found) and issubclass(found, Recipe)):
         raise InputError(f"recipe '{name}' is not a subclass of Recipe")
     return found
@@ -116,17 +122,17 @@ def preset_values(recipe: str, preset: str) -> Values:
     return merge(values, {**found.presets.get(preset, {}), "recipe": recipe})
 
 
-def for_task(preset: Values, name: str, has_test: bool) -> Values:
+def for_task(preset: Values, name: str) -> Values:
     """Moves a preset to a task. If that is not its own, the task's built-in sets come with it."""
     recipe, values = configure(preset | {"task": name}), preset | {"task": name}
-    if (task := recipe.task).name == configure(preset).task.name:
+    if not isinstance(task := recipe.task, NamedTask) and task.name == configure(preset).task.name:
         return values
-    if not (task.test_set or has_test):
-        raise InputError(
-            f"the task {name} has no test set of its own; add --set eval.datasets=FILE"
-        )
-    sets: Values = {"validation": [], "seen": []}
-    sets |= {"datasets": [task.test_set]} if task.test_set else {}
-    values = merge(values, {"eval": sets | {"answers": "text" if task.kind == TEXT else "maths"}})
+    sets = {
+        "datasets": [*filter(None, [task.test_set])],
+        "validation": [*filter(None, [task.validation_set])],
+        "seen": [],
+        "answers": "text" if task.kind == TEXT else "maths",
+    }
+    values = merge(values, {"eval": sets})
     has_given = task.given_set and has_pool(recipe)
     return merge(values, {"given": {"source": task.given_set}}) if has_given else values

@@ -110,7 +110,8 @@ class Policy:
     @cached_property
     def _encode(self) -> Callable[[Prompt], tuple[int, ...]]:
         """The episodes of one item each ask for the same prompt."""
-        return lru_cache(maxsize=8)(lambda prompt: tuple(self.prompter.encode(prompt)))
+        own, encode = self.settings.instruction, self.prompter.encode
+        return lru_cache(maxsize=8)(lambda prompt: tuple(encode(prompt.instructed(own))))
 
     def _begin(self, prompt: Prompt, first: Blank, decoding: Decoding) -> Reply:
         """If the template opens the thinking, so does the text, and a cut-off reply shows as one.

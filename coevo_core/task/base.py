@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
+from coevo_core.config.fields import Section
 from coevo_core.config.schema import Settings
+from coevo_core.data.columns import Names
+from coevo_core.data.sources import load_items
 from coevo_core.grading.grader import same_answer
 from coevo_core.grading.questions import Parsed, parse_question
 from coevo_core.prompting import Prompt
-from coevo_core.records import HeldOut
+from coevo_core.records import HeldOut, Item
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.training.rollouts import Reward
@@ -69,7 +73,7 @@ class Grade(NamedTuple):
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """`kind` is its name in the tables. It may have a built-in `given_set` and `test_set`."""
+    """docs/recipe-parts.md explains each member. `kind` is its name in the tables."""
 
     settings: Settings
 
@@ -78,6 +82,40 @@ class Task(ABC):
     offers: ClassVar[Sequence[str]]
     given_set: ClassVar[str | None] = None
     test_set: ClassVar[str | None] = None
+    validation_set: ClassVar[str | None] = None
+    recipe: ClassVar[str]  # that `coevo init --task` chooses
+    recipe_for_data: ClassVar[str | None] = None  # in its place, when there is `--data`
+    right_if: ClassVar[str]  # it ends the report's sentence "A reply is right if"
+
+    # It adds this section to the settings, and a key `path` there names a file that it reads.
+    schema: ClassVar[type[Section] | None] = None
+    section: ClassVar[str] = ""
+    flags: ClassVar[Mapping[str, str]] = {
+        "data": "given.source"
+    }  # of `coevo init`, with their keys
+
+    @classmethod
+    def assignments(cls, flags: Mapping[str, str]) -> list[str]:
+        """Turns flags of `coevo init` into assignments, as `--set` takes them."""
+        return [f"{cls.flags[flag]}={value}" for flag, value in flags.items()]
+
+    @property
+    def files(self) -> list[Path]:
+        """Lists the user's files that its prompts and checks rest on."""
+        path = getattr(getattr(self.settings, self.section, None), "path", None)
+        return [Path(path)] if path else []
+
+    def validate(self) -> None:
+        """Refuses settings or files that it cannot work with, before any model loads."""
+        return
+
+    def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
+        """Reads a set of questions."""
+        return load_items(source, names, quiet=quiet)
+
+    def spelled(self, label: str) -> str:
+        """Returns a label as a person should read it."""
+        return label
 
     @property
     def style(self) -> str:

@@ -45,6 +45,8 @@ class Code(Task):
     name, kind = "code", CODE
     offers = ("checker", "variants", "programs")
     given_set, test_set = "starter_code", "code_problems"
+    recipe, recipe_for_data = "absolute_zero", "adastar"
+    right_if = "its program passes all of the problem's tests"
 
     def prompt(self, question: str) -> Prompt:
         return coder_prompt(self.style, question)

@@ -63,6 +63,9 @@ class Documents(Task):
     name, kind = "documents", TEXT
     offers = ("votes", "checker", "passages")
     given_set = "almanac_questions"
+    flags = {"data": "corpus.path"}
+    recipe = "dr_zero"
+    right_if = "its short answer matches an accepted one"
 
     def prompt(self, question: str) -> Prompt:
         return answer_prompt(self.style, question)

@@ -59,6 +59,8 @@ class Maths(Task):
     name, kind = "maths", ANSWER
     offers = ("votes", "checker", "questions", "variants", "working")
     given_set, test_set = "starter_problems", "word_problems"
+    recipe, recipe_for_data = "r_zero", "ttrl"
+    right_if = "its final answer equals the expected one"
 
     def prompt(self, question: str) -> Prompt:
         return solver_prompt(self.style, question)

@@ -53,6 +53,8 @@ class Instructions(_Prose):
     name, kind = "instructions", INSTRUCTIONS
     offers = ("checker", "constraints")
     test_set = "instructions"
+    recipe = "seif"
+    right_if = "it obeys every rule of its instruction"
 
     async def check(self, question: Labelled, reply: Text) -> Reward:
         met = _obeyed(answer := self.read(reply), question.label or "", loosely=False)
@@ -74,6 +76,9 @@ class Open(_Prose):
     name, kind = "open", RUBRIC
     offers = ("passages", "rubrics")
     test_set = "rubric_tasks"
+    recipe = "scope"
+    flags = {"data": "corpus.path"}
+    right_if = "a judge model finds that it meets every criterion"
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         """A reply is right if it more likely than not meets every criterion."""

@@ -73,6 +73,8 @@ class Tools(Task):
     name, kind = "tools", CALLS
     offers = ("votes", "checker", "questions", "calls")
     test_set = "tool_requests"
+    recipe = "tool_r0"
+    right_if = "it calls the expected tools with the expected values"
 
     def prompt(self, question: str) -> Prompt:
         return caller_prompt(self.style, question)

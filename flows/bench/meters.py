@@ -1,12 +1,12 @@
 """Measures inside a trial's process: a step's time, and how much of the machine a run used."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
 
+from coevo_core.models.hardware import clock, peak_flops
 from coevo_core.models.tree import Tree
 from coevo_core.sampling.reply import Reply
 from flows.bench.workloads import Trial
@@ -34,22 +34,5 @@ def share_of_peak(trial: Trial, replies: Sequence[Reply], seconds: float) -> flo
     tree = Tree([reply.prompt + reply.tokens[:-1] for reply in replies])
     paths = zip(tree.paths, replies, strict=True)
     scored = {node for path, reply in paths for node in path[len(reply.prompt) - 1 :]}
-    return 2 * (body * len(tree.tokens) + head * len(scored)) / seconds / _peak_flops(trial)
-
-
-def _peak_flops(trial: Trial) -> float:
-    size = 2048 if trial.device == "cpu" else 8192
-    matrix = torch.randn(size, size, device=trial.device).to(getattr(torch, trial.base.precision))
-
-    def timed() -> float:
-        started = clock()
-        matrix.mm(matrix)
-        return clock() - started
-
-    return 2 * size**3 / min(timed() for _ in range(8))
-
-
-def clock() -> float:
-    if torch.accelerator.is_available():
-        torch.accelerator.synchronize()
-    return time.perf_counter()
+    peak = peak_flops(trial.device, trial.base.precision)
+    return 2 * (body * len(tree.tokens) + head * len(scored)) / seconds / peak

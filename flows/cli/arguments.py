@@ -30,6 +30,7 @@ def parser() -> ArgumentParser:
             add_to(added)
         return added
 
+    _starting(partial(command, "starting"))
     _running(partial(command, "running"))
     _restoring(partial(command, "restoring"))
     _sweeping(partial(command, "sweeping"))
@@ -47,17 +48,26 @@ def parser() -> ArgumentParser:
     return root
 
 
-def _running(command: Command) -> None:
+def _starting(command: Command) -> None:
     init = command("init", "make a workspace", _saved_settings)
     init.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
-    init.add_argument("--recipe", help="see `coevo recipes` (default: r_zero)")
-    init.add_argument("--task", help="see `coevo recipes` (default: the recipe's own)")
-    init.add_argument("--preset", help=f"{PRESETS} (default: demo if the recipe has one, or smoke)")
+    init.add_argument("--task", metavar="KIND", help="your kind of job; see `coevo recipes`")
+    init.add_argument("--data", metavar="PATH", help="your texts, documents, database or tools")
+    for flag, use in (("--eval", "to test on"), ("--validation", "to choose the best round on")):
+        init.add_argument(flag, action="append", metavar="FILE", help=f"rows {use}; repeatable")
+    init.add_argument("--labels", help="for classify: A,B,C or a file of labels")
+    init.add_argument("--schema", metavar="FILE", help="for extract: a JSON Schema")
+    init.add_argument("--instruction", metavar="TEXT", help="the start of the system prompt")
+    init.add_argument("--model", help="a hub name or a folder (default: the preset's)")
+    init.add_argument("--recipe", help="see `coevo recipes` (default: the task's best, or r_zero)")
+    init.add_argument("--preset", help=f"{PRESETS} (default: one that suits this machine)")
     init.add_argument(
         "--from", dest="source", type=Path, metavar="WORKSPACE", help="branch off its rounds"
     )
     init.add_argument("--round", help="the last round to inherit: latest (the default), best or N")
 
+
+def _running(command: Command) -> None:
     plan = command("plan", "check the settings, rewrite dvc.yaml and show what would run", _table)
     instead = plan.add_mutually_exclusive_group()
     instead.add_argument("--prompts", action="store_true", help="show what each role reads")

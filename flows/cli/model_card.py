@@ -6,7 +6,7 @@ from pathlib import Path
 from pprint import pformat
 
 from coevo_core.data.catalog import WRITTEN
-from coevo_core.evaluation.prompts import eval_prompt
+from coevo_core.evaluation.prompts import prompt_as_read
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.prompting import Prompter
 from coevo_core.records import HeldOut
@@ -79,7 +79,7 @@ def model_card(results: Results, solver: Subject, prompter: Prompter) -> str:
     ]
     recipe = results.pipeline.recipe
     kind = results.read(HELD_OUT, 0)[0].kind if results.last >= 0 else recipe.task.kind
-    prompt = eval_prompt(recipe, _example(kind))
+    prompt = prompt_as_read(recipe, _example(kind))
     messages = [{"role": role, "content": text} for role, text in prompt.turns()]
     box = prompt.toolbox
     stops = [*settings.solver.stop, *prompter.stop, *[PAUSE] * bool(box)]

@@ -10,7 +10,7 @@ from coevo_core.config.validation import leaves
 from coevo_core.data.sources import files_of
 from coevo_core.hashing import digest
 from coevo_core.models.weights import CARD
-from coevo_core.recipe.traits import has_corpus, other_models
+from coevo_core.recipe.traits import has_corpus, other_models, task_files
 from coevo_core.recipe.user_source import user_source
 from flows.pipeline import Node, Pipeline
 from flows.pool.remote import STORE, Manifest, Remote, files_in
@@ -45,6 +45,7 @@ def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> I
     tests = [file for source in settings.eval.sources for file in files_of(source)]
     inherited = [SOLVER.path(1) / CARD] * bool(settings.inherited_rounds)
     areas = dict.fromkeys([PARAMS, *tests, *_users_files(pipeline)], scratch)
+    areas |= dict.fromkeys(task_files(pipeline.recipe), STORE)
     areas |= dict.fromkeys([*node.stage.input_paths(node.round), *inherited, *models], STORE)
     travelling = {
         file: area
@@ -59,7 +60,7 @@ def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> I
 
 def _users_files(pipeline: Pipeline) -> list[Path]:
     """Lists what a user's recipe may open: any file that Git would keep or a setting names."""
-    if not (sources := user_source(type(pipeline.recipe))):
+    if not (sources := user_source(pipeline.recipe)):
         return []
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     kept = map(Path, os.fsdecode(subprocess.run(listing, capture_output=True).stdout).split("\0"))

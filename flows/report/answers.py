@@ -5,6 +5,7 @@ from typing import Any
 
 from coevo_core.config.evaluation import CREDITS
 from coevo_core.data.held_out import TEST
+from coevo_core.recipe.traits import task_of
 from flows.report.expected import expected, request_in
 from flows.results.rounds import Results
 from flows.results.words import reason_in_words
@@ -60,6 +61,7 @@ class Answers:
         for row in self._counts:
             self.by_set[row["dataset"]][row["outcome"]] += row["questions"]
         self.counts = sum(self.by_set.values(), Counter[str]())
+        self._recipe = results.recipe
         self.has_credit = any(row["by_credit"] is not None for row in self._counts)
         by_samples = any(one.by_samples for one in results.read(PROTOCOLS, 0) if one.split == TEST)
         self.is_sampled = settings.metric != "greedy" and (
@@ -96,7 +98,7 @@ class Answers:
                 "dataset": dataset,
                 "kind": kind,
                 "request": request_in(question),
-                "expected": expected(kind, truth["answer"]),
+                "expected": expected(kind, task_of(self._recipe, kind).spelled(truth["answer"])),
                 "replies": [row | {"error": _worded(row["error"])} for row in own],
             }
 

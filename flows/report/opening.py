@@ -6,9 +6,9 @@ from typing import Any
 from coevo_core.data.given import KINDS
 from coevo_core.data.held_out import TEST
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import answering_roles, given_of, has_pool
+from coevo_core.recipe.traits import answering_roles, given_of, has_pool, task_of
 from coevo_core.recipes.catalog import RECIPES
-from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT
+from coevo_core.records import ANSWER, RUBRIC, TEXT
 from flows.results.rounds import Results
 from flows.results.verdict import CONTROLS
 from flows.results.words import counted
@@ -33,19 +33,11 @@ TESTED = """
     select dataset, kind, count(*) as questions from evals
     where round = ? and split = ? and greedy group by all order by dataset
 """
-RIGHT = {
-    ANSWER: "its final answer equals the expected one",
-    CODE: "its program passes all of the problem's tests",
-    CALLS: "it calls the expected tools with the expected values",
-    TEXT: "its short answer matches an accepted one",
-    INSTRUCTIONS: "it obeys every rule of its instruction",
-    RUBRIC: "a judge model finds that it meets every criterion",
-}
 
 
 class Opening:
     def __init__(self, results: Results) -> None:
-        self._results, self._recipe = results, results.pipeline.recipe
+        self._results, self._recipe = results, results.recipe
         self.name = home().name
         self.model = short_name(results.base.name)
         self.given = short_name(given_of(self._recipe).source or "")
@@ -77,12 +69,13 @@ class Opening:
     @property
     def kinds(self) -> str:
         kinds = {row["kind"] for row in self.tested}
-        return KINDS[kinds.pop()] if len(kinds) == 1 else "questions"
+        return KINDS.get(kinds.pop(), "questions") if len(kinds) == 1 else "questions"
 
     @property
     def rule(self) -> str:
         """Says what makes a reply right."""
-        return listed([*dict.fromkeys(RIGHT[row["kind"]] for row in self.tested)], "or")
+        rules = (task_of(self._recipe, row["kind"]).right_if for row in self.tested)
+        return listed([*dict.fromkeys(rules)], "or")
 
     @property
     def aids(self) -> str:

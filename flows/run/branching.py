@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.config import params_file
-from coevo_core.config.schema import PATH_KEYS, Settings
+from coevo_core.config.schema import Settings, path_keys
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
 from coevo_core.recipe.base import Recipe
@@ -70,7 +70,7 @@ def _moved_paths(settings: Settings, source: Path) -> Values:
         return name if is_copied else workspace.rebased(name, source)
 
     changes: Values = {}
-    for section, key in PATH_KEYS:
+    for section, key in path_keys(settings):
         value = getattr(getattr(settings, section, None), key, None) or []
         if (moved := seen(value) if isinstance(value, str) else [*map(seen, value)]) != value:
             changes = merge(changes, {section: {key: moved}})

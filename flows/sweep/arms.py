@@ -81,7 +81,7 @@ def _read_arm(text: str, preset: str, shared: Sequence[str], sweep: Path) -> Arm
 
 
 def _protocol(recipe: Recipe[Any]) -> dict[str, object]:
-    prompts = [eval_prompt(recipe, stand_in(kind)).outline for kind in BY_KIND]
+    prompts = [eval_prompt(recipe, stand_in(kind)).outline for kind in (*BY_KIND, recipe.task.kind)]
     way = type(recipe).answer.__qualname__
     return {"the solver's prompt": prompts, "the way of answering": way} | {
         key: value

@@ -16,12 +16,12 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from coevo_core.config import params_file
 from coevo_core.config.changes import Change, changes_between, new_values
-from coevo_core.config.schema import PATH_KEYS
+from coevo_core.config.schema import path_keys
 from coevo_core.config.sets import BUILT_IN
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipes.catalog import DEFAULT_RECIPE, configure, recipe_named_in
+from coevo_core.recipes.catalog import DEFAULT_RECIPE, configure, schema_in
 from tasks.stage import LOCAL
 
 PARAMS, DVC_LOCK, REPORT = Path("params.yaml"), Path("dvc.lock"), Path("report.html")
@@ -56,7 +56,7 @@ class Params:
                 return cls.from_text(text)
         typed = parse_assignments(values, assignments, origin, Path())
         # The old values need not be valid, since an assignment may be what mends them.
-        defaults = configure(merge(values, typed)).schema().model_dump()
+        defaults = type(configure(merge(values, typed)).settings)().model_dump()
         changes = changes_between(merge(defaults | {"recipe": DEFAULT_RECIPE}, values), typed)
         # To DVC, even a default is a change if it is newly written down.
         edited = params_file.edit(text, new_values(changes)) if changes else text
@@ -78,13 +78,13 @@ class Params:
 def parse_assignments(
     values: Values, assignments: Sequence[str], origin: Path, root: Path
 ) -> Values:
-    # The recipe decides which keys exist.
-    named = dict(text.split("=", 1) for text in assignments if text.startswith("recipe="))
-    defaults = recipe_named_in(values | named).schema()
+    # The recipe and the task decide which keys exist.
+    named = dict(one.split("=", 1) for one in assignments if one.startswith(("recipe=", "task=")))
+    defaults = schema_in(values | {k: None if v == "null" else v for k, v in named.items()})()
     changes: Values = {}
     for assignment in assignments:
         changes = merge(changes, params_file.parse_assignment(assignment, defaults))
-    for section, key in PATH_KEYS:
+    for section, key in path_keys(defaults):
         if value := changes.get(section, {}).get(key):
             moved = partial(rebased, origin=origin, root=root)
             changes[section][key] = (

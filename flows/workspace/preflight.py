@@ -9,7 +9,6 @@ from coevo_core.config.schema import MODEL_KEYS, Settings
 from coevo_core.config.sets import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.corpus.passages import check_corpus
 from coevo_core.data.given import given_items
-from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.extras import require_extra
 from coevo_core.models.source import BaseModel, ModelNotFound, find_config
@@ -25,6 +24,7 @@ from coevo_core.recipe.traits import (
     given_of,
     has_corpus,
     has_pool,
+    loader_of,
     other_models,
     takes_given_task,
 )
@@ -63,6 +63,7 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
 
 def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
     """Checks the data, and the sandbox if it is needed. The first stage fetches benchmarks."""
+    recipe.task.validate()
     if has_corpus(recipe):
         if (path := recipe.settings.corpus.path) != ALMANAC:
             _check_trackable(path, home or Path.cwd())
@@ -88,7 +89,7 @@ def held_out_kinds(recipe: Recipe[Any]) -> set[str]:
     """It reads the sets to tell, and so refuses a bad one. Benchmarks are left out."""
     settings = recipe.settings.eval
     return {
-        load_items(source, settings.names, quiet=True)[0].kind
+        loader_of(recipe)(source, settings.names, quiet=True)[0].kind
         for source in settings.sources
         if source not in (*BENCHMARKS, *SUITES, CLOZE)
     }

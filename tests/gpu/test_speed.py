@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from coevo_core.config.validation import merge
+from coevo_core.models.hardware import clock
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
 from coevo_core.recipe.assembly import assemble
@@ -20,7 +21,7 @@ from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, group_relative
 from coevo_core.training.training_log import TrainingLog
 from flows.bench import stock
-from flows.bench.meters import StepTimer, clock
+from flows.bench.meters import StepTimer
 from flows.bench.workloads import Trial
 
 PROMPTS, SAMPLES, TRAIN_BATCH, WARM_UP_TOKENS = 8, 8, 4, 16

@@ -13,7 +13,7 @@ from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.evaluation.verdicts import kind_of_change, sentence
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
-from coevo_core.recipe.traits import has_corpus
+from coevo_core.recipe.traits import has_corpus, loader_of
 from coevo_core.recipes.catalog import configure
 from flows import workspace
 from flows.pipeline import Pipeline
@@ -52,9 +52,8 @@ def eval(
         own["limit"] = limit
     values = subject.settings_here(preset, assignments, origin)
     recipe = configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
-    held_out = load_held_out(
-        recipe.settings.eval, recipe.tables.library.passages if has_corpus(recipe) else ()
-    )
+    passages = recipe.tables.library.passages if has_corpus(recipe) else ()
+    held_out = load_held_out(recipe.settings.eval, passages, loader_of(recipe))
     found = subject.find_subject(model, recipe, origin)
     evolved = type(recipe)(recipe.settings, found.round, found.tables or recipe.tables)
     judge = judge_on_demand(recipe, lambda: found.base)

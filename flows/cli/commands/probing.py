@@ -11,6 +11,7 @@ from coevo_core.evaluation.intervals import Estimate, share
 from coevo_core.evaluation.replay import Saving, savings
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import clock, log
+from coevo_core.recipe.traits import loader_of
 from coevo_core.recipes.catalog import configure
 from coevo_core.recipes.questions.r_zero import RZero
 from flows import workspace
@@ -45,7 +46,7 @@ def probe(
     recipe = cast(RZero, configure(merge(values, own)))
     eval_set = next(
         e
-        for e in eval_sets(recipe, load_held_out(recipe.settings.eval))
+        for e in eval_sets(recipe, load_held_out(recipe.settings.eval, load=loader_of(recipe)))
         if e.set.split == VALIDATION
     )
     found = subject.find_subject(model, recipe, origin)

@@ -1,74 +1,19 @@
-"""These commands make a workspace, run it and read its tables."""
+"""These commands plan a workspace's run, do it, and read its tables."""
 
-import os
 import sys
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from coevo_core.config import params_file
-from coevo_core.config.validation import leaves, merge
+from coevo_core.config.validation import leaves
 from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipe.base import tasks_for
-from coevo_core.recipes.catalog import (
-    DEFAULT_RECIPE,
-    RECIPES,
-    configure,
-    find_recipe,
-    for_task,
-    preset_names,
-    preset_values,
-)
+from coevo_core.recipes.catalog import RECIPES, preset_names
 from flows import workspace
 from flows.pipeline import Pipeline
 from flows.process.console import print_rows
-from flows.workspace import PARAMS, Params, is_busy, only_writer, preflight, scaffold
-
-
-def init(
-    folder: Path,
-    recipe: str | None,
-    task: str | None,
-    preset: str | None,
-    source: Path | None,
-    round: str | None,
-    assignments: list[str],
-) -> None:
-    scaffold.check_unused(folder, "init")
-    if (source and (recipe or task or preset)) or (round and not source):
-        raise InputError("--from takes --round, and brings its own recipe, task and preset")
-    if source:
-        from flows.run.branching import branch
-
-        last = branch(folder, source, round or "latest", assignments)
-        log.info(
-            f"made {folder} with rounds 0 to {last} of {source}. `coevo run` goes on from there."
-        )
-    else:
-        _init_afresh(folder, recipe or DEFAULT_RECIPE, task, preset, assignments)
-
-
-def _init_afresh(
-    folder: Path, recipe: str, task: str | None, preset: str | None, assignments: list[str]
-) -> None:
-    sys.path.append(str(Path.cwd()))
-    preset = preset or ("demo" if "demo" in find_recipe(recipe).presets else "smoke")
-    values = preset_values(recipe, preset)
-    typed = workspace.parse_assignments(values, assignments, Path(), Path())
-    if task:
-        values = for_task(values, task, has_test="datasets" in typed.get("eval", {}))
-    preflight.check_if_reachable(configure(merge(values, typed)), folder.resolve())
-    # A model's folder is saved as it is seen from the workspace.
-    changes = workspace.parse_assignments(values, assignments, Path(), folder)
-    settings = configure(merge(values, changes)).settings
-    folder.mkdir(parents=True, exist_ok=True)
-    os.chdir(folder)
-    scaffold.start_git_and_dvc()
-    Pipeline(Params.from_text(params_file.render(settings))).save()
-    log.info(f"made {folder} with {settings.recipe}'s {preset} preset. In it, edit {PARAMS},")
-    log.info("then `coevo plan` shows the work and `coevo run` does it.")
+from flows.workspace import Params, is_busy, only_writer, preflight
 
 
 def plan(prompts: bool, settings: bool, format: str) -> None:

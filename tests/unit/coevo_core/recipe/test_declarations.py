@@ -132,10 +132,10 @@ def test_a_recipe_takes_each_task_that_offers_its_needs_and_refuses_the_others(n
     needed = OFFERS.keys() & set(configure(preset).needs)
     for task in TASKS.values():
         if needed <= set(task.offers):
-            assert configure(for_task(preset, task.name, has_test=True)).task.kind == task.kind
+            assert configure(for_task(preset, task.name)).task.kind == task.kind
         else:
             with pytest.raises(InputError, match=f"{name} does not run on the task {task.name},"):
-                for_task(preset, task.name, has_test=True)
+                for_task(preset, task.name)
 
 
 def test_the_guide_lists_every_need_with_the_tasks_that_offer_it():

@@ -1,0 +1,39 @@
+"""The base of a task whose files cannot be told from their columns, so `task` must name it."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from coevo_core.data.cells import Cells
+from coevo_core.data.columns import ANSWERS_OPTIONAL, Names
+from coevo_core.data.sources import load_items
+from coevo_core.records import HeldOut, Item, PoolEntry
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.reply import Reply
+from coevo_core.task.base import Grade, Task
+
+
+class NamedTask(Task):
+    """It reads the user's rows itself, and the check that trains it also grades it.
+
+    `columns` has its own usual names for a question or an answer, of which the first found counts.
+    """
+
+    name = kind = "own"
+    offers = ("checker",)
+    recipe = "adastar"
+    right_if = "it passes the task's check"
+    columns: ClassVar[Names] = {}
+
+    def item(self, cells: Cells, needs_answer: bool) -> Item:
+        """Reads one row. Its answer may be empty only if none is needed."""
+        raise NotImplementedError
+
+    def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
+        names = {**self.columns, **{role: own for role, own in names.items() if own}}
+        needs_answer = not ANSWERS_OPTIONAL.items() <= names.items()
+        return load_items(source, names, quiet=quiet, read=lambda row: self.item(row, needs_answer))
+
+    async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
+        check = await self.check(PoolEntry(0, item.item_id, item.question, item.answer), reply)
+        answer, is_right = self.read(reply), check.value >= 1 if check.weight else None
+        return Grade(answer, answer, is_right, check.problem)
