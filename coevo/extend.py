@@ -23,7 +23,7 @@ from coevo_core.records import Attempt, Decision, Passage, PoolEntry, Question, 
 from coevo_core.sampling.policy import Chat, Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import gather
-from coevo_core.task.base import Task
+from coevo_core.task.named import NamedTask as Task
 from coevo_core.tools import ToolError
 from coevo_core.training.rollouts import Reward, advantages, centred
 from coevo_core.voting.vote import majority

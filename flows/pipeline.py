@@ -24,7 +24,7 @@ from tasks.catalog import stages_of
 from tasks.corpus import LOAD_CORPUS
 from tasks.evaluate import EVALUATE
 from tasks.files import CHECKED, HELD_OUT, LOADED, SCORES, File, WeightsFolder
-from tasks.load_data import LOAD_DATA, START_POOL
+from tasks.load_data import LOAD_DATA, LOAD_LABELLED, START_POOL
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Stage
 from tasks.watch import WATCH
@@ -117,6 +117,7 @@ class Pipeline:
             LOAD_DATA.name: _files(self.settings.eval.sources),
             PIN_MODEL.name: [Path(os.path.relpath(model))] if model.is_dir() else [],
             START_POOL.name: _files([given_of(self.recipe).source]),
+            LOAD_LABELLED.name: _files([self.settings.labelled.source]),
         }
         nodes = []
         for round in self.rounds:

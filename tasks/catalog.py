@@ -18,7 +18,7 @@ from tasks import files, mapping, merge, update
 from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
 from tasks.evaluate import EVALUATE
 from tasks.files import BASE_MODEL, HELD_OUT, INDEX, MOMENTS, PASSAGES, File, WeightsFolder
-from tasks.load_data import LOAD_DATA, START_POOL
+from tasks.load_data import LOAD_DATA, LOAD_LABELLED, START_POOL
 from tasks.parquet import schema_of
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import Stage
@@ -26,7 +26,7 @@ from tasks.watch import WATCH, watching
 from tasks.wiring import ALWAYS, Wiring
 
 VERSION = 7  # of every phase's stage
-_SETUP = (LOAD_CORPUS, LOAD_DATA, PIN_MODEL, EMBED_CORPUS, START_POOL)
+_SETUP = (LOAD_CORPUS, LOAD_DATA, PIN_MODEL, EMBED_CORPUS, START_POOL, LOAD_LABELLED)
 _RESERVED = {stage.name for stage in (*_SETUP, EVALUATE)} | {WATCH, "check", "check_data", "track"}
 
 
@@ -38,6 +38,7 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
         LOAD_CORPUS: not has_corpus(recipe),
         EMBED_CORPUS: not (has_corpus(recipe) and recipe.settings.retrieval.method == "dense"),
         START_POOL: not has_pool(recipe),
+        LOAD_LABELLED: not recipe.settings.labelled.source,
     }
     setup = [stage for stage in _SETUP if not unwanted.get(stage)]
     phases = [_stage_of(wiring, phase) for phase in wiring.phases]
@@ -60,6 +61,8 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
     if isinstance(phase, Update) and "gradients" in recipe.needs:
         inputs += [MOMENTS.previous] * (phase.role != "solver")
         outputs += [MOMENTS] * (phase.role == "solver")
+    if isinstance(phase, Update) and phase.role == "solver":
+        names, inputs = [*names, "labelled.share"], [*inputs, files.LABELLED]
     params, reads = wiring.sections([*ALWAYS, *names]), tuple(dict.fromkeys(inputs))
     stage = partial(Stage, phase.name, VERSION, params=params, inputs=reads, outputs=tuple(outputs))
     if isinstance(phase, Merge):

@@ -1,5 +1,6 @@
 """Scores the solver on held-out questions. In round 0 the solver is the base model."""
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from tasks.files import (
     CURRICULUM,
     EVALS,
     HELD_OUT,
+    LABELLED,
     MARKS,
     POOL,
     PROTOCOLS,
@@ -28,7 +30,7 @@ def evaluate(job: Job) -> None:
     from coevo_core.evaluation.verdicts import range_warnings, sentence
 
     sets = eval_sets(job.recipe, held_out := job.read(HELD_OUT))
-    trained = trained_on(held_out, job.stream(CURRICULUM.so_far), job.stream(POOL.so_far))
+    trained = trained_on(held_out, job.stream(CURRICULUM.so_far), job.read(POOL.so_far, LABELLED))
     evals = unseen(job.finish_shards()(EVALS), sets, trained)
     protocols, marked = [one.protocol for one in sets], list(marks(evals))
     base = [Scorecard("round 0", job.read(PROTOCOLS.base), job.read(MARKS.base))]
@@ -42,8 +44,11 @@ def evaluate(job: Job) -> None:
             log.info(sentence(row))
     for warning in range_warnings(scores):
         log.warning(warning)
-    if timeouts := sum(row.timed_out for row in evals):
-        log.warning(f"grading timed out on {timeouts} replies, which count as wrong")
+    if causes := Counter(row.error or "grading timed out" for row in evals if row.timed_out):
+        log.warning(
+            f"{causes.total()} replies could not be scored, and count as wrong. The commonest "
+            f"cause: {causes.most_common(1)[0][0]}"
+        )
     if unread := sum(row.error == UNREADABLE for row in evals):
         log.warning(f"{unread} replies got an unreadable verdict, which counts as not met")
 
@@ -70,7 +75,7 @@ EVALUATE = Stage(
     version=7,
     run=evaluate,
     params=("recipe", "task", "prompts", "solver", "eval", "sandbox"),
-    inputs=(HELD_OUT, MARKS.base, PROTOCOLS.base, CURRICULUM.so_far, POOL.so_far),
+    inputs=(HELD_OUT, MARKS.base, PROTOCOLS.base, CURRICULUM.so_far, POOL.so_far, LABELLED),
     outputs=(EVALS, MARKS, PROTOCOLS, SCORES),
     accelerator=True,
     samples=lambda recipe: (

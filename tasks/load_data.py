@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
-from coevo_core.data.given import load_given
+from coevo_core.data.given import Needs, load_given
 from coevo_core.data.held_out import kept_from_training, load_held_out
 from coevo_core.progress import log
 from coevo_core.recipe.traits import given_needs, given_of, loader_of
-from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, PASSAGES, POOL
+from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, LABELLED, PASSAGES, POOL
 from tasks.stage import Job, Stage
 
 _READ_BY = ("datasets", "validation", "seen", "columns", "answers", "context")
@@ -30,6 +30,15 @@ def start_pool(job: Job) -> None:
     )
     job.write(COUNTS, [])
     log.info(f"{len(tasks):,} given questions, {'with' if needs.answers else 'without'} answers")
+    if ":" in job.settings.recipe and not needs.answers and any(one.label for one in tasks):
+        log.warning('their answers are removed; a recipe sees them only with "labels" in `needs`')
+
+
+def load_labelled(job: Job) -> None:
+    needs = Needs(True, (job.recipe.task.kind,), load=loader_of(job.recipe))
+    held_out = [*kept_from_training(job.stream(HELD_OUT))]
+    job.write(LABELLED, rows := load_given(job.settings.labelled, needs, held_out, "labelled"))
+    log.info(f"{len(rows):,} labelled questions")
 
 
 LOAD_DATA = Stage(
@@ -48,4 +57,13 @@ START_POOL = Stage(
     params=("recipe", "task", "given", "anchors"),
     inputs=(HELD_OUT,),
     outputs=(GIVEN, POOL, COUNTS),
+)
+
+LOAD_LABELLED = Stage(
+    name="load_labelled",
+    version=1,
+    run=load_labelled,
+    params=("recipe", "task", *(f"labelled.{key}" for key in ("source", "limit", "columns"))),
+    inputs=(HELD_OUT, POOL),
+    outputs=(LABELLED,),
 )

@@ -13,7 +13,7 @@ from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipe.tables import Tables
 from coevo_core.records import Count
-from tasks.files import COUNTS, EVALS, GIVEN, HELD_OUT, INDEX, PASSAGES, POOL, Table
+from tasks.files import COUNTS, EVALS, GIVEN, HELD_OUT, INDEX, LABELLED, PASSAGES, POOL, Table
 
 if TYPE_CHECKING:
     from tasks.stage import Job
@@ -61,7 +61,7 @@ def _stream(job: "Job", name: str) -> Iterable[Any]:
         )
     if name == HELD_OUT.view:
         return kept_from_training(job.stream(HELD_OUT))
-    if name == POOL.view:  # a test file may have grown since
+    if name in (POOL.view, LABELLED.view):  # a test file may have grown since
         return without_copies(job.read(*found), [*_stream(job, HELD_OUT.view)], solutions=True)
     return job.stream(*found)
 

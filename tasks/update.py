@@ -11,11 +11,12 @@ from coevo_core.models.weights import follow_umask, write_card
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import Update, with_decoding
 from coevo_core.recipe.run import Run
+from coevo_core.recipe.supervised import labelled_rollouts
 from coevo_core.records import Decision
 from coevo_core.training import controls, team
 from coevo_core.training.rollouts import Rollout
 from coevo_core.training.training_log import TrainingLog
-from tasks.files import CURRICULUM, MOMENTS, QUESTIONS, ROLLOUTS, STEPS, WeightsFolder, of
+from tasks.files import CURRICULUM, LABELLED, MOMENTS, QUESTIONS, ROLLOUTS, STEPS, WeightsFolder, of
 from tasks.stage import Job
 from tasks.tables import require_recorded, state_rows
 from tasks.wiring import Wiring
@@ -54,7 +55,9 @@ def run(wiring: Wiring, phase: Update, job: Job) -> None:
 def samples(phase: Update, recipe: Recipe[Any]) -> int:
     (items, episodes), settings = phase.shape(recipe), recipe.training(phase.role)
     batches = settings.batches if isinstance(settings, Training) else 1
-    return round(batches * items * episodes * phase.replies(recipe.settings))
+    labelled = recipe.settings.labelled
+    mixed = labelled.share * (phase.role == "solver" and labelled.source is not None)
+    return round(batches * items * episodes * (phase.replies(recipe.settings) + mixed))
 
 
 def _train(job: Job, phase: Update, label: str, recorded: Collection[str]) -> TrainingLog | None:
@@ -78,6 +81,9 @@ def _train(job: Job, phase: Update, label: str, recorded: Collection[str]) -> Tr
         sampler.sync()
         seed = derive_seed(job.seed, batch)
         rollouts = phase.play(Run(recipe, roles, batch, label, influence), seed)
+        if LABELLED in job.stage.inputs:
+            own_seed = derive_seed(seed, LABELLED.view)
+            rollouts += labelled_rollouts(Run(recipe, roles, batch), rollouts, own_seed)
         sampler.sleep()
         require_recorded(job, recorded)
         if role == "challenger":

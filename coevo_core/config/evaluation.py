@@ -23,7 +23,7 @@ AlarmName = Literal[
     "regression",
 ]
 # Partial credit for the greedy reply. On a set that has none, each is its accuracy.
-CREDITS = ("f1", "recall", "squad_em", "squad_f1", "constraints", "rubric")
+CREDITS = ("f1", "recall", "squad_em", "squad_f1", "constraints", "rubric", "score")
 
 
 def samples_needed(metric: str) -> int:

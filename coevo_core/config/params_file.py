@@ -28,7 +28,7 @@ ORDER = (
     *("format", "recipe", "task", "rounds", "inherited_rounds", "seed", "control"),
     *("classify", "extract", "sql", "toolset", "environment", "checker", "model", "tuning"),
     *("prompts", "given", "challenger", "planner", "solver", "judge", "teacher"),
-    *("train_challenger", "generate", "vote", "solve", "train_solver", "..."),
+    *("train_challenger", "generate", "vote", "solve", "train_solver", "labelled", "..."),
     *("eval", "early_stop", "compute"),
 )
 

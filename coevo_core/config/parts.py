@@ -14,6 +14,10 @@ class OptionalGiven(Given):
     source: Text | None = setting(None, "a built-in name, a file or a hub name")  # type: ignore[assignment]
 
 
+class Labelled(OptionalGiven):
+    share: float = setting(0.25, "how many join a batch, for each of its own prompts", gt=0, le=4)
+
+
 class Embeddings(Section):
     model: Text = setting("sentence-transformers/all-MiniLM-L6-v2", "a hub name or a folder")
 

@@ -14,6 +14,7 @@ from coevo_core.config.fields import (
     Text,
     setting,
 )
+from coevo_core.config.parts import Labelled
 from coevo_core.config.roles import Role
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.sets import CLOZE
@@ -26,6 +27,7 @@ MODEL_KEYS = (("model", "name"), *((key, "model") for key in ("teacher", "judge"
 _PATH_KEYS = (
     *MODEL_KEYS,
     ("given", "source"),
+    ("labelled", "source"),
     ("eval", "judge_model"),
     *(("eval", split) for split in ("datasets", "validation", "seen")),
 )
@@ -136,6 +138,7 @@ class Settings(Section):
     prompts: Prompts = setting(Prompts(), "`coevo plan --prompts` shows the result.")
     solver: Role = setting(Role(), "The role that answers questions.")
     train_solver: Training = setting(Training(), "How it learns.")
+    labelled: Labelled = setting(Labelled(), "Rows with answers, to mix into that training.")
     eval: Evaluation = setting(Evaluation(), "Held-out questions, scored after every round.")
     early_stop: EarlyStop = setting(EarlyStop(), "Ends a run before its last round.")
     sandbox: SandboxSettings = setting(SandboxSettings(), "Where model-written code runs.")

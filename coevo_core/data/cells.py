@@ -151,17 +151,17 @@ def as_text(value: Any, column: str) -> str:
 
 def structured(value: Any) -> Any:
     """Returns the value as `json.loads` would. A spreadsheet's cell holds it as text."""
-    return _with_numbers(parsed(value))
+    return with_numbers(parsed(value))
 
 
-def _with_numbers(value: Any) -> Any:
+def with_numbers(value: Any) -> Any:
     if isinstance(value, Number) and not value.endswith("%"):
         with suppress(ValueError):
             return json.loads(value)
         raise InputError("a number has too many digits")
     if isinstance(value, Mapping):
-        return {key: _with_numbers(inner) for key, inner in value.items()}
-    return [*map(_with_numbers, value)] if isinstance(value, list) else value
+        return {key: with_numbers(inner) for key, inner in value.items()}
+    return [*map(with_numbers, value)] if isinstance(value, list) else value
 
 
 def _as_json(value: Any) -> str:

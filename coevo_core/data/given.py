@@ -32,22 +32,24 @@ class Needs(NamedTuple):
     load: Loader = load_items
 
 
-def given_items(settings: Given, needs: Needs, quiet: bool = False) -> list[Item]:
+def given_items(
+    settings: Given, needs: Needs, quiet: bool = False, section: str = "given"
+) -> list[Item]:
     if settings.source is None:
         return []
     names = {**settings.columns.model_dump(), **({} if needs.answers else ANSWERS_OPTIONAL)}
     if needs.kinds == (TEXT,):
         names["answers"] = ["text"]
-    with blaming("given.source"):
+    with blaming(f"{section}.source"):
         try:
             items = needs.load(settings.source, names, quiet=quiet)
         except InputError as error:
-            raise InputError(str(error).replace("eval.columns", "given.columns")) from None
+            raise InputError(str(error).replace("eval.columns", f"{section}.columns")) from None
         if items[0].kind not in needs.kinds:
             raise InputError(
                 f"{settings.source} holds {KINDS[items[0].kind]}, and this recipe needs "
                 f"{' or '.join(KINDS.get(kind, 'rows of your own') for kind in needs.kinds)}. "
-                "Set given.source to a file of those, laid out as in docs/data.md."
+                f"Set {section}.source to a file of those, laid out as in docs/data.md."
             )
         for item in items if needs.reference_functions else ():
             if not (item.solution and checks_in(item.answer)[0].function):
@@ -62,17 +64,20 @@ def given_count(settings: Given, needs: Needs) -> int:
     return min(size, settings.limit or size)
 
 
-def load_given(settings: Given, needs: Needs, held_out: Sequence[str]) -> list[PoolEntry]:
+def load_given(
+    settings: Given, needs: Needs, held_out: Sequence[str], section: str = "given"
+) -> list[PoolEntry]:
     """Reads them with their answers, and without those that copy or quote a held-out question."""
-    items = given_items(settings, needs)
-    tasks = [
-        PoolEntry(0, f"given-{i.id}", i.question, i.answer or None, i.solution or None, kind=i.kind)
+    items = given_items(settings, needs, section=section)
+    tasks = {
+        i.id: PoolEntry(
+            0, f"{section}-{i.id}", i.question, i.answer or None, i.solution or None, kind=i.kind
+        )
         for i in items
-    ]
-    with blaming(f"given.source: {settings.source}"):
-        clean = {task.question_id: task for task in without_copies(tasks, held_out, needs.answers)}
-    chosen = sample([item for item in items if f"given-{item.id}" in clean], settings.limit)
-    return [clean[f"given-{item.id}"] for item in chosen]
+    }
+    with blaming(f"{section}.source: {settings.source}"):
+        clean = {*without_copies([*tasks.values()], held_out, needs.answers)}
+    return [tasks[i.id] for i in sample([i for i in items if tasks[i.id] in clean], settings.limit)]
 
 
 def without_copies(

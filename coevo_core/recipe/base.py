@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from coevo_core.recipe.phases import Phase
     from coevo_core.recipe.run import Run
 
+UNLABELLED = "no labelled training data"
 S = TypeVar("S", bound=Settings)
 # What the run supplies when a recipe needs it. The rest of its needs are the task's to offer.
 SUPPLIES = {
@@ -82,8 +83,11 @@ class Recipe(Generic[S]):
 
     @property
     def supervision(self) -> str:
-        labelled = "labels" in self.needs
-        return "trained on labelled questions" if labelled else "no labelled training data"
+        if self.task.needs_no_labels:
+            return "scored by a checker"
+        if self.settings.labelled.source:
+            return "labelled questions are mixed in"
+        return "trained on labelled questions" if "labels" in self.needs else UNLABELLED
 
 
 def tasks_for(needs: Sequence[str]) -> list[type[Task]]:

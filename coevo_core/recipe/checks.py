@@ -8,7 +8,7 @@ from typing import Any
 
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.roles import Role
-from coevo_core.config.training import Optimiser
+from coevo_core.config.training import Optimiser, Training
 from coevo_core.errors import InputError, suggest
 from coevo_core.recipe.base import SUPPLIES, Recipe, tasks_for, unnamed_tasks_for
 from coevo_core.recipe.curriculum import Generate
@@ -16,7 +16,7 @@ from coevo_core.recipe.phases import Map, Merge, Phase, Update, phases_of
 from coevo_core.recipe.roles import Frozen, Shared, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
-from coevo_core.recipe.traits import has_corpus, has_pool, roles_among, trained_roles
+from coevo_core.recipe.traits import has_corpus, has_pool, roles_among, trained_roles, updated_roles
 from coevo_core.task.base import OFFERS
 
 NAME = re.compile(r"[a-z][a-z0-9_]*")  # it must suit a file, a DVC stage and a table in SQL
@@ -40,12 +40,24 @@ def check(recipe: Recipe[Any]) -> None:
         if fault := next(faults(recipe), None):
             raise InputError(f"recipe '{name}': {fault}")
     task = recipe.settings.task
+    if recipe.settings.labelled.source:
+        _check_labelled(recipe)
     if task and (lacking := [n for n in recipe.needs if n in OFFERS.keys() - recipe.task.offers]):
         raise InputError(
             f"the recipe {name} does not run on the task {task}, which lacks "
             f"{' and '.join(OFFERS[need] for need in lacking)}. It runs on: "
             f"{', '.join(one.name for one in tasks_for(recipe.needs))}."
         )
+
+
+def _check_labelled(recipe: Recipe[Any]) -> None:
+    if "solver" not in updated_roles(recipe):
+        raise InputError(
+            "labelled.source: this recipe has no update of the solver for them to join"
+        )
+    is_grpo = isinstance(recipe.settings.train_solver, Training)
+    if (need := "checker" if is_grpo else "replies") not in recipe.task.offers:
+        raise InputError(f"labelled.source: the task {recipe.task.name} lacks {OFFERS[need]}")
 
 
 def _of_roles(recipe: Recipe[Any]) -> Iterator[str]:

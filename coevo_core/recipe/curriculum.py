@@ -35,7 +35,7 @@ def by_majority(run: Run, question: Question, attempts: Sequence[Attempt]) -> Vo
 async def by_checker(run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
     """Keeps the writer's answer as the label. The agreement is the solver's success."""
     checks = await gather(run.recipe.task.check(question, one) for one in attempts)
-    scored = [check.value for check in checks if check.weight]
+    scored = [check.parts.get("match", check.value) for check in checks if check.weight]
     return run.success(attempts, fmean(scored or [0]), question.label)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import create_model
 
+from coevo_core.config.curriculum import Challenger
 from coevo_core.config.fields import setting
 from coevo_core.config.schema import FORMAT, Settings
 from coevo_core.config.validation import Values, merge, validate
@@ -16,6 +17,7 @@ from coevo_core.recipe.checks import check
 from coevo_core.recipe.presets import SIZES, for_one_gpu, for_smoke
 from coevo_core.recipe.traits import has_pool
 from coevo_core.recipes.baselines.adastar import AdaSTaR
+from coevo_core.recipes.baselines.supervised import DPO, GRPO, SFT
 from coevo_core.recipes.baselines.ttrl import TTRL
 from coevo_core.recipes.documents.darc import Darc
 from coevo_core.recipes.documents.dr_zero import DrZero
@@ -59,6 +61,9 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "seif": Seif,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
+    "grpo": GRPO,
+    "sft": SFT,
+    "dpo": DPO,
 }
 DEFAULT_RECIPE = "r_zero"
 
@@ -133,6 +138,8 @@ def for_task(preset: Values, name: str) -> Values:
         "seen": [],
         "answers": "text" if task.kind == TEXT else "maths",
     }
-    values = merge(values, {"eval": sets})
+    values = merge(values, {"eval": sets | ({"metric": task.metric} if task.metric else {})})
+    if isinstance(getattr(recipe.settings, "challenger", None), Challenger):
+        values = merge(values, {"challenger": {"topic": None, "examples": []}})
     has_given = task.given_set and has_pool(recipe)
     return merge(values, {"given": {"source": task.given_set}}) if has_given else values

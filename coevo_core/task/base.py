@@ -13,7 +13,7 @@ from coevo_core.data.sources import load_items
 from coevo_core.grading.grader import same_answer
 from coevo_core.grading.questions import Parsed, parse_question
 from coevo_core.prompting import Prompt
-from coevo_core.records import HeldOut, Item
+from coevo_core.records import HeldOut, Item, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.training.rollouts import Reward
@@ -22,6 +22,7 @@ from coevo_core.training.rollouts import Reward
 OFFERS = {
     "votes": "answers that can be compared in a vote",
     "checker": "a check of a reply against a label",
+    "replies": "a whole reply to imitate for each label",
     "questions": "a prompt for writing new questions",
     "variants": "a prompt for rewriting a question",
     "working": "replies that can pause to call a tool",
@@ -83,6 +84,8 @@ class Task(ABC):
     given_set: ClassVar[str | None] = None
     test_set: ClassVar[str | None] = None
     validation_set: ClassVar[str | None] = None
+    metric: ClassVar[str | None] = None  # the headline that `coevo init` chooses
+    needs_no_labels: ClassVar[bool] = False  # its check can score a reply to any question
     recipe: ClassVar[str]  # that `coevo init --task` chooses
     recipe_for_data: ClassVar[str | None] = None  # in its place, when there is `--data`
     right_if: ClassVar[str]  # it ends the report's sentence "A reply is right if"
@@ -112,6 +115,10 @@ class Task(ABC):
     def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
         """Reads a set of questions."""
         return load_items(source, names, quiet=quiet)
+
+    def examples(self) -> list[str]:
+        """Lists a few things that it will practise, if they do not come from given rows."""
+        return []
 
     def spelled(self, label: str) -> str:
         """Returns a label as a person should read it."""
@@ -153,6 +160,18 @@ class Task(ABC):
     async def check(self, question: Labelled, reply: Text) -> Reward:
         """Scores a reply from 0 to 1. One that could not be scored gets the weight 0."""
         return self.match(self.read(reply), question.label)
+
+    def ideal_reply(self, label: str) -> str:
+        """Writes a perfect reply, if the task offers `replies`."""
+        raise NotImplementedError
+
+    def demonstration(self, question: PoolEntry) -> str | None:
+        """Returns the reply to imitate for a labelled question, with any working that it has."""
+        return self.ideal_reply(question.label or "")
+
+    def rejected_reply(self, label: str) -> str | None:
+        """Returns a reply that the user does not want, if the label holds one."""
+        return None
 
     def public(self, label: str) -> str:
         """Returns the part of a held-out question's label that a recipe may know."""

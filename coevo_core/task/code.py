@@ -11,7 +11,7 @@ from coevo_core.grading.code_blocks import find_program, read_program
 from coevo_core.grading.programs import Check, checks_in, completed, first_fault, passed
 from coevo_core.grading.questions import CLOSE, Parsed
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.records import CODE, HeldOut
+from coevo_core.records import CODE, HeldOut, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.sandbox.runner import Execution, Program, run_programs
@@ -43,9 +43,9 @@ IN_A_BLOCK = (Blank(f"{FENCE}python\n", (FENCE,)),)
 
 class Code(Task):
     name, kind = "code", CODE
-    offers = ("checker", "variants", "programs")
+    offers = ("checker", "replies", "variants", "programs")
     given_set, test_set = "starter_code", "code_problems"
-    recipe, recipe_for_data = "absolute_zero", "adastar"
+    recipe, recipe_for_data = "absolute_zero", "grpo"
     right_if = "its program passes all of the problem's tests"
 
     def prompt(self, question: str) -> Prompt:
@@ -70,6 +70,9 @@ class Code(Task):
         is_right = None if fault and fault.ending == "timed_out" else not fault
         error = f"{fault.ending}: {fault.error}" if fault else None
         return Grade(self.read(reply), found, is_right, error)
+
+    def demonstration(self, question: PoolEntry) -> str | None:
+        return question.solution and block(question.solution.rstrip())
 
     def public(self, label: str) -> str:
         """Returns the name of the function that the tests call, if they call one."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from coevo_core.data.choices import LETTERS
 from coevo_core.data.items import CHOOSE, with_choices
+from coevo_core.grading.accepted import accepted_by
 from coevo_core.grading.questions import CLOSE, OPEN, Parsed, text_key
 from coevo_core.grading.short_answers import find_short, overlap, read_short
 from coevo_core.grading.squad import squad_scores
@@ -61,7 +62,7 @@ _LAYOUT = f" Think, then put it between {OPEN} and {CLOSE}, and its answer in \\
 
 class Documents(Task):
     name, kind = "documents", TEXT
-    offers = ("votes", "checker", "passages")
+    offers = ("votes", "checker", "replies", "passages")
     given_set = "almanac_questions"
     flags = {"data": "corpus.path"}
     recipe = "dr_zero"
@@ -80,6 +81,9 @@ class Documents(Task):
             credit |= squad_scores(found, item.answer)
         is_right = found is not None and self.same(found, item.answer)
         return Grade(self.read(reply), found, is_right, credit=credit)
+
+    def ideal_reply(self, label: str) -> str:
+        return f"\\boxed{{{accepted_by(label)[0]}}}"
 
     def parse(self, reply: Reply, shown: Sequence[str], needs_answer: bool) -> Parsed:
         parsed = super().parse(reply, shown, needs_answer)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from coevo_core.grading.accepted import accepted_by
 from coevo_core.grading.answers import final_answer, last_box
 from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.grading.tags import box_format
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.records import ANSWER, HeldOut
+from coevo_core.records import ANSWER, HeldOut, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.task.base import Grade, Task, Text
@@ -57,7 +58,7 @@ LAYOUT = (
 
 class Maths(Task):
     name, kind = "maths", ANSWER
-    offers = ("votes", "checker", "questions", "variants", "working")
+    offers = ("votes", "checker", "replies", "questions", "variants", "working")
     given_set, test_set = "starter_problems", "word_problems"
     recipe, recipe_for_data = "r_zero", "ttrl"
     right_if = "its final answer equals the expected one"
@@ -74,6 +75,14 @@ class Maths(Task):
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         lenient = final_answer(reply.text) if (answer := self.read(reply)) is None else answer
         return Grade(answer, lenient, lenient is not None and self.same(lenient, item.answer))
+
+    def ideal_reply(self, label: str) -> str:
+        return f"The answer is \\boxed{{{accepted_by(label)[0]}}}."
+
+    def demonstration(self, question: PoolEntry) -> str:
+        working = (question.solution or "").partition("####")[0].strip()
+        closing = "" if last_box(working) else self.ideal_reply(question.label or "")
+        return f"{working} {closing}".strip()
 
     def question_prompt(self, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
         return challenger_prompt(self.style, topic, examples)

@@ -57,6 +57,10 @@ def _starting(command: Command) -> None:
         init.add_argument(flag, action="append", metavar="FILE", help=f"rows {use}; repeatable")
     init.add_argument("--labels", help="for classify: A,B,C or a file of labels")
     init.add_argument("--schema", metavar="FILE", help="for extract: a JSON Schema")
+    init.add_argument("--labelled", metavar="FILE", help="a few rows with answers, to mix in")
+    init.add_argument(
+        "--like", type=Path, metavar="WORKSPACE", help="take its task, model and tests, to compare"
+    )
     init.add_argument("--instruction", metavar="TEXT", help="the start of the system prompt")
     init.add_argument("--model", help="a hub name or a folder (default: the preset's)")
     init.add_argument("--recipe", help="see `coevo recipes` (default: the task's best, or r_zero)")

@@ -2,10 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from coevo_core.config.schema import path_keys
 from coevo_core.config.sets import CLOZE
 from coevo_core.config.validation import Values, leaves, merge
+from coevo_core.conversations import turns_in
 from coevo_core.errors import InputError
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.traits import has_corpus, has_pool
@@ -19,11 +23,19 @@ from coevo_core.recipes.catalog import (
 )
 from coevo_core.task.base import Task
 from coevo_core.task.catalog import find_task
+from coevo_core.task.chat import Chat
 from coevo_core.task.named import NamedTask
+from flows.results.comparison import opened
+from flows.workspace import rebased
 
 # These flags mean the same for every task.
-SHARED = {"model": "model.name", "instruction": "solver.instruction"}
-SETS = {"eval": "datasets", "validation": "validation"}
+SHARED = {"model": "model.name", "instruction": "solver.instruction", "labelled": "labelled.source"}
+SETS = {"eval": "eval.datasets", "validation": "eval.validation"}
+GIVEN = "given.source"
+COMPARED = ("model", "tuning", "prompts", "solver", "eval", "sandbox", "compute")
+MOST_EXAMPLES = 6
+
+Flags = Mapping[str, Any]
 
 
 class Choice(NamedTuple):
@@ -33,38 +45,81 @@ class Choice(NamedTuple):
 
 
 def choose(
-    recipe: str | None,
-    task: str | None,
-    preset: str | None,
-    flags: Mapping[str, Any],
-    assignments: Sequence[str],
+    recipe: str | None, task: str | None, preset: str | None, flags: Flags, typed: Sequence[str]
 ) -> Choice:
-    """The user's own assignments come last, so they win."""
-    if task and not recipe:
-        found = find_task(task)
-        recipe = ("data" in flags and found.recipe_for_data) or found.recipe
-    recipe = recipe or DEFAULT_RECIPE
-    preset = preset or _preset(recipe, is_job=bool(task))
-    values = preset_values(recipe, preset)
-    if task := task or configure(values).settings.task:
+    """The assignments that the user `typed` come last, so they win."""
+    alike: list[str] = []
+    if "like" in flags:
+        if task or not recipe:
+            raise InputError("--like brings its own task, and needs a --recipe")
+        task, alike = _like(flags["like"])
+    recipe = recipe or (_best_recipe(find_task(task), flags) if task else DEFAULT_RECIPE)
+    preset = preset or _preset(recipe, is_job=bool(task or flags))
+    plain = configure(values := preset_values(recipe, preset))
+    is_chat = "replies" in plain.needs and "data" in flags
+    if task := task or plain.settings.task or (Chat.name if is_chat else None):
         values = for_task(values, task)
     chosen = configure(values)
-    own = {flag: value for flag, value in flags.items() if flag not in SHARED | SETS}
-    keys = {key for key, _, _ in leaves(chosen.settings)}
-    _check_flags(type(chosen.task), own, keys, recipe)
-    changes = [f"{key}={flags[flag]}" for flag, key in SHARED.items() if flag in flags]
-    changes += chosen.task.assignments(own)
-    if "data" in flags:  # the built-in questions that it was given, or that rest on its corpus, go
-        on_corpus = {"datasets": [CLOZE], "validation": []} if has_corpus(chosen) else {}
-        is_rubric = "rubrics" in chosen.needs
-        values = merge(values, {"eval": {"seen": [], **({} if is_rubric else on_corpus)}})
-    elif _lacks_rows(chosen) and not any(one.startswith("given.source=") for one in assignments):
-        raise InputError(f"{recipe} needs your rows to train on; add --data FILE")
+    alike = [one for one in alike if has_pool(chosen) or not one.startswith("given.")]
+    assignments = [*alike, *_assignments(chosen, flags), *typed]
+    if _lacks_rows(chosen) and not any(one.startswith(f"{GIVEN}=") for one in assignments):
+        flag = "data" if chosen.task.flags.get("data") == GIVEN else "labelled"
+        raise InputError(f"{recipe} needs your rows to train on; add --{flag} FILE")
+    values = merge(values, {"eval": _sets(chosen, flags, preset)})
+    if chosen.task.needs_no_labels and "questions" in chosen.needs:
+        values = merge(values, _challenger_examples(chosen, flags.get("data"), typed))
+    return Choice(preset, values, assignments)
+
+
+def _best_recipe(task: type[Task], flags: Flags) -> str:
+    return ("data" in flags and task.recipe_for_data) or task.recipe
+
+
+def _assignments(recipe: Recipe[Any], flags: Flags) -> list[str]:
+    task, keys = recipe.task, {key for key, _, _ in leaves(recipe.settings)}
+    keys -= set() if has_pool(recipe) or task.needs_no_labels else {GIVEN}
+    own = {flag: flags[flag] for flag in flags if flag not in (*SHARED, *SETS, "like")}
+    for flag in own:
+        if flag not in task.flags:
+            raise InputError(f"the task {task.name} takes no --{flag}")
+        if task.flags[flag] not in keys:
+            raise InputError(
+                f"{recipe.settings.recipe} has no use for --{flag}. With --task and no --recipe, "
+                "coevo chooses a recipe that has."
+            )
+    # Labelled rows are all that a labelled recipe trains on, unless it has others.
+    are_all = "labels" in recipe.needs and GIVEN not in (task.flags[flag] for flag in own)
+    shared = SHARED | ({"labelled": GIVEN} if are_all else {})
+    return [
+        *(f"{key}={flags[flag]}" for flag, key in shared.items() if flag in flags),
+        *(f"{key}={json.dumps(flags[flag])}" for flag, key in SETS.items() if flag in flags),
+        *task.assignments(own),
+    ]
+
+
+def _sets(recipe: Recipe[Any], flags: Flags, preset: str) -> Values:
+    """Drops the preset's sets that rest on its own data, and scores the user's test set whole."""
+    sets: Values = {}
+    if "data" in flags:
+        sets["seen"] = []
+        if has_corpus(recipe) and "rubrics" not in recipe.needs:
+            sets |= {"datasets": [CLOZE], "validation": []}
     if "eval" in flags:
-        whole = {} if preset == "smoke" else {"limit": None}
-        values = merge(values, {"eval": {"validation": [], **whole}})
-    changes += [f"eval.{key}={json.dumps(flags[f])}" for f, key in SETS.items() if f in flags]
-    return Choice(preset, values, [*changes, *assignments])
+        sets |= {"validation": []} | ({} if preset == "smoke" else {"limit": None})
+    return sets
+
+
+def _challenger_examples(recipe: Recipe[Any], data: str | None, typed: Sequence[str]) -> Values:
+    """A checker does not say what to ask, so the first rows show the challenger."""
+    if data:
+        items = recipe.task.load(data, {}, quiet=True)[:MOST_EXAMPLES]
+        return {"challenger": {"examples": [turns_in(item.question)[-1][1] for item in items]}}
+    if not any(one.startswith(("challenger.examples=", "challenger.topic=")) for one in typed):
+        raise InputError(
+            "a checker needs prompts to check replies to. Add --data FILE, or have a challenger "
+            "write them with --set challenger.topic=TEXT"
+        )
+    return {}
 
 
 def _lacks_rows(recipe: Recipe[Any]) -> bool:
@@ -81,12 +136,19 @@ def _preset(recipe: str, is_job: bool) -> str:
     return next(name for name in wanted if name in preset_names(find_recipe(recipe)))
 
 
-def _check_flags(task: type[Task], flags: Mapping[str, Any], keys: set[str], recipe: str) -> None:
-    for flag in flags:
-        if flag not in task.flags:
-            raise InputError(f"the task {task.name} takes no --{flag}")
-        if task.flags[flag] not in keys:
-            raise InputError(
-                f"{recipe} has no use for --{flag}. With --task and no --recipe, coevo chooses a "
-                "recipe that has."
-            )
+def _like(workspace: Path) -> tuple[str, list[str]]:
+    """Gives another workspace's task, and the assignments that make a run comparable with it."""
+    with opened(workspace, f"--like {workspace}") as results:
+        settings, task = results.settings, results.pipeline.recipe.task
+        if results.last >= 0:  # by then the given questions may have chosen another
+            task = results.recipe.task
+        own = (task.section, *["given"] * has_pool(results.pipeline.recipe))
+    sections, paths = (*COMPARED, *own), {".".join(key) for key in path_keys(settings)}
+    assignments = []
+    for key, _, value in leaves(settings):
+        if key in paths:
+            seen = partial(rebased, origin=workspace)
+            value = [*map(seen, value)] if isinstance(value, list) else seen(value)
+        if key.partition(".")[0] in sections:
+            assignments.append(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+    return settings.task or task.name, assignments

@@ -61,7 +61,8 @@ def _has_weights(experiment: Experiment, run: Logged, results: Results) -> bool:
 
 def _has_scores(experiment: Experiment, run: Logged, results: Results) -> bool:
     """Compares the scores, since another release may grade the same replies differently."""
-    curve = headline(results.scores, TEST)
+    if not (curve := headline(results.scores, TEST)):
+        return True
     logged = experiment.client.get_metric_history(run.id, score_name(curve[0]))
     return all(
         isclose(point.value, curve[point.step].score, abs_tol=1e-9)

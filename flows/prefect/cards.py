@@ -93,6 +93,8 @@ def _outcomes(rows: Sequence[Row]) -> str:
 
 
 def _course(results: Results) -> str:
+    if not results.settings.eval.datasets:
+        return "The run has no test set."
     last = last_test(results.scores)
     if not results.last:
         return f"Before any training, the test score is {percent(last.score)}."

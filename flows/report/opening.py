@@ -18,6 +18,7 @@ from flows.workspace.servers import home
 PRACTISED = """
     select
         case when given.question_id is not null or source = 'given' then 'given'
+            when labelled.question_id is not null then 'labelled'
             when source = 'teacher' then source
             when source is not null then 'model' else 'recipe' end as writer,
         count(distinct if(source = 'given', parent, question_id)) as questions,
@@ -27,6 +28,7 @@ PRACTISED = """
         left join (select question_id, source, parent, passage_id from questions)
             using (question_id)
         left join (select question_id from given) given using (question_id)
+        left join (select question_id from labelled) labelled using (question_id)
     group by writer order by questions desc, writer
 """
 TESTED = """
@@ -97,12 +99,16 @@ class Opening:
 
     @property
     def _answers(self) -> str:
-        return "with" if "labels" in self._recipe.needs else "without"
+        has_labels = "labels" in self._recipe.needs and not self._recipe.task.needs_no_labels
+        return "with" if has_labels else "without"
 
     def _origin(self, row: dict[str, Any]) -> str:
         questions, recipe = counted(row["questions"], "question"), self._recipe
         if row["writer"] == "given":
             return f"{questions} from the set {self.given} ({self._answers} true answers)"
+        if row["writer"] == "labelled":
+            source = short_name(recipe.settings.labelled.source or "")
+            return f"{questions} from the set {source} (with true answers)"
         if row["writer"] == "recipe":
             return f"{questions} that the method supplies"
         writer = "a teacher model wrote" if row["writer"] == "teacher" else "it wrote itself"

@@ -23,7 +23,7 @@ def render(results: Results, conclusion: Conclusion) -> str:
         files("flows.report").joinpath("templates", name).read_text(encoding="utf-8")
         for name in ("page.css", "page.js")
     )
-    environment = _environment()
+    environment, is_tested = _environment(), bool(results.settings.eval.datasets)
     environment.globals["glossary"] = Glossary()
     return environment.get_template("page.html").render(
         style=style,
@@ -35,8 +35,8 @@ def render(results: Results, conclusion: Conclusion) -> str:
         conclusion=conclusion,
         status=status.Status(results),
         run=opening.Opening(results),
-        scores=scores.Scores(results, conclusion.comparisons),
-        answers=answers.Answers(results),
+        scores=scores.Scores(results, conclusion.comparisons) if is_tested else None,
+        answers=answers.Answers(results) if is_tested else None,
         practice=practice.Practice(results),
         training=training.Training(results),
         health=results.read(HEALTH),

@@ -12,6 +12,7 @@ from coevo_core.config.validation import leaves
 from coevo_core.errors import InputError, blaming
 from coevo_core.evaluation.scores import Scorecard, require_one_protocol, score
 from coevo_core.hashing import digest
+from coevo_core.recipe.base import UNLABELLED
 from coevo_core.records import Score
 from flows.pipeline import NOT_RESULTS, SCORING, Pipeline
 from flows.results import history
@@ -33,6 +34,7 @@ class Run:
     method: dict[str, Any]
     base: Scorecard
     trained: Scorecard
+    supervision: str = UNLABELLED
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Comparison:
     scores: list[Score]
     control: str = "none"
     differs: Sequence[str] = ()
+    supervision: tuple[str, str] = (UNLABELLED, UNLABELLED)  # of the two sides
 
     @property
     def is_control(self) -> bool:
@@ -88,11 +91,14 @@ def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") 
     # A rule chooses the round of `best` and of an early stop, and the rule is the method.
     by_rule = checkpoint == "best" or (checkpoint == "latest" and results.stop_reason)
     method["rounds"] = settings.rounds if by_rule else round
-    return Run(name, settings.seed, round, method, results.card(name, 0), results.card(name, round))
+    cards = results.card(name, 0), results.card(name, round)
+    return Run(name, settings.seed, round, method, *cards, results.recipe.supervision)
 
 
 def compare(runs: Sequence[Run]) -> list[Comparison]:
     """Compares each arm with its base model, and then the first arm with each other one."""
+    if untested := next((run for run in runs if not run.base.protocols), None):
+        raise InputError(f"{untested.name} has no test set; name one in eval.datasets, and run it")
     require_one_protocol([run.base for run in runs])
     arms = _arms(runs)
     (first_name, first), *others = arms.items()
@@ -111,6 +117,7 @@ def compare(runs: Sequence[Run]) -> list[Comparison]:
             score(_trained(first), _trained(arm)),
             arm[0].method["control"],
             varied([first[0], arm[0]]),
+            (first[0].supervision, arm[0].supervision),
         )
         for name, arm in others
     ]

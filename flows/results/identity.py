@@ -14,7 +14,7 @@ from flows.pipeline import DVC_YAML, MIGRATED, NOT_RESULTS, SCORING, VERSION, No
 from flows.results.rounds import Results
 from flows.results.timings import invocations_of
 from tasks.catalog import stages_of
-from tasks.files import GIVEN, PASSAGES, PROTOCOLS
+from tasks.files import GIVEN, LABELLED, PASSAGES, PROTOCOLS
 
 PINNED = ("model.revision", "model.precision")  # the first stage settles these
 
@@ -42,7 +42,7 @@ class Identity:
         results = self.results
         if results.last < 0:
             return {"code": self.code}
-        stored = {GIVEN.path(0), PASSAGES.path(0)}
+        stored = {table.path(0) for table in (GIVEN, LABELLED, PASSAGES)}
         data = (path for node in results.pipeline.nodes for path in node.outs if path in stored)
         return {
             "code": self.code,

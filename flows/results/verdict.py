@@ -21,6 +21,11 @@ from flows.results.words import alarm_in_words
 from flows.workspace.servers import home
 
 NOT_YET, NOT_OVER_CONTROL = "no verdict yet", "no clear gain over its control"
+UNTESTED = "not tested"
+NO_TEST = (
+    "The run has no test set, so nothing shows whether the model got better or worse. Name one in "
+    "eval.datasets, and the next run scores the finished rounds without training them again."
+)
 ONE_SEED = "This is one run with one random seed, and another seed may come out differently."
 NO_CONTROL = (
     "No control run is compared here. A control is the same training with one ingredient taken "
@@ -52,6 +57,9 @@ def conclude(
 
     `named` takes the place of the runs that an earlier `coevo report --against` named.
     """
+    if not results.settings.eval.datasets:
+        reasons = [NO_TEST, *[_choice(results.scores)] * bool(results.last)]
+        return Conclusion(UNTESTED, reasons, [*_cautions(results, [], [])], [])
     own = run_of(results, results.last, home().name)
     found, outdated = companions(own, others, named)
     others = [*others, *found]
@@ -115,6 +123,8 @@ def _choice(scores: Sequence[Score]) -> str:
         return "No round is chosen as the best, because no questions were set aside to choose by."
     if best == 0:
         return f"No round beat the untrained model on the {judges}."
+    if not curve:
+        return f"Round {best} did best on the {judges}."
     if best == curve[-1].round:
         return f"This last round also did best on the {judges}."
     return (
@@ -145,7 +155,8 @@ def _cautions(
             f"The control that {CONTROLS[name]} was tested in another way than this run, so the "
             "verdict leaves it out. Run it again under the present settings."
         )
-    if results.last and settings.control == "none" and not (controls or outdated):
+    is_tested = results.last and settings.eval.datasets
+    if is_tested and settings.control == "none" and not (controls or outdated):
         yield NO_CONTROL
     for control in controls:
         if differs := [key for key in control.differs if key != "control"]:

@@ -68,6 +68,8 @@ def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
         if (path := recipe.settings.corpus.path) != ALMANAC:
             _check_trackable(path, home or Path.cwd())
         check_corpus(recipe.settings.corpus)
+    if (labelled := recipe.settings.labelled).source not in (None, *BENCHMARKS):
+        given_items(labelled, given_needs(recipe)._replace(answers=True), True, "labelled")
     if needs_sandbox(recipe):
         with Sandbox(recipe.settings.sandbox):
             pass

@@ -6,6 +6,7 @@ With p the vote's agreement and `share` the question's cluster as a share of the
     paper   max(0, 1 - 2|p - 0.5| - share)  0            match
     code    min(p, 1 - p) - share           -1 - share   0.9 match + 0.1 format
 
+With a checker of the user's, p is the solver's mean score, and the checker rewards the solver.
 A void vote earns as much as a malformed question. docs/r-zero.md lists our other departures.
 """
 
@@ -21,7 +22,7 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.grading.questions import text_key
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, vote_decoding
+from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker, vote_decoding
 from coevo_core.recipe.phases import Phase, Update
 from coevo_core.recipe.presets import SMALL_UPDATE, Presets
 from coevo_core.recipe.roles import Trained
@@ -151,7 +152,7 @@ class RZero(Recipe[RZeroSettings]):
     evidence = "raised pass@1 on a CPU with two seeds, which pooled are inconclusive"
     schema: type[RZeroSettings] = RZeroSettings
     presets = PRESETS
-    needs: Sequence[str] = ("votes", "questions")
+    needs: Sequence[str] = ("questions",)
     roles = {"challenger": Trained(), "solver": Trained()}
 
     @property
@@ -180,7 +181,8 @@ class RZero(Recipe[RZeroSettings]):
     async def challenge(self, run: Run, prompt: Prompt) -> Reward:
         question, vote, own = await self.write(run, prompt), None, self.settings
         if not question.problem:
-            vote = run.vote(await run.attempt(question, own.vote.samples, vote_decoding(own)))
+            attempts = await run.attempt(question, own.vote.samples, vote_decoding(own))
+            vote = await self.verify(run, question, attempts)
         share = await run.barrier(self.shares, None if question.problem else question.text)
         run.reward(question, reward := self.challenger_reward(question, vote, share))
         return reward
@@ -217,7 +219,9 @@ class RZero(Recipe[RZeroSettings]):
         await poll_by_difficulty(poll, run.solver, questions)
         return [attempt for question in questions for attempt in poll.attempts[question]]
 
-    def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
+    async def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
+        if self.task.needs_no_labels:
+            return await by_checker(run, question, attempts)
         truth = question.label if question.source == "given" else None
         return run.vote(attempts, truth, planned=self.settings.vote.samples)
 
@@ -242,6 +246,8 @@ class RZero(Recipe[RZeroSettings]):
 
     async def practise(self, run: Run, question: Decision) -> None:
         reply = await run.solver.reply(self.solver_prompt(question.text))
+        if self.task.needs_no_labels:
+            return run.reward(reply, await self.task.check(question, reply))
         run.reward(reply, self.solver_reward(self.task.read(reply), question))
 
     def solver_reward(self, answer: str | None, task: Decision) -> Reward:

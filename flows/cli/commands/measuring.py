@@ -52,6 +52,8 @@ def eval(
         own["limit"] = limit
     values = subject.settings_here(preset, assignments, origin)
     recipe = configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
+    if not recipe.settings.eval.datasets:
+        raise InputError("eval.datasets is empty; name a set with --data")
     passages = recipe.tables.library.passages if has_corpus(recipe) else ()
     held_out = load_held_out(recipe.settings.eval, passages, loader_of(recipe))
     found = subject.find_subject(model, recipe, origin)

@@ -1,16 +1,19 @@
 """`coevo compare` and `coevo report` look back at finished rounds."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from coevo_core.data.held_out import TEST
+from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.progress import log
+from coevo_core.recipe.base import UNLABELLED
 from flows import workspace
 from flows.process.console import print_rows
 from flows.results import comparison
 from flows.results.companions import names_of, remember
 from flows.results.rounds import finished_here
-from flows.results.verdict import conclude
+from flows.results.verdict import before, conclude
 from flows.workspace import REPORT
 
 
@@ -34,8 +37,23 @@ def compare(folders: list[Path], round: str, all_metrics: bool, format: str) -> 
     for one in comparisons:
         if one.against == comparison.BASE:
             log.info(f"{one.arm}: {one.runs}")
+        elif one.supervision.count(UNLABELLED) == 1 and headline(one.scores, TEST):
+            log.info(_what_labels_bought(one))
     if any(one.seeds == 1 for one in comparisons):
         log.info("A verdict from one seed holds for those runs only.")
+
+
+def _what_labels_bought(one: comparison.Comparison) -> str:
+    (gap,), (ours, theirs) = headline(one.scores, TEST), one.supervision
+    arms, scores = [one.arm, one.against], [gap.score, before(gap)]
+    if ours == UNLABELLED:
+        arms, scores, ours = arms[::-1], scores[::-1], theirs
+        change, low, high = (-(end or 0) for end in (gap.change, gap.change_high, gap.change_low))
+        gap = replace(gap, change=change, change_low=low, change_high=high)
+    return (
+        f"What labels bought: {arms[0]} ({ours}) scores {percent(scores[0])}, and {arms[1]} "
+        f"({UNLABELLED}) {percent(scores[1])}. The difference in points is {in_points(gap)}."
+    )
 
 
 def report(against: list[Path] | None) -> None:

@@ -54,7 +54,7 @@ def init(
     changes = workspace.parse_assignments(values, assignments, Path(), folder)
     settings = configure(merge(values, changes)).settings
     folder.mkdir(parents=True, exist_ok=True)
-    _bring_code(typed, folder)
+    _bring_code(typed, flags.get("like", Path()).resolve(), folder)
     os.chdir(folder)
     scaffold.start_git_and_dvc()
     Pipeline(Params.from_text(params_file.render(settings))).save()
@@ -62,9 +62,9 @@ def init(
     log.info("then `coevo plan` shows the work and `coevo run` does it.")
 
 
-def _bring_code(recipe: Recipe[Any], folder: Path) -> None:
+def _bring_code(recipe: Recipe[Any], here: Path, folder: Path) -> None:
     """Copies the user's modules into the workspace, and has the next import find them there."""
-    here, installed = Path.cwd(), Path(sys.prefix)
+    installed = Path(sys.prefix)
     own = [f for f in user_source(recipe) if f.is_relative_to(here)]
     own = [f for f in own if installed == here or not f.is_relative_to(installed)]
     for file in own:
