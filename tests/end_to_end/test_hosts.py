@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 HEAD, WORKERS = "head", ("ada", "bea", "cyd")
 KEY_ID, SECRET = "key-of-the-test", "secret-of-the-test"
 SETTINGS = (
-    *("train_challenger.batches=6", "generate.questions=8", "compute.shard_size=40"),
+    *("train_challenger.batches=6", "generate.questions=8", "compute.shard_size=18"),
     *("eval.datasets=[sums.jsonl]", "eval.validation=[]", "eval.limit=2"),
 )
 BUCKET = """

@@ -67,8 +67,8 @@ def test_one_checker_trains_and_scores_and_an_edit_of_it_is_noticed(init, cli, s
     Path("../my_check.py").unlink()
     shell("dvc", "repro", cwd=Path.cwd())
     for table, score in (("rollouts", "reward"), ("evals", "credit['score']")):
-        rows = select(f"select trim(text) as text, {score} score from {table}")
-        wanted = [("1" in row["text"]) / 2 + len(row["text"]) % 2 / 2 for row in rows]
+        rows = select(f"select text, {score} score from {table}")
+        wanted = [("1" in row["text"]) / 2 + len(row["text"].strip()) % 2 / 2 for row in rows]
         assert [row["score"] for row in rows] == wanted
     assert select("from steps where grad_norm > 0")
     assert "the checker gives it" in Path(cli("report").stdout.strip()).read_text()
@@ -84,7 +84,7 @@ def test_a_checker_measures_the_difficulty_of_a_challengers_questions(init, sele
     )
     init("--task", "my_check:check", "--recipe", "r_zero", "--data", "sums.csv", *own)
     run_here()
-    mean = "avg(contains(text, '1')::int / 2 + length(trim(text)) % 2 / 2) score"
+    mean = "avg(contains(text, '1')::int / 2 + length(trim(text, e' \\n')) % 2 / 2) score"
     scores = f"(select question_id, {mean} from attempts group by all)"
     rows = select(f"select agreement, score from votes join {scores} using (question_id)")
     assert rows and all(row["agreement"] == pytest.approx(row["score"]) for row in rows)
