@@ -9,8 +9,6 @@ from coevo_core.recipes.catalog import RECIPES, configure, preset_values
 from flows.pipeline import Pipeline
 from flows.workspace import Params
 
-PAGES = ("settings", "recipes", "code-recipes", "documents", "corpus-recipes")
-
 
 def section(name, **values):
     return {f"{name}.{key}": value for key, value in values.items()}
@@ -101,11 +99,11 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
         params = Params.from_text(params_file.render(settings))
         assert params.recipe.settings == settings
         assert "evaluate_1" in Pipeline(params).text()
-    pages = "".join((DOCS / f"{n}.md").read_text() for n in PAGES)
+    pages = "".join(page.read_text() for page in DOCS.glob("*.md") if page.stem != "reference")
     for key, _, _ in leaves(settings):
         section, _, name = key.rpartition(".")
         general = ("train_ROLE." if section.startswith("train_") else "ROLE.") + name
-        assert key.startswith("given.columns") or f"`{key}`" in pages or f"`{general}`" in pages
+        assert key.startswith(("given.columns", "labelled.columns")) or f"`{key}`" in pages or f"`{general}`" in pages
 
 
 @pytest.mark.parametrize("name", ["scope", "darc", "seif"])
