@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from helpers import outputs, query, shell
+from helpers import SELF_CONTAINED, outputs, query, shell
 
 from coevo_core.recipe.roles import Frozen
-from coevo_core.recipes.catalog import RECIPES, configure, preset_values
+from coevo_core.recipes.catalog import configure, preset_values
 from tasks.catalog import stages_of
 from tasks.files import SOLVER
 
@@ -28,7 +28,7 @@ def test_smoke_trains_both_roles_and_gives_the_same_bytes_under_prefect_and_dvc(
     assert all(step["sampler_gap"] < 0.1 for step in steps)
 
 
-@pytest.mark.parametrize("recipe", [name for name in RECIPES if name != "r_zero"])
+@pytest.mark.parametrize("recipe", [one for one in SELF_CONTAINED if one not in ("r_zero", "sft")])
 def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recipe):
     """DVC runs the round up to the solver's update, and Prefect the rest."""
     shell("coevo", "init", "w", "--recipe", recipe, "--preset", "smoke", cwd=tmp_path)

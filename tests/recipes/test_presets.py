@@ -103,7 +103,11 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
     for key, _, _ in leaves(settings):
         section, _, name = key.rpartition(".")
         general = ("train_ROLE." if section.startswith("train_") else "ROLE.") + name
-        assert key.startswith(("given.columns", "labelled.columns")) or f"`{key}`" in pages or f"`{general}`" in pages
+        assert (
+            key.startswith(("given.columns", "labelled.columns"))
+            or f"`{key}`" in pages
+            or f"`{general}`" in pages
+        )
 
 
 @pytest.mark.parametrize("name", ["scope", "darc", "seif"])

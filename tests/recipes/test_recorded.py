@@ -8,14 +8,13 @@ from dataclasses import asdict
 from itertools import compress
 
 import pytest
-from helpers import needs_bwrap
+from helpers import SELF_CONTAINED, needs_bwrap
 from paths import ROOT
 from recipes.playing import play, prompter_of
 from recipes.scenarios import SCENARIOS
 from scripted import CUT, KeyedSampler, without
 from tiny import END_OF_TURN, START_OF_TURN
 
-from coevo_core.recipes.catalog import RECIPES
 from coevo_core.sampling.protocol import Decoding, Request
 
 RECORDED = ROOT / "tests/recipes/recorded"
@@ -105,7 +104,8 @@ def test_neither_chance_nor_the_order_of_replies_changes_a_record(random_model, 
 
 
 def test_every_recipe_has_a_scenario_and_every_record_has_one():
-    assert {scenario.recipe for scenario in SCENARIOS.values()} == set(RECIPES)
+    recorded = {scenario.recipe for scenario in SCENARIOS.values()}
+    assert {*SELF_CONTAINED} - recorded == {"grpo", "sft", "dpo"}  # test_supervised.py has those
     assert {path.stem for path in RECORDED.iterdir()} == set(SCENARIOS)
 
 

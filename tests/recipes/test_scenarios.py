@@ -13,7 +13,7 @@ from coevo_core.config.training import Imitation
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipes.catalog import RECIPES
 
-ONE_EACH = {name: name if name in SCENARIOS else f"{name}_hard" for name in RECIPES}
+ONE_EACH = {name: name for name in RECIPES if name in SCENARIOS} | {"seif": "seif_hard"}
 LEAKS = {
     "r_zero": r_zero.SPLIT,
     "ttcs": questions.BUS,

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import DEVICE, needs_bwrap
+from helpers import DEVICE, SELF_CONTAINED, needs_bwrap
 from tiny_coder import PROBLEMS
 from tiny_reader import DOCUMENTS, PROMPTS
 
@@ -61,7 +61,7 @@ def cases(is_slow=lambda name: False):
         pytest.param(
             name, marks=[pytest.mark.slow] * is_slow(name) + [needs_bwrap] * (name in CODING)
         )
-        for name in RECIPES | CODING
+        for name in dict.fromkeys([*SELF_CONTAINED, *CODING])
     ]
 
 
@@ -137,7 +137,8 @@ def _check_training(select, recipe):
     frozen = {name for name, role in recipe.roles.items() if isinstance(role, Frozen)}
     idle = frozen | ({"judge"} if recipe.settings.recipe == "tool_r0" else set())
     assert {row["role"] for row in roles} == set(recipe.roles) - idle
-    assert not select("select role from rollouts group by role having min(reward) = max(reward)")
+    level = select("select role from rollouts group by role having min(reward) = max(reward)")
+    assert bool(level) == (recipe.settings.recipe == "sft")  # which imitates every row alike
     moved = select("select role from steps group by role having max(grad_norm) > 1e-3")
     assert {row["role"] for row in moved} == set(trained_roles(recipe))
     assert not select("from steps where sampler_gap > 1e-3")

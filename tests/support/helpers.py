@@ -23,6 +23,7 @@ from coevo_core.models.loading import load_trainee
 from coevo_core.models.source import pin
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompter
+from coevo_core.recipes.catalog import RECIPES
 from coevo_core.recipes.questions.r_zero import RZero, RZeroSettings
 from coevo_core.records import Attempt
 from coevo_core.sampling.policy import Policy
@@ -39,6 +40,8 @@ DEVICE = os.environ.get("COEVO_TEST_DEVICE", "cpu")
 SHARED = ROOT.parent / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no public data beside the checkout")
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+# The others need a user's own files, and have tests of their own.
+SELF_CONTAINED = [name for name, recipe in RECIPES.items() if not recipe.schema().task]
 # The stages of one round of R-Zero.
 R_ZERO_STAGES = ["train_challenger", "generate", "solve", "verify", "filter", "train_solver"]
 R_ZERO_STAGES += ["evaluate", "watch"]
