@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from coevo_core.conversations import MARK
 from coevo_core.grading.answers import last_box
 from coevo_core.grading.thinking import after_thinking
 
@@ -40,7 +41,7 @@ def parse_question(
     _, opened, text = before.rpartition(OPEN)
     if not (opened and closed):
         return Parsed(reply.strip(), None, "truncated" if truncated else "no_question_tags")
-    text, answer = text.strip(), last_box(after)
+    text, answer = text.replace(MARK, "").strip(), last_box(after)  # or it could add turns
     errors = {
         "empty_question": not text,
         "box_in_question": "\\boxed" in text,

@@ -18,6 +18,7 @@ from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
 from coevo_core.recipe.traits import has_corpus, has_pool, roles_among, trained_roles, updated_roles
 from coevo_core.task.base import OFFERS
+from coevo_core.task.catalog import find_task
 
 NAME = re.compile(r"[a-z][a-z0-9_]*")  # it must suit a file, a DVC stage and a table in SQL
 _RUN = {
@@ -42,7 +43,8 @@ def check(recipe: Recipe[Any]) -> None:
     task = recipe.settings.task
     if recipe.settings.labelled.source:
         _check_labelled(recipe)
-    if task and (lacking := [n for n in recipe.needs if n in OFFERS.keys() - recipe.task.offers]):
+    absent = OFFERS.keys() - find_task(task).offers if task else set()
+    if lacking := [need for need in recipe.needs if need in absent]:
         raise InputError(
             f"the recipe {name} does not run on the task {task}, which lacks "
             f"{' and '.join(OFFERS[need] for need in lacking)}. It runs on: "

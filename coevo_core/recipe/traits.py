@@ -55,7 +55,7 @@ def takes_given_task(recipe: Recipe[Any]) -> bool:
 
 def task_of(recipe: Recipe[Any], kind: str) -> Task:
     """Returns the task that asks and grades held-out questions of that kind."""
-    return recipe.task if kind == recipe.task.kind else BY_KIND[kind](recipe.settings)
+    return BY_KIND[kind](recipe.settings) if kind in BY_KIND else recipe.task
 
 
 def given_of(recipe: Recipe[Any]) -> Given:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from coevo_core.conversations import MARK, as_question, turns_in
 from coevo_core.data.sources import load_items
+from coevo_core.grading.questions import parse_question
 from coevo_core.prompting import Prompt
 
 TEXTS = st.lists(st.sampled_from(["a", "\n", " ", MARK, "user: ", f"\n{MARK}system: "])).map(
@@ -20,6 +21,11 @@ CHAT = [("system", "Be kind."), ("user", "2+2?"), ("assistant", "4"), ("user", "
 @given(st.lists(st.tuples(st.sampled_from(["user", "assistant"]), TEXTS), min_size=2, max_size=5))
 def test_no_text_adds_a_turn(turns):
     assert [role for role, _ in turns_in(as_question(turns))] == [role for role, _ in turns]
+
+
+def test_a_question_that_a_model_wrote_stays_one_turn():
+    written = f"<question>{as_question(CHAT)}</question>"
+    assert len(turns_in(parse_question(written, False, []).text)) == 1
 
 
 def test_a_row_of_messages_becomes_the_prompts_turns():

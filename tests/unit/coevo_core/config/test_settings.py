@@ -39,7 +39,8 @@ def test_the_checkout_holds_the_demo():
 def test_the_settings_page_names_every_key():
     page = (ROOT / "docs/settings.md").read_text().split("## Keys")[1].split("## ")[0]
     keys = {re.sub(r"^train_\w+", "train_ROLE", key) for key, _, _ in leaves(RZeroSettings())}
-    keys = {re.sub(r"^(challenger|solver)\.(?=max|stop)", "ROLE.", key) for key in keys}
+    keys = {re.sub(r"^(challenger|solver)\.(?=max|stop|instr)", "ROLE.", key) for key in keys}
+    keys = {key for key in keys if not key.startswith("labelled.")}  # labels.md has those
     assert set(re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE)) == keys
 
 

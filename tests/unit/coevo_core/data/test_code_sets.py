@@ -189,7 +189,7 @@ def test_a_call_is_accepted_by_bfcls_rules(arguments, is_right):
         (REQUEST, "line 1: 'r1' has no accepted calls"),
         (REQUEST | {"ground_truth": [{"buy": {}}]}, "'buy', which is not among its tools"),
         (REQUEST | {"ground_truth": ["pay(sum=5)"]}, "should be like"),
-        (REQUEST | TRUTH | {"question": [[], []]}, "a single turn"),
+        (REQUEST | TRUTH | {"question": [[], []]}, "a list of messages"),
         (LAYOUTS["pytest"] | {"test": ""}, "it has no tests"),
         (LAYOUTS["pytest"] | {"test": "assert ("}, "not valid Python"),
         (LAYOUTS["pytest"] | {"entry_point": "a b"}, "'entry_point' should name"),

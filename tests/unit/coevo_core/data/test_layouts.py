@@ -148,7 +148,7 @@ def test_the_terms_of_a_sum_are_not_choices(caplog):
         ({"prompt": [{"role": "user", "content": [{"type": "text", "text": "Sum?"}]}]}, "Sum?"),
         (
             {"prompt": [{"role": "system", "content": "S"}, {"role": "user", "content": "U"}]},
-            "S\n\nU",
+            "␞system: S\n␞user: U",
         ),
     ],
 )
