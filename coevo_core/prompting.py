@@ -13,7 +13,8 @@ from jinja2 import TemplateError
 from coevo_core.config.schema import Prompts
 from coevo_core.conversations import turns_in
 from coevo_core.errors import InputError, first_line
-from coevo_core.models.source import read_config
+from coevo_core.models.adapter import MERGE_IT, Adapter
+from coevo_core.models.source import BaseModel, read_config
 from coevo_core.tools import Toolbox
 
 PLAIN_TEMPLATE = (
@@ -36,6 +37,7 @@ _JOIN_SYSTEM = (
     "{% set messages = messages[1:joined_at] + [joined_turn] + messages[joined_at + 1:] %}"
     "{% endif %}"
 )
+_THINKING = "{% set enable_thinking = enable_thinking | default(CHOICE) %}\n"
 _JOINS = [_JOIN_SYSTEM.replace("JOINED_AT", place) for place in ("1", "messages | length - 1")]
 
 
@@ -99,21 +101,27 @@ def _paragraphs(*texts: str | None) -> str:
 class Prompter:
     """Turns prompts into one model's tokens, and knows how that model ends a reply."""
 
-    def __init__(self, name: str, revision: str | None, settings: Prompts) -> None:
+    def __init__(
+        self, name: str, revision: str | None, settings: Prompts, adapter: Adapter | None = None
+    ) -> None:
         config = read_config(name, revision)
         self.context: int | None = config.get("text_config", config).get("max_position_embeddings")
         self.tokenizer = _load_tokenizer(name, revision)
-        has_chat = bool(self.tokenizer.chat_template)
+        brought = _template_of(adapter, self.tokenizer) if adapter else None
+        has_chat = bool(brought or self.tokenizer.chat_template)
         if settings.format == "chat" and not has_chat:
             raise InputError(
                 f"prompts.format is chat, but '{name}' has no chat template; use plain or template"
             )
         self._plain = settings.format == "plain" or (settings.format == "auto" and not has_chat)
-        self._template = PLAIN_TEMPLATE if self._plain else _with_fixed_date(settings.template)
+        chosen = settings.template or brought
+        self._template = PLAIN_TEMPLATE if self._plain else _with_fixed_date(chosen)
         added = self.tokenizer.added_tokens_decoder
         self._special = {id_: token.content for id_, token in added.items() if token.special}
         if not self._shows_system_text():
             self._join_system_text()
+        if settings.thinking is not None:
+            self._set_thinking(settings.thinking, name)
         self.stop = (PLAIN_NEXT_TURN,) if self._plain else ()
         self.end_tokens = frozenset(
             _flatten(
@@ -123,6 +131,11 @@ class Prompter:
                 self._end_of_turn(),
             )
         )
+
+    @classmethod
+    def of(cls, base: BaseModel, settings: Prompts) -> "Prompter":
+        """Makes the prompter of a pinned model, whose adapter may bring a chat template."""
+        return cls(base.name, base.hub_revision, settings, base.starting_adapter())
 
     @property
     def end_of_reply(self) -> int:
@@ -189,6 +202,18 @@ class Prompter:
                 return
         self._template = own  # it is broken in another way, which its first use reports
 
+    def _set_thinking(self, thinking: bool, name: str) -> None:
+        """Writes the choice into the template as its default, so that an export has it too."""
+        own, texts = self._template or self.tokenizer.get_chat_template(), set()
+        for choice in (not thinking, thinking):
+            self._template = _THINKING.replace("CHOICE", json.dumps(choice)) + own
+            texts.add(self.render(Prompt("", "?")))
+        if len(texts) == 1:
+            raise InputError(
+                f"prompts.thinking is set, but the prompt format of '{name}' has no "
+                "enable_thinking switch; set it to null"
+            )
+
     def _end_of_turn(self) -> int | None:
         """Returns the control token that the template puts after a reply, if there is one."""
         rendered = self._apply([("user", "?"), ("assistant", _PROBE)], awaiting_reply=False)
@@ -217,6 +242,21 @@ def _load_tokenizer(name: str, revision: str | None) -> Any:
     else:
         tokenizer.chat_template = _with_fixed_date(own)
     return tokenizer
+
+
+def _template_of(adapter: Adapter, tokenizer: Any) -> str | None:
+    """Returns the adapter's own chat template. Its tokens must be those of its base."""
+    if path := adapter.file("tokenizer.json"):
+        try:
+            own = type(tokenizer.backend_tokenizer).from_file(str(path)).get_vocab()
+        except Exception as error:  # the library raises nothing narrower
+            raise InputError(f"model.name: {path} does not load: {first_line(error)}") from None
+        if other := sorted(own.items() - tokenizer.get_vocab().items()):
+            raise InputError(
+                f"model.name: '{adapter.name}' has tokens that its base model lacks, such as "
+                f"{other[0][0]!r}. {MERGE_IT}"
+            )
+    return adapter.chat_template
 
 
 def _with_fixed_date(template: str | None) -> str | None:

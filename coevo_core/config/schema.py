@@ -45,12 +45,16 @@ class Model(Section):
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto", "auto, float32 or bfloat16; auto asks the hardware once"
     )
+    quantization: Literal["4bit", "8bit"] | None = setting(
+        None, "4bit or 8bit shrinks the base model under LoRA (QLoRA)"
+    )
 
 
 class Tuning(Section):
     method: Literal["lora", "full"] = setting("full", "lora or full", shown=True)
     rank: int = setting(16, "of the LoRA adapters", ge=1, le=512)
     alpha: float = setting(32.0, "LoRA updates are scaled by alpha / rank", gt=0)
+    target_modules: list[Text] = setting([], "the layers that get LoRA; empty is every linear one")
 
 
 class Prompts(Section):
@@ -61,6 +65,12 @@ class Prompts(Section):
         "auto", "chat, plain or template; auto is chat if the model has one", shown=True
     )
     template: Text | None = setting(None, "your Jinja chat template, for format: template")
+    thinking: bool | None = setting(None, "the template's enable_thinking; null is its default")
+
+    @property
+    def outline(self) -> dict[str, Any]:
+        """Returns the values for a digest, which stored scores have without `thinking`."""
+        return self.model_dump(exclude={"thinking"} if self.thinking is None else None)
 
     @model_validator(mode="after")
     def _template_is_usable(self) -> Self:
@@ -155,6 +165,19 @@ class Settings(Section):
             self.early_stop.patience or "regression" in self.early_stop.alarms
         ):
             raise ValueError("early_stop reads validation scores, and eval.validation is empty")
+        return self
+
+    @model_validator(mode="after")
+    def _quantized_weights_stay_frozen(self) -> Self:
+        if self.model.quantization and self.tuning.method == "full":
+            raise ValueError(
+                "model.quantization needs tuning.method: lora, since quantized weights can be "
+                "neither trained nor sharded"
+            )
+        if self.model.quantization and self.compute.sampler == "vllm":
+            raise ValueError(
+                "only transformers samples with model.quantization; set compute.sampler to auto"
+            )
         return self
 
     @model_validator(mode="after")

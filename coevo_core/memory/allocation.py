@@ -129,7 +129,8 @@ def budgets(work: Workload, compute: Compute, device: Device) -> list[Budget]:
             "vLLM cannot serve LoRA adapters in float32; set compute.sampler to auto, "
             "or model.precision to bfloat16"
         )
-    prefers = compute.sampler == "auto" and device.kind == "cuda" and installed and supported
+    can_serve = installed and supported and not work.quantization
+    prefers = compute.sampler == "auto" and device.kind == "cuda" and can_serve
     choices = [True, False] if prefers else [compute.sampler == "vllm"]
     return [Budget(work, compute, device, vllm) for vllm in choices]
 
@@ -142,6 +143,8 @@ def _alternatives(
 
     yield "compute.vllm_memory=null", work, changed(vllm_memory=None)
     yield "compute.sampler=transformers", work, changed(sampler="transformers")
+    if work.method != "full" and "full" not in work.frozen.values() and compute.sampler != "vllm":
+        yield "model.quantization=4bit", replace(work, quantization="4bit"), compute
     if not work.tuning:
         return
     if not compute.gradient_checkpointing:

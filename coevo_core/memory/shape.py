@@ -3,12 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModel
 
 from coevo_core.config.schema import Tuning
-from coevo_core.errors import InputError, first_line
+from coevo_core.models.skeleton import linear_layers, skeleton
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Shape:
     """Holds a model's sizes, each a count of numbers and not of bytes."""
 
     parameters: int
+    linear_parameters: int  # those that quantization shrinks
     adapter_per_rank: int
     layers: int
     width: int
@@ -34,21 +36,16 @@ class Shape:
 
 @cache
 def shape_of(name: str, revision: str | None = None) -> Shape:
-    try:
-        config = AutoConfig.from_pretrained(name, revision=revision)
-        with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(config)
-    except (OSError, ValueError) as error:
-        cause = first_line(error)
-        raise InputError(f"'{name}' does not load as a causal language model: {cause}") from None
+    model = skeleton(name, revision)
     vocabulary, width = model.get_input_embeddings().weight.shape
-    text, weights = config.get_text_config(), model.get_decoder().named_parameters()
+    text, weights = model.config.get_text_config(), model.get_decoder().named_parameters()
     matrices = [one for key, one in weights if one.dim() == 2 and vocabulary not in one.shape]
     layers, heads = getattr(text, "num_hidden_layers", 1), getattr(text, "num_attention_heads", 1)
     key_heads = getattr(text, "num_key_value_heads", None) or heads
     head_width = getattr(text, "head_dim", None) or width // heads
     return Shape(
         parameters=model.num_parameters(),
+        linear_parameters=sum(map(prod, linear_layers(model).values())),
         adapter_per_rank=sum(sum(matrix.shape) for matrix in matrices),
         layers=layers,
         width=width,

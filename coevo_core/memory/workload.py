@@ -11,6 +11,7 @@ from coevo_core.memory.shape import Shape
 
 GB = 10**9
 FLOAT32 = 4
+QUANTIZED = {"4bit": 0.52, "8bit": 1.01}  # bytes for a weight, with its share of the scales
 CACHE_SLACK = 128  # tokens, because the cache grows in steps
 LOGIT_COPIES = 10  # in float32, to sort, sum and draw from a row's logits
 LOGITS_IN_TRAINING = 4 * 1024  # rows in float32: a chunk, its softmax and their gradients
@@ -37,6 +38,7 @@ class Workload:
     has_influence: bool = False
     side_models: tuple[Shape, ...] = ()
     encoder_bytes: int = 0
+    quantization: str | None = None
 
     @property
     def method(self) -> str | None:
@@ -55,7 +57,7 @@ class Workload:
     @property
     def least_engine(self) -> float:
         """Returns the least that a vLLM engine starts with, which has room for one sequence."""
-        return self._weights(self.model) + ENGINE_OVERHEAD + self._cache(self.model, 1)
+        return self._base + ENGINE_OVERHEAD + self._cache(self.model, 1)
 
     def resident(self, compute: Compute, vllm: bool) -> float:
         """Returns what stays on the device both while it samples and while it trains."""
@@ -63,12 +65,12 @@ class Workload:
         if self.method:
             # The weights, AdamW's two moments, and the reference for the KL term.
             held += self._trained(compute) * (3 + self.has_reference)
-            held += self._weights(self.model) * (self.method == "lora")
+            held += self._base * (self.method == "lora")
         if self.has_influence:
             # A second solver, its gradient and the wanted gradient.
-            held += 3 * self._trained(compute) + self._weights(self.model) * self.has_adapters
+            held += 3 * self._trained(compute) + self._base * self.has_adapters
         if not vllm:
-            held += self._weights(self.model) * (self.engines - (self.method == "lora"))
+            held += self._base * (self.engines - (self.method == "lora"))
         return held
 
     def sampling(self, rows: int) -> float:
@@ -101,6 +103,12 @@ class Workload:
         assert self.tuning
         shards = compute.processes if self.method == "full" else 1
         return self.model.trained(self.tuning) * FLOAT32 / shards
+
+    @property
+    def _base(self) -> float:
+        """Returns one copy of the base model. Its embeddings are never quantized."""
+        each = QUANTIZED[self.quantization] if self.quantization else self._bytes
+        return self._weights(self.model) - self.model.linear_parameters * (self._bytes - each)
 
     def _weights(self, model: Shape) -> int:
         return model.parameters * self._bytes

@@ -10,6 +10,8 @@ from transformers import AutoModelForCausalLM
 
 from coevo_core.config.schema import Tuning
 from coevo_core.errors import InputError, first_line
+from coevo_core.models.adapter import TENSORS
+from coevo_core.models.quantization import quantization_config, with_one_arithmetic
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights
 
@@ -19,16 +21,33 @@ TRAINED_ADAPTER = "default"  # the name that TRL expects
 
 
 def load_backbone(base: BaseModel, weights: Weights, device: str, dtype: str) -> LanguageModel:
-    """Loads the fully tuned model, or else the base model without any adapter."""
+    """Loads the fully tuned model, or else the base model, quantized as pinned, with no adapter."""
     # On an H100, cuDNN's attention builds a graph for each shape, and ours seldom repeat one.
     torch.backends.cuda.enable_cudnn_sdp(False)
     source, revision = backbone_source(base, weights)
+    options: dict[str, Any] = {"revision": revision, "dtype": dtype}
+    if base.quantization:
+        config = quantization_config(base.quantization, dtype)
+        options |= {"quantization_config": config, "device_map": device}
     try:
-        model = AutoModelForCausalLM.from_pretrained(source, revision=revision, dtype=dtype)
+        model = AutoModelForCausalLM.from_pretrained(source, **options)
     except (OSError, ValueError) as error:
         cause = first_line(error)
         raise InputError(f"model.name: '{source}' does not load: {cause}") from None
-    return model.to(device).eval()
+    return (with_one_arithmetic(model) if base.quantization else model.to(device)).eval()
+
+
+def load_merged(base: BaseModel, weights: Weights, device: str, dtype: str) -> LanguageModel:
+    """Loads one plain model with any adapter added in, which computes what the role computes.
+
+    Quantized weights are widened and keep their rounding; `base.unquantized()` has the originals.
+    """
+    model = load_backbone(base, weights, device, dtype)
+    if base.quantization:
+        model = model.dequantize(getattr(torch, dtype))
+    if weights.kind == "lora":
+        model = add_frozen_adapter(model, "merged", weights).merge_and_unload()
+    return model
 
 
 def backbone_source(base: BaseModel, weights: Weights) -> tuple[str, str | None]:
@@ -48,16 +67,20 @@ def load_trainee(
 ) -> LanguageModel:
     """Loads the model to train, starting from `weights`."""
     if tuning.method == "full":
-        return load_backbone(base, weights, device, "float32")
+        return load_merged(base, weights, device, "float32").requires_grad_()
     model = load_backbone(base, weights, device, base.precision)
     if weights.kind == "lora":
-        return PeftModel.from_pretrained(model, weights.folder, is_trainable=True)
+        config = LoraConfig.from_pretrained(weights.folder)
+        if base.adapter:  # it was made elsewhere, and dropout would part training from sampling
+            config.base_model_name_or_path, config.revision = base.name, base.hub_revision
+            config.task_type, config.lora_dropout = "CAUSAL_LM", 0.0
+        return PeftModel.from_pretrained(model, weights.folder, is_trainable=True, config=config)
     torch.manual_seed(seed)
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=tuning.rank,
         lora_alpha=tuning.alpha,
-        target_modules="all-linear",
+        target_modules=tuning.target_modules or "all-linear",
         revision=base.hub_revision,
     )
     return get_peft_model(model, config)
@@ -72,7 +95,9 @@ def save_trainee(model: LanguageModel, folder: Path, whole: Tensors | None = Non
         return
     # PEFT's own saving adds a README, and lists the modules in an order that varies.
     config = LoraConfig.from_peft_type(**model.peft_config[TRAINED_ADAPTER].to_dict())
-    config.target_modules = sorted(config.target_modules)
+    for key in ("target_modules", "exclude_modules"):
+        if isinstance(names := getattr(config, key), set):  # or else it is a pattern
+            setattr(config, key, sorted(names))
     config.save_pretrained(str(folder))
     tensors = get_peft_model_state_dict(model, save_embedding_layers=False)
-    save_file(tensors, folder / "adapter_model.safetensors")
+    save_file(tensors, folder / TENSORS)

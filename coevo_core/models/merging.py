@@ -1,4 +1,4 @@
-"""Merges trained weights: the base, plus a weighted sum of each parent's change to it."""
+"""Merges trained weights: those that all started from, plus a weighted sum of their changes."""
 
 import math
 from collections.abc import Sequence
@@ -40,12 +40,13 @@ def merge(
     """
     if len(shares) != len(parents) or not all(map(math.isfinite, shares)):
         raise InputError(f"a merge of {len(parents)} parents needs a finite share for each")
-    if other := {parent.kind for parent in parents} - {"base", tuning.method}:
+    start = base_weights(base)
+    parts = [part for part in zip(parents, shares, strict=True) if part[0] != start]
+    if other := {parent.kind for parent, _ in parts} - {tuning.method}:
         raise InputError(f"tuning.method is {tuning.method}, so {other.pop()} weights cannot merge")
-    parts = [part for part in zip(parents, shares, strict=True) if part[0].kind != "base"]
-    model = load_trainee(base, base_weights(base), tuning, "cpu", seed=0)
+    model = load_trainee(base.unquantized(), start, tuning, "cpu", seed=0)
     if tuning.method == "lora":
-        _add_adapters(model, parts)
+        _add_adapters(model, base, parts)
     else:
         _add_models(model, base, parts)
     save_trainee(model, folder)
@@ -62,13 +63,14 @@ def _add_models(model: LanguageModel, base: BaseModel, parts: Parts) -> None:
             weight.add_(theirs.pop(name), alpha=share)
 
 
-def _add_adapters(model: LanguageModel, parts: Parts) -> None:
+def _add_adapters(model: LanguageModel, base: BaseModel, parts: Parts) -> None:
     """Stacks the parents' factors, which gives the exact sum, and cuts that down to the rank.
 
     PEFT's `add_weighted_adapter` refuses a mixture of experts, rounds a stack to the base's
     precision, and for its `svd` decomposes a matrix of each layer's full size.
     """
-    shares = {TRAINED_ADAPTER: 0.0}  # its random rows fill any rank that the parents leave
+    # A new adapter changes nothing, and its random rows fill any rank that the parents leave.
+    shares = {TRAINED_ADAPTER: 1 - math.fsum(share for _, share in parts) if base.adapter else 0.0}
     for number, (parent, share) in enumerate(parts):
         add_frozen_adapter(model, f"parent{number}", parent)
         shares[f"parent{number}"] = share

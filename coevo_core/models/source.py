@@ -1,86 +1,124 @@
 """Finds the base model and pins it, so that a run never changes model half-way."""
 
-import json
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from coevo_core.config.schema import Model
-from coevo_core.errors import InputError, first_line
-from coevo_core.hashing import digest_files
-
-
-class ModelNotFound(InputError):
-    pass
+from coevo_core.errors import InputError
+from coevo_core.hashing import digest
+from coevo_core.models.adapter import BASE_NAME, CONFIG, Adapter, find_adapter
+from coevo_core.models.hub import ModelNotFound as ModelNotFound
+from coevo_core.models.hub import find_file, read_json, revision_of
 
 
 @dataclass(frozen=True)
 class BaseModel:
-    """Pins a base model. `revision` is a hub commit, or the hash of a folder's files."""
+    """Pins a base model, and any `adapter` on it from which every role starts.
+
+    A revision is a hub commit, or the hash of a folder's files.
+    """
 
     name: str
     revision: str
     precision: str
+    quantization: str | None = None
+    adapter: str | None = None
+    adapter_revision: str | None = None
 
     @property
     def hub_revision(self) -> str | None:
         return None if Path(self.name).is_dir() else self.revision
 
     @property
+    def fingerprint(self) -> str:
+        """Tells apart all models that answer differently. A plain one's is its revision."""
+        changes = (self.quantization, self.adapter_revision)
+        return digest(self.revision, *changes) if any(changes) else self.revision
+
+    @property
     def has_changed(self) -> bool:
-        """Says whether its folder holds other files than when it was pinned."""
-        return not self.hub_revision and _hash(Path(self.name)) != self.revision
+        """Says whether a folder of its holds other files than when it was pinned."""
+        return bool(self._changed_folder())
 
     def require_unchanged(self) -> None:
-        if self.has_changed:
+        if folder := self._changed_folder():
             raise InputError(
-                f"the files in {self.name} have changed, so it is no longer the base model of "
+                f"the files in {folder} have changed, so it is no longer the base model of "
                 "these weights. Put the old files back, or train again."
             )
 
+    def starting_adapter(self) -> Adapter | None:
+        if not self.adapter:
+            return None
+        find_file(self.adapter, self.adapter_revision, CONFIG)  # its absence is an error here
+        return find_adapter(self.adapter, self.adapter_revision)
+
     def anywhere(self) -> "BaseModel":
-        """Returns the model under a name that holds in any working folder."""
-        return self if self.hub_revision else replace(self, name=str(Path(self.name).resolve()))
+        """Returns the model under names that hold in any working folder."""
+        adapter = self.adapter and _absolute(self.adapter)
+        return replace(self, name=_absolute(self.name), adapter=adapter)
+
+    def moved_to(self, name: str) -> "BaseModel":
+        """Returns the model as it is when `model.name` has become `name`."""
+        if not self.adapter:
+            return replace(self, name=name)
+        adapter = find_adapter(name, None) if Path(name).is_dir() else None
+        return replace(self, name=adapter.base[0] if adapter else self.name, adapter=name)
+
+    def unquantized(self) -> "BaseModel":
+        return replace(self, quantization=None)
+
+    def as_json(self) -> dict[str, str]:
+        """Leaves out what is unset, since other bytes in a pin would repeat all training."""
+        return {key: value for key, value in asdict(self).items() if value}
+
+    def _changed_folder(self) -> str | None:
+        pins = ((self.name, self.revision), (self.adapter, self.adapter_revision))
+        local = ((name, revision) for name, revision in pins if name and Path(name).is_dir())
+        return next((name for name, own in local if revision_of(name, Path(name)) != own), None)
+
+
+def backbone_of(name: str, revision: str | None) -> tuple[str, str | None]:
+    """Returns the name and the revision of a model, or of an adapter's base model."""
+    return adapter.base if (adapter := find_adapter(name, revision)) else (name, revision)
 
 
 def find_config(name: str, revision: str | None, key: str = "model.name") -> Path:
-    """Returns the model's config.json, fetched if need be. No weights are read."""
-    if Path(name).is_dir():
-        if not (config := Path(name, "config.json")).is_file():
-            raise InputError(f"{key}: the folder '{name}' has no config.json")
-        return config
-
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(name, "config.json", revision=revision))
-    except Exception as error:
-        # The hub's client raises many unrelated types, from two HTTP libraries.
-        cause = first_line(error.__cause__ or error)
-        at = f" at revision '{revision}'" if revision else ""
-        raise ModelNotFound(
-            f"{key}: '{name}'{at} is no folder, and the Hugging Face Hub did not serve it. "
-            f"Check the name, your connection and, for a gated model, HF_TOKEN. ({cause})"
-        ) from None
+    """Returns the config.json of a model, or of an adapter's base. No weights are read."""
+    if adapter := find_adapter(name, revision):
+        key = f"{key}: {BASE_NAME} in {adapter.name}/{CONFIG}"
+        name, revision = adapter.base
+    return find_file(name, revision, "config.json", key)
 
 
 def read_config(name: str, revision: str | None) -> dict[str, Any]:
-    try:
-        config = json.loads(find_config(name, revision).read_bytes())
-    except ValueError as error:
-        raise InputError(f"model.name: config.json of '{name}' is not JSON: {error}") from None
+    config = read_json(find_config(name, revision), name)
     if not isinstance(config, dict) or config.get("is_encoder_decoder"):
         raise InputError(f"model.name: '{name}' is not a causal language model")
     return config
 
 
 def pin(model: Model, precision: str) -> BaseModel:
-    folder = find_config(model.name, model.revision).parent
-    if Path(model.name).is_dir():
-        return BaseModel(model.name, _hash(folder), precision)
-    # The hub's cache keeps each commit in a folder named after it.
-    return BaseModel(model.name, folder.name, precision)
+    folder, base = find_config(model.name, model.revision).parent, unpinned(model, precision)
+    adapter = base.starting_adapter()
+    return replace(
+        base,
+        revision=revision_of(base.name, folder),
+        adapter_revision=revision_of(adapter.name, adapter.folder) if adapter else None,
+    )
 
 
-def _hash(folder: Path) -> str:
-    return digest_files(sorted(path for path in folder.iterdir() if path.is_file()))
+def unpinned(model: Model, precision: str) -> BaseModel:
+    """Returns the model as it is now, for a check that need not read its weights to hash them."""
+    if not (adapter := find_adapter(model.name, model.revision)):
+        return BaseModel(model.name, model.revision or "main", precision, model.quantization)
+    find_config(model.name, model.revision)
+    name, revision = adapter.base
+    return BaseModel(
+        name, revision or "main", precision, model.quantization, adapter.name, adapter.revision
+    )
+
+
+def _absolute(name: str) -> str:
+    return str(Path(name).resolve()) if Path(name).is_dir() else name

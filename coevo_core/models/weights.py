@@ -7,6 +7,7 @@ from typing import Literal
 
 from coevo_core.errors import RunError
 from coevo_core.hashing import digest_files
+from coevo_core.models.adapter import TENSORS
 from coevo_core.models.source import BaseModel
 
 CARD = "coevo.json"
@@ -21,12 +22,15 @@ class Weights:
 
 
 def base_weights(base: BaseModel) -> Weights:
-    return Weights("base", base.revision[:16])
+    """Names the weights that every role starts from, which may be an adapter's."""
+    if adapter := base.starting_adapter():
+        return lora_weights(adapter.tensors.parent)
+    return Weights("base", base.fingerprint[:16])
 
 
 def lora_weights(folder: Path) -> Weights:
     """Names any PEFT adapter, with or without a card."""
-    return Weights("lora", _hash(folder), folder=folder)
+    return Weights("lora", digest_files([folder / TENSORS]), folder=folder)
 
 
 def write_card(

@@ -55,8 +55,9 @@ class TransformersSampler:
             if weights.kind == "lora":
                 self._shared = add_frozen_adapter(self._shared, role, weights)
                 self._adapters[role] = role
-        # A merged adapter costs nothing to run. In bfloat16, merging would round it away.
-        if len(models.weights) == 1 and models.frozen and self._adapters and self._is_float32:
+        # A merged adapter costs nothing to run. In fewer bits, merging would round it away.
+        is_exact = self._is_float32 and not models.base.quantization
+        if len(models.weights) == 1 and models.frozen and self._adapters and is_exact:
             self._shared, self._adapters = self._shared.merge_and_unload(), {}
         if self._adapters:
             with_lean_adapters(self._shared)

@@ -191,9 +191,11 @@ class VllmSampler:
         return arguments
 
     def _rank(self, role: str, weights: Weights) -> int | None:
-        trainee = self._models.trainee
-        if role == self._models.trained and isinstance(trainee, PeftModel):
-            return trainee.peft_config[TRAINED_ADAPTER].r
+        trainee: LanguageModel = self._models.trainee
+        if role == self._models.trained:
+            return (
+                trainee.peft_config[TRAINED_ADAPTER].r if isinstance(trainee, PeftModel) else None
+            )
         return PeftConfig.from_pretrained(weights.folder).r if weights.kind == "lora" else None
 
     def _parameters(self, request: Request, samples: int, decoding: Decoding) -> SamplingParams:

@@ -1,6 +1,7 @@
 """Holds what TRL's three trainers have in common when their rollouts come from a recipe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from accelerate import FullyShardedDataParallelPlugin
 from transformers import PrinterCallback, TrainerCallback
 
 from coevo_core.config.training import Optimiser
-from coevo_core.models.loading import LanguageModel, load_backbone
+from coevo_core.models.loading import LanguageModel, load_merged
 from coevo_core.models.sharding import is_sharded, shard
 from coevo_core.progress import STEPS, Progress
 from coevo_core.sampling.role_models import RoleModels
@@ -49,6 +50,16 @@ def on_one_gpu(config: Any) -> Any:
     return config
 
 
+@contextmanager
+def keeping_precision(model: LanguageModel) -> Iterator[None]:
+    """Undoes a new trainer's rounding of the adapter on a quantized model to bfloat16."""
+    trained = [(weight, weight.data) for weight in model.parameters() if weight.requires_grad]
+    yield
+    for weight, values in trained:
+        if weight.dtype != values.dtype:
+            weight.data = values
+
+
 def take_over(trainer: Any) -> None:
     """Turns off a trainer's printing, and its DDP wrapper, which a tree's pass would go around."""
     prepare = partial(trainer.accelerator.prepare_model, evaluation_mode=True)
@@ -66,8 +77,11 @@ def load_reference(models: RoleModels, role: str) -> LanguageModel:
     """Returns the round's first weights of a fully tuned role, sharded if the trainee is."""
     base, weights = models.base, models.weights[role]
     if not is_sharded(models.trainee):
-        return load_backbone(base, weights, models.device, "float32")
-    model = load_backbone(base, weights, "cpu", base.precision).requires_grad_(False)
+        return load_merged(base, weights, models.device, "float32")
+    model = load_merged(
+        base, weights, "cpu", "float32" if weights.kind == "lora" else base.precision
+    )
+    model.requires_grad_(False)
     return shard(model, models.device, base.precision)
 
 

@@ -28,6 +28,7 @@ from coevo_core.training.feeding import (
     Play,
     forget_passes,
     idle_step,
+    keeping_precision,
     load_reference,
     on_one_gpu,
     run,
@@ -55,7 +56,8 @@ def train(
 ) -> Any:
     """Trains `models.trainee` in place, from the last complete checkpoint if there is one."""
     kind = PreferenceTrainer if isinstance(settings, Preference) else ImitationTrainer
-    trainer = kind(models, settings, play, training_log, checkpoints, seed)
+    with keeping_precision(models.trainee):
+        trainer = kind(models, settings, play, training_log, checkpoints, seed)
     return run(trainer, training_log, checkpoints)
 
 

@@ -31,6 +31,7 @@ from coevo_core.training.feeding import (
     Play,
     forget_passes,
     idle_step,
+    keeping_precision,
     load_reference,
     on_one_gpu,
     run,
@@ -57,7 +58,8 @@ def train(
     seed: int,
 ) -> Any:
     """Trains `models.trainee` in place, from the last complete checkpoint if there is one."""
-    trainer = RolloutTrainer(models, settings, play, training_log, checkpoints, seed)
+    with keeping_precision(models.trainee):
+        trainer = RolloutTrainer(models, settings, play, training_log, checkpoints, seed)
     return run(trainer, training_log, checkpoints)
 
 

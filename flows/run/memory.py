@@ -7,7 +7,7 @@ from coevo_core.errors import blaming
 from coevo_core.memory.allocation import Budget, Device, budget, gigabytes
 from coevo_core.memory.workload import Workload
 from coevo_core.models.hardware import choose_device, choose_precision, memory_of
-from coevo_core.models.source import BaseModel
+from coevo_core.models.source import unpinned
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import longest_sequence
@@ -62,16 +62,15 @@ def workloads(
 ) -> Iterator[tuple[Node, Workload]]:
     """The pinned model and precision count, unless the nodes pin them anew."""
     settings, pinned = recipe.settings, BASE_MODEL.path(0)
-    base = BaseModel(settings.model.name, settings.model.revision or "main", precision)
-    if pinned.exists() and all(node.stage.name != PIN_MODEL.name for node in nodes):
-        base = read_base(pinned)
-    prompter = Prompter(base.name, base.hub_revision, settings.prompts)
+    is_pinned = pinned.exists() and all(node.stage.name != PIN_MODEL.name for node in nodes)
+    base = read_base(pinned) if is_pinned else unpinned(settings.model, precision)
+    prompter, start = Prompter.of(base, settings.prompts), "lora" if base.adapter else "base"
     lengths = {role: longest_sequence(recipe, role, prompter, ()) for role in recipe.roles}
     eval_judge = settings.eval.judge if RUBRIC in preflight.held_out_kinds(recipe) else None
     for node in nodes:
         stage = node.stage
         kinds = {
-            role: settings.tuning.method if folder and folder.paths(node.round) else "base"
+            role: settings.tuning.method if folder and folder.paths(node.round) else start
             for role, folder in stage.weights.items()
         }
         if not (kinds and stage.accelerator):

@@ -1,6 +1,5 @@
 """Finds the settings and the model for a command that measures, in a workspace or outside one."""
 
-import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,8 +12,10 @@ from coevo_core.config.roles import Teacher
 from coevo_core.config.schema import Allocation
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError
+from coevo_core.models.adapter import find_adapter
+from coevo_core.models.checks import require_trained_on
 from coevo_core.models.source import BaseModel, pin
-from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights, trained_on
+from coevo_core.models.weights import Weights, base_weights, lora_weights, read_weights
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.tables import Tables
@@ -69,16 +70,16 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
         name = None
     model, adapter = recipe.settings.model, None
     if name:
-        folder = Path(source := workspace.rebased(name, origin))
-        revision = None
-        if (config := folder / "adapter_config.json").is_file():
-            source, revision, adapter = *_adapters_base(config), lora_weights(folder)
+        adapter = find_adapter(name := workspace.rebased(name, origin), None)
+        # Named here, an adapter is measured against its base and is no starting point.
+        source, revision = adapter.base if adapter else (name, None)
         model = model.model_copy(update={"name": source, "revision": revision})
     device = choose_device(recipe.settings.compute.device)
     base = pin(model, choose_precision(model.precision, device))
-    if adapter and (pinned := trained_on(folder)):
-        replace(base, revision=pinned).require_unchanged()
-    return Subject(base, adapter or base_weights(base))
+    if not adapter:
+        return Subject(base, base_weights(base))
+    require_trained_on(adapter, base)
+    return Subject(base, lora_weights(adapter.tensors.parent))
 
 
 def checkpoint(results: Results, round: int) -> Subject:
@@ -124,15 +125,7 @@ def _served(recipe: Recipe[Any], base: BaseModel, weights: Weights, server: str)
     if weights.kind != "base":
         raise InputError("--server takes a whole model; `coevo export` makes one of a checkpoint")
     settings = recipe.settings
-    prompter = Prompter(base.name, base.hub_revision, settings.prompts)
+    prompter = Prompter.of(base, settings.prompts)
     at_once = settings.compute.sample_batch or Allocation().sample_batch
     sampler = ServerSampler(server, base.name, prompter, at_once)
     return Policy("solver", settings.solver, weights.hash, sampler, prompter)
-
-
-def _adapters_base(config: Path) -> tuple[str, str | None]:
-    try:
-        values = json.loads(config.read_bytes())
-        return values["base_model_name_or_path"] + "", values.get("revision")
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{config} does not name its base model") from None
