@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.errors import InputError
-from coevo_core.models.hub import find_file, optional_file, read_json
+from coevo_core.models.hub import find_file, is_cached, optional_file, read_json
 
 CONFIG, TENSORS = "adapter_config.json", "adapter_model.safetensors"
+WHOLE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 BASE_NAME = "base_model_name_or_path"
 MERGE_IT = "Merge it into its base with PEFT's merge_and_unload, and start from that model."
 
@@ -66,6 +67,8 @@ class Adapter:
 
 def find_adapter(name: str, revision: str | None) -> Adapter | None:
     """Returns the adapter of that name, or None if the name is not an adapter's."""
+    if not Path(name).is_dir() and any(is_cached(name, revision, one) for one in WHOLE_WEIGHTS):
+        return None  # this spares every stage a request, which is slow to fail when offline
     if not (path := optional_file(name, revision, CONFIG)):
         return None
     config = read_json(path, name)

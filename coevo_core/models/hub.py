@@ -37,18 +37,21 @@ def find_file(name: str, revision: str | None, file: str, key: str = "model.name
 
 
 def optional_file(name: str, revision: str | None, file: str) -> Path | None:
-    """Returns a file that a model may lack. The hub is asked for a missing one only once."""
-    with suppress(InputError, ValueError):
-        if Path(name).is_dir() or not _is_known_to_lack(name, revision, file):
+    """Returns a file that a model may lack. The hub is not asked for one that it has denied."""
+    with suppress(InputError):
+        if Path(name).is_dir() or is_cached(name, revision, file) is not False:
             return find_file(name, revision, file)
     return None
 
 
-def _is_known_to_lack(name: str, revision: str | None, file: str) -> bool:
+def is_cached(name: str, revision: str | None, file: str) -> bool | None:
+    """Says whether the hub's cache has the file or knows that there is none, or else None."""
     from huggingface_hub import try_to_load_from_cache
 
-    cached = try_to_load_from_cache(name, file, revision=revision)
-    return cached is not None and not isinstance(cached, str)
+    with suppress(ValueError):  # the name cannot be a repository's
+        if found := try_to_load_from_cache(name, file, revision=revision):
+            return isinstance(found, str)
+    return None
 
 
 def read_json(path: Path, name: str) -> Any:

@@ -11,14 +11,14 @@ from adapters import save_adapter
 from helpers import TINY_RUN, change, planned, run_here, sets
 
 from flows.mlflow.mirror import mirror
-from flows.mlflow.store import tracking_uri
 from flows.pipeline import Pipeline
 from flows.results.rounds import Results
 from flows.workspace import Params
+from flows.workspace.servers import tracking_uri
 
 pytestmark = pytest.mark.slow
 ANY_RECIPE = [one for one in TINY_RUN if one.startswith(("model.", "compute.", "solver.", "eval."))]
-TTRL = ("--recipe", "ttrl", *sets("given.source=word_problems", "eval.seen=[]"))
+TTRL = ("--recipe", "ttrl", *sets("given.source=sums.csv", "eval.seen=[]"))
 REPLIES = "select text, weights from evals where greedy and round = {} order by item_id"
 
 
@@ -68,6 +68,7 @@ def test_a_quantized_run_continues_an_adapter_and_follows_its_move(
 def test_a_workspace_starts_from_anothers_solver_and_outlives_it(
     init, select, playing_model, method
 ):
+    Path("sums.csv").write_text("question\n" + "".join(f"What is {n} plus 2?\n" for n in range(9)))
     init("first", playing_model, *sets(*TINY_RUN, f"tuning.method={method}", "tuning.rank=2"))
     shutil.copytree(playing_model, "model")
     change("model.name=model")
