@@ -58,7 +58,10 @@ class Adapter:
             case {"chat_template": str(template)}:
                 return template
             case {"chat_template": list(named)}:
-                return next((one["template"] for one in named if one["name"] == "default"), None)
+                usual = (
+                    one for one in named if isinstance(one, dict) and one.get("name") == "default"
+                )
+                return next((one.get("template") for one in usual), None)
         return None
 
     def file(self, name: str) -> Path | None:

@@ -111,7 +111,7 @@ def tuning_of(adapter: Adapter) -> dict[str, Any]:
 
 
 def _require_same_shape(adapter: Adapter, tuning: Tuning) -> None:
-    own = tuning_of(adapter) | {"target_modules": []}
+    own: dict[str, Any] = tuning_of(adapter) | {"target_modules": []}
     if changes := [f"tuning.{key}={own[key]}" for key in own if getattr(tuning, key) != own[key]]:
         raise InputError(
             "training continues the adapter of model.name, with its own rank, alpha and modules; "

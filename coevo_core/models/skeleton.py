@@ -25,7 +25,9 @@ def skeleton(name: str, revision: str | None) -> Any:
 def linear_layers(model: Any) -> dict[str, tuple[int, int]]:
     """Gives the inputs and outputs of each linear layer but the last, by its name."""
     return {
-        name: (layer.nx, layer.nf) if isinstance(layer, Conv1D) else layer.weight.shape[::-1]
+        name: (layer.nx, layer.nf)
+        if isinstance(layer, Conv1D)
+        else (layer.in_features, layer.out_features)
         for name, layer in model.named_modules()
         if isinstance(layer, torch.nn.Linear | Conv1D)
         and layer is not model.get_output_embeddings()

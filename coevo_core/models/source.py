@@ -111,9 +111,9 @@ def pin(model: Model, precision: str) -> BaseModel:
 
 def unpinned(model: Model, precision: str) -> BaseModel:
     """Returns the model as it is now, for a check that need not read its weights to hash them."""
+    find_config(model.name, model.revision)  # which refuses a model that is not there
     if not (adapter := find_adapter(model.name, model.revision)):
         return BaseModel(model.name, model.revision or "main", precision, model.quantization)
-    find_config(model.name, model.revision)
     name, revision = adapter.base
     return BaseModel(
         name, revision or "main", precision, model.quantization, adapter.name, adapter.revision

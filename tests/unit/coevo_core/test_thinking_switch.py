@@ -58,6 +58,7 @@ def test_only_a_choice_changes_the_digest_of_stored_scores():
     assert Prompts(thinking=False).outline["thinking"] is False
 
 
+@pytest.mark.slow
 def test_a_model_thinks_as_it_is_told_and_only_what_follows_is_graded():
     folder, thought = Path("model").resolve(), "<think>\nMaybe \\boxed{3}.\n</think>\n\n"
     model = save_random_model(folder, words=["<think>", "</think>"], initializer_range=0.02)

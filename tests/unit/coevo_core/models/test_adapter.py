@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
+import fake_vllm
 import pytest
 from adapters import logprobs, models_of, save_adapter, scorer
 from fixed_batch import train_briefly
@@ -22,6 +24,7 @@ from coevo_core.models.merging import merge
 from coevo_core.models.source import pin, unpinned
 from coevo_core.models.weights import Weights, base_weights, lora_weights
 from coevo_core.prompting import Prompt, Prompter
+from coevo_core.sampling.protocol import Scoring
 
 SAME = Tuning(method="lora", rank=4, alpha=8)
 
@@ -47,6 +50,7 @@ def check(name, tuning=SAME):
 
 
 @pytest.mark.parametrize("method", ["lora", "full"])
+@pytest.mark.slow
 def test_every_role_starts_as_the_adapter_and_kl_refers_to_it(saved, method):
     folder, expected = saved
     score = scorer(models := models_of(folder, method))
@@ -58,6 +62,21 @@ def test_every_role_starts_as_the_adapter_and_kl_refers_to_it(saved, method):
         save_trainee(models.trainee, Path("trained"))
         whole = AutoModelForCausalLM.from_pretrained(Path("trained").resolve())
         assert logprobs(whole) == approx(score(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("method", "with_lora"), [("lora", [True]), ("full", [False, True])])
+def test_vllm_serves_a_frozen_role_with_the_adapter(saved, method, with_lora, monkeypatch, request):
+    for name, module in fake_vllm.MODULES.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setattr(fake_vllm.LLM, "started", ())
+    request.addfinalizer(lambda: sys.modules.pop("coevo_core.sampling.vllm_sampler"))
+    from coevo_core.sampling.vllm_sampler import VllmSampler
+
+    VllmSampler(models_of(saved[0], method), Path()).score("judge", [Scoring((9,), (50,))])
+    for engine in (engines := fake_vllm.LLM.started):
+        engine.core.kill()
+    assert ["enable_lora" in engine.arguments for engine in engines] == with_lora
+    assert engines[-1].adapter.lora_path == str(saved[0])
 
 
 def test_a_merge_adds_the_parents_changes_to_the_starting_adapter(saved, random_model):

@@ -46,6 +46,7 @@ def test_it_is_near_the_original_and_equals_its_widened_copy(saved, bits):
 
 
 @in_both
+@pytest.mark.slow
 def test_after_sampling_its_gradient_is_that_of_its_widened_copy(random_model, bits):
     quantized = models_of(random_model, "lora", quantization=bits, gradient_checkpointing=True)
     load_merged(quantized.base, quantized.weights["solver"], "cpu", "float32").save_pretrained("w")
