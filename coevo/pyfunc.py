@@ -53,8 +53,8 @@ class Solver:
 def _find_base(base: BaseModel, name: str, homes: list[Path]) -> BaseModel:
     """A base model's folder may have moved with the workspace that holds this version."""
     for home in homes:
-        moved = replace(base, name=str(home / name))
-        if Path(moved.name).is_dir() and not moved.has_changed:
+        moved = base.moved_to(str(home / name))
+        if (home / name).is_dir() and not moved.has_changed:
             return moved
     base.require_unchanged()
     return base

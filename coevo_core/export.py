@@ -6,7 +6,7 @@ from pathlib import Path
 from transformers import GenerationConfig
 
 from coevo_core.config.roles import Role
-from coevo_core.models.loading import add_frozen_adapter, load_backbone
+from coevo_core.models.loading import load_merged
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, follow_umask
 from coevo_core.prompting import Prompter
@@ -16,9 +16,7 @@ def save_merged(
     base: BaseModel, weights: Weights, prompter: Prompter, role: Role, folder: Path
 ) -> None:
     """Saves one whole model in float32, since bfloat16 would round most of a small update away."""
-    model = load_backbone(base, weights, "cpu", "float32")
-    if weights.kind == "lora":
-        model = add_frozen_adapter(model, "merged", weights).merge_and_unload()
+    model = load_merged(base, weights, "cpu", "float32")
     # As in coevo's own sampling, the base model's penalties and cut-offs do not apply.
     model.generation_config = GenerationConfig(
         eos_token_id=sorted(prompter.end_tokens),

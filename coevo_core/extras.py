@@ -8,6 +8,7 @@ EXTRAS = {
     "documents": ("docx", "lxml", "mammoth", "markdownify", "pypdf", "tinycss2"),
     "embeddings": ("sentence_transformers",),
     "instructions": ("langdetect", "lm_eval"),
+    "quantization": ("bitsandbytes",),
 }
 
 

@@ -1,7 +1,6 @@
 """Fixes the base model's revision and the precision once, for every later stage."""
 
 import json
-from dataclasses import asdict
 
 from coevo_core.models.source import pin
 from coevo_core.progress import log
@@ -15,7 +14,7 @@ def pin_model(job: Job) -> None:
     model, device = job.settings.model, choose_device(job.settings.compute.device)
     base = pin(model, choose_precision(model.precision, device))
     log.info(f"{base.name} at {base.revision[:8]}, in {base.precision} on {device}")
-    pinned = {"model": asdict(base), **job.provenance}
+    pinned = {"model": base.as_json(), **job.provenance}
     job.output(BASE_MODEL).write_text(json.dumps(pinned, indent=2) + "\n")
 
 

@@ -58,7 +58,7 @@ def load_frozen(recipe: Recipe[Any], base: BaseModel, role: str, own: Teacher) -
     compute = Allocation(**recipe.settings.compute.model_dump(exclude_none=True))
     if own.model:
         base, prompts = pin(Model(name=own.model), base.precision), Prompts(style=prompts.style)
-    prompter, weights = Prompter(base.name, base.hub_revision, prompts), base_weights(base)
+    prompter, weights = Prompter.of(base, prompts), base_weights(base)
     sampler: Sampler
     if own.server:
         sampler = ServerSampler(own.server, base.name, prompter, compute.sample_batch)

@@ -54,7 +54,7 @@ class EvalSet:
         asked: list[object] = [(item.item_id, item.question, item.answer) for item in self.items]
         if PASSAGE in prompt.user:
             asked += [item.passage for item in self.items]
-        outline = [prompt.outline, settings.prompts.model_dump(), settings.solver.stop]
+        outline = [prompt.outline, settings.prompts.outline, settings.solver.stop]
         if searches:
             outline += [self.recipe.tables.library.digest, settings.retrieval.model_dump()]
         if (way := type(self.recipe).answer) is not Recipe.answer:

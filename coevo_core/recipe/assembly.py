@@ -43,7 +43,7 @@ def assemble(
     settings = recipe.settings
     lenders = {**dict.fromkeys(weights), **(borrowing or {})}
     device = choose_device(settings.compute.device)
-    prompter = Prompter(base.name, base.hub_revision, settings.prompts)
+    prompter = Prompter.of(base, settings.prompts)
     longest = max(
         longest_sequence(recipe, role, prompter, asked)
         for role in lenders
@@ -52,7 +52,8 @@ def assemble(
     kinds = {role: own.kind for role, own in weights.items()}
     work = workload_of(recipe, base, kinds, trained, longest, beside or SideModels())
     compute = budget(work, settings.compute, Device(device, memory_of(device))).allocation()
-    if device == "cuda" and settings.compute.sampler == "auto" and compute.sampler != "vllm":
+    prefers_vllm = device == "cuda" and settings.compute.sampler == "auto" and not base.quantization
+    if prefers_vllm and compute.sampler != "vllm":
         log.warning("sampling with transformers, as vLLM is absent, does not fit or needs bfloat16")
     is_sharded = trained and team.shards(settings.tuning)
     home = "cpu" if is_sharded else device  # until it is sharded

@@ -43,6 +43,7 @@ def workload_of(
     return Workload(
         model=model,
         precision=base.precision,
+        quantization=base.quantization,
         longest=longest,
         frozen={role: kind for role, kind in kinds.items() if role != trained},
         tuning=recipe.settings.tuning if trained else None,

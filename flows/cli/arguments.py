@@ -62,7 +62,9 @@ def _starting(command: Command) -> None:
         "--like", type=Path, metavar="WORKSPACE", help="take its task, model and tests, to compare"
     )
     init.add_argument("--instruction", metavar="TEXT", help="the start of the system prompt")
-    init.add_argument("--model", help="a hub name or a folder (default: the preset's)")
+    init.add_argument(
+        "--model", help="a model, a LoRA adapter or a workspace (default: the preset's)"
+    )
     init.add_argument("--recipe", help="see `coevo recipes` (default: the task's best, or r_zero)")
     init.add_argument("--preset", help=f"{PRESETS} (default: one that suits this machine)")
     init.add_argument(

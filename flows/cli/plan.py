@@ -44,7 +44,8 @@ def _budgets(recipe: Recipe[Any], nodes: Sequence[Node]) -> memory.Budgets:
     if not compute.pool and _has_devices(compute):
         return memory.check_memory(recipe, nodes)
     plain, vllm = (gigabytes(memory.least_gpu(recipe, nodes, vllm)) for vllm in (False, True))
-    log.info(f"each GPU needs at least {plain}, or {vllm} to sample with vLLM")
+    with_vllm = "" if recipe.settings.model.quantization else f", or {vllm} to sample with vLLM"
+    log.info(f"each GPU needs at least {plain}{with_vllm}")
     return {}
 
 

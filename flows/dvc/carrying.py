@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from coevo_core.config.validation import Values
+from coevo_core.models.source import BaseModel
 from flows.dvc.cache import Cache
 from flows.dvc.finished import kept_training
 from flows.dvc.lock import Entry, Lock, read_lock
@@ -63,7 +64,7 @@ def _rename_base(name: str, entry: Entry, cache: Cache) -> None:
     stored = path if cache.matches(path, old) else cache.path(old)
     if stored.exists():
         pinned = json.loads(stored.read_bytes())
-        pinned["model"]["name"] = name
+        pinned["model"] = BaseModel(**pinned["model"]).moved_to(name).as_json()
         path.parent.mkdir(exist_ok=True)
         write_if_changed(path, json.dumps(pinned, indent=2) + "\n")
         write_if_changed(DVC_LOCK, DVC_LOCK.read_text().replace(old, cache.add(path)))

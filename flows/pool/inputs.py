@@ -9,6 +9,7 @@ from pathlib import Path
 from coevo_core.config.validation import leaves
 from coevo_core.data.sources import files_of
 from coevo_core.hashing import digest
+from coevo_core.models.source import backbone_of
 from coevo_core.models.weights import CARD
 from coevo_core.recipe.traits import has_corpus, other_models, task_files
 from coevo_core.recipe.user_source import user_source
@@ -40,7 +41,8 @@ def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> I
     """Uploads the inputs, and leaves models and stages' outputs there for later stages."""
     settings, scratch = pipeline.settings, scratch_area(node)
     names = (settings.model.name, *other_models(pipeline.recipe).values())
-    models = [Path(name) for name in names if Path(name).is_dir()]
+    bases = [backbone_of(name, None)[0] for name in names if Path(name).is_dir()]
+    models = [Path(name) for name in (*names, *bases) if Path(name).is_dir()]
     # The estimate of memory reads the test files, to see whether they need a judge.
     tests = [file for source in settings.eval.sources for file in files_of(source)]
     inherited = [SOLVER.path(1) / CARD] * bool(settings.inherited_rounds)

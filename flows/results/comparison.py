@@ -84,7 +84,7 @@ def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") 
         for key, _, value in leaves(settings)
         if key.partition(".")[0] not in {*NOT_RESULTS, "seed", "eval", "model"}
     }
-    method["model"] = results.base.revision[:8]
+    method["model"] = results.base.fingerprint[:8]
     older = [stage for stage in results.other_versions if stage.split()[0] not in SCORING]
     method["code"] = " ".join([results.pipeline.code[:8], *older])
     method["files"] = results.users_files[:8]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from coevo_core.config.validation import leaves
@@ -34,7 +34,8 @@ class Identity:
         params = settings_as_params(self.results.pipeline)
         if self.results.last < 0:
             return {key: value for key, value in params.items() if key not in PINNED}
-        return params | {key: asdict(self.results.base)[key.partition(".")[2]] for key in PINNED}
+        base = self.results.base
+        return params | dict(zip(PINNED, (base.fingerprint, base.precision), strict=True))
 
     @property
     def facts(self) -> dict[str, str]:

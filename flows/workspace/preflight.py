@@ -11,7 +11,8 @@ from coevo_core.corpus.passages import check_corpus
 from coevo_core.data.given import given_items
 from coevo_core.errors import InputError
 from coevo_core.extras import require_extra
-from coevo_core.models.source import BaseModel, ModelNotFound, find_config
+from coevo_core.models.checks import check_model
+from coevo_core.models.source import BaseModel, ModelNotFound, find_config, unpinned
 from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
@@ -40,8 +41,8 @@ def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     if recipe.task.kind == INSTRUCTIONS:
         require_extra("instructions", recipe.settings.recipe)
     model = recipe.settings.model
-    name, revision = (pinned.name, pinned.hub_revision) if pinned else (model.name, model.revision)
-    prompter = Prompter(name, revision, recipe.settings.prompts)
+    check_model(base := pinned or unpinned(model, model.precision), recipe.settings.tuning)
+    prompter = Prompter.of(base, recipe.settings.prompts)
     check_prompts(recipe, prompter)
     for key, other in () if pinned else other_models(recipe).items():
         find_config(other, None, key)

@@ -9,7 +9,7 @@ from coevo_core.errors import InputError, RunError
 from tasks.files import ROUNDS
 from tasks.stage import LOCAL
 
-IGNORED = f"/{ROUNDS}/\n{LOCAL}/\n/report.html\n/dvc_plots/\n__pycache__/\n"
+IGNORED = f"/{ROUNDS}/\n{LOCAL}/\n/report.html\n/start/\n/dvc_plots/\n__pycache__/\n"
 DVC_CORE = {"analytics": False, "check_update": False}
 
 

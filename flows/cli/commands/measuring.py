@@ -65,7 +65,7 @@ def eval(
         f"{recipe.settings.solver.max_tokens:,} tokens; --preset or --set changes that"
     )
     weights, plain = {"solver": found.weights, **found.others}, base_weights(found.base)
-    weights |= {BASE: plain} if found.weights.kind != "base" else {}
+    weights |= {BASE: plain} if found.weights != plain else {}
     asked = [text for one in sets for text in one.asked]
     with subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as roles:
         evals = [[row for one in sets for row in one.evaluate(roles)]]

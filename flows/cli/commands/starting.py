@@ -17,6 +17,7 @@ from flows import workspace
 from flows.cli.introduction import introduce
 from flows.cli.jobs import choose
 from flows.pipeline import Pipeline
+from flows.run.starting_point import StartingPoint
 from flows.workspace import PARAMS, Params, preflight, scaffold
 
 
@@ -44,6 +45,7 @@ def init(
         return
     sys.path.append(str(Path.cwd()))
     preset, values, assignments = choose(recipe, task, preset, flags, assignments)
+    assignments = (start := StartingPoint(assignments)).assignments
     typed = configure(
         merge(values, workspace.parse_assignments(values, assignments, Path(), Path()))
     )
@@ -52,8 +54,8 @@ def init(
         introduce(typed)
     # A path is saved as it is seen from the workspace.
     changes = workspace.parse_assignments(values, assignments, Path(), folder)
-    settings = configure(merge(values, changes)).settings
     folder.mkdir(parents=True, exist_ok=True)
+    settings = configure(merge(merge(values, changes), start.copy_into(folder))).settings
     _bring_code(typed, flags.get("like", Path()).resolve(), folder)
     os.chdir(folder)
     scaffold.start_git_and_dvc()
