@@ -25,13 +25,15 @@ def policies_on_demand(
     return load
 
 
-def judge_on_demand(recipe: Recipe[Any], base: Callable[[], BaseModel]) -> Callable[[], Policy]:
+def judge_on_demand(
+    recipe: Recipe[Any], base: Callable[[], BaseModel], in_run: bool = False
+) -> Callable[[], Policy]:
     """Gives the judge that grades the rubrics of held-out questions."""
 
     @cache
     def load() -> Policy:
         from tasks.policies import load_frozen
 
-        return load_frozen(recipe, base(), "judge", recipe.settings.eval.judge)
+        return load_frozen(recipe, base(), "judge", recipe.settings.eval.judge, in_run)
 
     return load

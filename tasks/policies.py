@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from coevo_core.config.roles import Teacher
-from coevo_core.config.schema import Allocation, Model, Prompts
+from coevo_core.config.schema import Allocation, Prompts
 from coevo_core.hashing import derive_seed
 from coevo_core.models.hardware import choose_device
 from coevo_core.models.loading import load_trainee
+from coevo_core.models.pins import pinned
 from coevo_core.models.sharding import shard
-from coevo_core.models.source import BaseModel, pin
+from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.assembly import assemble
@@ -18,7 +19,6 @@ from coevo_core.recipe.phases import role_of
 from coevo_core.recipe.traits import apart, roles_among
 from coevo_core.recipe.workloads import side_models_of
 from coevo_core.sampling.policy import Policy
-from coevo_core.sampling.protocol import Sampler
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
 from coevo_core.training.influence import Influence, Moments
@@ -45,31 +45,28 @@ def load_policies(
         )
     for role in roles:
         if own := apart(recipe, role):
-            policies[role] = load_frozen(recipe, job.base, role, own)
+            policies[role] = load_frozen(recipe, job.base, role, own, in_run=True)
     return {role: policies[role] for role in roles}, models
 
 
-def load_frozen(recipe: Recipe[Any], base: BaseModel, role: str, own: Teacher) -> Policy:
+def load_frozen(
+    recipe: Recipe[Any], base: BaseModel, role: str, own: Teacher, in_run: bool = False
+) -> Policy:
     """Reaches it on its server, or else loads it beside whatever the stage has loaded."""
-    from coevo_core.sampling.server_sampler import ServerSampler
     from coevo_core.sampling.transformers_sampler import TransformersSampler
 
-    prompts = recipe.settings.prompts
-    compute = Allocation(**recipe.settings.compute.model_dump(exclude_none=True))
-    if own.model:
-        base, prompts = pin(Model(name=own.model), base.precision), Prompts(style=prompts.style)
-    prompter, weights = Prompter.of(base, prompts), base_weights(base)
-    sampler: Sampler
+    prompts = Prompts(style=recipe.settings.prompts.style) if own.model else recipe.settings.prompts
     if own.server:
-        sampler = ServerSampler(own.server, base.name, prompter, compute.sample_batch)
-    else:
-        models = RoleModels(
-            base, {role: weights}, prompter, 0, choose_device(compute.device), compute
-        )
-        sampler = TransformersSampler(models)
-    return Policy(
-        role, own, weights.hash, team.shared(sampler), prompter, spend=recipe.tables.ledger.spend
-    )
+        from tasks.served import load_served
+
+        return load_served(recipe, base, role, own, prompts, in_run)
+    if own.model:
+        base = pinned(f"{role}.model", own.model, base.precision)
+    compute = Allocation(**recipe.settings.compute.model_dump(exclude_none=True))
+    prompter, weights = Prompter.of(base, prompts), base_weights(base)
+    models = RoleModels(base, {role: weights}, prompter, 0, choose_device(compute.device), compute)
+    sampler = team.shared(TransformersSampler(models))
+    return Policy(role, own, weights.hash, sampler, prompter, spend=recipe.tables.ledger.spend)
 
 
 def load_influence(job: Job, trained: str) -> Influence:

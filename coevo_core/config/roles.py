@@ -4,6 +4,8 @@ from typing import Literal
 
 from coevo_core.config.fields import Count, Section, Temperature, Text, setting
 
+Api = Literal["auto", "chat", "completions"]
+
 
 class Role(Section):
     max_tokens: Count = setting(4096, "longest reply", shown=True)
@@ -18,6 +20,7 @@ class Judge(Role):
 class Teacher(Judge):
     model: Text | None = setting(None, "a hub name or a folder; null is the base model", shown=True)
     server: Text | None = setting(None, "an OpenAI-compatible server of that model")
+    api: Api = setting("auto", "the server's: chat or completions; auto asks it once")
     temperature: Temperature = setting(0.6, "of its replies")
 
 

@@ -12,6 +12,7 @@ from coevo_core.judging.ratings import LEAST_ODDS, UNREADABLE
 from coevo_core.sampling.reply import Reply
 
 _WORDS = {"yes": 1.0, "no": 0.0}
+_IN_FORM = re.compile(r"<verdict>\s*(\w+)\.?\s*[<\n]")  # a form ends a reply before its closing tag
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Ruling:
 def read_ruling(reply: Reply) -> float | None:
     """With odds it gives the chance of a yes, which tells more than one sample would."""
     if not reply.odds:
-        return _WORDS.get((last_tagged(reply.text, "verdict") or "").lower().rstrip("."))
+        in_form = _IN_FORM.fullmatch(reply.text)
+        word = in_form[1] if in_form else last_tagged(reply.text, "verdict") or ""
+        return _WORDS.get(word.lower().rstrip("."))
     said = [(_WORDS[w], odds) for word, odds in reply.odds if (w := word.strip().lower()) in _WORDS]
     if sum(odds for _, odds in said) < LEAST_ODDS:
         return None

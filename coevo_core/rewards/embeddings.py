@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coevo_core.models.pins import pinned
+
 Vectors = NDArray[np.float64]
 GPU_BATCH = 32
 
@@ -17,7 +19,8 @@ class Embedder:
 
         from coevo_core.models.hardware import choose_device
 
-        self._model = SentenceTransformer(name, device=choose_device(device))
+        revision = pinned("embeddings.model", name).hub_revision
+        self._model = SentenceTransformer(name, revision=revision, device=choose_device(device))
         # Padding changes the last digits, and on a CPU a resumed run must give the same bytes.
         self._batch = 1 if self._model.device.type == "cpu" else GPU_BATCH
         self._known: dict[str, Vectors] = {}

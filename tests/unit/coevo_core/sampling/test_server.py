@@ -17,9 +17,9 @@ from tiny import END_OF_TEXT, END_OF_TURN
 
 from coevo_core.errors import InputError, RunError
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.sampling import server_client, server_sampler
+from coevo_core.sampling import server_client
 from coevo_core.sampling.protocol import Decoding, Request, Scoring
-from coevo_core.sampling.server_client import KEY
+from coevo_core.sampling.server_keys import KEY
 from coevo_core.sampling.server_sampler import ServerSampler
 from coevo_core.tools import Toolbox
 from flows.workspace.servers import await_health, free_port
@@ -59,7 +59,7 @@ def ask(random_model, monkeypatch):
             ask.waits.append(seconds)
             return self.is_set()
 
-    monkeypatch.setattr(server_sampler, "Event", Untimed)
+    monkeypatch.setattr(server_client, "Event", Untimed)
 
     def sampler(*responses):
         script.extend(responses)
