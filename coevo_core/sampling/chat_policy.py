@@ -82,12 +82,8 @@ class ChatPolicy(Policy):
             prompt = replace(prompt, system=f"{prompt.system}\n\n{layout}".strip())
         room = self.settings.max_tokens + (len(leads) + TAG_TOKENS if leads else 0)
         reply = await self._ask(tuple(prompt.turns()), room, decoding)
-        first, *later = prompt.form
-        words = after_thinking(reply.text).strip()
-        is_bare = len(words.splitlines()) == 1 and first.lead.strip() not in words
-        if is_bare and not reply.truncated and all(blank.ends is None for blank in later):
-            return replace(reply, text=_filled(prompt.form, words))
-        return reply
+        words = _only_blank(prompt.form, reply)
+        return reply if words is None else replace(reply, text=_filled(prompt.form, words))
 
     async def _with_tools(self, prompt: Prompt, toolbox: Toolbox, decoding: Decoding) -> Reply:
         """A result goes back as the user's message, and what the model wrote past a call is cut."""
@@ -121,6 +117,19 @@ class ChatPolicy(Policy):
             truncated=truncated,
             role=self.role,
         )
+
+
+def _only_blank(form: Sequence[Blank], reply: Reply) -> str | None:
+    """Returns the words of a form's one blank, from a bare line or from the start of a verdict."""
+    (first, *later), text = form, after_thinking(reply.text).strip()
+    if not first.lead or any(blank.ends is not None for blank in later):
+        return None
+    if first.weighed and text.startswith(first.lead):
+        words = text.removeprefix(first.lead).lstrip()
+        ends = [words.index(end) for end in first.ends or () if end in words]
+        return words[: min(ends)] if ends else None if reply.truncated else words
+    is_bare = len(text.splitlines()) == 1 and first.lead.strip() not in text
+    return text if is_bare and not reply.truncated else None
 
 
 def _filled(form: Sequence[Blank], words: str) -> str:

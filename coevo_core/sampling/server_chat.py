@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ _INSTEAD = {
     "system": "that text starts the first message",
     "seed": "only the kept replies repeat",
 }
+WARM, LONG, ENOUGH_TO_VARY = 0.3, 100, 3  # a temperature, characters and samples
 _FILTERED = re.compile(r"content_(filter|policy)")
 
 
@@ -75,6 +77,7 @@ class ChatServer:
                 f"{empty} of {len(answers)} replies of {self.model} ran out of tokens before "
                 "their first word. If it thinks first, raise the role's max_tokens."
             )
+        _warn_of_repeats(messages, answers)
         return answers
 
     def _answer(self, server: Connection, message: Message) -> Answer:
@@ -110,6 +113,17 @@ class ChatServer:
             else:
                 self._refused |= refused
                 return _read(sent, most)
+
+
+def _warn_of_repeats(messages: Sequence[Message], answers: Sequence[Answer]) -> None:
+    """Short replies, such as verdicts, are often equal at any temperature."""
+    by_prompt = defaultdict[Turns, list[str]](list)
+    for message, answer in zip(messages, answers, strict=True):
+        if message.decoding.temperature >= WARM and len(answer.text) >= LONG:
+            by_prompt[message.turns].append(answer.text)
+    repeats = [text == own[0] for own in by_prompt.values() for text in own[1:]]
+    if len(repeats) >= ENOUGH_TO_VARY and all(repeats):
+        log.warning("no two samples of a prompt differ; the server may ignore the temperature")
 
 
 def _blamed(fields: Sequence[str], said: str) -> str:

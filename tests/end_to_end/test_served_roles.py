@@ -56,7 +56,8 @@ def test_a_run_stops_at_its_cap_goes_on_and_pays_nothing_twice(
         assert "passes spending.max_tokens (1,200)" in told and "spent so far on big" in told
         waiting, asked = planned(cli), len(server.seen)
         assert waiting[0] == "generate_1"  # two stages have spent before it
-        change("spending={max_tokens: null, max_cost: 1, input_price: 1, output_price: 2}")
+        money = ("max_tokens=null", "max_cost=1", "input_price=1", "output_price=2")
+        change(*(f"spending.{one}" for one in money))
         assert planned(cli) == waiting
         run_here()
         assert len({str(body) for body in server.seen}) == len(server.seen) > asked

@@ -73,7 +73,13 @@ def test_a_chat_goes_on_with_its_earlier_turns(server):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("<verdict>yes</verdict>", 1), ("No.", 0), ("<think>\nno</think>\nyes", 1), ("Hm, no", None)],
+    [
+        ("<verdict>yes</verdict>", 1),
+        ("<verdict>yes</verir>", 1),
+        ("No.", 0),
+        ("<think>\nno</think>\nyes", 1),
+        ("Hm, no", None),
+    ],
 )
 def test_a_ruling_is_read_with_or_without_its_tags(server, text, value):
     prompt = claim_prompt("examples", Claim("", "", "It is short.", {"Text": "Hi."}))
@@ -134,6 +140,13 @@ def test_a_refusal_costs_nothing_and_names_its_first_cause(server):
     with pytest.raises(RunError, match="failed 3 times"):
         server.ask(*[(429, "slow down")] * 3)
     assert not spent(Spending()) and not served(server.url, "big")
+
+
+def test_a_server_that_ignores_the_temperature_is_noticed_by_its_long_replies(server, caplog):
+    server.ask(*[said("yes")] * 4, count=4)
+    assert "may ignore the temperature" not in caplog.text
+    server.ask(*[said("the same " * 20)] * 4, count=4)
+    assert "may ignore the temperature" in caplog.text
 
 
 def test_odd_replies_are_read_or_marked(server, caplog):
