@@ -41,7 +41,7 @@ INHERITED = "inherited"  # the stamp of a stage that ran in another workspace
 MIGRATED = "m"  # follows the version of a stage whose entry in dvc.lock was migrated
 VERSION = re.compile(rf"(?<=--stamp )(v\d+){MIGRATED}?")
 # Keys that change how much is done, or how, and never what a round gives.
-NOT_RESULTS = frozenset({"format", "rounds", "early_stop", "compute"})
+NOT_RESULTS = frozenset({"format", "rounds", "early_stop", "spending", "compute"})
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,8 @@ def evaluate(job: Job) -> None:
 
 
 def _shards(job: Job) -> list[Shard]:
-    sets = eval_sets(job.recipe, job.read(HELD_OUT), judge_on_demand(job.recipe, lambda: job.base))
+    judge = judge_on_demand(job.whole_recipe, lambda: job.base, in_run=True)
+    sets = eval_sets(job.recipe, job.read(HELD_OUT), judge)
     roles = policies_on_demand(job, [text for one in sets for text in one.asked], judge_of(sets))
 
     def evaluate(one: EvalSet, span: range) -> list[list[Eval]]:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import field_validator, model_validator
 
 from coevo_core.config.fields import Count, Section, Temperature, Text, setting
-from coevo_core.config.roles import Teacher
+from coevo_core.config.roles import Api, Teacher
 from coevo_core.config.sets import BUILT_IN, SUITES
 from coevo_core.errors import suggest
 
@@ -65,6 +65,7 @@ class Evaluation(Section):
     )
     judge_model: Text | None = setting(None, "that grades rubrics; null is the base model")
     judge_server: Text | None = setting(None, "an OpenAI-compatible server of that model")
+    judge_api: Api = setting("auto", "the server's: chat or completions; auto asks it once")
     judge_tokens: Count = setting(512, "its longest verdict")
     columns: Columns = setting(Columns(), "Where your files have names of their own.")
 
@@ -78,6 +79,7 @@ class Evaluation(Section):
         return Teacher(
             model=self.judge_model,
             server=self.judge_server,
+            api=self.judge_api,
             max_tokens=self.judge_tokens,
         )
 

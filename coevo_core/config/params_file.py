@@ -29,7 +29,7 @@ ORDER = (
     *("classify", "extract", "sql", "toolset", "environment", "checker", "model", "tuning"),
     *("prompts", "given", "challenger", "planner", "solver", "judge", "teacher"),
     *("train_challenger", "generate", "vote", "solve", "train_solver", "labelled", "..."),
-    *("eval", "early_stop", "compute"),
+    *("eval", "early_stop", "spending", "compute"),
 )
 
 _BARE = re.compile(r"[A-Za-z][\w/.-]*", re.ASCII)

@@ -18,6 +18,7 @@ from coevo_core.config.parts import Labelled
 from coevo_core.config.roles import Role
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.config.sets import CLOZE
+from coevo_core.config.spending import Spending
 from coevo_core.config.training import Training
 from coevo_core.errors import InputError
 
@@ -152,6 +153,7 @@ class Settings(Section):
     eval: Evaluation = setting(Evaluation(), "Held-out questions, scored after every round.")
     early_stop: EarlyStop = setting(EarlyStop(), "Ends a run before its last round.")
     sandbox: SandboxSettings = setting(SandboxSettings(), "Where model-written code runs.")
+    spending: Spending = setting(Spending(), "Caps on servers. A change here reruns nothing.")
     compute: Compute = setting(Compute(), "How the work is done. A change here reruns nothing.")
 
     @field_validator("control", mode="before")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coevo_core.grading.questions import UNSPACED
+from coevo_core.models.pins import pinned
 
 Scores = NDArray[np.float32]
 _TERM = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
@@ -54,7 +55,8 @@ class Dense:
 
         from coevo_core.models.hardware import choose_device
 
-        encoder = SentenceTransformer(model, device=choose_device(device))
+        revision = pinned("embeddings.model", model).hub_revision
+        encoder = SentenceTransformer(model, revision=revision, device=choose_device(device))
         return cls(encoder, encoder.encode_document(list(texts), **_UNIT))
 
     @classmethod

@@ -76,7 +76,7 @@ class LoggedModels:
 
 
 def _write_loader(folder: Path, results: Results) -> None:
-    values = results.settings.model_dump(exclude={"compute", "eval", "early_stop"})
+    values = results.settings.model_dump(exclude={"compute", "eval", "early_stop", "spending"})
     values["task"] = results.settings.task or results.recipe.task.name
     spec = {"base": asdict(results.base.anywhere()), "settings": values}
     (folder / pyfunc.SPEC).write_text(json.dumps(spec, indent=2) + "\n")

@@ -9,6 +9,7 @@ from pathlib import Path
 from coevo_core.config.validation import leaves
 from coevo_core.data.sources import files_of
 from coevo_core.hashing import digest
+from coevo_core.models.pins import PINS
 from coevo_core.models.source import backbone_of
 from coevo_core.models.weights import CARD
 from coevo_core.recipe.traits import has_corpus, other_models, task_files
@@ -47,6 +48,7 @@ def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> I
     tests = [file for source in settings.eval.sources for file in files_of(source)]
     inherited = [SOLVER.path(1) / CARD] * bool(settings.inherited_rounds)
     areas = dict.fromkeys([PARAMS, *tests, *_users_files(pipeline)], scratch)
+    areas |= dict.fromkeys([PINS] * PINS.exists(), scratch)
     areas |= dict.fromkeys(task_files(pipeline.recipe), STORE)
     areas |= dict.fromkeys([*node.stage.input_paths(node.round), *inherited, *models], STORE)
     travelling = {

@@ -11,6 +11,7 @@ from coevo_core.config import params_file
 from coevo_core.config.schema import Settings, path_keys
 from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError, blaming
+from coevo_core.models.pins import PINS
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipes.catalog import configure
 from flows import workspace
@@ -46,7 +47,11 @@ def branch(folder: Path, source: Path, checkpoint: str, assignments: Sequence[st
         nodes = [
             n for n in old.nodes if n.name in finished or (n.is_bookkeeping and n.round <= last)
         ]
-        for path in {DVC_LOCK, *(path for node in nodes for path in (*node.deps, *node.outs))}:
+        for path in {
+            DVC_LOCK,
+            PINS,
+            *(path for node in nodes for path in (*node.deps, *node.outs)),
+        }:
             if path.exists() and ".." not in path.parts:
                 _copy(path, folder / path)
     os.chdir(folder)

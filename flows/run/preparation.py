@@ -19,7 +19,7 @@ from flows.results.rounds import Results
 from flows.workspace import DVC_LOCK, PARAMS, REPORT, Params, preflight, write_if_changed
 from tasks.evaluate import EVALUATE
 from tasks.files import BASE_MODEL, ROUNDS
-from tasks.pin_model import PIN_MODEL
+from tasks.pin_model import PIN_MODEL, pin_others
 
 
 def prepare(
@@ -42,6 +42,8 @@ def prepare(
         needs = _check_memory(pipeline, nodes)
         if any(node.stage.name == PIN_MODEL.name for node in nodes):
             preflight.check_weights(pipeline.settings.model.name)
+        if any(node.stage.accelerator for node in nodes):
+            pin_others(pipeline.recipe, check=True)
     for change in pipeline.params.changes:
         log.info(f"changed {change}")
     make_way(pipeline, retrain)

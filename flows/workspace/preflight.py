@@ -17,6 +17,7 @@ from coevo_core.models.weights import CARD, base_weights
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.frozen_models import local_models, servers_of
 from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipe.lengths import QUESTION, check_prompts, role_prompts
 from coevo_core.recipe.presets import SIZES
@@ -30,6 +31,7 @@ from coevo_core.recipe.traits import (
     takes_given_task,
 )
 from coevo_core.records import CODE, INSTRUCTIONS, PoolEntry
+from coevo_core.sampling.server_keys import check_keys
 from coevo_core.sandbox.runner import Sandbox
 from tasks.files import SOLVER
 
@@ -44,7 +46,7 @@ def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     check_model(base := pinned or unpinned(model, model.precision), recipe.settings.tuning)
     prompter = Prompter.of(base, recipe.settings.prompts)
     check_prompts(recipe, prompter)
-    for key, other in () if pinned else other_models(recipe).items():
+    for key, other in () if pinned else local_models(recipe).items():
         find_config(other, None, key)
     return prompter
 
@@ -57,7 +59,7 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
     except ModelNotFound as error:
         presets = (*SIZES.values(), *recipe.presets.values(), recipe.schema().model_dump())
         known = {one.get(section, {}).get(key) for one in presets for section, key in MODEL_KEYS}
-        if not {recipe.settings.model.name, *other_models(recipe).values()} <= known:
+        if not {recipe.settings.model.name, *local_models(recipe).values()} <= known:
             raise
         log.warning(str(error))
 
@@ -65,6 +67,7 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
 def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
     """Checks the data, and the sandbox if it is needed. The first stage fetches benchmarks."""
     recipe.task.validate()
+    check_keys(servers_of(recipe).values())
     if has_corpus(recipe):
         if (path := recipe.settings.corpus.path) != ALMANAC:
             _check_trackable(path, home or Path.cwd())

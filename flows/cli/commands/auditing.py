@@ -12,6 +12,8 @@ from coevo_core.grading.questions import text_key
 from coevo_core.progress import log
 from coevo_core.recipes.catalog import configure
 from coevo_core.records import ANSWER, TEXT, Audit, HeldOut
+from coevo_core.sampling.server_account import telling_what_is_spent
+from flows import workspace
 from flows.process.console import print_rows
 from flows.results import summary
 from flows.results.rounds import Results, finished_here
@@ -103,12 +105,18 @@ def _models_answers(
 ) -> dict[HeldOut, str | None]:
     reading = ["eval.context=passage"] * bool(items[0].passage)
     recipe = configure(subject.settings_here(None, [*reading, *assignments], origin))
-    found = subject.find_subject(model, recipe, origin)
     eval_set = EvalSet(recipe, QuestionSet("audit", "kept", "kept", "kept", samples=0), items)
-    with subject.policies(
-        recipe, found.base, {"solver": found.weights}, eval_set.asked, server
-    ) as policies:
-        evals = eval_set.evaluate(policies)
+    if server:
+        from tasks.served import served_answering
+
+        name = None if model == "base" else workspace.rebased(model, origin)
+        with telling_what_is_spent(recipe.settings.spending):
+            evals = eval_set.evaluate(served_answering(recipe, finished_here().base, name, server))
+    else:
+        found = subject.find_subject(model, recipe, origin)
+        weights = {"solver": found.weights}
+        with subject.policies(recipe, found.base, weights, eval_set.asked) as policies:
+            evals = eval_set.evaluate(policies)
     if cut := sum(row.truncated for row in evals):
         log.warning(f"{cut} of the auditor's replies ran out of tokens; raise solver.max_tokens")
     return {

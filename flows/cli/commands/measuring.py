@@ -15,6 +15,7 @@ from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
 from coevo_core.recipe.traits import has_corpus, loader_of
 from coevo_core.recipes.catalog import configure
+from coevo_core.sampling.server_account import telling_what_is_spent
 from flows import workspace
 from flows.pipeline import Pipeline
 from flows.process.console import print_rows
@@ -67,7 +68,10 @@ def eval(
     weights, plain = {"solver": found.weights, **found.others}, base_weights(found.base)
     weights |= {BASE: plain} if found.weights != plain else {}
     asked = [text for one in sets for text in one.asked]
-    with subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as roles:
+    with (
+        subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as roles,
+        telling_what_is_spent(recipe.settings.spending),
+    ):
         evals = [[row for one in sets for row in one.evaluate(roles)]]
         if BASE in weights:
             roles = {

@@ -10,6 +10,7 @@ from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipe.base import tasks_for
 from coevo_core.recipes.catalog import RECIPES, preset_names
+from coevo_core.sampling.server_account import spent
 from flows import workspace
 from flows.pipeline import Pipeline
 from flows.process.console import print_rows
@@ -69,6 +70,8 @@ def run(assignments: list[str], retrain: bool, format: str) -> None:
             leave_report(results, conclusion := conclude(results))
     print_rows(summary.by_round(results, format), format)
     sys.stdout.flush()
+    if bill := spent(pipeline.settings.spending):
+        log.info(bill)
     log.info(summary.closing_words(results, conclusion))
 
 

@@ -5,6 +5,7 @@ import sys
 
 from coevo_core.errors import InputError
 from coevo_core.progress import log
+from coevo_core.sampling.server_account import telling_what_is_spent
 from coevo_core.training import team
 from flows import workspace
 from flows.dvc import recovery
@@ -20,7 +21,7 @@ from flows.run.bookkeeping import runnable
 from flows.run.following import follow_dvc
 from flows.workspace import Params, only_writer, preflight
 from tasks.files import BASE_MODEL
-from tasks.pin_model import PIN_MODEL
+from tasks.pin_model import PIN_MODEL, pin_others
 from tasks.stage import Job
 
 
@@ -42,7 +43,7 @@ def _work(pipeline: Pipeline, node: Node, shard: int | None) -> None:
     compute, part = pipeline.settings.compute, team.rank() if shard is None else 1 + shard
     job = Job(runnable(pipeline, node), node.round, pipeline.recipe, part)
     _require_ready(pipeline, node, job)
-    with explaining_limits(node.stage.trains):
+    with explaining_limits(node.stage.trains), telling_what_is_spent(pipeline.settings.spending):
         if shard is not None:
             job.run_shard(shard)
             return
@@ -70,6 +71,8 @@ def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
         from flows.run.memory import check_memory
 
         check_memory(pipeline.recipe, pipeline.nodes)
+    if node.stage.accelerator:
+        pin_others(pipeline.recipe)
     if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
         keep_freed_memory()
         job.base.require_unchanged()
