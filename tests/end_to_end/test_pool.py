@@ -19,7 +19,7 @@ from flows.prefect.server import prefect_api, users_server
 from flows.process.tail import Tail
 from flows.workspace.servers import free_port
 
-SHARDED = ("generate.questions=8", "compute.shard_size=24", "eval.limit=2")
+SHARDED = ("generate.questions=8", "compute.shard_size=12", "eval.limit=2")
 
 
 def test_a_slot_has_gpus_of_its_own():
