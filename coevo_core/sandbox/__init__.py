@@ -1,1 +1,1 @@
-"""Runs model-written Python. `server` and all that it imports run inside the sandbox."""
+"""Runs model-written code. `server`, `queries` and all that they import run inside the sandbox."""

@@ -5,6 +5,7 @@ import shutil
 import site
 import sys
 import sysconfig
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -25,10 +26,11 @@ ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",  # or each thread reserves 64 MB of the limit
 }
 _SERVER = ("-P", "-m", "coevo_core.sandbox.server")
-_PACKAGES = "/packages"
+PACKAGES = "/packages"
 
 
-def server_command(isolation: str) -> list[str]:
+def server_command(isolation: str, files: Mapping[str, Path]) -> list[str]:
+    """It also shows `files`, read-only, each at the path that is its key."""
     if isolation == "none":
         return [sys.executable, *_SERVER]
     if not (bwrap := shutil.which("bwrap")):
@@ -40,23 +42,23 @@ def server_command(isolation: str) -> list[str]:
         *(f"--unshare-{space}" for space in ("ipc", "pid", "net", "uts")),
         *(["--unshare-user"] if os.getuid() else []),
         *(word for name in capabilities for word in ("--cap-add", f"CAP_{name}")),
-        *_mounts(),
+        *_mounts(files),
         *("--dir", SCRATCH, "--remount-ro", "/", "--chdir", "/"),
-        *("--setenv", "PYTHONPATH", _PACKAGES, PYTHON, "-S", *_SERVER),
+        *("--setenv", "PYTHONPATH", PACKAGES, PYTHON, "-S", *_SERVER),
     ]
 
 
-def _mounts() -> list[str]:
+def _mounts(files: Mapping[str, Path]) -> list[str]:
     system = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
     python = (PYTHON, f"{sys.base_prefix}/lib", sysconfig.get_path("stdlib"))
-    shown = {f"{_PACKAGES}/coevo_core/sandbox": Path(__file__).parent}
+    shown = {f"{PACKAGES}/coevo_core/sandbox": Path(__file__).parent, **files}
     shown |= {path: Path(path) for path in (*system, *python)}
     shown |= {path: Path(path) for path in (os.path.realpath(path) for path in python)}
     for name in LIBRARIES:
         if (found := find_spec(name)) and found.origin:
             folder = Path(found.origin).parent
-            shown[f"{_PACKAGES}/{name}"] = folder
-            shown[f"{_PACKAGES}/{name}.libs"] = folder.with_suffix(".libs")
+            shown[f"{PACKAGES}/{name}"] = folder
+            shown[f"{PACKAGES}/{name}.libs"] = folder.with_suffix(".libs")
     words = []
     for target, source in shown.items():
         if source.exists():

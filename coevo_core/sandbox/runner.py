@@ -6,10 +6,11 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Literal, Self
 
@@ -59,14 +60,23 @@ class _CrashError(Exception):
 
 
 class Sandbox:
-    """Runs programs inside a `with` block, and refuses to start where it cannot isolate them."""
+    """Runs programs inside a `with` block, and refuses to start where it cannot isolate them.
 
-    def __init__(self, settings: SandboxSettings) -> None:
-        self._settings = settings
+    Its programs can also read `files`, each at the path that is its key. The `modules` are imported
+    once for all of them.
+    """
+
+    def __init__(
+        self,
+        settings: SandboxSettings,
+        files: Mapping[str, Path] | None = None,
+        modules: Sequence[str] = (),
+    ) -> None:
+        self._settings, self._files, self._modules = settings, files or {}, modules
 
     def __enter__(self) -> Self:
         megabytes, isolation = self._settings.megabytes, self._settings.isolation
-        command = server_command(isolation)
+        command = server_command(isolation, self._files)
         if isolation == "none":
             log.warning("sandbox.isolation is none: model-written code can do all that you can")
         with ExitStack() as stack:
@@ -74,7 +84,7 @@ class Sandbox:
             self._requests, theirs = socket.socketpair()
             with theirs:
                 server = subprocess.Popen(
-                    [*command, str(theirs.fileno()), str(megabytes), isolation],
+                    [*command, str(theirs.fileno()), str(megabytes), isolation, *self._modules],
                     env=ENVIRONMENT,
                     pass_fds=[theirs.fileno()],
                     stdin=subprocess.DEVNULL,

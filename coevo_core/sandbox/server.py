@@ -65,7 +65,7 @@ def _fork(work: Callable[[], None], withheld: int, handed_over: tuple[int, ...])
 
 
 if __name__ == "__main__":
-    for module in PRELOADED:
+    requests, megabytes, isolation, *modules = sys.argv[1:]
+    for module in (*PRELOADED, *modules):
         importlib.import_module(module)
-    requests, megabytes, isolation = sys.argv[1:]
     serve(socket.socket(fileno=int(requests)), int(megabytes), isolation != "none")

@@ -1,0 +1,230 @@
+"""Text-to-SQL with no labels. The method is our own, and docs/sql.md explains it.
+
+Templates write each query with a faithful question, and the challenger rewords it. With p the share
+of the solver's attempts that return the query's rows, and `share` the wording's cluster as a share
+of the batch, the challenger earns max(0, 1 - 2|p - 0.5| - share), or 0 for a faulty wording.
+The solver imitates the queries at first. After that it earns 1 for the right rows, where 0 < p < 1.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+from coevo_core.config.curriculum import Generation
+from coevo_core.config.fields import Count, GroupSize, Section, Share, Temperature, Text, setting
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
+from coevo_core.config.training import Imitation, Training
+from coevo_core.config.validation import Values, merge
+from coevo_core.grading.questions import Parsed, text_key
+from coevo_core.grading.thinking import after_thinking
+from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker, vote_decoding
+from coevo_core.recipe.phases import Update
+from coevo_core.recipe.presets import SMALL_FIT, SMALL_UPDATE
+from coevo_core.recipe.roles import Trained
+from coevo_core.recipe.run import Run, Written
+from coevo_core.records import Attempt, Decision, Question, Vote
+from coevo_core.sampling.reply import Reply
+from coevo_core.sql.prompts import challenger_prompt
+from coevo_core.sql.templates import Draft
+from coevo_core.sql.wording import fault_of
+from coevo_core.task.sql import Sql
+from coevo_core.training.rollouts import Reward
+from coevo_core.voting.vote import tally
+
+TEMPLATE = "template"
+OUTVOTED = 0.75  # of the attempts agree on other rows, so the wording probably asks for those
+NEAR = 0.5  # in 1 - BLEU, for two wordings to share a cluster
+
+
+class Drafting(Generation):
+    reworded: Share = setting(1.0, "share of them that the challenger also rewords", shown=True)
+
+
+class Attempts(Section):
+    samples: GroupSize = setting(8, "solver replies per question", shown=True)
+    temperature: Temperature = setting(0.8, "of the solver")
+
+
+class Practice(Section):
+    sft_rounds: Count | None = setting(1, "before GRPO takes over; null is all", shown=True)
+
+
+class TextToSqlSettings(Settings):
+    task: Text | None = setting("sql", "it runs on no other", shown=True)
+    challenger: Role = setting(Role(max_tokens=128), "The role that rewords questions.")
+    solver: Role = setting(Role(max_tokens=512), "The role that writes queries.")
+    train_challenger: Training = setting(
+        Training(batches=5, prompts=128, samples=4), "GRPO against the frozen solver's attempts."
+    )
+    generate: Drafting = setting(Drafting(questions=4000), "Templates write the round's queries.")
+    vote: Attempts = setting(Attempts(), "The solver's attempts check a wording.")
+    practice: Practice = setting(Practice(), "Which of the next two sections trains the solver.")
+    train_solver: Imitation = setting(  # type: ignore[assignment]
+        Imitation(steps=200, examples=32, learning_rate=1e-5), "SFT on the kept pairs."
+    )
+    reinforce: Training = setting(Training(prompts=128, samples=8), "GRPO on the kept questions.")
+
+
+_NO_SETS: Values = {"eval": {"datasets": [], "validation": []}}
+_SMALL: Values = {
+    "challenger": {"max_tokens": 48},
+    "solver": {"max_tokens": 80},
+    "train_challenger": {**SMALL_UPDATE, "prompts": 2, "kl": 0.0},
+    "generate": {"questions": 16, "reworded": 0.5, "temperature": 0.7},
+    "vote": {"samples": 4, "temperature": 0.7},
+    "practice": {"sft_rounds": None},
+    "train_solver": {**SMALL_FIT, "steps": 2, "examples": 4},
+    "reinforce": {**SMALL_UPDATE, "prompts": 8},
+    **_NO_SETS,
+}
+_LEARN: Values = {
+    "train_challenger": {"prompts": 4},
+    "generate": {"questions": 288, "reworded": 0.2},
+    "train_solver": {"steps": 36, "examples": 8, "learning_rate": 5e-4},
+    "eval": {"samples": 0, "metric": "accuracy"},
+}
+
+
+def _attempts(settings: TextToSqlSettings) -> float:
+    """Counts the attempts behind one query, in a round of SFT."""
+    return settings.vote.samples * settings.generate.reworded
+
+
+def challenger_reward(success: float, share: float) -> float:
+    return max(0.0, 1 - 2 * abs(success - 0.5) - share)
+
+
+class TextToSql(Recipe[TextToSqlSettings]):
+    summary = "Templates write queries on your database, and a challenger rewords their questions."
+    description = (
+        "Templates write queries on the database, each with a question that says what it does. One "
+        "copy of the model, the challenger, rewords questions. A second copy, the solver, learns "
+        "to write the queries, also for each new wording that led it back to the same rows."
+    )
+    source = "coevo's own"
+    schema = TextToSqlSettings
+    presets = {"smoke": _SMALL, "learn": merge(_SMALL, _LEARN), "paper": _NO_SETS}
+    question_tokens = 400
+    needs = ("votes", "checker", "database")
+    roles = {"challenger": Trained(), "solver": Trained()}
+    phases = (
+        Update("challenger", "challenge", "drafts", replies=lambda s: 1 + s.vote.samples),
+        Generate("write", over="drafts", replies=lambda s: s.generate.reworded),
+        Solve("solve", uses=["practice", "generate"], replies=_attempts),
+        Verify("verify"),
+        Filter("select", uses=["practice"]),
+        Update("solver", "practise", over="curriculum", uses=["solver", "practice", "reinforce"]),
+    )
+
+    def challenger_prompt(self, question: str) -> Prompt:
+        return challenger_prompt(question)
+
+    def training(self, role: str) -> Any:
+        is_grpo = role == "solver" and not self._imitates
+        return self.settings.reinforce if is_grpo else super().training(role)
+
+    def drafts(self, run: Run, count: int) -> list[Draft]:
+        return self._sql.drafts(count, run.rng)
+
+    async def challenge(self, run: Run, draft: Draft) -> None:
+        question, own, parts = await self._reword(run, draft), self.settings, {"success": 0.0}
+        if not question.problem:
+            attempts = await run.attempt(question, own.vote.samples, vote_decoding(own))
+            parts["success"] = (await by_checker(run, question, attempts)).agreement
+        share = await run.barrier(_shares, None if question.problem else question.text)
+        value = challenger_reward(parts["success"], share)
+        run.reward(question, Reward.of(question, value, **parts, repetition=share))
+
+    async def write(self, run: Run, draft: Draft) -> list[Question]:
+        error = "held_out" if self._is_held_out(draft.query) else None
+        said = (draft.question, draft.query, error, "", "", TEMPLATE)
+        faithful = Question(self.round, run.new_id("t"), *said, topic=draft.form)
+        if error or run.rng.random() >= self.settings.generate.reworded:
+            return [faithful]
+        return [faithful, await self._reword(run, draft, faithful)]
+
+    async def solve(self, run: Run, question: Question) -> None:
+        """To be imitated, a template's own wording needs no check."""
+        if question.source != TEMPLATE or not self._imitates:
+            await run.attempt(question, self.settings.vote.samples)
+
+    async def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
+        """The label is the template's query, unless the attempts agree on one with other rows."""
+        vote = await by_checker(run, question, attempts)
+        answers = [one.answer for one in attempts if one.answer]
+        results = zip(answers, self._sql.run(answers), strict=True)
+        rival = tally((answer for answer, result in results if not result.problem), self.task.same)
+        is_outvoted = vote.agreement < OUTVOTED <= rival.votes / len(attempts)
+        return (
+            replace(vote, label=rival.label)
+            if is_outvoted and question.source != TEMPLATE
+            else vote
+        )
+
+    def select(self, run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
+        kept = {text_key(one.text) for one in questions if one.source == TEMPLATE}
+        for question in questions:
+            vote, key = votes.get(question.question_id), text_key(question.text)
+            is_copy = question.source != TEMPLATE and key in kept
+            reason = self._fate(question, vote) or ("duplicate" if is_copy else None)
+            if run.decide(question, reason, question.label, vote):
+                kept.add(key)
+
+    async def practise(self, run: Run, question: Decision) -> None:
+        prompt = self.solver_prompt(question.text)
+        if self._imitates:
+            reply = run.solver.force(prompt, self._sql.ideal_reply(question.label or ""))
+            run.reward(reply, Reward(1.0, label=question.label))
+        else:
+            reply = await run.solver.reply(prompt)
+            run.reward(reply, await self.task.check(question, reply))
+
+    async def _reword(self, run: Run, draft: Draft, parent: Question | None = None) -> Written:
+        def parse(reply: Reply) -> Parsed:
+            text = after_thinking(reply.text).strip().partition("\n")[0].strip()
+            fault = "truncated" if reply.truncated else fault_of(text, draft.question, draft.values)
+            return Parsed(
+                text, draft.query, "held_out" if self._is_held_out(draft.query) else fault
+            )
+
+        prompt, notes = challenger_prompt(draft.question), {"asked": draft.question}
+        return await run.ask("challenger", prompt, parent, parse=parse, topic=draft.form, **notes)
+
+    def _fate(self, question: Question, vote: Vote | None) -> str | None:
+        # A test set may have grown since the questions were written.
+        if question.problem or self._is_held_out(question.label or ""):
+            return "held_out"
+        if vote is None:
+            return None
+        faults = {
+            "other_rows": vote.label != question.label,
+            "never_solved": vote.agreement == 0,
+            "always_solved": vote.agreement == 1 and not self._imitates,
+        }
+        return next((name for name, found in faults.items() if found), None)
+
+    def _is_held_out(self, query: str) -> bool:
+        """Equal queries have equal rows however they are spelled, so the rows decide."""
+        return bool(self._held_out) and self._sql.run([query])[0].bag in self._held_out
+
+    @cached_property
+    def _held_out(self) -> set[str]:
+        return {result.bag for result in self._sql.run(self.tables.held_out_answers)}
+
+    @property
+    def _imitates(self) -> bool:
+        return self.round <= (self.settings.practice.sft_rounds or self.round)
+
+    @property
+    def _sql(self) -> Sql:
+        return cast(Sql, self.task)
+
+
+def _shares(texts: Sequence[str | None]) -> list[float]:
+    from coevo_core.rewards.repetition import cluster_shares  # SciPy is slow to import
+
+    return cluster_shares(texts, NEAR, merge_templates=True)

@@ -1,0 +1,53 @@
+"""The prompts of the solver, which show no value from the database, and of the challenger."""
+
+from coevo_core.prompting import Blank, Prompt
+from coevo_core.sql.schema import Schema
+from coevo_core.sql.wording import plural, words
+
+REWORDINGS = (
+    (
+        "How many ships are there whose home port is Bergen?",
+        "What is the number of ships from the port of Bergen?",
+    ),
+    (
+        "Show the titles of all books whose page count is greater than 250.",
+        "Which books have more than 250 pages? List their titles.",
+    ),
+    (
+        "What is the name of the river with the maximum length?",
+        "Give me the name of the longest river.",
+    ),
+)
+
+
+def solver_prompt(schema: Schema, style: str, question: str) -> Prompt:
+    """Small models get worked examples, and are spared the columns' types."""
+    is_small = style == "examples"
+    system = f"Answer with one {schema.engine} query and nothing else. The tables are:\n"
+    examples = _examples(schema) if is_small else ()
+    return Prompt(system + schema.text(with_types=not is_small), question, examples)
+
+
+def challenger_prompt(question: str) -> Prompt:
+    system = (
+        "Reword the question as a person might ask it. Keep its meaning, and every name and "
+        "number in it. Do not answer it."
+    )
+    examples = tuple((f"Reword: {old}", new) for old, new in REWORDINGS)
+    return Prompt(system, f"Reword: {question}", examples, (Blank(ends=("\n",)),))
+
+
+def _examples(schema: Schema) -> tuple[tuple[str, str], ...]:
+    """They are on the user's tables, with invented values that no test is likely to ask for."""
+    first, last = schema.tables[0], schema.tables[-1]
+    tested, shown, key = first.columns[-1], last.columns[:2][-1], last.columns[-1]
+    return (
+        (
+            f"How many {plural(first)} have the {words(tested)} 'Zed'?",
+            f"SELECT count(*) FROM {first.sql} WHERE {tested.sql} = 'Zed';",
+        ),
+        (
+            f"Show the {plural(shown)} of the 17 {plural(last)} with the highest {words(key)}.",
+            f"SELECT {shown.sql} FROM {last.sql} ORDER BY {key.sql} DESC LIMIT 17;",
+        ),
+    )

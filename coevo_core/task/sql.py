@@ -1,0 +1,199 @@
+"""Questions about the user's database, each answered by a query and checked by running it."""
+
+import random
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from coevo_core.config import fields
+from coevo_core.config.fields import Count, Section, setting
+from coevo_core.data.cells import Cells, as_text
+from coevo_core.data.columns import Names
+from coevo_core.data.values import chat_text
+from coevo_core.errors import InputError, blaming
+from coevo_core.grading.thinking import after_thinking
+from coevo_core.hashing import digest
+from coevo_core.progress import log
+from coevo_core.prompting import Prompt
+from coevo_core.records import HeldOut, Item, PoolEntry
+from coevo_core.sampling.policy import Policy
+from coevo_core.sampling.reply import Reply
+from coevo_core.scheduler import batched
+from coevo_core.sql.catalogs import read_schema
+from coevo_core.sql.copies import engine_of, logs_of, state_of
+from coevo_core.sql.drafts import draw_drafts
+from coevo_core.sql.prompts import solver_prompt
+from coevo_core.sql.runner import Result, Runner, runner_of
+from coevo_core.sql.schema import Schema
+from coevo_core.sql.templates import Draft
+from coevo_core.sql.text import LONGEST_QUERY, find_query, query_key
+from coevo_core.task.base import Grade, Labelled, Text
+from coevo_core.task.named import NamedTask
+from coevo_core.training.rollouts import Reward
+
+LONGEST_SCHEMA = 50_000  # characters; the model's context may allow fewer
+EXAMPLES = 3
+
+
+class Database(Section):
+    path: fields.Text | None = setting(None, "a SQLite or DuckDB file", shown=True)
+    tables: list[fields.Text] = setting([], "and views to use; empty is all", shown=True)
+    exclude: list[fields.Text] = setting([], "columns to hide, as TABLE.COLUMN", shown=True)
+    max_rows: Count = setting(100_000, "a query that returns more fails")
+
+
+class Sql(NamedTask):
+    name = kind = "sql"
+    offers = ("votes", "checker", "database")
+    recipe = "text_to_sql"
+    right_if = "its query returns the same rows as the expected query"
+    shorten = ", or name fewer tables in sql.tables"
+    schema, section, flags = Database, "sql", {"data": "sql.path"}
+    columns = {
+        "question": ("question", "prompt", "instruction", "utterance", "text", "input"),
+        "answer": ("query", "sql", "gold_sql", "sql_query", "answer", "completion", "output"),
+    }
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for path in super().files for file in (path, *logs_of(path))]
+
+    @cached_property
+    def database(self) -> Schema:
+        """Describes as much of the database as a model may see."""
+        path, own = self._path, self.settings.sql
+        with blaming("sql.path"):
+            whole = _schema_of(path, state_of(path))
+            if not whole.tables:
+                raise InputError(f"{path} has no tables")
+        with blaming("sql.tables"):
+            named = {table.name for table in whole.only(own.tables).tables}
+        with blaming("sql.exclude"):
+            if not (
+                kept := [one for one in whole.without(own.exclude).tables if one.name in named]
+            ):
+                raise InputError("it leaves no column to ask about")
+        schema = Schema(whole.engine, tuple(kept))
+        if (length := len(schema.text(with_types=True))) > LONGEST_SCHEMA:
+            raise InputError(
+                f"the {len(kept):,} tables of {path} take {length:,} characters of the prompt, and "
+                f"the limit is {LONGEST_SCHEMA:,}; name fewer in sql.tables"
+            )
+        return schema
+
+    def validate(self) -> None:
+        self.examples()
+        for source in self.settings.eval.sources:
+            self._check_queries(source, self.load(source, self.settings.eval.names, quiet=True))
+
+    def examples(self) -> list[str]:
+        """Returns a few questions of the kind that it will practise, each with its query."""
+        drafts = self.drafts(EXAMPLES, random.Random(0))
+        return [f"{draft.question}\n-> {draft.query}" for draft in drafts]
+
+    def drafts(self, count: int, rng: random.Random) -> list[Draft]:
+        """Draws queries that are filled with real values, each with a faithful wording."""
+        return draw_drafts(self.database, self._runner, count, rng)
+
+    def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
+        items = super().load(source, names, quiet=quiet)
+        # The stage that stores the questions has no sandbox, and `validate` has come before it.
+        if not quiet and hasattr(self.settings, "sandbox"):
+            empty = sum(not one.rows for one in self._check_queries(source, items))
+            if empty:
+                log.warning(
+                    f"{source}: {empty:,} of {len(items):,} queries return no rows, so many wrong "
+                    "ones match them. They are also scored apart."
+                )
+        return items
+
+    def item(self, cells: Cells, needs_answer: bool) -> Item:
+        """Questions with one query share a `document`, and so a cluster in the intervals."""
+        value, column = cells.by_role("answer")
+        query = as_text(chat_text(value) or "", column).strip()
+        query = (query.startswith("```") and find_query(query)) or query.rstrip("; \t\n")
+        if needs_answer and not query:
+            raise InputError(f"'{column}' is empty")
+        if len(query) > LONGEST_QUERY:
+            raise InputError(f"'{column}' has over {LONGEST_QUERY:,} characters")
+        cluster = digest(query_key(query)) if query else None
+        return Item(cells.id, cells.question, query, kind=self.kind, document=cluster)
+
+    def prompt(self, question: str) -> Prompt:
+        return solver_prompt(self.database, self.style, question)
+
+    def ideal_reply(self, label: str) -> str:
+        """Returns the whole text of a perfect reply. Only a query of several lines is fenced."""
+        return f"```sql\n{label}\n```" if "\n" in label else f"{label};"
+
+    def read(self, reply: Text) -> str | None:
+        return find_query(after_thinking(reply.text))
+
+    def run(self, queries: Sequence[str]) -> list[Result]:
+        return self._runner.run(queries, self.settings.sql.max_rows)
+
+    def same(self, one: str, other: str) -> bool:
+        """Two queries are the same if they give the same rows, in any order that `other` sets."""
+        found, reference = self.run([one, other])
+        return found.matches(reference, other)
+
+    def match(self, answer: str | None, label: str | None) -> Reward:
+        """It adds the part `runs`. If the label's own query fails, nothing can be scored."""
+        found = self.run([answer])[0] if answer else Result(problem="no_answer")
+        expected = self.run([label])[0] if label else Result(problem="no_label")
+        is_right, error = found.matches(expected, label or ""), found.problem
+        # An engine's message may quote any value that the query has read.
+        if found.message and not self.settings.sql.exclude:
+            error = f"{error}: {found.message}"
+        parts = {"match": is_right, "format": answer is not None, "runs": not error}
+        said = f"The rows are {'right' if is_right else 'wrong'}."
+        reward = Reward(
+            float(is_right),
+            {name: float(value) for name, value in parts.items()},
+            label=label,
+            problem=error,
+            feedback=f"The query gave no rows to compare ({error})." if error else said,
+        )
+        return reward.unless("label_fails" if label and expected.problem else None)
+
+    async def check(self, question: Labelled, reply: Text) -> Reward:
+        answer = self.read(reply)
+        for query in filter(None, (answer, question.label)):
+            await batched(self.run, query)  # side by side with those of the other episodes
+        return self.match(answer, question.label)
+
+    async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
+        check = await self.check(PoolEntry(0, item.item_id, item.question, item.answer), reply)
+        (gold,) = self._check_queries(item.dataset, [Item(item.item_id, "", item.answer)])
+        credit = {"runs": check.parts["runs"], "with_rows" if gold.rows else "no_rows": check.value}
+        answer = self.read(reply)
+        return Grade(answer, answer, check.value == 1, check.problem, credit)
+
+    def _check_queries(self, source: str, items: Sequence[Item]) -> list[Result]:
+        labelled = [item for item in items if item.answer]
+        results = self.run([item.answer for item in labelled])
+        failed = [pair for pair in zip(labelled, results, strict=True) if pair[1].problem]
+        if failed:
+            (item, result), more = failed[0], f" So do {len(failed) - 1:,} more." * bool(failed[1:])
+            raise InputError(
+                f"{source}: the query of the row with the id {item.id} fails on "
+                f"{self._path.name}: {result.message}.{more}"
+            )
+        return results
+
+    @cached_property
+    def _path(self) -> Path:
+        if not self.settings.sql.path:
+            raise InputError("the task sql needs a database; add --data FILE, or set sql.path")
+        with blaming("sql.path"):
+            engine_of(path := Path(self.settings.sql.path))
+        return path.resolve()
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return runner_of(self._path, self.settings.sandbox)
+
+
+@lru_cache(maxsize=1)
+def _schema_of(path: Path, state: object) -> Schema:
+    return read_schema(path)
