@@ -15,13 +15,18 @@ PLACES, DIGITS = 6, 12  # of a number, when rows are compared
 LONGEST_VALUE = 40  # characters of a text in a sampled row
 OPAQUE = b""  # stands for a sampled value that no question could quote
 DUCKDB_OPTIONS: dict[str, Any] = {
-    "temp_directory": "",
-    "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "threads": 1,  # so that rows come in one order, and sums round alike
 }
+# The order matters: each of the last two forbids the settings before it.
+DUCKDB_SETUP = """
+    SELECT setseed(0);
+    SET temp_directory = '';
+    SET enable_external_access = false;
+    SET lock_configuration = true
+"""
 _READING = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -80,7 +85,7 @@ def _duckdb(path: str, query: str, megabytes: int) -> Any:
 
     options = DUCKDB_OPTIONS | {"memory_limit": f"{megabytes // 2}MB"}
     connection = duckdb.connect(path, read_only=True, config=options)
-    connection.execute("SELECT setseed(0); SET lock_configuration = true")
+    connection.execute(DUCKDB_SETUP)
     if [one.type for one in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
         raise QueryError("only one SELECT is allowed")
     return connection.execute(query)

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from coevo_core.errors import InputError, first_line
-from coevo_core.sandbox.queries import DUCKDB, DUCKDB_OPTIONS, SQLITE
+from coevo_core.sandbox.queries import DUCKDB, DUCKDB_OPTIONS, DUCKDB_SETUP, SQLITE
 
 TRIES = 3
 # These hold changes that are committed and not yet in the file, or in it and not yet committed.
@@ -74,6 +74,8 @@ def connected(engine: str, copy: Path, read_only: bool = False) -> Iterator[Any]
             else duckdb.connect(copy, read_only, DUCKDB_OPTIONS)
         )
         with closing(connection):
+            if engine == DUCKDB:
+                connection.execute(DUCKDB_SETUP)
             yield connection
     except (sqlite3.Error, duckdb.Error) as error:
         raise InputError(f"{engine} cannot read {copy.name}: {first_line(error)}") from None

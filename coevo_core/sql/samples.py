@@ -70,9 +70,10 @@ class Sample:
     def known(self, column: Column) -> list[Any]:
         return [value for value in self.values[column] if value not in (None, OPAQUE)]
 
-    def filter(self, rng: random.Random, qualified: bool = False) -> Filter:
-        """Draws a condition on one column. It raises IndexError if the table has none to offer."""
-        column = rng.choice([*self.texts, *self.numbers] or self._only(int))
+    def filter(self, rng: random.Random, qualified: bool = False, but: str = "") -> Filter:
+        """Draws a condition on any column `but` that one, or raises IndexError with none left."""
+        offered = [*self.texts, *self.numbers] or self._only(int)
+        column = rng.choice([one for one in offered if one.sql != but])
         name, said = f"{self.table.sql}." * qualified + column.sql, words(column)
         if None in self.values[column] and rng.random() < 0.2:
             return Filter(f"{name} IS NULL", f"{said} is missing", ())

@@ -65,7 +65,8 @@ class Writer:
 
     def _list(self) -> Draft:
         sql, said, _ = self._columns(plural)
-        return self._filtered(f"SELECT {sql} {self._from}", f"the {said} of {self._all}", 0.8)
+        asking = self._asking(f"the {said} of {self._all}", False)
+        return _where(f"SELECT {sql} {self._from}", self._filters(0.8, but=sql), *asking)
 
     def _count(self) -> Draft:
         query, filters = f"SELECT count(*) {self._from}", self._filters(0.6)
@@ -81,16 +82,17 @@ class Writer:
         names = self._rng.sample([*AGGREGATES], self._pick([1, 1, 2]))
         sql = ", ".join(f"{name}({column.sql})" for name in names)
         said = listed([self._pick(AGGREGATES[name]) for name in names])
-        wanted = f"the {said} {words(column)} of {self._all}"
-        return self._filtered(f"SELECT {sql} {self._from}", wanted, 0.4, is_one=not names[1:])
+        asking = self._asking(f"the {said} {words(column)} of {self._all}", len(names) == 1)
+        return _where(f"SELECT {sql} {self._from}", self._filters(0.4, but=column.sql), *asking)
 
     def _distinct(self) -> Draft:
         column, word = self._pick(self._own.groups), self._pick(["different", "distinct"])
         if self._rng.random() < 0.5:
             question = f"How many {word} {plural(column)} do the {self._rows} have?"
             return Draft(f"SELECT count(DISTINCT {column.sql}) {self._from}", question)
-        wanted = f"the {word} {plural(column)} of {self._all}"
-        return self._filtered(f"SELECT DISTINCT {column.sql} {self._from}", wanted, 0.4, False)
+        query = f"SELECT DISTINCT {column.sql} {self._from}"
+        asking = self._asking(f"the {word} {plural(column)} of {self._all}", False)
+        return _where(query, self._filters(0.4, but=column.sql), *asking)
 
     def _sort(self) -> Draft:
         sql, said, width = self._columns(plural)
@@ -193,12 +195,10 @@ class Writer:
         columns = [*dict.fromkeys(self._pick(self._own.shown) for _ in range(count))]
         return ", ".join(one.sql for one in columns), listed([*map(wording, columns)]), len(columns)
 
-    def _filters(self, chance: float) -> list[Filter]:
+    def _filters(self, chance: float, but: str = "") -> list[Filter]:
+        """A filter on the only column that is asked for would give the answer away."""
         count = self._pick([1, 1, 1, 1, 2]) if self._rng.random() < chance else 0
-        return [self._own.filter(self._rng) for _ in range(count)]
-
-    def _filtered(self, query: str, wanted: str, chance: float, is_one: bool = False) -> Draft:
-        return _where(query, self._filters(chance), *self._asking(wanted, is_one))
+        return [self._own.filter(self._rng, but=but) for _ in range(count)]
 
     def _asking(self, wanted: str, is_one: bool = True) -> tuple[str, str]:
         """Returns a request for something, apart from the mark that ends it."""

@@ -9,6 +9,7 @@ from coevo_core.config import fields
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.data.cells import Cells, as_text
 from coevo_core.data.columns import Names
+from coevo_core.data.given import Needs, given_items
 from coevo_core.data.values import chat_text
 from coevo_core.errors import InputError, blaming
 from coevo_core.grading.thinking import after_thinking
@@ -44,7 +45,7 @@ class Database(Section):
 
 class Sql(NamedTask):
     name = kind = "sql"
-    offers = ("votes", "checker", "database")
+    offers = ("votes", "checker", "replies", "database")
     recipe = "text_to_sql"
     right_if = "its query returns the same rows as the expected query"
     shorten = ", or name fewer tables in sql.tables"
@@ -82,12 +83,21 @@ class Sql(NamedTask):
         return schema
 
     def validate(self) -> None:
+        settings = self.settings
+        self.prompt("")
+        self.run([])  # it starts the sandbox
         self.examples()
-        for source in self.settings.eval.sources:
-            self._check_queries(source, self.load(source, self.settings.eval.names, quiet=True))
+        for source in settings.eval.sources:
+            self._check_queries(source, self.load(source, settings.eval.names, quiet=True))
+        for key in ("given", "labelled"):
+            if (own := getattr(settings, key, None)) and own.source:
+                items = given_items(own, Needs(kinds=(self.kind,), load=self.load), True, key)
+                self._check_queries(own.source, items)
 
     def examples(self) -> list[str]:
         """Returns a few questions of the kind that it will practise, each with its query."""
+        if hasattr(self.settings, "given"):
+            return []
         drafts = self.drafts(EXAMPLES, random.Random(0))
         return [f"{draft.question}\n-> {draft.query}" for draft in drafts]
 
@@ -125,6 +135,9 @@ class Sql(NamedTask):
     def ideal_reply(self, label: str) -> str:
         """Returns the whole text of a perfect reply. Only a query of several lines is fenced."""
         return f"```sql\n{label}\n```" if "\n" in label else f"{label};"
+
+    def spelled(self, label: str) -> str:
+        return " ".join(line.strip() for line in label.splitlines())
 
     def read(self, reply: Text) -> str | None:
         return find_query(after_thinking(reply.text))
