@@ -19,6 +19,7 @@ REMEDY = (
     "allowed. Or set sandbox.isolation: none, which lets model-written code do all that you can."
 )
 ENVIRONMENT = {
+    "PYTHONPATH": str(Path(__file__).parents[2]),  # with no isolation, it still runs this coevo
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
     "PYTHONDONTWRITEBYTECODE": "1",

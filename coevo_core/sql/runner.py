@@ -18,7 +18,7 @@ from coevo_core.sql.copies import engine_of, private_copy, state_of
 from coevo_core.sql.text import is_ordered
 
 FAILED, TIMED_OUT = "query_failed", "timed_out"
-_DUCKDB_NEEDS = ("duckdb", "pytz")
+_DUCKDB_NEEDS = ("duckdb", "tzdata")  # it returns a time with its zone
 
 
 class Result(NamedTuple):
