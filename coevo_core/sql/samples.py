@@ -4,9 +4,10 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from coevo_core.progress import log
 from coevo_core.sandbox.queries import OPAQUE
 from coevo_core.sql.runner import Runner
 from coevo_core.sql.schema import Column, Schema, Table
@@ -91,7 +92,9 @@ def samples_of(schema: Schema, runner: Runner) -> dict[str, Sample]:
     """Samples each table by its name, but for those that are empty or cannot be read in time."""
     columns = {one.sql: ", ".join(c.sql for c in one.columns[:WIDEST]) for one in schema.tables}
     queries = [f"SELECT {own} FROM {table} LIMIT {ROWS}" for table, own in columns.items()]
-    results = zip(schema.tables, runner.run(queries, ROWS, ROWS), strict=True)
+    results = [*zip(schema.tables, runner.run(queries, ROWS, ROWS), strict=True)]
+    if unread := ", ".join(repr(table.name) for table, result in results if result.problem):
+        _warn_of(unread)
     return {
         table.name: Sample(
             table, dict(zip(table.columns, zip(*result.sample, strict=True), strict=False))
@@ -99,6 +102,11 @@ def samples_of(schema: Schema, runner: Runner) -> dict[str, Sample]:
         for table, result in results
         if result.rows
     }
+
+
+@cache  # once for each database
+def _warn_of(unread: str) -> None:
+    log.warning(f"no query is practised on {unread:.200}, which the sandbox could not read")
 
 
 def _on_text(rng: random.Random, one: str, other: str) -> tuple[str, str, Sequence[object]]:

@@ -104,16 +104,19 @@ def test_init_a_run_and_an_export_do_the_job(cli, select, tmp_path):
 
     def lessons():
         text = rng.choice(drafts).question
-        yield recipe.solver_prompt(text), [rng.choice([OLD, COUNT]) + f";{END_OF_TURN}"]
+        yield recipe.solver_prompt(text), [f"SELECT {rng.randint(1, 3)};{END_OF_TURN}"]
 
     save_taught_model(tmp_path / "model", lessons, 60)
     tiny = ("model.precision=float32", "compute.device=cpu", "solver.max_tokens=24")
+    two_rounds = ("rounds=2", "practice.sft_rounds=1", "generate.questions=24")
     arguments = ("--task", "sql", "--data", path, "--eval", "test.jsonl", "--preset", "smoke")
-    own = sets(*tiny, "sql.exclude=[email]", "challenger.max_tokens=8")
+    own = sets(*tiny, "sql.exclude=[email]", "challenger.max_tokens=8", *two_rounds)
     said = cli("init", "w", *arguments, "--model", tmp_path / "model", *own).stderr
     assert said.count("-> SELECT") == 6 and "1 of 3 queries return no rows" in said
     run_here()
-    assert select("select max(grad_norm) g from steps where role = 'solver'")[0]["g"] > 0
+    moved = "select round from steps where role = 'solver' and grad_norm > 0 group by round"
+    assert len(select(moved)) == 2
+    assert select("from rollouts where role = 'solver' and round = 2 and advantage < 0")
     assert select("from curriculum where kept") and not select(
         f"from curriculum where kept and label = '{COUNT}'"
     )
@@ -134,7 +137,7 @@ def test_init_a_run_and_an_export_do_the_job(cli, select, tmp_path):
         AutoModelForCausalLM.from_pretrained("out"),
     )
     os.chdir("w")
-    for row in select("from evals where greedy and round = 1"):
+    for row in select("from evals where greedy and round = 2"):
         turns = recipe.solver_prompt(row["question"]).turns()
         messages = [{"role": role, "content": text} for role, text in turns]
         prompt = tokenizer.apply_chat_template(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import needs_bwrap
-from shop import ENGINES, SECRET, make_database, recipe_on, task_on
+from shop import ENGINES, SECRET, SHOP, make_database, recipe_on, task_on
 
 from coevo_core import scheduler
 from coevo_core.config.schema import Prompts
@@ -97,6 +97,17 @@ def test_a_draft_is_dropped_if_a_wrong_query_could_match_it(shop):
 def test_settings_that_leave_nothing_to_practise_are_refused(shop, sql, cause):
     with pytest.raises(InputError, match=cause):
         recipe_on(shop, sql=sql).task.validate()
+
+
+def test_a_view_that_cannot_be_read_is_named_and_a_broken_one_is_left_out(caplog):
+    path = make_database(
+        script=SHOP
+        + """CREATE VIEW bad AS SELECT json(name) AS j FROM people;
+        CREATE VIEW broken AS SELECT * FROM returns; DROP TABLE returns;"""
+    )
+    task = task_on(path)
+    assert task.examples() and "broken" not in task.prompt("?").system
+    assert "practised on 'bad', which" in caplog.text
 
 
 def test_a_schema_too_large_for_the_prompt_names_the_key_that_narrows_it(random_model):
