@@ -191,8 +191,10 @@ class TextToSql(Recipe[TextToSqlSettings]):
                 text, draft.query, "held_out" if self._is_held_out(draft.query) else fault
             )
 
-        prompt, notes = challenger_prompt(draft.question), {"asked": draft.question}
-        return await run.ask("challenger", prompt, parent, parse=parse, topic=draft.form, **notes)
+        prompt = challenger_prompt(draft.question)
+        return await run.ask(
+            "challenger", prompt, parent, parse=parse, topic=draft.form, asked=draft.question
+        )
 
     def _fate(self, question: Question, vote: Vote | None) -> str | None:
         # A test set may have grown since the questions were written.
