@@ -138,8 +138,7 @@ def test_init_a_run_and_an_export_do_the_job(cli, select, tmp_path):
     )
     os.chdir("w")
     for row in select("from evals where greedy and round = 2"):
-        turns = recipe.solver_prompt(row["question"]).turns()
-        messages = [{"role": role, "content": text} for role, text in turns]
+        messages = [{"role": "user", "content": row["question"]}]
         prompt = tokenizer.apply_chat_template(
             messages, add_generation_prompt=True, return_tensors="pt"
         )

@@ -17,6 +17,7 @@ from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Training
 from coevo_core.config.validation import Values, merge
+from coevo_core.conversations import MARK
 from coevo_core.grading.questions import Parsed, text_key
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
@@ -185,7 +186,7 @@ class TextToSql(Recipe[TextToSqlSettings]):
 
     async def _reword(self, run: Run, draft: Draft, parent: Question | None = None) -> Written:
         def parse(reply: Reply) -> Parsed:
-            text = after_thinking(reply.text).strip().partition("\n")[0].strip()
+            text = after_thinking(reply.text).replace(MARK, "").strip().partition("\n")[0].strip()
             fault = "truncated" if reply.truncated else fault_of(text, draft.question, draft.values)
             return Parsed(
                 text, draft.query, "held_out" if self._is_held_out(draft.query) else fault
