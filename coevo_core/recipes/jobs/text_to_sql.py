@@ -107,6 +107,7 @@ class TextToSql(Recipe[TextToSqlSettings]):
         "to write the queries, also for each new wording that led it back to the same rows."
     )
     source = "coevo's own"
+    evidence = "raised accuracy on one small database on a CPU, with one seed and no control"
     schema = TextToSqlSettings
     presets = {"smoke": _SMALL, "learn": merge(_SMALL, _LEARN), "paper": _NO_SETS}
     question_tokens = 400
