@@ -67,7 +67,9 @@ class TextToSqlSettings(Settings):
     train_solver: Imitation = setting(  # type: ignore[assignment]
         Imitation(steps=200, examples=32, learning_rate=1e-5), "SFT on the kept pairs."
     )
-    reinforce: Training = setting(Training(prompts=128, samples=8), "GRPO on the kept questions.")
+    train_solver_grpo: Training = setting(
+        Training(prompts=128, samples=8), "GRPO on the kept questions."
+    )
 
 
 _NO_SETS: Values = {"eval": {"datasets": [], "validation": []}}
@@ -79,7 +81,7 @@ _SMALL: Values = {
     "vote": {"samples": 4, "temperature": 0.7},
     "practice": {"sft_rounds": None},
     "train_solver": {**SMALL_FIT, "steps": 2, "examples": 4},
-    "reinforce": {**SMALL_UPDATE, "prompts": 8},
+    "train_solver_grpo": {**SMALL_UPDATE, "prompts": 8},
     **_NO_SETS,
 }
 _LEARN: Values = {
@@ -119,7 +121,12 @@ class TextToSql(Recipe[TextToSqlSettings]):
         Solve("solve", uses=["practice", "generate"], replies=_attempts),
         Verify("verify"),
         Filter("select", uses=["practice"]),
-        Update("solver", "practise", over="curriculum", uses=["solver", "practice", "reinforce"]),
+        Update(
+            "solver",
+            "practise",
+            over="curriculum",
+            uses=["solver", "practice", "train_solver_grpo"],
+        ),
     )
 
     def challenger_prompt(self, question: str) -> Prompt:
@@ -127,7 +134,7 @@ class TextToSql(Recipe[TextToSqlSettings]):
 
     def training(self, role: str) -> Any:
         is_grpo = role == "solver" and not self._imitates
-        return self.settings.reinforce if is_grpo else super().training(role)
+        return self.settings.train_solver_grpo if is_grpo else super().training(role)
 
     def drafts(self, run: Run, count: int) -> list[Draft]:
         return self._sql.drafts(count, run.rng)
