@@ -23,7 +23,18 @@ AlarmName = Literal[
     "regression",
 ]
 # Partial credit for the greedy reply. On a set that has none, each is its accuracy.
-CREDITS = ("f1", "recall", "squad_em", "squad_f1", "constraints", "rubric", "score")
+CREDITS: tuple[str, ...] = (
+    "f1",
+    "recall",
+    "squad_em",
+    "squad_f1",
+    "constraints",
+    "rubric",
+    "score",
+)
+# These are scored only on the questions that have them.
+SUBSETS = ("with_rows", "no_rows")
+CREDITS += ("runs", *SUBSETS)
 
 
 def samples_needed(metric: str) -> int:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from coevo_core.config.evaluation import CREDITS, samples_needed
+from coevo_core.config.evaluation import CREDITS, SUBSETS, samples_needed
 from coevo_core.data.held_out import AVERAGES
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
@@ -33,6 +33,10 @@ class Scorecard:
     @property
     def questions(self) -> set[tuple[str, str]]:
         return {(mark.dataset, mark.item_id) for marks in self.marks.values() for mark in marks}
+
+    def credited(self, metric: str) -> set[tuple[str, str]]:
+        marks = (mark for own in self.marks.values() for mark in own)
+        return {(mark.dataset, mark.item_id) for mark in marks if metric in mark.credit}
 
     def on(self, questions: set[tuple[str, str]]) -> "Scorecard":
         marks = (mark for own in self.marks.values() for mark in own)
@@ -119,8 +123,13 @@ def _metrics(sets: Weighted, card: Scorecard) -> list[str]:
     metrics = ["accuracy", "greedy", *(f"pass@{k}" for k in ks), "majority"]
     credits = [card.marks[protocol.dataset, GRADINGS[0]][0].credit for _, protocol in sets]
     metrics += [name for name in CREDITS if all(name in own for own in credits)]
+    metrics += [name for name in SUBSETS if _all_have(name, sets, card)]
     metrics.append(sets[0][1].metric)
     return [metric for metric in dict.fromkeys(metrics) if samples_needed(metric) <= samples]
+
+
+def _all_have(metric: str, sets: Weighted, card: Scorecard) -> bool:
+    return {p.dataset for _, p in sets} <= {dataset for dataset, _ in card.credited(metric)}
 
 
 def _all_choose(sets: Weighted, cards: Sequence[Scorecard]) -> bool:
@@ -148,6 +157,10 @@ def _score(
     after: Sequence[Scorecard],
     before: Sequence[Scorecard],
 ) -> Score:
+    if metric in SUBSETS and _all_have(metric, sets, after[0]):
+        subset = after[0].credited(metric)
+        after, before = ([card.on(subset) for card in side] for side in (after, before))
+
     def strata(cards: Sequence[Scorecard], measure: Measure) -> list[Stratum]:
         def values(p: Protocol) -> list[list[float]]:
             return [[measure(mark, p) for mark in card.marks[p.dataset, grading]] for card in cards]

@@ -20,6 +20,9 @@ METRICS = {
     "squad_f1": "word overlap with the right answer by SQuAD's rule (F1)",
     "constraints": "share of instructions followed",
     "rubric": "share of the rubric met",
+    "runs": "share of queries that run",
+    "with_rows": "accuracy where the expected query returns rows",
+    "no_rows": "accuracy where the expected query returns no rows",
 }
 
 

@@ -68,6 +68,7 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
             raise InputError(
                 f"the {role}'s prompt (up to {needed} tokens) and {role}.max_tokens ({reply}) "
                 f"exceed the model's context of {prompter.context} tokens; lower {keys}"
+                + recipe.task.shorten
             )
 
 

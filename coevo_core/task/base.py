@@ -31,6 +31,7 @@ OFFERS = {
     "calls": "requests that tool calls serve",
     "rubrics": "open-ended tasks with rubrics",
     "constraints": "instructions with constraints",
+    "database": "a database to query",
 }
 
 
@@ -89,6 +90,7 @@ class Task(ABC):
     recipe: ClassVar[str]  # that `coevo init --task` chooses
     recipe_for_data: ClassVar[str | None] = None  # in its place, when there is `--data`
     right_if: ClassVar[str]  # it ends the report's sentence "A reply is right if"
+    shorten: ClassVar[str] = ""  # it ends the advice on a prompt that outgrows the model
 
     # It adds this section to the settings, and a key `path` there names a file that it reads.
     schema: ClassVar[type[Section] | None] = None

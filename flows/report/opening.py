@@ -20,7 +20,7 @@ PRACTISED = """
         case when given.question_id is not null or source = 'given' then 'given'
             when labelled.question_id is not null then 'labelled'
             when source = 'teacher' then source
-            when source is not null then 'model' else 'recipe' end as writer,
+            when source != 'template' then 'model' else 'recipe' end as writer,
         count(distinct if(source = 'given', parent, question_id)) as questions,
         bool_or(passage_id is not null) as from_documents,
         bool_or(parent is not null) as from_others

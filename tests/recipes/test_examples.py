@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from helpers import change, needs_bwrap, outputs, run_here, save_example, sets
-from mlflow import MlflowClient, set_tracking_uri
+from mlflow import MlflowClient
 from mlflow.pyfunc import load_model
 from tiny_coder import PROBLEMS
 
@@ -130,7 +130,9 @@ def test_state_passes_between_rounds_and_survives_an_interruption(run, cli, sele
 
 @slow
 @needs_bwrap
-def test_given_programs_choose_the_task_for_training_evaluation_and_serving(cli, select, run):
+def test_given_programs_choose_the_task_for_training_evaluation_and_serving(
+    monkeypatch, cli, select, run
+):
     Path("code.jsonl").write_text("\n".join(map(json.dumps, PROBLEMS)))
     save_example("Skilled")
     Path("coder.py").write_text(
@@ -143,7 +145,7 @@ def test_given_programs_choose_the_task_for_training_evaluation_and_serving(cli,
     assert select("select distinct text from evals") == [{"text": "code"}]
     assert "correct Python" in cli("plan", "--prompts").stdout
     assert_eval_repeats_the_last_round(cli, select)
-    set_tracking_uri(tracking_uri())
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     assert load_model("models:/w-solver/1").predict(["?"])[0]["reply"] == "code"
 
 

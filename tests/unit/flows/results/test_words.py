@@ -12,7 +12,7 @@ from coevo_core.recipes.catalog import RECIPES
 from coevo_core.sandbox.runner import Execution
 from flows.results.words import ALARMS, REASONS, alarm_in_words, counted, reason_in_words
 
-DECIDING = ("recipe", "recipes", "task", "rewards", "voting", "judging")
+DECIDING = ("recipe", "recipes", "task", "rewards", "voting", "judging", "sql")
 FILES = [
     *(path for folder in DECIDING for path in (ROOT / "coevo_core" / folder).rglob("*.py")),
     *(ROOT / "tasks").glob("*.py"),

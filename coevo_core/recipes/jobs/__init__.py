@@ -1,0 +1,1 @@
+"""Recipes that each serve one kind of job."""
