@@ -1,44 +1,81 @@
-"""`coevo export` takes a solver out of its workspace."""
+"""`coevo export` takes a solver, or the questions that it trained on, out of its workspace."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from coevo_core.errors import InputError
+from coevo_core.models.source import BaseModel, read_config
 from coevo_core.progress import log
-from flows import workspace
-from flows.cli.model_card import model_card
-from flows.pipeline import Pipeline
-from flows.results.rounds import Results
-from flows.run import subject
-from flows.workspace import PARAMS, Params, preflight, scaffold
+from flows.cli.export.data_set import save_questions
+from flows.cli.export.model_card import ADAPTER, model_card
+from flows.cli.export.usage import Usage
+from flows.cli.solver import Solver, find_solver
+from flows.workspace import PARAMS, preflight, scaffold
+
+PRECISIONS = ("float32", "bfloat16", "float16")
 
 
-def export(folder: Path, round: str | None) -> None:
+def export(
+    folder: Path, round: str | None, precision: str | None, adapter: bool, questions: bool
+) -> None:
     scaffold.check_unused(folder, "export")
     folder = folder.resolve()
-    workspace.enter()
-    results = Results(pipeline := Pipeline(Params.read()))
-    if round is None and not pipeline.settings.eval.validation:
-        log.info("with no validation set, no round is best; exporting the latest")
-        round = "latest"
-    number = results.trained_round(round or "best")
-    if round is None and number == 0 and results.trained:
-        log.warning("no round beat the base model on validation, so this is the base model")
-    solver = subject.checkpoint(results, number)
-    prompter = preflight.check(pipeline.recipe, solver.base)
+    solver = find_solver(round or ("latest" if questions else None))
+    form = "" if questions else _form(solver, precision or "float32", adapter)
+    with _all_at_once(folder) as partial:
+        if questions:
+            save_questions(solver, partial)
+        else:
+            _save_model(solver, form, partial)
+    print(folder)
 
-    from coevo_core.export import save_merged
 
+def _form(solver: Solver, precision: str, adapter: bool) -> str:
+    found = solver.subject
+    if adapter and found.weights.kind != "lora":
+        cause = "tuning.method is full" if solver.round else "it is the base model"
+        raise InputError(f"round {solver.round} has no adapter, because {cause}")
+    if adapter:
+        return ADAPTER
+    return _precision_of(found.base) if precision == "base" else precision
+
+
+def _precision_of(base: BaseModel) -> str:
+    config = read_config(base.name, base.hub_revision)
+    config = config.get("text_config", {}) | {key: own for key, own in config.items() if own}
+    if (found := config.get("dtype") or config.get("torch_dtype")) not in PRECISIONS:
+        raise InputError(f"{base.name} does not state its precision; name one with --precision")
+    return found
+
+
+def _save_model(solver: Solver, form: str, folder: Path) -> None:
+    base, weights = solver.subject.base, solver.subject.weights
+    usage = Usage(solver, preflight.check(solver.recipe, base))
+    card = model_card(usage, form)
+
+    from coevo_core.export.saving import save_adapter, save_generation, save_merged
+
+    if form == ADAPTER:
+        save_adapter(base, weights, folder)
+    else:
+        save_merged(base, weights, form, folder)
+    save_generation(usage.prompter, solver.recipe.settings.solver.max_tokens, usage.stop, folder)
+    usage.tokenizer.save_pretrained(folder)
+    (folder / "README.md").write_text(card, "utf-8")
+    (folder / PARAMS).write_text(solver.results.pipeline.params.text, "utf-8")
+    log.info(f"exported the solver of round {solver.round} ({form}); README.md says how to use it")
+
+
+@contextmanager
+def _all_at_once(folder: Path) -> Iterator[Path]:
+    """Yields a place to write in, which becomes the folder only if all goes well."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         scratch = TemporaryDirectory(dir=folder.parent, prefix=".export-")
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}") from None
     with scratch:
-        partial = Path(scratch.name, "model")
-        save_merged(solver.base, solver.weights, prompter, pipeline.settings.solver, partial)
-        (partial / "README.md").write_text(model_card(results, solver, prompter), "utf-8")
-        (partial / PARAMS).write_text(pipeline.params.text, "utf-8")
+        yield (partial := Path(scratch.name, "export"))
         partial.replace(folder)
-    log.info(f"exported the solver of round {number}")
-    print(folder)

@@ -1,0 +1,1 @@
+"""Writes a solver and its prompt as a folder that plain transformers loads."""

@@ -1,0 +1,1 @@
+"""Writes what `coevo export` puts beside the weights: the card, its example, and the data."""
