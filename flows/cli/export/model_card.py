@@ -23,7 +23,6 @@ WEIGHTS = {
 }
 ROUNDED = "The weights are whole, and were rounded to {} for this export."
 LOST = "Rounding to {} loses part of the training, and the scores are from before it."
-UNTESTED = "The run had no test set, so nothing says whether training made the model better."
 UNSCORED = "It has not been scored under these settings."
 SAME = "Its greedy replies are the same as in coevo."
 
@@ -61,12 +60,13 @@ def data_in_words(solver: Solver, questions: Sequence[TrainedQuestion]) -> str:
     """Counts what trained and names its sources, without their folders or their text."""
     if not solver.round:
         return ""
-    recipe, given = solver.recipe, sum(question.is_given for question in questions)
-    lines = [f"Task: {as_text(recipe.settings.task or recipe.task.name)}, {recipe.supervision}."]
+    recipe, given = solver.recipe, sum(bool(question.given) for question in questions)
+    lines = [f"Task: {as_text(recipe.settings.task or recipe.task.name)} ({recipe.supervision})."]
     if given:
-        lines.append(f"Questions given in {_name(given_of(recipe).source)}: {given:,}.")
+        sources = filter(None, (given_of(recipe).source, recipe.settings.labelled.source))
+        lines.append(f"Questions from {' and '.join(map(_name, sources))}: {given:,}.")
     if written := len(questions) - given:
-        lines.append(f"Questions that a model wrote: {written:,}.")
+        lines.append(f"Questions that the run made: {written:,}.")
     if has_corpus(recipe):
         lines.append(f"Documents: {_name(recipe.settings.corpus.path)}.")
     if files := task_files(recipe):
@@ -96,9 +96,7 @@ def _origin(solver: Solver, name: str, form: str) -> str:
 
 def _verdict(solver: Solver) -> str:
     results = solver.results
-    if not results.settings.eval.datasets:
-        return UNTESTED
-    if not results.scores:
+    if results.last < 0:
         return UNSCORED
     found = conclude(results)
     other = f", and this is round {solver.round}" * (solver.round != results.last)
