@@ -76,12 +76,14 @@ def _typed() -> Iterator[list[str]]:
     while True:
         print("> ", end="", file=sys.stderr, flush=True)
         try:
-            line = input()
-        except (EOFError, KeyboardInterrupt):
+            line = sys.stdin.buffer.readline().decode(sys.stdin.encoding, errors="replace")
+        except KeyboardInterrupt:
+            line = ""
+        if not line:
             print(file=sys.stderr)
             return
         if line.strip():
-            yield _checked([line.strip()])
+            yield [line.strip()]
 
 
 def _checked(texts: Sequence[str]) -> list[str]:
