@@ -8,19 +8,16 @@ from pathlib import Path
 import torch
 from transformers import GenerationConfig
 
-from coevo_core.models.loading import add_frozen_adapter, load_backbone
+from coevo_core.models.adapter import CONFIG, TENSORS
+from coevo_core.models.loading import load_merged
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, Weights, follow_umask
 from coevo_core.prompting import Prompter
 
-ADAPTER_CONFIG = "adapter_config.json"
-
 
 def save_merged(base: BaseModel, weights: Weights, precision: str, folder: Path) -> None:
     """Saves one whole model. The merge is in float32, so the weights are rounded only once."""
-    model = load_backbone(base, weights, "cpu", "float32")
-    if weights.kind == "lora":
-        model = add_frozen_adapter(model, "merged", weights).merge_and_unload()
+    model = load_merged(base, weights, "cpu", "float32")
     model.generation_config = GenerationConfig()  # the base model's may be too faulty to save
     model.to(getattr(torch, precision)).save_pretrained(folder)
     follow_umask(folder)
@@ -30,11 +27,11 @@ def save_adapter(base: BaseModel, weights: Weights, folder: Path) -> None:
     """Copies the adapter, and names its base model in a way that holds outside the workspace."""
     assert weights.folder
     folder.mkdir()
-    for file in (*weights.folder.glob("adapter_model.*"), *weights.folder.glob(CARD)):
+    for file in (weights.folder / TENSORS, *weights.folder.glob(CARD)):
         shutil.copyfile(file, folder / file.name)
-    config = json.loads((weights.folder / ADAPTER_CONFIG).read_bytes())
+    config = json.loads((weights.folder / CONFIG).read_bytes())
     config |= {"base_model_name_or_path": base.anywhere().name, "revision": base.hub_revision}
-    (folder / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2) + "\n")
+    (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n")
 
 
 def save_generation(prompter: Prompter, max_tokens: int, stop: Sequence[str], folder: Path) -> None:

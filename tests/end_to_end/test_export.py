@@ -148,6 +148,7 @@ def test_an_adapter_alone_replies_as_its_checkpoint_does(run, cli, select):
     assert replies(run_card("../adapter")["ask"], scored) == scored
 
 
+@slow
 def test_the_weights_are_rounded_once_to_the_precision_that_is_asked_for(run, cli):
     for precision in ("base", "bfloat16"):
         cli("export", f"../{precision}", "--round", 1, "--precision", precision)
@@ -246,6 +247,16 @@ def test_an_openai_compatible_server_gives_the_scored_replies(own_task, cli, sel
             assert replies(ask, scored) == scored != greedy(select, 0)
         finally:
             server.kill()
+
+
+@slow
+def test_an_adapter_on_a_quantized_base_is_loaded_on_one(own_task, cli, select):
+    pytest.importorskip("bitsandbytes")
+    card = own_task("Led", "rounds=1", "model.quantization=4bit", "control=random_reward")
+    scored = greedy(select, 1)
+    assert "4bit copy" in card and replies(run_card("../model")["ask"], scored) == scored
+    cli("export", "../adapter", "--adapter")
+    assert run_card("../adapter")["base"].is_loaded_in_4bit
 
 
 def pipe(monkeypatch, raw, is_terminal=False):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from textwrap import indent
 
@@ -23,6 +24,8 @@ WEIGHTS = {
 }
 ROUNDED = "The weights are whole, and were rounded to {} for this export."
 LOST = "Rounding to {} loses part of the training, and the scores are from before it."
+QUANTIZED = "It trained on a {} copy of the base model, whose rounding the whole weights keep."
+OTHER_KERNELS = "bitsandbytes computes a little differently here, so some replies may differ."
 UNSCORED = "It has not been scored under these settings."
 SAME = "Its greedy replies are the same as in coevo."
 
@@ -69,8 +72,11 @@ def data_in_words(solver: Solver, questions: Sequence[TrainedQuestion]) -> str:
         lines.append(f"Questions that the run made: {written:,}.")
     if has_corpus(recipe):
         lines.append(f"Documents: {_name(recipe.settings.corpus.path)}.")
-    if files := task_files(recipe):
-        lines.append(f"The task's files: {', '.join(map(_name, files))}.")
+    own = [*map(str, task_files(recipe))]
+    if (key := recipe.task.flags.get("data", "")).startswith(f"{recipe.task.section}."):
+        own.append(attrgetter(key)(recipe.settings))  # such as an environment's name
+    if names := dict.fromkeys(map(_name, filter(None, own))):
+        lines.append(f"The task's own sources: {', '.join(names)}.")
     return "\n".join(f"- {line}" for line in lines)
 
 
@@ -80,18 +86,22 @@ def _name(source: object) -> str:
 
 
 def _origin(solver: Solver, name: str, form: str) -> str:
-    settings, found = solver.recipe.settings, solver.subject
+    settings, base = solver.recipe.settings, solver.subject.base
     control = "" if settings.control == "none" else f", under the control `{settings.control}`"
     training = (
         f"after round {solver.round} of `{settings.recipe}` with seed {settings.seed}{control}"
         if solver.round
         else "as it was before any training"
     )
-    return (
-        f"This is {as_text(name)} (revision `{found.base.revision}`) {training}.\n"
-        f"Its coevo hash is `{found.weights.hash}`.\n{WEIGHTS.get(form, ROUNDED.format(form))}\n"
-        "The base model's licence applies. `params.yaml` holds the run's settings."
+    lines = (
+        f"This is {as_text(name)} (revision `{base.revision}`) {training}.",
+        base.adapter and f"The run started from the adapter {_name(base.adapter)}.",
+        f"Its coevo hash is `{solver.subject.weights.hash}`.",
+        WEIGHTS.get(form, ROUNDED.format(form)),
+        form != ADAPTER and base.quantization and QUANTIZED.format(base.quantization),
+        "The base model's licence applies. `params.yaml` holds the run's settings.",
     )
+    return "\n".join(line for line in lines if line)
 
 
 def _verdict(solver: Solver) -> str:
@@ -148,6 +158,8 @@ def _use(usage: Usage, form: str) -> str:
     differences = [*usage.differences()]
     if form not in WEIGHTS and usage.solver.subject.weights.kind != "base":
         differences.append(LOST.format(form))
+    if form == ADAPTER and usage.solver.subject.base.quantization:
+        differences.append(OTHER_KERNELS)
     listed = "\n".join(f"- {line}" for line in differences)
     return paragraphs(
         f"Run this in the model's folder. {'Mind what differs from coevo:' if listed else SAME}",

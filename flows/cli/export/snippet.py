@@ -12,18 +12,21 @@ tokenizer = AutoTokenizer.from_pretrained(".")
 model = AutoModelForCausalLM.from_pretrained(".")
 """
 ADAPTER = """\
+import transformers
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
-tokenizer = AutoTokenizer.from_pretrained(".")
-base = AutoModelForCausalLM.from_pretrained({source})
-base.generation_config = GenerationConfig.from_pretrained(".")
+tokenizer = transformers.AutoTokenizer.from_pretrained(".")
+base = transformers.AutoModelForCausalLM.from_pretrained(
+    {source},
+)
+base.generation_config = transformers.GenerationConfig.from_pretrained(".")
 model = PeftModel.from_pretrained(base, ".")
 """
 _PROMPT = """
 
 def ask(messages):
     chat = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+    chat = chat.to(model.device)
 """
 IN_ONE_GO = """\
     output = model.generate(**chat{stop})
@@ -91,7 +94,14 @@ def reply_start(usage: Usage) -> str:
 def _source(usage: Usage) -> str:
     base = usage.solver.subject.base.anywhere()
     revision = f", revision={base.hub_revision!r}" * bool(base.hub_revision)
-    return f"{base.name!r}{revision}, dtype={base.precision!r}"
+    source = f"{base.name!r}{revision}, dtype={base.precision!r}"
+    if not base.quantization:
+        return source
+    from coevo_core.models.quantization import quantization_config
+
+    own = quantization_config(base.quantization, base.precision).to_diff_dict()
+    options = ", ".join(f"{key}={value!r}" for key, value in own.items() if key[0] != "_")
+    return f"{source},\n    quantization_config=transformers.BitsAndBytesConfig({options})"
 
 
 def _literal(value: object, before: str) -> str:
