@@ -81,7 +81,8 @@ def own_task(cli):
     """Starts a workspace on one of `TASKS`, with a random model, which every token steers."""
 
     def start(name, *more, chat=True):
-        save_random_model(Path("base").resolve(), chat=chat)
+        base = "chat_base" if chat else "plain_base"  # tokenizers are cached by name
+        save_random_model(Path(base).resolve(), chat=chat)
         Path("my_tasks.py").write_text(TASKS)
         Path("given.csv").write_text("question,answer\nSum 1 2,3\nAdd 4 and 4,8\n")
         asked = ["secret one", "secret two <|turn|>", "secret three", CHAT][: 3 + (name == "Bare")]
@@ -89,7 +90,7 @@ def own_task(cli):
         Path("test.jsonl").write_text("\n".join(map(json.dumps, rows)))
         own = ("model.precision=float32", "compute.device=cpu", "solver.max_tokens=16", "rounds=0")
         job = ["--task", f"my_tasks:{name}", "--data", "given.csv", "--eval", "test.jsonl"]
-        cli("init", "w", *job, "--model", "base", "--preset", "smoke", *sets(*own, *more))
+        cli("init", "w", *job, "--model", base, "--preset", "smoke", *sets(*own, *more))
         run_here()
         cli("export", "../model")
         return Path("../model/README.md").read_text()
@@ -201,7 +202,7 @@ def test_plain_transformers_repeats_any_tasks_replies(own_task, select, task, ch
     scored, program = greedy(select, 0), run_card("../model")
     assert replies(program["ask"], scored) == scored and len({*scored.values()}) > 1
     assert (as_question([*map(tuple, map(dict.values, CHAT))]) in scored) == (task == "Bare")
-    assert said in card and "secret" not in card
+    assert said in card and "secret" not in card and ("nUser:" in card) != chat
     generate = pipeline("text-generation", program["model"], tokenizer=program["tokenizer"])
     assert generate(CHAT)[0]["generated_text"][-1]["role"] == "assistant"  # passes no tokenizer
 
