@@ -24,6 +24,9 @@ PLAIN_TEMPLATE = (
     "{% endfor %}"
     "{% if add_generation_prompt %}Assistant:\n{% endif %}"
 )
+# These mark an export's prompt in its template. No text in it can hold their line breaks.
+BAKED_START, BAKED_END = "{{ '' }}{# coevo's prompt\n#}", "{# end of coevo's prompt\n#}{{ '' }}"
+_BAKED = re.compile(f"{re.escape(BAKED_START)}.*?{re.escape(BAKED_END)}", re.DOTALL)
 PLAIN_NEXT_TURN = "\nUser:"
 TEMPLATE_DATE = datetime(2024, 7, 26, tzinfo=UTC)  # what Llama's templates write with no clock
 _PROBE = "coevo-probe"
@@ -262,6 +265,7 @@ def _template_of(adapter: Adapter, tokenizer: Any) -> str | None:
 def _with_fixed_date(template: str | None) -> str | None:
     """Shadows the clock with a macro, which an export then takes along in its template."""
     macro = "{% macro strftime_now(format) %}"
+    template = template and _BAKED.sub("", template)  # each role brings its own prompt
     if not template or "strftime_now" not in template or macro in template:
         return template
     codes = sorted(set(re.findall(r"%-?(?!s)[A-Za-z]", template)))  # %s varies with the time zone

@@ -12,6 +12,7 @@ Command = Callable[..., ArgumentParser]
 PRESETS = "smoke, demo, learn, gpu or paper"
 SOURCE = "a file, a built-in name, or OWNER/NAME[:CONFIG[:SPLIT]] on the hub"
 MODEL = "a hub name, a folder, or a checkpoint here: base, best, latest or a round"
+ROUND = "best, latest or a number (default: best; latest with no validation set)"
 
 
 def parser() -> ArgumentParser:
@@ -44,6 +45,7 @@ def parser() -> ArgumentParser:
     _searching(partial(command, "searching"))
     _diagnosing(partial(command, "diagnosing"))
     _exporting(partial(command, "exporting"))
+    _asking(partial(command, "asking"))
     _benchmarking(partial(command, "benchmarking"))
     return root
 
@@ -235,9 +237,27 @@ def _diagnosing(command: Command) -> None:
 def _exporting(command: Command) -> None:
     export = command("export", "write the best solver as a plain Hugging Face model folder")
     export.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
-    export.add_argument(
-        "--round", help="best, latest or a number (default: best; latest with no validation set)"
+    export.add_argument("--round", help=ROUND)
+    form = export.add_mutually_exclusive_group()
+    form.add_argument(
+        "--precision",
+        choices=("float32", "bfloat16", "float16", "base"),
+        help="of the weights; base is the base model's (default: float32, which loses nothing)",
     )
+    form.add_argument("--adapter", action="store_true", help="write the LoRA adapter alone")
+    form.add_argument(
+        "--questions", action="store_true", help="write what it trained on, as a data set for TRL"
+    )
+
+
+def _asking(command: Command) -> None:
+    ask = command("ask", "try the base and the trained model side by side")
+    ask.add_argument(
+        "questions", nargs="*", metavar="TEXT", help="default: each line that you pipe or type"
+    )
+    ask.add_argument("--round", help=ROUND)
+    ask.add_argument("--passage", metavar="TEXT", help="to read, where eval.context is passage")
+    ask.add_argument("--format", choices=("table", "json"), default="table")
 
 
 def _benchmarking(command: Command) -> None:
