@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 # The kinds of question: what a reply must end in.
 ANSWER, CODE, CALLS = "answer", "code", "calls"
 TEXT, INSTRUCTIONS, RUBRIC = "text", "instructions", "rubric"
+GAME = "game"
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,11 @@ class Verdict:
 
 @dataclass(frozen=True)
 class RolloutRow:
-    """This reply was sampled in training, and first used at optimiser step `step`."""
+    """This reply was sampled in training, and first used at optimiser step `step`.
+
+    The replies of one episode, such as the moves of a game, share an `episode_id`, and `turn`
+    numbers them from 0.
+    """
 
     round: int
     role: str
@@ -180,6 +185,8 @@ class RolloutRow:
     parts: dict[str, float]
     advantage: float
     passage_id: str | None = None
+    episode_id: str | None = None
+    turn: int | None = None
 
 
 @dataclass(frozen=True)

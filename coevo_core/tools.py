@@ -1,14 +1,15 @@
-"""Lets a model call tools in the middle of a reply. A tool is a typed Python function.
+"""Lets a model call tools in the middle of a reply. A tool is a typed function, plain or async.
 
 The model writes a fenced block with the tool's name as its label, and reads the result in a block
 labelled `output`. A function of one string gets the block as it is; any other gets it as JSON.
 """
 
+import asyncio
 import inspect
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_type_hints
 
 from pydantic import ValidationError, validate_call
@@ -58,6 +59,12 @@ class Toolbox:
             ]
         )
 
+    def joined(self, other: "Toolbox") -> "Toolbox":
+        """Adds the other's tools, except those whose names are taken."""
+        names = {tool.__name__ for tool in self.tools}
+        more = (tool for tool in other.tools if tool.__name__ not in names)
+        return replace(self, tools=(*self.tools, *more))
+
     def result(self, text: str) -> str | None:
         """Runs the call that the text ends in, if it ends in one."""
         block = _LAST_BLOCK.search(text)
@@ -66,10 +73,10 @@ class Toolbox:
         assert block
         try:
             if _takes_text(tool):
-                return str(tool(block[2]))
+                return _as_text(tool(block[2]))
             if not isinstance(arguments := read_json(block[2]), dict):
                 raise ToolError("write the arguments as one JSON object")
-            return str(validate_call(tool)(**arguments))
+            return _as_text(validate_call(tool)(**arguments))
         except ValidationError as error:
             causes = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
             return f"Error: {'; '.join(causes)}"
@@ -102,6 +109,11 @@ def python_tool(settings: SandboxSettings) -> Tool:
         return run.output + (run.error or "")
 
     return python
+
+
+def _as_text(result: object) -> str:
+    """An async tool runs to its end in an event loop of the calling thread's own."""
+    return str(asyncio.run(result) if inspect.iscoroutine(result) else result)
 
 
 def _arguments(tool: Tool) -> dict[str, Any]:

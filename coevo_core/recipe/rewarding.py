@@ -20,6 +20,8 @@ class Rewarded(NamedTuple):
     group: Hashable
     replies: Sequence[Reply]
     reward: Reward
+    episode_id: str
+    turns: Sequence[int]  # each reply's number among those that its episode has rewarded
 
 
 def as_reward(given: object) -> Reward:
@@ -64,7 +66,9 @@ def rollouts_of(number: int, group: Sequence[Rewarded], rule: Rule) -> Iterator[
     written = [one for one in group if any(reply.tokens for reply in one.replies)]
     standings = advantages_in([one.reward for one in written], rule)
     for one, advantage in zip(written, standings, strict=True):
-        yield from (Rollout(number, r, one.reward, advantage) for r in one.replies if r.tokens)
+        for turn, reply in zip(one.turns, one.replies, strict=True):
+            if reply.tokens:
+                yield Rollout(number, reply, one.reward, advantage, one.episode_id, turn)
 
 
 def _misuse(wanted: str, found: object) -> InputError:

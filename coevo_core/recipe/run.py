@@ -129,9 +129,11 @@ class Run:
             question_id=reward.question_id or getattr(about, "question_id", None),
             passage_id=reward.passage_id or getattr(about, "passage_id", None),
         )
-        work = work.raw if isinstance(work, Written | Sampled) else work
+        replies = as_replies(work.raw if isinstance(work, Written | Sampled) else work)
         named = ("item", self.group) if group is None else ("named", group)
-        self.rewards.append(Rewarded(scheduler.next_key(), named, as_replies(work), reward))
+        episode_id = f"r{self.recipe.round}-{self._label}{self._number}"
+        key, turns = scheduler.next_key(), [next(self._turns) for _ in replies]
+        self.rewards.append(Rewarded(key, named, replies, reward, episode_id, turns))
 
     async def ask(
         self,
@@ -245,7 +247,7 @@ class Run:
 
     def _enter(self, group: Key, item: Any, sample: int, number: str) -> None:
         self.group, self.item, self.sample = group, item, sample
-        self._number, self._questions = number, count()
+        self._number, self._questions, self._turns = number, count(), count()
 
     def _next_number(self) -> str:
         return f"{self._number}.{later}" if (later := next(self._questions)) else self._number

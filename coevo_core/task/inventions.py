@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from coevo_core.data.call_items import with_menu
 from coevo_core.grading.calls import Call, as_calls, read_calls, read_json, spelled, tool_for
 from coevo_core.grading.questions import Parsed, text_key
 from coevo_core.grading.tags import last_tagged
+from coevo_core.task.toolset import Toolset
 
 SHORTEST_REQUEST = 8  # characters
 SURPLUS_CALL = 0.25
@@ -25,15 +26,23 @@ class Invention(NamedTuple):
     menu: list[dict[str, Any]]
     calls: list[Call]
     fault: str | None  # one that earns nothing at all
+    fits: bool = True  # whether its calls fit the schemas of the user's tools
 
     @classmethod
-    def read(cls, text: str, shown: Sequence[str] = ()) -> "Invention":
-        """With a `purpose` it needs no reasoning, and its calls imply its tools."""
+    def read(
+        cls, text: str, shown: Sequence[str] = (), toolset: Toolset | None = None
+    ) -> "Invention":
+        """With a `purpose` it needs no reasoning, and its calls imply its tools.
+
+        With the user's `toolset` it needs neither, and its menu is drawn from that.
+        """
         request, calls, purpose = (
             last_tagged(text, tag) or "" for tag in ("question", "calls", "purpose")
         )
         parts, made = [request, calls], as_calls(read_json(calls))
-        if purpose:
+        if toolset:
+            menu = toolset.menu([call.name for call in made], request)
+        elif purpose:
             menu = [tool_for(call, purpose) for call in made]
         else:
             parts += [last_tagged(text, tag) or "" for tag in ("reasoning", "tools")]
@@ -45,13 +54,15 @@ class Invention(NamedTuple):
             "copied_from_prompt": any(text_key(request) in text_key(one) for one in shown),
         }
         fault = next((name for name, found in faults.items() if found), None)
-        return cls(request, menu if is_menu else [], made, fault)
+        fits = not toolset or all(map(toolset.fits, made))
+        return cls(request, menu if is_menu else [], made, fault, fits)
 
     @property
     def parsed(self) -> Parsed:
         unread = None if self.menu and self.calls else "unreadable_json"
         text = with_menu(self.request, self.menu).encode(errors="replace").decode()
-        return Parsed(text, spelled(self.calls), self.fault or unread)
+        misfit = None if self.fits else "off_schema"
+        return Parsed(text, spelled(self.calls), self.fault or unread or misfit)
 
     @property
     def format(self) -> float:
@@ -73,6 +84,19 @@ class Invention(NamedTuple):
 def is_grounded(call: Call, request: str) -> bool:
     values = [v for v in call.arguments.values() if not isinstance(v, bool | None)]
     return all(_words(value) in _words(request) for value in values)
+
+
+def flattened(call: Call) -> Call:
+    """Makes an argument of each value in a list or an object, so that each is looked for alone."""
+
+    def leaves(value: Any) -> Iterator[Any]:
+        if isinstance(value, list | dict):
+            for inner in value.values() if isinstance(value, dict) else value:
+                yield from leaves(inner)
+        else:
+            yield value
+
+    return Call(call.name, {str(n): value for n, value in enumerate(leaves(call.arguments))})
 
 
 def in_band(success: float, low: float, high: float, width: float) -> float:

@@ -1,19 +1,27 @@
-"""Requests that come with a menu of tools, and are served by the right calls. No tool is run."""
+"""Requests that come with a menu of tools, and are served by the right calls."""
 
 import json
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from coevo_core.data.call_items import with_menu
+from coevo_core.data.call_items import MENU, with_menu
+from coevo_core.data.columns import Names
+from coevo_core.data.sources import load_items
+from coevo_core.data.tool_files import Tool, read_values, servers_in
+from coevo_core.errors import InputError, blaming
 from coevo_core.grading.calls import Call, are_accepted, find_calls, read_calls, spelled, tool_for
 from coevo_core.grading.questions import Parsed
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.records import CALLS, HeldOut
+from coevo_core.records import CALLS, HeldOut, Item
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.task.base import Grade, Labelled, Task, Text
 from coevo_core.task.inventions import Invention
+from coevo_core.task.toolset import LIST, Toolset, ToolsetSettings
 from coevo_core.training.rollouts import Reward
 
 
@@ -34,12 +42,13 @@ class Example(NamedTuple):
 
 
 class Brief(NamedTuple):
-    """A brief says what one invented task should be like."""
+    """A brief says what one invented task should be like, and may have `given` tools for it."""
 
     topic: str
     is_dialogue: bool
     calls: int
     tools: int
+    given: Sequence[Tool] = ()
 
 
 # Each request states every value, and a small challenger copies that habit.
@@ -75,8 +84,54 @@ class Tools(Task):
     test_set = "tool_requests"
     recipe = "tool_r0"
     right_if = "it calls the expected tools with the expected values"
+    schema, section = ToolsetSettings, "toolset"
+    flags = {"data": "toolset.path", "allow": "toolset.allow"}
+
+    @classmethod
+    def assignments(cls, flags: Mapping[str, Any]) -> list[str]:
+        """An MCP configuration may hold secrets, so it never becomes the `path` that DVC tracks."""
+        found = [f"toolset.allow={json.dumps(flags['allow'])}"] if "allow" in flags else []
+        if "data" in flags:
+            with blaming(path := Path(flags["data"])):
+                key = "path" if servers_in(read_values(path)) is None else "servers"
+            found.append(f"toolset.{key}={path}")
+        return found
+
+    @cached_property
+    def toolset(self) -> Toolset | None:
+        """These are the user's own tools, if the settings name any."""
+        own = getattr(self.settings, self.section, None)
+        return Toolset(own) if own and (own.path or own.servers) else None
+
+    @property
+    def files(self) -> list[Path]:
+        own = getattr(self.settings, self.section, None)
+        if own and own.servers and not own.path:
+            raise InputError("toolset.path is empty; `coevo init --data` lists a server's tools")
+        return super().files
+
+    def validate(self) -> None:
+        if self.toolset:
+            self.toolset.validate()
+
+    def keep_in(self, workspace: Path) -> dict[str, str]:
+        if not (self.toolset and (own := self.toolset.settings).servers):
+            return {}
+        self.toolset.save(workspace / LIST)
+        return {"path": LIST, "servers": os.path.relpath(own.servers, workspace.resolve())}
+
+    def examples(self) -> list[str]:
+        """Shows three of the user's tools, as a menu has them."""
+        tools = self.toolset.tools[:3] if self.toolset else []
+        return [json.dumps(tool, ensure_ascii=False) for tool in tools]
+
+    def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
+        tools = self.toolset.tools if self.toolset else ()
+        return load_items(source, names, quiet=quiet, tools=tools)
 
     def prompt(self, question: str) -> Prompt:
+        if self.toolset and MENU not in question:
+            question = with_menu(question, self.toolset.tools)
         return caller_prompt(self.style, question)
 
     def read(self, reply: Text) -> str | None:
@@ -99,12 +154,13 @@ class Tools(Task):
         return Grade(self.read(reply), spelled(found), are_accepted(found, json.loads(item.answer)))
 
     def question_prompt(self, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
-        prompt = inventor_prompt(self.style, Brief(topic or "everyday life", False, 1, 3))
+        given = self.toolset.menu((), repr((topic, examples))) if self.toolset else ()
+        prompt = inventor_prompt(self.style, Brief(topic or "everyday life", False, 1, 3, given))
         like = "".join(f"\nMake it like this one: {text}" for text in examples)
         return replace(prompt, user=prompt.user + like)
 
     def parse(self, reply: Reply, shown: Sequence[str], needs_answer: bool) -> Parsed:
-        return Invention.read(reply.text, shown).parsed
+        return Invention.read(reply.text, shown, self.toolset).parsed
 
 
 def caller_prompt(style: str, request: str) -> Prompt:
@@ -127,6 +183,8 @@ def caller_prompt(style: str, request: str) -> Prompt:
 
 def inventor_prompt(style: str, brief: Brief) -> Prompt:
     """Small models cannot follow a brief or write a schema, so by examples they get its topic."""
+    if brief.given:
+        return _request_prompt(style, brief)
     if style == "paper":
         voice = "a short dialogue that ends in a request" if brief.is_dialogue else "one request"
         return Prompt(
@@ -148,6 +206,30 @@ def inventor_prompt(style: str, brief: Brief) -> Prompt:
     system = "You invent a request with names and numbers in it, and the call that serves it."
     form = _lines("question", "calls", "purpose")
     return Prompt(system, f"Topic: {brief.topic}.", examples, form)
+
+
+def _request_prompt(style: str, brief: Brief) -> Prompt:
+    """Asks for a request to the given tools. By examples, a lone tool's call is begun for it."""
+    if style == "paper":
+        count = "one call" if brief.calls == 1 else f"{brief.calls} calls, each of another tool"
+        return Prompt(
+            "Write a task for an assistant that has the tools below. Give three tagged parts: "
+            "<reasoning>, your plan; <question>, what a real user would say; and <calls>, the "
+            f"right calls, like {LAYOUT}. Close each tag. The arguments must fit the tool's "
+            "schema, and the user states the value of each.",
+            with_menu(f"The request needs {count}.", brief.given),
+        )
+    ask = "Write a request."
+    examples = tuple(
+        (with_menu(ask, [one.tool]), _tagged(question=one.request, calls=one.calls))
+        for one in EXAMPLES
+    )
+    question, calls, closing = _lines("question", "calls")
+    if len(brief.given) == 1:
+        start = f'[{{"name": {json.dumps(brief.given[0]["name"])}, "arguments":'
+        calls = replace(calls, lead=calls.lead + start)
+    system = "You write a user's request with names and numbers in it, and the call that serves it."
+    return Prompt(system, with_menu(ask, brief.given), examples, (question, calls, closing))
 
 
 def _tagged(**parts: str) -> str:

@@ -128,6 +128,8 @@ def as_row(rollout: Rollout, round: int, step: int) -> RolloutRow:
         parts=rollout.reward.parts,
         advantage=rollout.advantage,
         passage_id=rollout.reward.passage_id,
+        episode_id=rollout.episode_id,
+        turn=rollout.turn,
     )
 
 

@@ -7,7 +7,6 @@ solver      ADPO: with w = clamp((p - 0.3) / 0.5, 0, 1), advantages are scaled b
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from coevo_core.config.fields import Share, setting
 from coevo_core.config.parts import ToolUse
@@ -17,7 +16,7 @@ from coevo_core.prompting import Prompt
 from coevo_core.recipes.questions.r_zero import PRESETS, Band, Rewards, RZero, RZeroSettings
 from coevo_core.records import Decision, Question, Vote
 from coevo_core.task.maths import tool_prompt
-from coevo_core.tools import Tool, Toolbox, python_tool
+from coevo_core.tools import Tool, python_tool
 from coevo_core.training.rollouts import Reward
 
 UNSURE, SURE = 0.3, 0.8  # the agreements at which w is 0 and 1
@@ -74,7 +73,7 @@ class Agent0(RZero):
         return [python_tool(self.settings.sandbox)]
 
     def solver_prompt(self, question: str) -> Prompt:
-        return tool_prompt(self.task.style, question, self._toolbox)
+        return tool_prompt(self.task.style, question, self.offered)
 
     def challenger_reward(self, question: Question, vote: Vote | None, share: float) -> Reward:
         reward = super().challenger_reward(question, vote, share)
@@ -91,8 +90,3 @@ class Agent0(RZero):
         doubt = min(max((SURE - (task.confidence or 0)) / (SURE - UNSURE), 0), 1)
         weight = reward.weight * (1 - (1 - own.least_weight) * doubt)
         return replace(reward, weight=weight, extra_clip=own.extra_clip * doubt)
-
-    @cached_property
-    def _toolbox(self) -> Toolbox:
-        own = self.settings.tools
-        return Toolbox(tuple(self.tools()), own.turns, own.result_tokens)

@@ -2,7 +2,7 @@
 
 challenger  format + validity + (difficulty + the judge's rating) / 2
 solver      format + accuracy
-No tool is ever run.
+With the user's own tools, it writes requests for those. Only one that is allowed is ever called.
 """
 
 import random
@@ -17,6 +17,7 @@ from coevo_core.config.training import Decoding, Training
 from coevo_core.config.validation import Values
 from coevo_core.data.call_items import MENU
 from coevo_core.grading.calls import Call, as_calls, read_calls, read_json
+from coevo_core.grading.questions import Parsed
 from coevo_core.grading.tags import last_tagged
 from coevo_core.judging.ratings import Case, Rating
 from coevo_core.prompting import Prompt
@@ -28,9 +29,12 @@ from coevo_core.recipe.presets import SHORT, SMALL_UPDATE
 from coevo_core.recipe.roles import Shared, Trained
 from coevo_core.recipe.run import Run, Written
 from coevo_core.records import Attempt, Decision, Question, Vote
+from coevo_core.sampling.reply import Reply
+from coevo_core.scheduler import batched, gather
 from coevo_core.task import inventions
 from coevo_core.task.inventions import Invention, is_exact
 from coevo_core.task.tools import Brief, inventor_prompt
+from coevo_core.task.toolset import Toolset, size_of
 from coevo_core.training.rollouts import Reward
 
 UPDATE = Training(batches=50, prompts=8, samples=4, prompts_per_update=None, clip_high=0.2)
@@ -85,7 +89,19 @@ def draw_brief(rng: random.Random) -> Brief:
     return Brief(topic, is_dialogue, 1, tools)
 
 
-def balanced(questions: Sequence[Question], success: Mapping[str, float], size: int) -> set[str]:
+def brief_for(toolset: Toolset, style: str, rng: random.Random) -> Brief:
+    """Its topic is its first tool. A small model writes one call, and a larger one at times two."""
+    is_pair = style == "paper" and len(toolset.tools) > 1 and rng.random() < 0.2
+    given = rng.sample(toolset.tools, 1 + is_pair)
+    return Brief(given[0]["name"], False, len(given), len(given), given)
+
+
+def balanced(
+    questions: Sequence[Question],
+    success: Mapping[str, float],
+    size: int,
+    topics: int = len(TOPICS),
+) -> set[str]:
     """Picks that many ids. Topics get equal shares, each in the same mix; the rest fill gaps."""
     taken: Counter[tuple[str | None, str]] = Counter()
 
@@ -93,7 +109,7 @@ def balanced(questions: Sequence[Question], success: Mapping[str, float], size: 
         own = success[question.question_id]
         level = "hard" if own < HARD else "easy" if own > EASY else "medium"
         taken[question.topic, level] += 1
-        return taken[question.topic, level] > round(size / len(TOPICS) * MIX[level])
+        return taken[question.topic, level] > round(size / topics * MIX[level])
 
     return {question.question_id for question in sorted(questions, key=is_past_quota)[:size]}
 
@@ -152,19 +168,39 @@ class ToolR0(Recipe[ToolR0Settings]):
         Update("solver", "practise", over="curriculum", uses=["solver"], full_batches=True),
     )
 
+    @property
+    def toolset(self) -> Toolset | None:
+        return getattr(self.task, "toolset", None)
+
     def challenger_prompt(self, brief: Brief | None = None) -> Prompt:
+        """With no brief it is as long as any, for `coevo plan` to measure."""
+        if self.toolset and not brief:
+            most = 2 if self.task.style == "paper" else 1
+            given = sorted(self.toolset.tools, key=size_of)[-most:]
+            brief = Brief("", False, len(given), len(given), given)
         return inventor_prompt(self.task.style, brief or Brief("travel", True, 1, 4))
 
     def briefs(self, run: Run, count: int) -> list[Brief]:
+        if self.toolset:
+            return [brief_for(self.toolset, self.task.style, run.rng) for _ in range(count)]
         return [draw_brief(run.rng) for _ in range(count)]
 
     async def write(self, run: Run, brief: Brief) -> Written:
-        return await run.ask("challenger", self.challenger_prompt(brief), topic=brief.topic)
+        prompt, toolset = self.challenger_prompt(brief), self.toolset
+
+        async def parse(reply: Reply) -> Parsed:
+            parsed = self.task.parse(reply, [text for _, text in prompt.turns()], False)
+            if parsed.problem or not (toolset and toolset.settings.allow):
+                return parsed
+            worked = await gather(batched(toolset.work, call) for call in _calls(parsed.answer))
+            return parsed if all(worked) else parsed._replace(problem="call_failed")
+
+        return await run.ask("challenger", prompt, parse=parse, topic=brief.topic)
 
     async def challenge(self, run: Run, brief: Brief) -> None:
         question, own = await self.write(run, brief), self.settings.reward
         shown = [text for _, text in self.challenger_prompt(brief).turns()]
-        task = Invention.read(question.reply, shown)
+        task = Invention.read(question.reply, shown, self.toolset)
         if question.problem:
             reward = Reward(task.format, problem=question.problem)
             return run.reward(question, reward, format=task.format)
@@ -200,7 +236,10 @@ class ToolR0(Recipe[ToolR0Settings]):
         reasons: dict[str, str | None] = {q.question_id: "ungrounded" for q in confirmed}
         reasons |= {question.question_id: "duplicate" for question in grounded}
         reasons |= {question.question_id: "past_quota" for question in distinct}
-        reasons |= dict.fromkeys(balanced(distinct, success, self.settings.filter.questions))
+        topics = len(self.toolset.tools if self.toolset else TOPICS)
+        reasons |= dict.fromkeys(
+            balanced(distinct, success, self.settings.filter.questions, topics)
+        )
         for one in questions:
             reason = reasons.get(one.question_id, "unconfirmed")
             run.decide(one, reason, one.label, votes.get(one.question_id))
@@ -211,7 +250,10 @@ class ToolR0(Recipe[ToolR0Settings]):
 
     def _is_ungrounded(self, question: Question) -> bool:
         request, calls = question.text.partition(MENU)[0], _calls(question.label)
-        sound = all(call.arguments and inventions.is_grounded(call, request) for call in calls)
+        if self.toolset:  # a real tool may take lists, or no argument at all
+            sound = all(inventions.is_grounded(inventions.flattened(c), request) for c in calls)
+        else:
+            sound = all(call.arguments and inventions.is_grounded(call, request) for call in calls)
         return self.settings.filter.grounded and not sound
 
     def solver_reward(self, text: str, task: Decision) -> Reward:
