@@ -1,7 +1,6 @@
 """Requests that come with a menu of tools, and are served by the right calls."""
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -115,15 +114,17 @@ class Tools(Task):
             self.toolset.validate()
 
     def keep_in(self, workspace: Path) -> dict[str, str]:
-        if not (self.toolset and (own := self.toolset.settings).servers):
+        if not self.toolset or self.toolset.settings.path:
             return {}
         self.toolset.save(workspace / LIST)
-        return {"path": LIST, "servers": os.path.relpath(own.servers, workspace.resolve())}
+        return {"path": LIST}
 
     def examples(self) -> list[str]:
-        """Shows three of the user's tools, as a menu has them."""
-        tools = self.toolset.tools[:3] if self.toolset else []
-        return [json.dumps(tool, ensure_ascii=False) for tool in tools]
+        return [
+            f"A request for {tool['name']}({', '.join(tool['parameters'].get('properties', ()))}). "
+            + tool["description"]
+            for tool in (self.toolset.tools if self.toolset else ())
+        ]
 
     def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
         tools = self.toolset.tools if self.toolset else ()

@@ -14,7 +14,6 @@ from coevo_core.conversations import as_question
 from coevo_core.data.columns import Names
 from coevo_core.errors import InputError, RunError
 from coevo_core.grading.calls import read_json
-from coevo_core.grading.thinking import after_thinking
 from coevo_core.hashing import derive_seed
 from coevo_core.progress import log
 from coevo_core.prompting import Blank, Prompt
@@ -22,7 +21,6 @@ from coevo_core.records import GAME, HeldOut, Item
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import barrier
-from coevo_core.task import base
 from coevo_core.task.base import Grade
 from coevo_core.task.environment.game import Game, mentioned
 from coevo_core.task.environment.sources import Source, find_source
@@ -104,7 +102,7 @@ class Environment(NamedTask):
         games = [self.start(seed) for seed in TRAINING_SEEDS[:3]]
         for game in games:
             game.close()
-        return [as_question(game.turns) for game in games]
+        return [f"A game that opens:\n{as_question(game.turns)}" for game in games]
 
     def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
         """A question is not the game's opening, since many games open with the same words."""
@@ -127,9 +125,6 @@ class Environment(NamedTask):
         listed = f" The moves are: {', '.join(self.own.actions)}." * bool(self.own.actions)
         system = f"You are playing a game. Reply with your next move alone{layout}.{listed}"
         return Prompt(system, question, form=(form,))
-
-    def read(self, reply: base.Text) -> str | None:
-        return after_thinking(reply.text).strip() or None
 
     def start(self, seed: int) -> Game:
         return Game(self._source.make, seed, self.own.win, self.own.actions)
@@ -164,7 +159,7 @@ class Environment(NamedTask):
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         assert isinstance(reply, Transcript)
         game, chance = reply.played.game, self._random_play(int(item.item_id))
-        credit = {"score": game.score} | ({} if chance is None else {RANDOM_PLAY: chance})
+        credit = {"final_score": game.score} | ({} if chance is None else {RANDOM_PLAY: chance})
         if game.error:
             return Grade(None, None, None, reply.played.reward.problem, credit)
         outcome = "won" if game.is_won else "not won"
