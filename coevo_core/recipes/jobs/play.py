@@ -45,7 +45,7 @@ class Play(Recipe[PlaySettings]):
         "smoke": {
             **_SHORT_MOVES,
             "train_solver": {**SMALL_UPDATE, "prompts": 2, "samples": 4, "temperature": 1.0},
-            "eval": {**_SETS, "validation": []},
+            "eval": _SETS,
         },
         "learn": {
             **_SHORT_MOVES,
