@@ -11,6 +11,7 @@ from coevo_core.data.call_items import with_menu
 from coevo_core.grading.calls import Call, as_calls, read_calls, read_json, spelled, tool_for
 from coevo_core.grading.questions import Parsed, text_key
 from coevo_core.grading.tags import last_tagged
+from coevo_core.task.argument_lines import read_lines
 from coevo_core.task.toolset import Toolset
 
 SHORTEST_REQUEST = 8  # characters
@@ -34,13 +35,18 @@ class Invention(NamedTuple):
     ) -> "Invention":
         """With a `purpose` it needs no reasoning, and its calls imply its tools.
 
-        With the user's `toolset` it needs neither, and its menu is drawn from that.
+        With the user's `toolset` it needs neither, and its menu is drawn from that. It may then
+        name one `tool`, and give its `arguments` as lines.
         """
         request, calls, purpose = (
             last_tagged(text, tag) or "" for tag in ("question", "calls", "purpose")
         )
         parts, made = [request, calls], as_calls(read_json(calls))
         if toolset:
+            if tool := toolset.by_name.get(last_tagged(text, "tool") or ""):
+                lines = last_tagged(text, "arguments")
+                parts = [request, "</arguments>" * ("</arguments>" in text)]
+                made = [Call(tool["name"], read_lines(lines or "", tool))]
             menu = toolset.menu([call.name for call in made], request)
         elif purpose:
             menu = [tool_for(call, purpose) for call in made]
@@ -103,6 +109,11 @@ def in_band(success: float, low: float, high: float, width: float) -> float:
     """Gives 1 inside the band, a bell curve outside it, and 0 for a task that is never solved."""
     distance = max(low - success, success - high, 0)
     return math.exp(-(distance**2) / (2 * width**2)) if success else 0.0
+
+
+def names_in(text: str) -> list[str]:
+    """Lists the tools that a reply names, even if its JSON is broken or cut off."""
+    return re.findall(r'\{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)"', text)
 
 
 def reply_format(text: str) -> float:

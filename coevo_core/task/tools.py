@@ -18,6 +18,7 @@ from coevo_core.prompting import Blank, Prompt
 from coevo_core.records import CALLS, HeldOut, Item
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
+from coevo_core.task.argument_lines import arguments_of, as_lines, in_words
 from coevo_core.task.base import Grade, Labelled, Task, Text
 from coevo_core.task.inventions import Invention
 from coevo_core.task.toolset import LIST, Toolset, ToolsetSettings
@@ -210,8 +211,8 @@ def inventor_prompt(style: str, brief: Brief) -> Prompt:
 
 
 def _request_prompt(style: str, brief: Brief) -> Prompt:
-    """Asks for a request to the given tools. By examples, a lone tool's call is begun for it."""
-    if style == "paper":
+    """Asks for a request to the given tools. By examples, it fills in a lone tool's arguments."""
+    if style == "paper" or len(brief.given) > 1:
         count = "one call" if brief.calls == 1 else f"{brief.calls} calls, each of another tool"
         return Prompt(
             "Write a task for an assistant that has the tools below. Give three tagged parts: "
@@ -220,17 +221,21 @@ def _request_prompt(style: str, brief: Brief) -> Prompt:
             "schema, and the user states the value of each.",
             with_menu(f"The request needs {count}.", brief.given),
         )
-    ask = "Write a request."
     examples = tuple(
-        (with_menu(ask, [one.tool]), _tagged(question=one.request, calls=one.calls))
+        (
+            in_words(one.tool),
+            _tagged(question=one.request, tool=one.name, arguments=as_lines(one.arguments).strip()),
+        )
         for one in EXAMPLES
     )
-    question, calls, closing = _lines("question", "calls")
-    if len(brief.given) == 1:
-        start = f'[{{"name": {json.dumps(brief.given[0]["name"])}, "arguments":'
-        calls = replace(calls, lead=calls.lead + start)
-    system = "You write a user's request with names and numbers in it, and the call that serves it."
-    return Prompt(system, with_menu(ask, brief.given), examples, (question, calls, closing))
+    (tool,), system = brief.given, "You write a request for a tool, which states every argument."
+    form = (
+        Blank("<question>\n", ("\n",)),
+        Blank(f"</question>\n<tool>\n{tool['name']}\n</tool>\n<arguments>\n", None),
+        *(Blank(f"{name}:", ("\n",)) for name in arguments_of(tool)),
+        Blank("</arguments>", None),
+    )
+    return Prompt(system, in_words(tool), examples, form)
 
 
 def _tagged(**parts: str) -> str:

@@ -32,6 +32,7 @@ from coevo_core.records import Attempt, Decision, Question, Vote
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import batched, gather
 from coevo_core.task import inventions
+from coevo_core.task.argument_lines import with_some_options
 from coevo_core.task.inventions import Invention, is_exact
 from coevo_core.task.tools import Brief, inventor_prompt
 from coevo_core.task.toolset import Toolset, size_of
@@ -91,8 +92,10 @@ def draw_brief(rng: random.Random) -> Brief:
 
 def brief_for(toolset: Toolset, style: str, rng: random.Random) -> Brief:
     """Its topic is its first tool. A small model writes one call, and a larger one at times two."""
-    is_pair = style == "paper" and len(toolset.tools) > 1 and rng.random() < 0.2
-    given = rng.sample(toolset.tools, 1 + is_pair)
+    if style == "paper":
+        given = rng.sample(toolset.tools, 1 + (len(toolset.tools) > 1 and rng.random() < 0.2))
+    else:
+        given = [with_some_options(rng.choice(toolset.tools), rng)]
     return Brief(given[0]["name"], False, len(given), len(given), given)
 
 
@@ -223,7 +226,11 @@ class ToolR0(Recipe[ToolR0Settings]):
     def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
         """The label is the challenger's, if confirmed. The agreement is the solver's success."""
         gold, made = _calls(question.label), [_calls(one.answer) for one in attempts]
-        named = sum([c.name for c in own] == [c.name for c in gold] for own in made)
+        names = [[call.name for call in own] for own in made]
+        if self.toolset:  # its schemas vouch for the rest, so broken JSON may still confirm
+            texts = (inventions.names_in(one.text) for one in attempts)
+            names = [own or loose for own, loose in zip(names, texts, strict=True)]
+        named = names.count([call.name for call in gold])
         label = question.label if named >= self.settings.vote.least else None
         return run.success(attempts, fmean(is_exact(own, gold) for own in made), label)
 
