@@ -44,10 +44,10 @@ def configuration(**server):
     return saved({"mcpServers": {"shop": own | {"env": env}}}, "mcp.json")
 
 
-def tool_r0(**own):
+def tool_r0(style="paper", **own):
     changes = {"task": "tools", "toolset": own, "generate": {"questions": 4}}
     changes |= {role: {"max_tokens": 300} for role in ("challenger", "solver")}
-    changes |= {"prompts": {"style": "paper"}}
+    changes |= {"prompts": {"style": style}}
     return in_memory(configure(merge(preset_values("tool_r0", "smoke"), changes)))
 
 
@@ -105,6 +105,26 @@ def test_the_challenger_writes_for_the_given_tools_and_must_fit_their_schemas(ra
     assert sorted(menu, key=str) == [STATUS, REFUND]
     assert {one.topic for one in questions} <= {"order_status", "refund"}
     assert json.dumps(REFUND) in role_prompts(recipe)["challenger"].user
+
+
+def test_a_small_model_fills_in_lines_and_a_broken_reply_can_confirm_the_tool(random_model):
+    kinds = {"zip": {"type": "string"}, "speed": {"enum": ["Fast", 2]}}
+    kinds |= {"orders": {"type": "array", "items": {"type": "integer"}}}
+    ship = {"name": "ship", "parameters": {"properties": kinds, "required": [*kinds]}}
+    recipe = tool_r0(style="examples", path=saved([ship]))
+    fills = {"<question>\n": "Ship 7 and 8 fast to 10115.", "zip:": " 10115", "speed:": " fast"}
+    script = {
+        "challenger": [(f"{lead}\\Z", [f"{text}\n"]) for lead, text in fills.items()]
+        + [("orders:\\Z", [" 7, 8\n", " some\n"])],
+        "solver": [("<calls>\n\\Z", ['[{"name": "ship", "arguments": {{\n']), ("", ["Ship.\n"])],
+    }
+    roles = policies(recipe, random_model, script)
+    for phase in ("generate", "solve", "verify"):
+        play_phase(recipe, phase, roles)
+    reasons = [one.reason for one in play_phase(recipe, "filter", roles)]
+    assert reasons == ["kept", "off_schema", "duplicate", "off_schema"]
+    (call,) = json.loads(recipe.tables.questions[0].label)
+    assert call["arguments"] == {"zip": "10115", "speed": "Fast", "orders": [7, 8]}
 
 
 def test_a_menu_has_the_wanted_tool_and_as_many_others_as_fit():

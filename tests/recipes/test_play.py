@@ -217,7 +217,7 @@ def test_one_init_one_run_and_one_export(cli, select, random_model):
     )
     assert games == [{"moves": 2, "n": 1}] * 8
     assert select("select grad_norm from steps")[0]["grad_norm"] > 0
-    assert len(select("from evals where text like '%Player:%Player:%'")) == 2 * 8 * 3
+    assert len(select("from evals where text like '%Player:%Player:%'")) == 2 * 2 * 8 * 3
     cli("report")
     assert "Random valid moves win" in Path("report.html").read_text()
     cli("export", "../model")

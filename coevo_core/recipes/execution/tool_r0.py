@@ -120,9 +120,9 @@ def balanced(
 class ToolR0(Recipe[ToolR0Settings]):
     summary = "A challenger invents requests and tools; the solver learns to make the right calls."
     description = (
-        "One copy of the model, the challenger, invents requests, software tools, and the tool "
-        "calls that would serve each request. A second copy, the solver, is rewarded for making "
-        "those calls."
+        "One copy of the model, the challenger, invents requests and the tool calls that would "
+        "serve them, and the software tools too unless it is given some. A second copy, the "
+        "solver, is rewarded for making those calls."
     )
     source = "arXiv 2602.21320"
     evidence = "learned to write calls on a CPU, with one seed"

@@ -39,6 +39,7 @@ class Play(Recipe[PlaySettings]):
         "the games that ended with the higher scores."
     )
     source = "arXiv 2402.03300"
+    evidence = "reached the level of random play in one small run on a CPU"
     schema = PlaySettings
     task: Environment
     presets = {
