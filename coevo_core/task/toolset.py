@@ -81,7 +81,7 @@ class Toolset:
     def work(self, calls: Sequence[Call]) -> list[bool]:
         """Says whether each call worked. One that is not allowed is never made, and passes."""
         allowed = {spelled([call]): call for call in calls if call.name in self.settings.allow}
-        worked = {}
+        worked: dict[str | None, bool] = {}
         for server in sorted({self._server_of[call.name] for call in allowed.values()}):
             own = {key: c for key, c in allowed.items() if self._server_of[c.name] == server}
             worked |= dict(zip(own, self._servers.work(server, [*own.values()]), strict=True))

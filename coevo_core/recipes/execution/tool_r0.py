@@ -85,7 +85,7 @@ class ToolR0Settings(CurriculumSettings):
 def draw_brief(rng: random.Random) -> Brief:
     topic, is_dialogue = rng.choice(TOPICS), rng.random() < 0.1
     if not is_dialogue and rng.random() < 0.2:
-        return Brief(topic, False, 2, *rng.choices((3, 4, 5), (3, 4, 3)))
+        return Brief(topic, False, 2, rng.choices((3, 4, 5), (3, 4, 3))[0])
     tools = rng.randint(2, 4) if rng.random() < 0.4 else rng.randint(5, 8)
     return Brief(topic, is_dialogue, 1, tools)
 
