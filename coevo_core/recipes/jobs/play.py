@@ -66,7 +66,8 @@ class Play(Recipe[PlaySettings]):
 
     @cached_property
     def roles(self) -> Mapping[str, Source]:  # type: ignore[override]
-        return {"solver": Trained(turns=self.task.own.turns)}
+        own = getattr(self.settings, Environment.section, None)  # any other task is refused later
+        return {"solver": Trained(turns=own.turns if own else 1)}
 
     def seeds(self, run: Run, count: int) -> list[int]:
         return run.rng.sample(TRAINING_SEEDS, count)
