@@ -67,8 +67,8 @@ class Invention(NamedTuple):
     def parsed(self) -> Parsed:
         unread = None if self.menu and self.calls else "unreadable_json"
         text = with_menu(self.request, self.menu).encode(errors="replace").decode()
-        misfit = None if self.fits else "off_schema"
-        return Parsed(text, spelled(self.calls), self.fault or unread or misfit)
+        error = None if self.fits else "off_schema"
+        return Parsed(text, spelled(self.calls), self.fault or unread or error)
 
     @property
     def format(self) -> float:

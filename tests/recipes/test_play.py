@@ -87,7 +87,7 @@ def trained(recipe, model, script):
 
 
 def scored(recipe, model, script):
-    (games,) = eval_sets(recipe, load_held_out(recipe.settings.eval, load=recipe.task.load))
+    games, _ = eval_sets(recipe, load_held_out(recipe.settings.eval, load=recipe.task.load))
     return games.evaluate(policies(recipe, model, {"solver": script}))
 
 

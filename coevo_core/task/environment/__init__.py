@@ -118,7 +118,7 @@ class Environment(NamedTask):
 
     def prompt(self, question: str) -> Prompt:
         """The question is the game so far. By examples, a move is one line or one bracket."""
-        is_bracketed, form = self._source.bracketed, Blank()
+        is_bracketed, form = bool(self.own.name) and self._source.bracketed, Blank()
         if self.style == "examples":
             form = Blank("[", ("]",)) if is_bracketed else Blank(ends=("\n",))
         layout = ", in square brackets" * is_bracketed
