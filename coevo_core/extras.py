@@ -7,7 +7,9 @@ from coevo_core.errors import RunError
 EXTRAS = {
     "documents": ("docx", "lxml", "mammoth", "markdownify", "pypdf", "tinycss2"),
     "embeddings": ("sentence_transformers",),
+    "environments": ("gymnasium", "textarena"),
     "instructions": ("langdetect", "lm_eval"),
+    "mcp": ("mcp",),
     "quantization": ("bitsandbytes",),
 }
 

@@ -31,6 +31,8 @@ REMEDIES = {
     "no_question_tags": "set prompts.style to examples",
     "no_boxed_answer": "set prompts.style to examples",
     "copied_from_prompt": "raise generate.temperature",
+    "off_schema": "lower generate.temperature, or try a larger model",
+    "call_failed": "check the server, or take the tool out of toolset.allow",
     "unconfirmed": "lower vote.least",
     "ungrounded": "train the challenger for longer, or turn filter.grounded off",
     "duplicate": "raise generate.temperature",

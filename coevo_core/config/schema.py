@@ -28,6 +28,7 @@ MODEL_KEYS = (("model", "name"), *((key, "model") for key in ("teacher", "judge"
 _PATH_KEYS = (
     *MODEL_KEYS,
     ("given", "source"),
+    ("toolset", "servers"),
     ("labelled", "source"),
     ("eval", "judge_model"),
     *(("eval", split) for split in ("datasets", "validation", "seen")),

@@ -26,8 +26,8 @@ def answer_files(path: Path) -> list[Path]:
     return [one for one in (own, path.parent / "possible_answer" / path.name) if one.is_file()]
 
 
-def call_item(answers: Mapping[str, Cells], cells: Cells) -> Item:
-    tools = [*map(_unwrapped, cells.listed(*TOOL_MARKS))]
+def call_item(answers: Mapping[str, Cells], cells: Cells, menu: Sequence[Any] = ()) -> Item:
+    tools = [*map(_unwrapped, cells.listed(*TOOL_MARKS) or menu)]
     if not all(isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in tools):
         raise InputError("each of its tools should be an object with a name")
     truth = cells.listed(TRUTH) or answers.get(cells.id, cells).listed(TRUTH)

@@ -11,7 +11,17 @@ from coevo_core.data.sources import Loader, load_items, sample
 from coevo_core.errors import InputError, blaming
 from coevo_core.grading.programs import checks_in
 from coevo_core.progress import log
-from coevo_core.records import ANSWER, CALLS, CODE, INSTRUCTIONS, RUBRIC, TEXT, Item, PoolEntry
+from coevo_core.records import (
+    ANSWER,
+    CALLS,
+    CODE,
+    GAME,
+    INSTRUCTIONS,
+    RUBRIC,
+    TEXT,
+    Item,
+    PoolEntry,
+)
 
 KINDS = {
     ANSWER: "questions with short answers",
@@ -20,6 +30,7 @@ KINDS = {
     TEXT: "questions on a text",
     INSTRUCTIONS: "instructions with rules",
     RUBRIC: "tasks with rubrics",
+    GAME: "games",
 }
 
 

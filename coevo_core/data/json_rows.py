@@ -21,12 +21,12 @@ def json_rows(text: str, is_row: Callable[[Collection[str]], bool]) -> list[Row]
 
     `is_row` tells by its keys whether a file's only object is a row, or holds the rows.
     """
-    rows = [*islice(_values(text), MAX_ROWS + 1)]
+    rows = [*islice(json_values(text), MAX_ROWS + 1)]
     inner = _unwrapped(rows[0].values, is_row) if len(rows) == 1 else None
     return limited(rows if inner is None else inner)
 
 
-def _values(text: str) -> Iterator[Row]:
+def json_values(text: str) -> Iterator[Row]:
     decoder = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=_object)
     position, counted, line = 0, 0, 1
     while start := _VALUE_START.search(text, position):

@@ -58,9 +58,17 @@ class Loader(Protocol):
 
 
 def load_items(
-    source: str, names: Names, *, quiet: bool = False, read: Callable[[Cells], Item] | None = None
+    source: str,
+    names: Names,
+    *,
+    quiet: bool = False,
+    read: Callable[[Cells], Item] | None = None,
+    tools: Sequence[object] = (),
 ) -> list[Item]:
-    """With no `read` for a row, the columns tell what kind of question it holds."""
+    """With no `read` for a row, the columns tell what kind of question it holds.
+
+    With `tools`, every row is a request, and they are the menu of any that has none.
+    """
     _check_name(source)
     if source in SUITES:
         members = ", ".join(member.name for member in SUITES[source])
@@ -80,6 +88,8 @@ def load_items(
             table = Table(flattened(rows), names)
             if read and not is_header(table.header, names):
                 raise missing_column(table.header, names)
+            if tools:
+                read = partial(call_item, _accepted_calls(source, warn), menu=tools)
             items = table.items(read or _reader(source, table, warn))
             warnings[:0] = _left_out(table.unread())
     if quiet:

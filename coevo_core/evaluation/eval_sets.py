@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from statistics import fmean
 from typing import Any
@@ -108,10 +109,13 @@ class EvalSet:
         self, item: HeldOut, greedy: Mapping[str, Policy], roles: Mapping[str, Policy]
     ) -> list[Eval]:
         scheduler.rekey((derive_seed(item.item_id, item.question),))
-        recipe, prompt = self.recipe, self._prompt(item)
-        tries = (greedy, *[roles] * self.set.samples)
-        replies = await gather(recipe.answer(Run(recipe, own), prompt) for own in tries)
-        task, chosen = task_of(recipe, item.kind), None
+        recipe, task, chosen = self.recipe, task_of(self.recipe, item.kind), None
+
+        async def ask(run: Run, question: str) -> Reply:
+            return await recipe.answer(run, self._prompt(replace(item, question=question)))
+
+        runs = (Run(recipe, own) for own in (greedy, *[roles] * self.set.samples))
+        replies = await gather(task.attempt(item, partial(ask, run)) for run in runs)
         if samples := replies[1:]:
             shown = replace(item, answer=task.public(item.answer))
             chosen = await recipe.pick(Run(recipe, roles), shown, samples)

@@ -1,11 +1,13 @@
 """Measures the signs of collapse in a round."""
 
+import json
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from coevo_core.data.call_items import MENU
 from coevo_core.data.held_out import VALIDATION
 from coevo_core.grading.grader import same_answer
 from coevo_core.grading.notation import normalise
@@ -39,8 +41,8 @@ def measure_health(
 ) -> Health:
     """Measures a round's health, given the `questions` and `steps` of all rounds so far."""
     usable = [q for q in questions if q.problem is None and q.source != "given"]
-    written = [question.text for question in usable if question.round == round]
-    earlier = [question.text for question in usable if question.round < round]
+    written = [_own_words(question) for question in usable if question.round == round]
+    earlier = [_own_words(question) for question in usable if question.round < round]
     lengths = [(one.tokens, one.truncated) for one in attempts if one.answered_by == "solver"]
     diversity, novelty = variety(written, earlier)
     kept = {decision.question_id: decision.label for decision in curriculum if decision.kept}
@@ -117,6 +119,12 @@ def vote_outcomes(marks: Iterable[Mark]) -> dict[float, list[bool]]:
         if is_wanted and mark.agreement and mark.samples > 1:
             outcomes[mark.agreement].append(mark.majority_correct)
     return dict(sorted(outcomes.items()))
+
+
+def _own_words(question: Question) -> str:
+    """A request on one of the user's tools leaves out their menu, which all the others share."""
+    request, _, menu = question.text.partition(MENU)
+    return request if f'{{"name": {json.dumps(question.topic)}' in menu else question.text
 
 
 def _mean(values: Iterable[float]) -> float | None:

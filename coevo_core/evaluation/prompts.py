@@ -21,10 +21,10 @@ def eval_prompt(recipe: Recipe[Any], item: HeldOut, with_tools: bool = True) -> 
     if context == "search":
         toolbox = recipe.tables.search_tool(settings, held_out=True)
     if item.kind == RUBRIC and has_corpus(recipe):
-        return writer_prompt(style, item.question, toolbox)
+        return recipe.with_tools(writer_prompt(style, item.question, toolbox))
     if item.kind == TEXT:
         passage = item.passage if context == "passage" else None
-        return answer_prompt(style, item.question, passage, toolbox)
+        return recipe.with_tools(answer_prompt(style, item.question, passage, toolbox))
     if item.kind == recipe.task.kind and with_tools:
         return recipe.solver_prompt(item.question)
     return task_of(recipe, item.kind).prompt(item.question)

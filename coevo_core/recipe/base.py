@@ -1,9 +1,11 @@
 """A recipe holds a method and none of the plumbing: its roles, its state and its phases."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from coevo_core.config.parts import ToolUse
 from coevo_core.config.schema import Settings
 from coevo_core.config.validation import Values
 from coevo_core.grading.questions import MAX_QUESTION_TOKENS
@@ -14,7 +16,7 @@ from coevo_core.records import HeldOut
 from coevo_core.sampling.reply import Reply
 from coevo_core.task.base import OFFERS, Task
 from coevo_core.task.catalog import BY_KIND, TASKS, find_task
-from coevo_core.tools import Tool
+from coevo_core.tools import Tool, Toolbox
 
 if TYPE_CHECKING:
     from coevo_core.recipe.phases import Phase
@@ -53,6 +55,8 @@ class Recipe(Generic[S]):
     def __init__(self, settings: S, round: int = 0, tables: Tables | None = None) -> None:
         self.settings, self.round = settings, round
         self.tables = tables or Tables.outside_a_run(settings)
+        if type(self).tools is not Recipe.tools:  # so that any `solver_prompt` offers them
+            vars(self)["solver_prompt"] = self._offering_tools(self.solver_prompt)
 
     @cached_property
     def task(self) -> Task:
@@ -68,6 +72,22 @@ class Recipe(Generic[S]):
     def tools(self) -> Sequence[Tool]:
         """Lists the tools that `solver_prompt` offers."""
         return ()
+
+    @cached_property
+    def offered(self) -> Toolbox:
+        """Holds `tools()`, with the limits of the section `tools` if the settings have one."""
+        own = getattr(self.settings, "tools", None)
+        limits = own if isinstance(own, ToolUse) else ToolUse()
+        return Toolbox(tuple(self.tools()), limits.turns, limits.result_tokens)
+
+    def with_tools(self, prompt: Prompt) -> Prompt:
+        """Adds `tools()` to any that the prompt offers already."""
+        if not self.tools():
+            return prompt
+        return replace(prompt, toolbox=(prompt.toolbox or self.offered).joined(self.offered))
+
+    def _offering_tools(self, build: Callable[..., Prompt]) -> Callable[..., Prompt]:
+        return wraps(build)(lambda *texts, **named: self.with_tools(build(*texts, **named)))
 
     async def answer(self, run: "Run", prompt: Prompt) -> Reply:
         """Answers a held-out question, in the way that the method is meant to be used."""

@@ -18,6 +18,7 @@ OURS = ("coevo", "coevo_core", "flows", "tasks")
 def user_source(recipe: Recipe[Any]) -> list[Path]:
     """Lists its own and its task's files, and the working folder's modules that they import."""
     modules = [cls.__module__ for cls in type(recipe).__mro__ if issubclass(cls, Recipe)]
+    modules += recipe.task.modules if recipe.settings.task else []
     task, colon, _ = (recipe.settings.task or "").partition(":")
     own = (name for name in (*modules, *[task] * bool(colon)) if not name.startswith("coevo_core."))
     waiting = [Path(inspect.getfile(import_module(name))) for name in own]

@@ -30,6 +30,7 @@ from coevo_core.recipes.execution.agent0 import Agent0
 from coevo_core.recipes.execution.code_a1 import CodeA1
 from coevo_core.recipes.execution.cure import CURE
 from coevo_core.recipes.execution.tool_r0 import ToolR0
+from coevo_core.recipes.jobs.play import Play
 from coevo_core.recipes.jobs.text_to_sql import TextToSql
 from coevo_core.recipes.questions.mae import MAE
 from coevo_core.recipes.questions.opensir import OpenSIR
@@ -61,6 +62,7 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "darc": Darc,
     "seif": Seif,
     "text_to_sql": TextToSql,
+    "play": Play,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
     "grpo": GRPO,

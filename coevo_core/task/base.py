@@ -1,7 +1,7 @@
 """A task builds the solver's prompt, reads an answer from a reply, and checks it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
@@ -32,6 +32,7 @@ OFFERS = {
     "rubrics": "open-ended tasks with rubrics",
     "constraints": "instructions with constraints",
     "database": "a database to query",
+    "games": "an environment to play games in",
 }
 
 
@@ -110,6 +111,15 @@ class Task(ABC):
         path = getattr(getattr(self.settings, self.section, None), "path", None)
         return [Path(path)] if path else []
 
+    @property
+    def modules(self) -> list[str]:
+        """Names the user's modules that its settings refer to."""
+        return []
+
+    def keep_in(self, workspace: Path) -> dict[str, str]:
+        """Saves what `coevo init` fetched for it, and returns the new values of its section."""
+        return {}
+
     def validate(self) -> None:
         """Refuses settings or files that it cannot work with, before any model loads."""
         return
@@ -141,6 +151,10 @@ class Task(ABC):
     @abstractmethod
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         """Grades a reply to a held-out question, strictly and leniently."""
+
+    async def attempt(self, item: HeldOut, ask: Callable[[str], Awaitable[Reply]]) -> Reply:
+        """Puts a held-out question to the recipe, which `ask` has answer one text."""
+        return await ask(item.question)
 
     def same(self, one: str, other: str) -> bool | None:
         """Says whether two answers are the same, or gives None if that takes too long to tell."""

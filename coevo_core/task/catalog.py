@@ -9,13 +9,24 @@ from coevo_core.task.chat import Chat
 from coevo_core.task.checked import Checked
 from coevo_core.task.code import Code
 from coevo_core.task.documents import Documents
+from coevo_core.task.environment import Environment
 from coevo_core.task.maths import Maths
 from coevo_core.task.named import NamedTask
 from coevo_core.task.prose import Instructions, Open
 from coevo_core.task.sql import Sql
 from coevo_core.task.tools import Tools
 
-_ALL: tuple[type[Task], ...] = (Maths, Code, Tools, Documents, Instructions, Open, Chat, Sql)
+_ALL: tuple[type[Task], ...] = (
+    Maths,
+    Code,
+    Tools,
+    Documents,
+    Instructions,
+    Open,
+    Chat,
+    Sql,
+    Environment,
+)
 TASKS = {task.name: task for task in _ALL}
 # The columns of a file tell these apart, so any run can be scored on their questions.
 BY_KIND = {task.kind: task for task in _ALL if not issubclass(task, NamedTask)}

@@ -49,6 +49,8 @@ class Rollout:
     reply: Reply
     reward: Reward
     advantage: float
+    episode_id: str | None = None
+    turn: int | None = None
 
     @property
     def role(self) -> str:

@@ -63,6 +63,9 @@ def _starting(command: Command) -> None:
     init.add_argument(
         "--like", type=Path, metavar="WORKSPACE", help="take its task, model and tests, to compare"
     )
+    init.add_argument(
+        "--allow", action="append", metavar="TOOL", help="for tools: it may be called"
+    )
     init.add_argument("--instruction", metavar="TEXT", help="the start of the system prompt")
     init.add_argument(
         "--model", help="a model, a LoRA adapter or a workspace (default: the preset's)"

@@ -57,7 +57,9 @@ def choose(
     preset = preset or _preset(recipe, is_job=bool(task or flags))
     plain = configure(values := preset_values(recipe, preset))
     is_chat = "replies" in plain.needs and "data" in flags
-    if task := task or plain.settings.task or (Chat.name if is_chat else None):
+    has_own_flags = plain.task.schema and flags.keys() & plain.task.flags
+    implied = Chat.name if is_chat else plain.task.name if has_own_flags else None
+    if task := task or plain.settings.task or implied:
         values = for_task(values, task)
     chosen = configure(values)
     alike = [one for one in alike if has_pool(chosen) or not one.startswith("given.")]

@@ -16,6 +16,7 @@ from coevo_core.evaluation.verdicts import (
 from coevo_core.records import Score
 from flows.results.companions import companions
 from flows.results.comparison import MOST_NAMED, Comparison, Run, compare, run_of
+from flows.results.random_play import beside_random_play
 from flows.results.rounds import Results
 from flows.results.words import alarm_in_words
 from flows.workspace.servers import home
@@ -68,8 +69,10 @@ def conclude(
     controls = [one for one in comparisons if is_real and one.is_control]
     cautions = list(_cautions(results, controls, outdated))
     if not results.last:
-        return Conclusion(NOT_YET, [sentence(last_test(results.scores))], cautions, comparisons)
+        reasons = [sentence(last_test(results.scores)), *beside_random_play(results)]
+        return Conclusion(NOT_YET, reasons, cautions, comparisons)
     verdict, reasons = weigh(results.scores, comparisons[0] if comparisons else None, controls)
+    reasons += beside_random_play(results)
     if not is_real:
         verdict = f"control only ({verdict})"  # or it could pass for the run that won
         reasons.insert(0, f"This run is a control: it {CONTROLS[results.settings.control]}.")

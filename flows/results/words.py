@@ -23,6 +23,8 @@ REASONS = {
     "missing_part": "a required part was missing",
     "malformed": "not laid out as asked",
     "unreadable_json": "its tools or calls could not be read",
+    "off_schema": "its calls do not fit the tools' schemas",
+    "call_failed": "its call failed when it was tried",
     "wrong_count": "added the wrong number of rules",
     "ungrounded": "its answer does not come from its request or its source",
     "unchanged": "the wording was not changed",
@@ -73,6 +75,7 @@ REASONS = {
     # Replies.
     "no_answer": "gave no answer",
     "no_reply": "the solver gave no reply",
+    "environment_failed": "the environment failed",
     "grader_timeout": "its answer took too long to check",
     "no_target_gradient": "the target questions gave nothing to aim at",
 }

@@ -55,6 +55,8 @@ def init(
     # A path is saved as it is seen from the workspace.
     changes = workspace.parse_assignments(values, assignments, Path(), folder)
     folder.mkdir(parents=True, exist_ok=True)
+    if kept := typed.task.keep_in(folder):
+        changes = merge(changes, {typed.task.section: kept})
     settings = configure(merge(merge(values, changes), start.copy_into(folder))).settings
     _bring_code(typed, flags.get("like", Path()).resolve(), folder)
     os.chdir(folder)
