@@ -84,7 +84,7 @@ def test_a_branch_finds_the_files_that_it_did_not_copy(cli):
         (["--from", "absent"], "no such folder"),
         (["--from", ".."], "not in a coevo workspace"),
         (["--from", ".", "--round", 2], "no finished round is called '2'"),
-        (["--from", ".", "--preset", "smoke"], "its own recipe, task and preset"),
+        (["--from", ".", "--preset", "smoke"], "its own recipe, task and data"),
         (["--from", ".", "--set", "tuning.rank=4"], "tuning cannot change"),
         (["--from", ".", "--set", "filter.low=7"], "filter.low"),
         (["--round", 1], "--from takes --round"),

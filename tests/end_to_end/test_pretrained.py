@@ -28,7 +28,7 @@ def test_smoke_trains_both_roles_and_gives_the_same_bytes_under_prefect_and_dvc(
     assert all(step["sampler_gap"] < 0.1 for step in steps)
 
 
-@pytest.mark.parametrize("recipe", [one for one in SELF_CONTAINED if one not in ("r_zero", "sft")])
+@pytest.mark.parametrize("recipe", [name for name in SELF_CONTAINED if name != "r_zero"])
 def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recipe):
     """DVC runs the round up to the solver's update, and Prefect the rest."""
     shell("coevo", "init", "w", "--recipe", recipe, "--preset", "smoke", cwd=tmp_path)
@@ -39,7 +39,9 @@ def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recip
     shell("coevo", "run", cwd=folder)
     assert "up to date" in shell("dvc", "status", cwd=folder).stdout
     rewarded = {name for name, role in configured.roles.items() if not isinstance(role, Frozen)}
-    roles = query(folder, "select role, max(reward) - min(reward) spread from rollouts group by 1")
-    assert {row["role"] for row in roles if row["spread"] > 0} == rewarded
+    # SFT learns from equal rewards too, which are then its advantages.
+    has_signal = "max(reward) > min(reward) or max(advantage) > 0"
+    roles = query(folder, f"select role from rollouts group by role having {has_signal}")
+    assert {row["role"] for row in roles} == rewarded
     steps = query(folder, "select max(grad_norm) gradient from steps group by role")
     assert min(step["gradient"] for step in steps) > 0.01

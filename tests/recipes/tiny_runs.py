@@ -22,7 +22,7 @@ CODE = ("given.source=code.jsonl", "eval.datasets=code_problems")
 CODING = {
     "agent0": (),
     "absolute_zero": ("filter.first=2",),
-    "tool_r0": (),
+    "tool_r0": ("generate.questions=32",),
     "cure": CODE,
     "code_a1": (*CODE, "reward.tests=1"),
     "sage on code": CODE,

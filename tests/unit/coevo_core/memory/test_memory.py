@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import init_arguments, sets
+from helpers import SELF_CONTAINED, init_arguments, sets
 from shapes import save_shape
 
 from coevo_core.config import params_file
@@ -16,7 +16,7 @@ from coevo_core.errors import InputError
 from coevo_core.memory import allocation
 from coevo_core.memory.allocation import Device, budget
 from coevo_core.memory.shape import shape_of
-from coevo_core.recipes.catalog import RECIPES, configure, preset_values
+from coevo_core.recipes.catalog import configure, preset_values
 from flows.pipeline import Pipeline
 from flows.run import memory
 from flows.workspace import Params
@@ -69,7 +69,7 @@ def test_a_shape_has_the_published_sizes(folder_of):
     assert shape.cache_per_token == 2 * 36 * 8 * 128
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", SELF_CONTAINED)
 def test_every_preset_for_gpus_fits_its_cards(budgets, recipe):
     for preset in ("gpu", "paper"):
         for one in budgets(recipe, preset, 80).values():
