@@ -22,6 +22,7 @@ AlarmName = Literal[
     "unreadable_judge",
     "regression",
 ]
+POOLED = ("macro_f1", "field_f1")  # from the counts of a whole set, and no mean over its questions
 # Partial credit for the greedy reply. On a set that has none, each is its accuracy.
 CREDITS: tuple[str, ...] = (
     "f1",
@@ -34,7 +35,7 @@ CREDITS: tuple[str, ...] = (
 )
 # These are scored only on the questions that have them.
 SUBSETS = ("with_rows", "no_rows")
-CREDITS += ("runs", *SUBSETS)
+CREDITS += ("runs", *SUBSETS, *POOLED)
 
 
 def samples_needed(metric: str) -> int:

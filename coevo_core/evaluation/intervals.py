@@ -47,13 +47,21 @@ def level(strata: Sequence[Stratum]) -> Estimate:
     return Estimate(value, max(low, 0.0), min(high, 1.0))
 
 
-def change(after: Sequence[Stratum], before: Sequence[Stratum]) -> Estimate:
-    """Estimates a change, paired by question. Each side may have its own number of seeds."""
-    differences = _differences(after, before)
-    value, low, high = _estimate(differences, [after, before], AGRESTI_MIN)
-    if sum(map(np.count_nonzero, differences)) < FEWEST_MOVED:
+def change(
+    after: Sequence[Stratum], before: Sequence[Stratum], changed: int | None = None
+) -> Estimate:
+    """Estimates a change, paired by question. Each side may have its own number of seeds.
+
+    `changed` counts the questions that moved, where their values do not show it.
+    """
+    value, low, high = _estimate(_differences(after, before), [after, before], AGRESTI_MIN)
+    if (moved(after, before) if changed is None else changed) < FEWEST_MOVED:
         low, high = min(low, 0.0), max(high, 0.0)
     return Estimate(value, max(low, -1.0), min(high, 1.0))
+
+
+def moved(after: Sequence[Stratum], before: Sequence[Stratum]) -> int:
+    return int(sum(map(np.count_nonzero, _differences(after, before))))
 
 
 def sign_test(after: Sequence[Stratum], before: Sequence[Stratum]) -> float | None:
@@ -65,8 +73,8 @@ def sign_test(after: Sequence[Stratum], before: Sequence[Stratum]) -> float | No
         return None
     from scipy.special import bdtr
 
-    (moved,) = _differences(after, before)
-    gained, lost = int((moved > 0).sum()), int((moved < 0).sum())
+    (steps,) = _differences(after, before)
+    gained, lost = int((steps > 0).sum()), int((steps < 0).sum())
     return min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5)))
 
 

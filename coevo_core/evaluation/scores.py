@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from coevo_core.config.evaluation import CREDITS, SUBSETS, samples_needed
+from coevo_core.config.evaluation import CREDITS, POOLED, SUBSETS, samples_needed
 from coevo_core.data.held_out import AVERAGES
 from coevo_core.errors import InputError
-from coevo_core.evaluation import intervals
+from coevo_core.evaluation import f1, intervals
 from coevo_core.evaluation.intervals import Stratum
 from coevo_core.records import Mark, Protocol, Score
 
@@ -161,16 +161,22 @@ def _score(
         subset = after[0].credited(metric)
         after, before = ([card.on(subset) for card in side] for side in (after, before))
 
-    def strata(cards: Sequence[Scorecard], measure: Measure) -> list[Stratum]:
+    def strata(cards: Sequence[Scorecard], measure: Measure, pooled: bool = False) -> list[Stratum]:
+        def of_card(marks: Sequence[Mark], p: Protocol) -> list[float]:
+            if pooled and metric in marks[0].credit:
+                return f1.by_question(metric, [mark.credit for mark in marks])
+            return [measure(mark, p) for mark in marks]
+
         def values(p: Protocol) -> list[list[float]]:
-            return [[measure(mark, p) for mark in card.marks[p.dataset, grading]] for card in cards]
+            return [of_card(card.marks[p.dataset, grading], p) for card in cards]
 
         def documents(p: Protocol) -> list[str | None]:
             return [mark.document for mark in cards[0].marks[p.dataset, grading]]
 
         return [Stratum(w, np.array(values(p), dtype=np.float64), documents(p)) for w, p in sets]
 
-    now, protocol = strata(after, partial(_measure, metric)), sets[0][1]
+    measure, pooled = partial(_measure, metric), metric in POOLED
+    now, protocol = strata(after, measure, pooled), sets[0][1]
     row = Score(
         protocol.round,
         protocol.split,
@@ -186,8 +192,10 @@ def _score(
     )
     if not before:
         return row
-    then = strata(before, partial(_measure, metric))
-    change = intervals.change(now, then)
+    then = strata(before, measure, pooled)
+    # One changed reply shifts every question's part in a pooled metric.
+    moved = intervals.moved(strata(after, measure), strata(before, measure)) if pooled else None
+    change = intervals.change(now, then, moved)
     return replace(
         row,
         change=change.value,

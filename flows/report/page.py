@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coevo_core.config.validation import leaves
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
-from flows.report import answers, opening, practice, scores, status, training
+from flows.report import answers, breakdown, opening, practice, scores, status, training
 from flows.report.glossary import Glossary
 from flows.results import summary, words
 from flows.results.rounds import Results
@@ -37,6 +37,7 @@ def render(results: Results, conclusion: Conclusion) -> str:
         run=opening.Opening(results),
         scores=scores.Scores(results, conclusion.comparisons) if is_tested else None,
         answers=answers.Answers(results) if is_tested else None,
+        breakdown=breakdown.Breakdown(results),
         practice=practice.Practice(results),
         training=training.Training(results),
         health=results.read(HEALTH),

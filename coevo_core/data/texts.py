@@ -1,0 +1,64 @@
+"""Reads files that hold nothing but texts: one on each line, or a CSV file of one column."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from coevo_core.data.columns import Names, is_header
+from coevo_core.data.delimited import SEPARATORS
+from coevo_core.data.files import read_bytes
+from coevo_core.data.grids import HEADER_WITHIN
+from coevo_core.data.rows import MAX_ROW_LENGTH, Row, Warn, limited
+from coevo_core.errors import InputError
+from coevo_core.text import decode
+
+_BINARY = (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def bare_rows(path: Path, names: Names, warn: Warn, has_header: bool = True) -> list[Row] | None:
+    """Returns a row for each text, or None if the file is a table or holds JSON.
+
+    A first line with a column's usual name is a header. With `has_header`, so is any in a CSV file.
+    """
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix not in (".txt", ".csv", ".tsv") or (raw := read_bytes(path)).startswith(_BINARY):
+        return None
+    text, guess = decode(raw)
+    lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
+    if not lines or _is_table([line for _, line in lines[:HEADER_WITHIN]], suffix, names):
+        return None
+    if guess:
+        warn(f"it is not UTF-8, and is read as {guess}; if a letter looks wrong, save it as UTF-8")
+    if suffix == ".csv":
+        lines = _records(text)
+    if is_header([lines[0][1]], names):
+        del lines[0]
+    elif has_header and suffix != ".txt":
+        warn(f"line {lines.pop(0)[0]} is taken for the header of its one column")
+    column = names["question"][0]
+    return limited(Row(f"line {n}", {column: line.rstrip("\x1a")}) for n, line in lines)
+
+
+def _is_table(top: list[str], suffix: str, names: Names) -> bool:
+    """Prose has commas too, so in a .txt file only a header of several columns makes a table."""
+    first, *others = ([*filter(None, re.split(f"[{SEPARATORS}]", line))] for line in top)
+    if re.match(r'\s*(\{\s*"|\[\s*([{"]|$)|\{\s*$)', top[0]):
+        return True
+    if suffix == ".txt":
+        return (
+            len(first) > 1 and is_header(first, names) and " " not in "".join(map(str.strip, first))
+        )
+    if any(mark in top[0] for mark in SEPARATORS):
+        return True
+    return not is_header(first, names) and any(is_header(cells, names) for cells in others)
+
+
+def _records(text: str) -> list[tuple[int, str]]:
+    """With one column, a comma outside quotation marks is part of the text."""
+    csv.field_size_limit(MAX_ROW_LENGTH)
+    reader = csv.reader(io.StringIO(text, newline=""), strict=True)
+    try:
+        return [(reader.line_num, ",".join(cells)) for cells in reader if "".join(cells).strip()]
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: not a line of CSV ({error})") from None

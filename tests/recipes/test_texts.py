@@ -1,0 +1,75 @@
+"""The recipes for `classify` and `extract` play a round on scripted replies and odds."""
+
+import json
+from pathlib import Path
+
+from recipes.playing import policies
+
+from coevo_core.config.validation import merge
+from coevo_core.recipe.in_memory import in_memory, play_phase
+from coevo_core.recipe.phases import phases_of
+from coevo_core.recipes.catalog import configure, preset_values
+from coevo_core.records import PoolEntry
+
+
+def play(name, model, texts, odds, script=(), **changes):
+    """`odds` gives the log-probability of a text after a prompt."""
+    values = merge(preset_values(name, "learn"), changes)
+    pool = [PoolEntry(0, str(number), text) for number, text in enumerate(texts)]
+    recipe = in_memory(configure(values), pool=pool)
+    roles = policies(recipe, model, {"solver": [*script]})
+    decode = roles["solver"].prompter.decode
+    roles["solver"].sampler.score = lambda _, requests: [
+        [odds(decode(one.prompt).rpartition("user\n")[2], decode(one.tokens))] for one in requests
+    ]
+    *_, rollouts = (play_phase(recipe, phase.name, roles) for phase in phases_of(recipe))
+    decisions = {one.question_id: one for one in recipe.tables.curriculum}
+    learned = {decisions[one.reward.question_id].text: one.reply.text for one in rollouts}
+    return learned, {one.text: one.reason for one in decisions.values()}
+
+
+def sort_cards(model, **changes):
+    def odds(prompt, reply):
+        assert reply in ("card<|turn_end|>", "card_lost")
+        if reply != "card_lost":
+            return -1.0
+        number = int(prompt.split()[2])
+        return -20 + (4 + number / 10) * (1 if "gone" in prompt else -1)
+
+    texts = [*(f"fine {n}" for n in range(8)), *(f"gone {n}" for n in range(4)), "fine 0 " * 3000]
+    own = {"classify": {"labels": ["card", "card_lost"]}, "filter": {"share": 0.5}}
+    return play("calibrated_labels", model, texts, odds, **own | changes)
+
+
+def test_the_surest_texts_of_each_label_train_though_the_model_prefers_one(random_model):
+    learned, reasons = sort_cards(random_model)
+    expected = {f"fine {n}": "card" for n in (5, 6, 7)} | {f"gone {n}": "card_lost" for n in (2, 3)}
+    assert learned == expected
+    assert (reasons["fine 4"], reasons["fine 0 " * 3000]) == ("unsure", "too_long")
+
+
+def test_a_control_teaches_the_layout_with_the_labels_of_other_texts(random_model):
+    real, _ = sort_cards(random_model)
+    control, _ = sort_cards(random_model, control="format_only")
+    assert control.keys() == real.keys() and control != real
+    assert {*control.values()} <= {*real.values()}
+
+
+def test_values_that_stand_in_the_text_are_moved_to_their_likeliest_fields(random_model):
+    fields = {"city": {"type": "string"}, "seats": {"type": "integer"}}
+    Path("schema.json").write_text(json.dumps({"properties": fields}))
+    script = [
+        (r'"city": "$', ['Paris"']),
+        (r'"seats":$', [" 9,"]),
+        ("Oslo", ['{"place": "oslo", "city": "4"}']),
+        ("Hello", ["{}"]),
+        ("", ["I cannot tell."]),
+    ]
+
+    def odds(prompt, reply):
+        return -10 * (reply == "seats") - 3 * (reply == ("seats" if "Oslo" in prompt else "city"))
+
+    texts, own = ["4 seats to Oslo", "Hello", "Hmm"], {"extract": {"path": "schema.json"}}
+    learned, reasons = play("field_votes", random_model, texts, odds, script, **own)
+    assert learned == {"4 seats to Oslo": '{"seats": 4, "city": "Oslo"}', "Hello": "{}"}
+    assert reasons["Hmm"] == "no_label"
