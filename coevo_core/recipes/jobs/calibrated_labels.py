@@ -62,8 +62,8 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
         "learn": {
             **LEARN,
             "rounds": 2,
-            "draw": {"texts": 600},
-            "train_solver": {"steps": 36, "examples": 8, "learning_rate": 3e-4, "warmup_steps": 2},
+            "draw": {"texts": 500},
+            "train_solver": {"steps": 40, "examples": 8, "learning_rate": 3e-4, "warmup_steps": 2},
             "eval": {**NO_SETS, "metric": "accuracy"},
         },
         "paper": {**INSTRUCTED, "eval": NO_SETS},
