@@ -69,9 +69,9 @@ def _rows(path: Path, warn: Warn) -> Iterator[Row]:
         match row.values:
             case {"labels": list(names)}:
                 yield from (Row(row.place, {"label": name}) for name in names)
-            case dict(described) if len(rows) == 1 and not is_header(described, NAMES):
+            case dict(meanings) if len(rows) == 1 and not is_header(meanings, NAMES):
                 yield from (
-                    Row(row.place, {"label": k, "description": v}) for k, v in described.items()
+                    Row(row.place, {"label": k, "description": v}) for k, v in meanings.items()
                 )
             case dict():
                 yield row

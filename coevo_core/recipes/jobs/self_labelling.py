@@ -71,8 +71,6 @@ LEARNING = (Filter("select"), Update("solver", "imitate", over="curriculum"))
 
 
 class SelfLabelling(Recipe[S]):
-    needs = ("pool",)
-
     def drawn(self, run: Run, count: int) -> list[PoolEntry]:
         return run.draw("pool", min(count, len(self.tables.pool)))
 
