@@ -52,6 +52,7 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
         "taken out. It then learns to give those labels that it was surest of, which may be wrong."
     )
     source = "arXiv 2309.17249, 1810.07911"
+    evidence = "beat calibrated choice on a CPU, with one seed"
     schema = CalibratedLabelsSettings
     presets = {
         "smoke": {
