@@ -31,6 +31,8 @@ KINDS = {
     INSTRUCTIONS: "instructions with rules",
     RUBRIC: "tasks with rubrics",
     GAME: "games",
+    "classify": "texts to label",
+    "extract": "texts to take fields from",
 }
 
 

@@ -18,6 +18,8 @@ METRICS = {
     "recall": "share of the right answer's words given (recall)",
     "squad_em": "share of exact answers by SQuAD's rule",
     "squad_f1": "word overlap with the right answer by SQuAD's rule (F1)",
+    "macro_f1": "mean F1 of the labels (macro F1)",
+    "field_f1": "F1 over all fields (field F1)",
     "constraints": "share of instructions followed",
     "rubric": "share of the rubric met",
     "runs": "share of queries that run",

@@ -30,6 +30,8 @@ from coevo_core.recipes.execution.agent0 import Agent0
 from coevo_core.recipes.execution.code_a1 import CodeA1
 from coevo_core.recipes.execution.cure import CURE
 from coevo_core.recipes.execution.tool_r0 import ToolR0
+from coevo_core.recipes.jobs.calibrated_labels import CalibratedLabels
+from coevo_core.recipes.jobs.field_votes import FieldVotes
 from coevo_core.recipes.jobs.play import Play
 from coevo_core.recipes.jobs.text_to_sql import TextToSql
 from coevo_core.recipes.questions.mae import MAE
@@ -63,6 +65,8 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "seif": Seif,
     "text_to_sql": TextToSql,
     "play": Play,
+    "calibrated_labels": CalibratedLabels,
+    "field_votes": FieldVotes,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
     "grpo": GRPO,

@@ -33,6 +33,8 @@ OFFERS = {
     "constraints": "instructions with constraints",
     "database": "a database to query",
     "games": "an environment to play games in",
+    "classes": "a list of labels to choose from",
+    "fields": "a JSON Schema to fill in",
 }
 
 

@@ -7,9 +7,11 @@ from coevo_core.importing import users_object
 from coevo_core.task.base import Task
 from coevo_core.task.chat import Chat
 from coevo_core.task.checked import Checked
+from coevo_core.task.classify import Classify
 from coevo_core.task.code import Code
 from coevo_core.task.documents import Documents
 from coevo_core.task.environment import Environment
+from coevo_core.task.extract import Extract
 from coevo_core.task.maths import Maths
 from coevo_core.task.named import NamedTask
 from coevo_core.task.prose import Instructions, Open
@@ -26,6 +28,8 @@ _ALL: tuple[type[Task], ...] = (
     Chat,
     Sql,
     Environment,
+    Classify,
+    Extract,
 )
 TASKS = {task.name: task for task in _ALL}
 # The columns of a file tell these apart, so any run can be scored on their questions.

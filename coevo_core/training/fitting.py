@@ -36,6 +36,7 @@ from coevo_core.training.feeding import (
     take_over,
 )
 from coevo_core.training.micro_batch import MicroBatch
+from coevo_core.training.packing import as_one_row
 from coevo_core.training.passes import in_rows, with_gradient
 from coevo_core.training.rollouts import Rollout
 from coevo_core.training.training_log import TrainingLog
@@ -161,7 +162,8 @@ class ImitationTrainer(_Fed, SFTTrainer):
         return [some for _, alike in groups for some in in_rows([*alike], rows)]
 
     def _as_pass(self, examples: Sequence[Rollout], batch: Sequence[Rollout]) -> dict[str, Any]:
-        inputs = _collate([rollout.reply for rollout in examples])
+        replies = [rollout.reply for rollout in examples]
+        inputs = as_one_row(self._models.trainee, replies) or _collate(replies)
         trained = inputs.pop("completion_mask")
         total = sum(sum(rollout.reply.sampled) for rollout in batch)
         labels = inputs["input_ids"].masked_fill(trained == 0, IGNORED)

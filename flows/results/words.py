@@ -46,6 +46,7 @@ REASONS = {
     "query_failed": "the query did not run",
     "label_fails": "the query that stands for its answer does not run",
     "outside_band": "too easy or too hard",
+    "unsure": "the model was surer of other texts",
     "tied": "two answers tied for the most attempts",
     "unconfirmed": "too few attempts chose the tools that its writer meant",
     # What a judge or a teacher made of it.
