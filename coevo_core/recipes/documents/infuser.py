@@ -69,7 +69,7 @@ class Infuser(FromDocuments[InfuserSettings]):
         "smoke": {
             **READING,
             "challenger": {"max_tokens": 56, "passage_tokens": 128},
-            "reward": {"attempts": 4, "targets": 6},
+            "reward": {"attempts": 6, "targets": 16},
             "generate": {"questions": 16},
             "train_challenger": {**SMALL_UPDATE, "prompts": 3, "samples": 4},
             "train_solver": {**SMALL_UPDATE, "prompts": 4, "samples": 4},
