@@ -7,8 +7,8 @@ from coevo_core.recipe.base import Recipe
 from flows.run.forecast import TRAINING_COST
 from tasks.catalog import stages_of
 
-# These fit the runs in docs/jobs.md.
-SHARE_OF_PEAK = 0.25
+# These were fitted to five small runs on a CPU.
+SHARE_OF_PEAK = 0.35
 START_SECONDS = 8  # of a stage that loads a model
 REPLY_SHARE = 0.6  # of `max_tokens`
 QUESTION_TOKENS = 16  # for each reply, beyond the start that prompts share
