@@ -256,6 +256,7 @@ def test_a_users_recipe_runs_and_editing_it_makes_its_stages_stale(copy):
     assert "evaluate" in shell("coevo", "plan", cwd=folder).stdout
 
 
+@pytest.mark.slow
 def test_mlflow_is_rebuilt_from_the_files_and_its_outage_fails_nothing(copy):
     folder = copy("dvc")
     (folder / ".coevo/mlflow.db").unlink()
@@ -293,6 +294,7 @@ def test_metric_names_are_made_safe():
     assert safe_name("pass@4") == "pass_at_4"
 
 
+@pytest.mark.slow
 def test_a_dead_prefect_server_is_one_clear_error(copy):
     env = {
         "PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api",

@@ -43,6 +43,7 @@ def test_a_notebook_beside_its_own_tasks_runs_and_reads_a_workspace(playing_mode
     assert "round 1 train_solver" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_api_raises_a_commands_error_and_keeps_its_types(playing_model):
     with pytest.raises(InputError, match="not a coevo workspace"):
         Workspace("absent")

@@ -73,7 +73,8 @@ def data_in_words(solver: Solver, questions: Sequence[TrainedQuestion]) -> str:
     if has_corpus(recipe):
         lines.append(f"Documents: {_name(recipe.settings.corpus.path)}.")
     own = [*map(str, task_files(recipe))]
-    if (key := recipe.task.flags.get("data", "")).startswith(f"{recipe.task.section}."):
+    key = recipe.task.flags.get("data", "")
+    if recipe.settings.task and key.startswith(f"{recipe.task.section}."):
         own.append(attrgetter(key)(recipe.settings))  # such as an environment's name
     if names := dict.fromkeys(map(_name, filter(None, own))):
         lines.append(f"The task's own sources: {', '.join(names)}.")

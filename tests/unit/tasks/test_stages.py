@@ -40,7 +40,7 @@ def card(round, role):
     return json.loads(Path(f"rounds/{round}/{role}/coevo.json").read_text())
 
 
-@pytest.mark.parametrize("method", ["lora", "full"])
+@pytest.mark.parametrize("method", ["lora", pytest.param("full", marks=pytest.mark.slow)])
 def test_each_round_starts_from_the_last_ones_weights(cli, play, select, playing_model, method):
     # The paper's form pays most poor questions the same 0, so a small batch may teach nothing.
     chosen = ("rounds=2", "reward.form=code", f"tuning.method={method}")
@@ -69,6 +69,7 @@ def test_each_round_starts_from_the_last_ones_weights(cli, play, select, playing
     assert not select(f"{unkept} where role = 'solver'")
 
 
+@pytest.mark.slow
 def test_a_model_with_no_chat_template_plays_a_round(cli, play, select, tmp_path):
     save_playing_model(tmp_path / "base", chat=False)
     cli(*init_arguments("w", "base"))

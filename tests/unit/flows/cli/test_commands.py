@@ -31,7 +31,9 @@ def workspace(cli, random_model, tmp_path):
     return Path.cwd()
 
 
-@pytest.mark.parametrize("preset", SIZES)
+@pytest.mark.parametrize(
+    "preset", [pytest.param(name, marks=[pytest.mark.slow] * (name != "gpu")) for name in SIZES]
+)
 def test_every_preset_can_be_planned_offline(tmp_path, preset):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     shell("coevo", "init", "w", "--preset", preset, cwd=tmp_path, env=offline)
