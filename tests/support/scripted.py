@@ -31,7 +31,7 @@ class KeyedSampler:
     in `CUT`, which truncates it.
 
     The roles that are `borrowing` are sampled under the solver's name, and their pairs come before
-    its own. A `seed` shuffles each list and the order in which requests are served.
+    its own. A `seed` shuffles each list, so that other episodes get each reply.
     """
 
     def __init__(self, prompter, script, borrowing=(), drawn=None, seed=None):
@@ -42,11 +42,7 @@ class KeyedSampler:
 
     def sample(self, role, requests, decoding, on_progress):
         self.requests += requests
-        groups = {
-            place: [self._complete(role, request) for _ in range(request.completions)]
-            for place, request in self._shuffled(enumerate(requests))
-        }
-        return [groups[place] for place in range(len(requests))]
+        return [[self._complete(role, one) for _ in range(one.completions)] for one in requests]
 
     def _complete(self, role, request):
         prompt = without(self.drawn, self.prompter.decode(request.prompt))
