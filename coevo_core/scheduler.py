@@ -51,6 +51,7 @@ class _Scope:
 
 
 _scope: ContextVar[_Scope] = ContextVar("scope")
+_kept: ContextVar[dict[Any, Any]] = ContextVar("kept")
 
 
 class _Scheduler(selectors.DefaultSelector):
@@ -87,15 +88,22 @@ def run(main: Coroutine[Any, Any, T], seed: int = 0) -> T:
         loop.set_exception_handler(lambda *_: None)  # the first error ends the run, and is raised
         task = scheduler.main = loop.create_task(main, context=context)
         loop.set_task_factory(_child)
+        outer = _kept.set({})
         try:
             loop.run_forever()
             while not task.done():
                 scheduler.serve()
                 loop.run_forever()
         finally:  # the runner now cancels whatever still waits
+            _kept.reset(outer)
             scheduler.main = None
             loop.set_task_factory(None)
         return task.result()
+
+
+def kept() -> dict[Any, Any]:
+    """Returns a place where work may keep things from one batch to the next, until `run` ends."""
+    return _kept.get({})
 
 
 def batched(work: Work[A, T], argument: A, turn: Turn = Turn.CHECKER) -> Awaitable[T]:

@@ -68,16 +68,21 @@ class Budget:
         return Allocation.model_validate(compute.model_dump() | chosen)
 
     def sampling(self, rows: int, engine: float = 0) -> float:
-        held = self.work.resident(self.compute, self.vllm)
         if self.vllm:
-            return held + self._engines_here * engine + self.work.beside_sampling
-        return held + self.work.sampling(rows)
+            return self._held + self._engines_here * engine + self.work.beside_sampling
+        return self._held + self.work.sampling(rows)
 
     def training(self, rows: int) -> float:
         if not self.work.tuning:
             return 0
-        held = self.work.resident(self.compute, self.vllm) + self._engines_here * ENGINE_ASLEEP
+        held = self._held + self._engines_here * ENGINE_ASLEEP
         return held + self.work.training(self.compute, rows)
+
+    @property
+    def _held(self) -> float:
+        packs = self.device.kind == "cpu" and not self.vllm
+        packed = packs * self.work.packed(self.device.memory)
+        return self.work.resident(self.compute, self.vllm) + packed
 
     @property
     def _fixed_share(self) -> float:

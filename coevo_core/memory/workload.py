@@ -13,6 +13,9 @@ GB = 10**9
 FLOAT32 = 4
 QUANTIZED = {"4bit": 0.52, "8bit": 1.01}  # bytes for a weight, with its share of the scales
 CACHE_SLACK = 128  # tokens, because the cache grows in steps
+PACKED_SHARE = (
+    1 / 8
+)  # of a CPU's memory: the sampler keeps a packed copy of a model up to this size
 LOGIT_COPIES = 10  # in float32, to sort, sum and draw from a row's logits
 LOGITS_IN_TRAINING = 4 * 1024  # rows in float32: a chunk, its softmax and their gradients
 LIVE_ACTIVATIONS = 4  # copies of a layer's, while its gradient is computed
@@ -73,17 +76,27 @@ class Workload:
             held += self._base * (self.engines - (self.method == "lora"))
         return held
 
+    def packed(self, memory: float) -> float:
+        """Returns what the transformers sampler's packed copies take on a CPU with that memory."""
+        models = [self.model] * (not self.quantization) + [*self.side_models]
+        return sum(size for size in map(self._weights, models) if size <= memory * PACKED_SHARE)
+
     def sampling(self, rows: int) -> float:
         """Returns the cache and the activations of the transformers sampler."""
         reading = rows * self.longest * self.model.activations_per_layer * self._bytes
         logits = rows * self.model.vocabulary * FLOAT32 * LOGIT_COPIES
-        return max(self._cache(self.model, rows) + max(reading, logits), self.beside_sampling)
+        beside_cache = max(reading, logits, self._influence)
+        return max(self._cache(self.model, rows) + beside_cache, self.beside_sampling)
 
     @property
     def beside_sampling(self) -> float:
         """Returns what side models and influence scores take while vLLM is awake."""
         caches = [self._cache(model, SIDE_ROWS) for model in self.side_models]
-        return max([*caches, self.has_influence * self._activations(1, checkpointing=True)])
+        return max([*caches, self._influence])
+
+    @property
+    def _influence(self) -> float:
+        return self.has_influence * self._activations(1, checkpointing=True)
 
     def training(self, compute: Compute, rows: int) -> float:
         """Returns the gradient and the activations of one backward pass."""

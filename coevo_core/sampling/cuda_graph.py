@@ -15,7 +15,7 @@ class Replayer:
     """Captures a function once its inputs keep their shapes, and replays it until they change.
 
     The function must not read a tensor's values in Python, and all else that it reads must stay
-    at the same address for as long as the shapes do.
+    at the same address for as long as the shapes do. The next call overwrites a result.
     """
 
     def __init__(self) -> None:
@@ -38,4 +38,4 @@ class Replayer:
         for slot, tensor in zip(slots, inputs, strict=True):
             slot.copy_(tensor)
         graph.replay()
-        return output.clone()
+        return output

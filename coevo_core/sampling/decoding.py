@@ -1,30 +1,30 @@
 """Decodes token by token with a transformers model, on any device."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from coevo_core.models.loading import LanguageModel
+from coevo_core.batching import in_groups
 from coevo_core.prompting import Prompter
-from coevo_core.sampling.batches import start_batch
-from coevo_core.sampling.protocol import GREEDY, ODDS, Completion, Decoding, OnProgress, Request
+from coevo_core.sampling.batches import Batch
+from coevo_core.sampling.protocol import GREEDY, ODDS, Completion, Decoding, Request
 
-Fork = tuple[int, int]  # a place in the batch, and a token that follows it
 DRAWN_AT_ONCE = 16  # rows of logits that fit a CPU's cache
 
 
 def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, Tensor]:
     """Draws a token with its log-probability for each row, given a uniform number for each."""
     if decoding.temperature == 0:
-        best = logits.log_softmax(dim=-1).max(dim=-1)
+        best = logits.float().log_softmax(dim=-1).max(dim=-1)
         return best.indices, best.values
     candidates = None
     if decoding.top_k or decoding.top_p < 1:
         vocabulary = logits.size(-1)
         logits, candidates = logits.topk(min(decoding.top_k or vocabulary, vocabulary))
-    probabilities = (logits / decoding.temperature).softmax(dim=-1)
+    probabilities = (logits.float() / decoding.temperature).softmax(dim=-1)
     if decoding.top_p < 1:
         probabilities *= probabilities.cumsum(dim=-1) - probabilities < decoding.top_p
     cumulative = probabilities.cumsum(dim=-1)
@@ -41,12 +41,14 @@ def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, 
 class _Row:
     """Holds one sample, whose own random stream makes it independent of its neighbours."""
 
-    def __init__(self, request: Request, sample: int) -> None:
-        self.request, self.greedy = request, sample < 0
+    def __init__(self, number: int, request: Request, sample: int) -> None:
+        self.number, self.request, self.sample = number, request, sample
         self.random = np.random.default_rng([request.seed, max(sample, 0)])
         self.tokens: list[int] = []
         self.logprobs: list[float] = []
+        self.odds: tuple[tuple[int, float], ...] = ()
         self.stopped = False
+        self.place = 0  # its sequence's number in the batch
         # A token holds at least a byte, so a new stop string lies within this many tokens.
         self._window = 1 + max((len(text.encode()) for text in request.stop), default=0)
 
@@ -63,73 +65,64 @@ class _Row:
 
 @torch.no_grad()
 def decode(
-    model: LanguageModel,
-    prompter: Prompter,
-    requests: Sequence[Request],
-    decoding: Decoding,
-    on_progress: OnProgress,
-) -> list[list[Completion]]:
-    """Samples all the requests together. Samples share a place in the batch until they differ."""
-    groups = [[_Row(r, sample) for sample in range(-r.greedy, r.samples)] for r in requests]
-    rows = [row for group in groups for row in group]
-    prompts = {prompt: n for n, prompt in enumerate(dict.fromkeys(r.prompt for r in requests))}
-    places = [prompts[row.request.prompt] for row in rows]
-    batch, logits = start_batch(model, list(prompts), len(rows))
-    odds = [_odds(logits[prompts[r.prompt]], decoding) if r.weighed else () for r in requests]
-    while True:
-        uniforms = torch.tensor([row.random.random(dtype=np.float32) for row in rows])
-        tokens, logprobs = _draw_at(places, logits, uniforms.to(logits.device), decoding)
-        if greedy := [number for number, row in enumerate(rows) if row.greedy]:
-            at = [places[number] for number in greedy]
-            tokens[greedy], logprobs[greedy] = _draw_at(at, logits, uniforms, GREEDY)
-        for row, token, logprob in zip(rows, tokens.tolist(), logprobs.tolist(), strict=True):
-            row.append(token, logprob, prompter)
-        taken = [
-            (place, row.tokens[-1]) for place, row in zip(places, rows, strict=True) if row.open
-        ]
-        on_progress(len(rows) - len(taken))
-        if not taken:
-            break
-        forks = _seated(taken)
-        batch.keep([place for place, _ in forks], len(taken))
-        logits = batch.feed([[token] for _, token in forks])
-        rows, places = [row for row in rows if row.open], [forks[fork] for fork in taken]
-    return [
-        [Completion(row.tokens, row.logprobs, not row.stopped, first) for row in group]
-        for group, first in zip(groups, odds, strict=True)
+    batch: Batch, prompter: Prompter, requests: Sequence[Request], decoding: Decoding
+) -> Iterator[tuple[int, list[Completion]]]:
+    """Yields each request's number and completions, as soon as it has them all.
+
+    Samples share a sequence of the batch until they differ.
+    """
+    groups = [
+        [_Row(number, request, sample) for sample in range(-request.greedy, request.samples)]
+        for number, request in enumerate(requests)
     ]
+    waiting = deque(row for number in batch.plan(requests) for row in groups[number])
+    unfinished, rows = [*map(len, groups)], list[_Row]()
+    while rows or waiting:
+        parts = [_advance(batch, rows)] if rows else []
+        if count := min(batch.vacancies(len(rows)), len(waiting)):
+            joining = [waiting.popleft() for _ in range(count)]
+            parts.append(_admit(batch, joining, sum(map(len, parts)), decoding))
+            rows += joining
+        _extend(rows, torch.cat(parts) if len(parts) > 1 else parts[0], decoding, prompter)
+        for number in (row.number for row in rows if not row.open):
+            unfinished[number] -= 1
+            if not unfinished[number]:
+                yield number, [*map(_completion, groups[number])]
+        if not (rows := [row for row in rows if row.open]):
+            batch.empty()
 
 
-def _odds(logits: Tensor, decoding: Decoding) -> tuple[tuple[int, float], ...]:
-    likeliest = (logits / (decoding.temperature or 1)).softmax(dim=-1).topk(ODDS)
-    return tuple(zip(likeliest.indices.tolist(), likeliest.values.tolist(), strict=True))
+def _advance(batch: Batch, rows: Sequence[_Row]) -> Tensor:
+    forks: dict[tuple[int, int], int] = {}
+    for row in rows:
+        row.place = forks.setdefault((row.place, row.tokens[-1]), len(forks))
+    return batch.feed([*forks])
 
 
-def _draw_at(
-    places: list[int], logits: Tensor, uniforms: Tensor, decoding: Decoding
-) -> tuple[Tensor, Tensor]:
-    size = DRAWN_AT_ONCE if logits.is_cpu else len(places)
-    parts = [slice(start, start + size) for start in range(0, len(places), size)]
-    drawn = [draw(logits[places[part]], uniforms[part], decoding) for part in parts]
-    tokens, logprobs = map(torch.cat, zip(*drawn, strict=True))
-    return tokens, logprobs
+def _admit(batch: Batch, rows: Sequence[_Row], first: int, decoding: Decoding) -> Tensor:
+    prompts: dict[tuple[int, ...], int] = {}
+    for row in rows:
+        row.place = first + prompts.setdefault(row.request.prompt, len(prompts))
+    logits = batch.join([*prompts])
+    for row in (row for row in rows if row.request.weighed):
+        scaled = logits[row.place - first].float() / (decoding.temperature or 1)
+        likeliest = scaled.softmax(dim=-1).topk(ODDS)
+        row.odds = tuple(zip(likeliest.indices.tolist(), likeliest.values.tolist(), strict=True))
+    return logits
 
 
-def _seated(taken: Sequence[Fork]) -> dict[Fork, int]:
-    """Gives each distinct fork its next place. One fork of each place stays, so few move."""
-    forks = list(dict.fromkeys(taken))
-    staying = {fork[0]: fork for fork in forks}
-    moving = (fork for fork in forks if fork[0] >= len(forks) or staying[fork[0]] != fork)
-    return {staying.get(place) or next(moving): place for place in range(len(forks))}
+def _extend(rows: Sequence[_Row], logits: Tensor, decoding: Decoding, prompter: Prompter) -> None:
+    size = DRAWN_AT_ONCE if logits.is_cpu else len(rows)
+    for is_greedy in (False, True):
+        for some in in_groups([row for row in rows if (row.sample < 0) == is_greedy], size):
+            uniforms = torch.tensor([row.random.random(dtype=np.float32) for row in some])
+            own = logits.index_select(
+                0, torch.tensor([row.place for row in some]).to(logits.device)
+            )
+            drawn = draw(own, uniforms.to(logits.device), GREEDY if is_greedy else decoding)
+            for row, token, logprob in zip(some, *(part.tolist() for part in drawn), strict=True):
+                row.append(token, logprob, prompter)
 
 
-def in_batches(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:
-    """Runs of whole requests with at most `size` completions; a larger request goes alone."""
-    batch: list[Request] = []
-    for request in requests:
-        if batch and sum(other.completions for other in batch) + request.completions > size:
-            yield batch
-            batch = []
-        batch.append(request)
-    if batch:
-        yield batch
+def _completion(row: _Row) -> Completion:
+    return Completion(row.tokens, row.logprobs, not row.stopped, row.odds)

@@ -6,6 +6,11 @@ from contextlib import ExitStack, contextmanager
 import torch
 from peft import PeftModel
 
+from coevo_core import scheduler
+from coevo_core.memory.workload import PACKED_SHARE
+from coevo_core.models.attention import is_plain_transformer
+from coevo_core.models.decoder import Decoder, PackedDecoder, pack
+from coevo_core.models.hardware import memory_of
 from coevo_core.models.loading import (
     TRAINED_ADAPTER,
     LanguageModel,
@@ -13,10 +18,12 @@ from coevo_core.models.loading import (
     load_backbone,
 )
 from coevo_core.models.lora import with_lean_adapters
+from coevo_core.models.packing import Packed, can_pack
 from coevo_core.models.sharding import is_sharded, whole_copy
 from coevo_core.progress import log
-from coevo_core.sampling.decoding import decode, in_batches
-from coevo_core.sampling.few_rows import quick_on_few_rows
+from coevo_core.sampling.batches import Batch, PaddedBatch
+from coevo_core.sampling.continuous import ContinuousBatch
+from coevo_core.sampling.decoding import decode
 from coevo_core.sampling.protocol import (
     Completion,
     Decoding,
@@ -32,7 +39,8 @@ from coevo_core.sampling.scoring import in_passes, score_together
 class TransformersSampler:
     def __init__(self, models: RoleModels) -> None:
         self._models, self._rows = models, models.compute.sample_batch
-        self._is_float32 = models.base.precision == "float32"
+        self._dtype: torch.dtype = getattr(torch, models.base.precision)
+        self._packed: dict[str | None, list[Packed] | None] = {}  # None is the shared base
         self._shared: LanguageModel = (
             models.trainee if isinstance(models.trainee, PeftModel) else None
         )
@@ -56,7 +64,7 @@ class TransformersSampler:
                 self._shared = add_frozen_adapter(self._shared, role, weights)
                 self._adapters[role] = role
         # A merged adapter costs nothing to run. In fewer bits, merging would round it away.
-        is_exact = self._is_float32 and not models.base.quantization
+        is_exact = self._dtype == torch.float32 and not models.base.quantization
         if len(models.weights) == 1 and models.frozen and self._adapters and is_exact:
             self._shared, self._adapters = self._shared.merge_and_unload(), {}
         if self._adapters:
@@ -65,16 +73,22 @@ class TransformersSampler:
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
     ) -> list[list[Completion]]:
+        groups = {
+            number: list[Completion]() for number, r in enumerate(requests) if not r.completions
+        }
         with self._speaking_as(role) as model:
-            groups: list[list[Completion]] = []
-            while batch := next(in_batches(requests[len(groups) :], self._rows), None):
+            while left := [number for number in range(len(requests)) if number not in groups]:
+                asked, prompter = [requests[number] for number in left], self._models.prompter
                 try:
-                    groups += decode(model, self._models.prompter, batch, decoding, on_progress)
+                    for index, group in decode(self._batch(role, model), prompter, asked, decoding):
+                        groups[left[index]] = group
+                        on_progress(len(group))
                 except torch.OutOfMemoryError:
-                    if len(batch) == 1:
+                    scheduler.kept().clear()
+                    if (rows := min(self._rows, sum(r.completions for r in asked))) == 1:
                         raise
-                    self._halve(sum(request.completions for request in batch))
-            return groups
+                    self._halve(rows)
+        return [groups[number] for number in range(len(requests))]
 
     def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
         distinct = distinct_scorings(requests, self._models.prompter.context)
@@ -90,13 +104,37 @@ class TransformersSampler:
         return [[*scores.get(request, ())] for request in requests]
 
     def sync(self) -> None:
-        """Drops its outdated copy of sharded weights. It reads any others from the trainer."""
+        """Drops its outdated copies of the weights. It reads any others from the trainer."""
         self.sleep()
 
     def sleep(self) -> None:
-        """Drops its copy of sharded weights, since its cache is freed after each batch."""
-        if self._models.trained in self._own:
-            self._own[self._models.trained] = self._models.trainee
+        """Drops its sharded or packed copy of the weights that train."""
+        if (trained := self._models.trained) in self._own:
+            self._own[trained] = self._models.trainee
+            self._packed.pop(trained, None)
+
+    def _batch(self, role: str, model: LanguageModel) -> Batch:
+        """Keeps one cache, for the role that spoke last, until the episodes in hand have ended.
+
+        Keeping it longer would change the rounding of a resumed stage, which starts with none.
+        """
+        if not is_plain_transformer(model):
+            return PaddedBatch(model, self._rows)
+        if (self, role) not in (kept := scheduler.kept()):
+            kept.clear()
+            kept[self, role] = ContinuousBatch(self._decoder(role, model), self._rows)
+        return kept[self, role]
+
+    def _decoder(self, role: str, model: LanguageModel) -> Decoder:
+        size = sum(weights.numel() for weights in model.parameters()) * self._dtype.itemsize
+        has_room = self._models.device == "cpu" and size <= memory_of("cpu") * PACKED_SHARE
+        if (key := role if role in self._own else None) not in self._packed:
+            self._packed.clear()
+            self._packed[key] = (
+                pack(model, self._dtype) if has_room and can_pack(self._dtype) else None
+            )
+        packed = self._packed[key]
+        return PackedDecoder(model, self._dtype, packed) if packed else Decoder(model, self._dtype)
 
     def _halve(self, rows: int) -> None:
         self._rows = rows // 2
@@ -116,8 +154,7 @@ class TransformersSampler:
                 model.set_adapter(self._adapters[role])
             elif isinstance(model, PeftModel):
                 restore.enter_context(model.disable_adapter())
-            if self._is_float32:
-                restore.enter_context(quick_on_few_rows(model))
-            else:
+            restore.enter_context(torch.no_grad())
+            if self._dtype != torch.float32:
                 restore.enter_context(torch.autocast(self._models.device, torch.bfloat16))
             yield model.eval()

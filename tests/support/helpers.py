@@ -166,6 +166,14 @@ def make_models(
     )
 
 
+def as_on_cuda(monkeypatch):
+    """Makes a CPU sample as a GPU does, though with no graph, and grow its cache early."""
+    monkeypatch.setattr("coevo_core.sampling.transformers_sampler.PACKED_SHARE", 0)
+    monkeypatch.setattr("coevo_core.sampling.continuous.REPLAYED_ON", "cpu")
+    monkeypatch.setattr("coevo_core.sampling.continuous.GROWTH", 8)
+    monkeypatch.setattr("coevo_core.sampling.cuda_graph.PLAIN_CALLS", float("inf"))
+
+
 def make_policy(models, sampler, role="solver", **settings):
     return Policy(role, Role(**settings), models.weights[role].hash, sampler, models.prompter)
 

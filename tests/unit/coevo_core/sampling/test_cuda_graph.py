@@ -2,10 +2,11 @@
 
 import pytest
 import torch
-from helpers import make_models
+from helpers import as_on_cuda, make_models
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from coevo_core.sampling.cuda_graph import PLAIN_CALLS
 from coevo_core.sampling.protocol import Decoding, Request
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 
@@ -50,16 +51,18 @@ class Graph(TorchDispatchMode):
 def test_replayed_steps_give_the_plain_steps_replies(
     random_model, monkeypatch, method, precision, start
 ):
-    models = make_models(random_model, method=method, device="cpu", precision=precision)
-    # Rows fork late and end at different times, and the longest outgrow their cache.
+    compute = {"device": "cpu", "precision": precision, "sample_batch": 10}
+    models = make_models(random_model, method=method, **compute)
+    # Rows join and fork late and end at different times, and the longest outgrow their cache.
     requests = [Request((*start, *range(40 + n, 42 + 2 * n)), 3, 9 + 14 * n, n) for n in range(4)]
 
     def sample():
         groups = TransformersSampler(models).sample("solver", requests, Decoding(top_k=2), bool)
         return [completion for group in groups for completion in group]
 
+    as_on_cuda(monkeypatch)
     plain = sample()
-    monkeypatch.setattr("coevo_core.sampling.batches.REPLAYED_ON", "cpu")
+    monkeypatch.setattr("coevo_core.sampling.cuda_graph.PLAIN_CALLS", PLAIN_CALLS)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "graph", lambda graph, **_: graph)
     monkeypatch.setattr(Graph, "replays", 0)

@@ -105,9 +105,8 @@ def test_padding_and_samples_that_have_not_yet_differed_cost_nothing(random_mode
     assert embedded == [len(START), 1 + 5, 2, 2]
 
 
-@pytest.mark.parametrize("model_type", ["llama", "gemma3_text"])
-def test_a_frozen_output_layer_gets_an_input_that_needs_no_copy_of_it(tmp_path, model_type):
-    save_random_model(tmp_path, model_type)
+def test_a_frozen_output_layer_gets_an_input_that_needs_no_copy_of_it(tmp_path):
+    save_random_model(tmp_path, "gemma3_text")
     models, contiguous = make_models(tmp_path, method="lora"), []
     head = models.trainee.get_output_embeddings()
     head.register_forward_pre_hook(lambda _, inputs: contiguous.append(inputs[0].is_contiguous()))
@@ -171,14 +170,15 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_reply(random_mode
     requests = [Request(prompt, 2, 8, seed) for seed, prompt in enumerate(PROMPTS)]
     expected, room = sample(make_models(random_model), requests), 3
 
-    def cramped(model, prompter, batch, *rest):
-        if sum(request.completions for request in batch) > room:
-            raise torch.OutOfMemoryError
-        return decode(model, prompter, batch, *rest)
+    def cramped(batch, prompter, requests, decoding):
+        for finished in decode(batch, prompter, requests, decoding):
+            if batch.vacancies(0) > room:
+                raise torch.OutOfMemoryError
+            yield finished
 
     monkeypatch.setattr("coevo_core.sampling.transformers_sampler.decode", cramped)
     found = sample(make_models(random_model), requests)
     assert [[c.tokens for c in g] for g in found] == [[c.tokens for c in g] for g in expected]
-    room = 1
+    room = 0
     with pytest.raises(torch.OutOfMemoryError):
         sample(make_models(random_model), requests)

@@ -1,0 +1,106 @@
+"""Runs a plain transformer forwards for the sampler, which brings its own attention."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from peft.tuners.lora import Linear as LoraLinear
+from torch import Tensor, nn
+from torch.nn.functional import linear, rms_norm
+
+from coevo_core.models.attention import Attend, hidden_states
+from coevo_core.models.loading import LanguageModel
+from coevo_core.models.lora import active_adapters, is_lean
+from coevo_core.models.packing import Packed
+
+Projection = Callable[[Tensor], Tensor]
+
+
+class Decoder:
+    """Calls the model's own modules, so it serves any device and any kind of linear layer."""
+
+    def __init__(self, model: LanguageModel, dtype: torch.dtype) -> None:
+        self.model, self.dtype = model, dtype
+
+    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        return hidden_states(self.model, tokens, positions, attend)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.model.get_output_embeddings()(hidden)
+
+
+class PackedDecoder(Decoder):
+    """Multiplies by packed weights, with one product for all the layers that share an input.
+
+    It takes up the adapters that are active when it is made.
+    """
+
+    def __init__(self, model: LanguageModel, dtype: torch.dtype, packed: Sequence[Packed]) -> None:
+        super().__init__(model, dtype)
+        pairs = zip(packed, linear_groups(model), strict=True)
+        *self._projections, self._head = (_adapted(own, group, dtype) for own, group in pairs)
+
+    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        body, projections = self.model.get_decoder(), iter(self._projections)
+        hidden = body.embed_tokens(tokens)
+        cos, sin = (part[0, :, None] for part in body.rotary_emb(hidden, positions[None]))
+        width, heads = cos.size(-1), self.model.config.num_attention_heads
+        sin = torch.cat([-sin[..., : width // 2], sin[..., width // 2 :]], dim=-1)
+        turned = heads + self.model.config.num_key_value_heads  # the queries and the keys
+        for number, layer in enumerate(body.layers):
+            attention = layer.self_attn
+            parts = next(projections)(self._norm(layer.input_layernorm, hidden))
+            parts = parts.unflatten(1, (-1, width))
+            if hasattr(attention, "q_norm"):
+                parts[:, :heads] = self._norm(attention.q_norm, parts[:, :heads])
+                parts[:, heads:turned] = self._norm(attention.k_norm, parts[:, heads:turned])
+            both, value = parts[:, :turned], parts[:, turned:]
+            both = (both * cos).addcmul_(both.roll(width // 2, dims=-1), sin).to(self.dtype)
+            mixed = attend(number, both[:, :heads], both[:, heads:], value, attention.scaling)
+            hidden += next(projections)(mixed.flatten(1))
+            normed = self._norm(layer.post_attention_layernorm, hidden)
+            gate, up = next(projections)(normed).chunk(2, dim=1)
+            hidden += next(projections)(layer.mlp.act_fn(gate).mul_(up))
+        return self._norm(body.norm, hidden)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self._head(hidden)
+
+    def _norm(self, norm: Any, inputs: Tensor) -> Tensor:
+        normed = rms_norm(inputs, inputs.shape[-1:], eps=norm.variance_epsilon)
+        return (normed * norm.weight).to(self.dtype)
+
+
+def linear_groups(model: LanguageModel) -> list[Sequence[Any]]:
+    """Lists the linear layers in the order of their use. Those of a group share an input."""
+    groups: list[Sequence[Any]] = []
+    for layer in model.get_decoder().layers:
+        attention, mlp = layer.self_attn, layer.mlp
+        groups += [(attention.q_proj, attention.k_proj, attention.v_proj), (attention.o_proj,)]
+        groups += [(mlp.gate_proj, mlp.up_proj), (mlp.down_proj,)]
+    return [*groups, (model.get_output_embeddings(),)]
+
+
+def pack(model: LanguageModel, dtype: torch.dtype) -> list[Packed] | None:
+    """Packs the weights beneath any adapters, unless a layer is of a kind that cannot be."""
+    groups = [
+        [layer.base_layer if is_lean(layer) else layer for layer in group]
+        for group in linear_groups(model)
+    ]
+    if any(type(layer) is not nn.Linear for group in groups for layer in group):
+        return None
+    return [Packed(group, dtype) for group in groups]
+
+
+def _adapted(packed: Packed, group: Sequence[Any], dtype: torch.dtype) -> Projection:
+    """Adapters stay apart from the weights, because in bfloat16 merging would round them away."""
+    downs, ups = [], []
+    for layer in group:
+        own = active_adapters(layer) if type(layer) is LoraLinear else []
+        downs += [down for down, _, _ in own]
+        none = torch.zeros(layer.out_features, 0)
+        ups.append(torch.cat([none, *(up * scale for _, up, scale in own)], dim=1))
+    if not downs:
+        return packed
+    down, up = torch.cat(downs).to(dtype), torch.block_diag(*ups).to(dtype).T
+    return lambda inputs: packed(inputs).addmm_(linear(inputs, down), up)

@@ -1,0 +1,138 @@
+"""Continuous batching and the cache that it keeps, against a plain forward pass."""
+
+import random
+
+import pytest
+import torch
+from helpers import as_on_cuda, make_models
+from tiny import save_random_model
+
+from coevo_core import scheduler
+from coevo_core.sampling.calls import Sampling
+from coevo_core.sampling.protocol import Decoding, Request
+from coevo_core.sampling.transformers_sampler import TransformersSampler
+
+START = tuple(range(10, 50))
+
+
+def asker(models, decoding=None):
+    """Returns a function with which an episode asks the sampler."""
+    work = Sampling(TransformersSampler(models), "solver", decoding or Decoding(), bool)
+    return lambda request: scheduler.batched(work, request)
+
+
+def tokens_read(models):
+    """Returns a list that gets the number of tokens in each forward pass."""
+    counts, embeddings = [], models.trainee.get_input_embeddings()
+    embeddings.register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].numel()))
+    return counts
+
+
+def shake(model):
+    """A new adapter changes nothing, and a new model has biases of 0 and norms of 1."""
+    torch.manual_seed(0)
+    for name, weights in model.named_parameters():
+        if "lora_B" in name or weights.dim() == 1:
+            weights.data += torch.randn_like(weights) / 10
+
+
+@pytest.mark.parametrize("path", ["packed", "unpacked", "as on CUDA"])
+@pytest.mark.parametrize("model_type", ["llama", "qwen2", "qwen3"])
+def test_conversations_have_the_log_probabilities_of_a_plain_pass(
+    tmp_path, monkeypatch, model_type, path
+):
+    save_random_model(tmp_path, model_type)
+    monkeypatch.setattr("coevo_core.sampling.continuous.GROWTH", 8)
+    monkeypatch.setattr("coevo_core.sampling.continuous.READ_ON_CPU", 60)
+    if path == "unpacked":
+        monkeypatch.setattr("coevo_core.sampling.transformers_sampler.PACKED_SHARE", 0)
+    elif path == "as on CUDA":
+        as_on_cuda(monkeypatch)
+    rng, said = random.Random(f"{model_type} {path}"), []
+
+    async def converse(ask, prompt):
+        for _ in range(rng.randint(1, 4)):
+            prompt += tuple(rng.choices([60, 61], k=rng.choice([0, 1, 3, 35])))
+            request = Request(prompt, rng.randint(1, 4), rng.randint(1, 12), rng.getrandbits(32))
+            replies = await ask(request)
+            said.extend((request, reply) for reply in replies)
+            prompt += tuple(rng.choice(replies).tokens[: rng.choice([0, 2, 99, 99])])
+
+    for slots, starts in ((1, [START]), (5, [START] * 5), (16, [START] * 3 + [(7,), START[:9]])):
+        models = make_models(tmp_path, method="lora", sample_batch=slots)
+        shake(model := models.trainee)
+        ask = asker(models, Decoding(temperature=0.7))
+        scheduler.run(scheduler.gather(converse(ask, start) for start in starts))
+    for request, reply in said:
+        ids = torch.tensor([[*request.prompt, *reply.tokens]])
+        logits = model(ids).logits[0, len(request.prompt) - 1 : -1] / 0.7
+        expected = logits.log_softmax(-1)[range(len(logits)), reply.tokens]
+        assert reply.logprobs == pytest.approx(expected.tolist(), abs=1e-4)
+    assert len(said) > 30
+
+
+def test_a_reply_starts_as_soon_as_another_ends(random_model):
+    models = make_models(random_model, method="full", sample_batch=2)
+    ask, passes = asker(models, Decoding(temperature=0)), tokens_read(models)
+    lengths = [3, 3, 3, 9]
+
+    async def one(number):
+        return await ask(Request((20 + number,), 1, lengths[number], 0))
+
+    groups = scheduler.run(scheduler.gather(map(one, range(4))))
+    assert [len(reply.tokens) for (reply,) in groups] == lengths
+    # Both slots are busy in all nine steps. In two of them, one reads a new prompt.
+    assert passes == [2, 2, 2, 1, 1, 2, 2, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("conversations", [1, 3])
+def test_a_conversation_reads_each_of_its_tokens_once(random_model, conversations):
+    models = make_models(random_model, method="full")
+    ask, read = asker(models), tokens_read(models)
+
+    async def converse(number):
+        text = (*START, 60 + number)
+        for turn in range(4):
+            (reply,) = await ask(Request(text := (*text, 70, 71), 1, 5, turn))
+            text += tuple(reply.tokens)
+        return len(text) - len(START) - 1  # its last token is never read
+
+    own = scheduler.run(scheduler.gather(map(converse, range(conversations))))
+    assert sum(read) == len(START) + sum(own)
+
+
+def test_a_later_wave_of_a_vote_reads_only_its_prompts_last_token(random_model):
+    models = make_models(random_model, method="full")
+    ask, read = asker(models), tokens_read(models)
+
+    async def vote(number):
+        for wave in range(3):
+            await ask(Request((*START, *[60 + number] * 9), 4, 1, wave))
+
+    scheduler.run(scheduler.gather(map(vote, range(2))))
+    assert read == [len(START), 2 * 9, 2, 2]
+
+
+def test_nothing_is_cached_from_one_batch_of_episodes_to_the_next(random_model):
+    models = make_models(random_model, method="full")
+    ask, read = asker(models), tokens_read(models)
+
+    async def episode():
+        return await ask(Request(START, 1, 1, 0))
+
+    assert scheduler.run(episode()) == scheduler.run(episode())
+    assert sum(read) == 2 * len(START)
+
+
+@pytest.mark.parametrize("method", ["lora", "full"])
+def test_replies_follow_the_weights_that_train(random_model, method):
+    models = make_models(random_model, method=method)
+    sampler, requests = TransformersSampler(models), [Request(START, 2, 4, 0)]
+    before = sampler.sample("solver", requests, Decoding(), bool)
+    for weights in filter(lambda weights: weights.requires_grad, models.trainee.parameters()):
+        weights.data += torch.randn_like(weights) / 10
+    sampler.sync()
+    after = sampler.sample("solver", requests, Decoding(), bool)
+    assert (
+        before != after == TransformersSampler(models).sample("solver", requests, Decoding(), bool)
+    )
