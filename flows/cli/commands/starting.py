@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,8 @@ def _bring_code(recipe: Recipe[Any], here: Path, folder: Path) -> None:
     installed = Path(sys.prefix)
     own = [f for f in user_source(recipe) if f.is_relative_to(here)]
     own = [f for f in own if installed == here or not f.is_relative_to(installed)]
+    if own and _is_on_import_path(here, folder):  # so a copy would never be imported
+        own = []
     for file in own:
         (copy := folder / file.relative_to(here)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
@@ -80,3 +83,10 @@ def _bring_code(recipe: Recipe[Any], here: Path, folder: Path) -> None:
             del sys.modules[name]
     sys.path[:] = [path for path in sys.path if not (own and path == str(here))]
     sys.path.append(str(folder.resolve()))
+
+
+def _is_on_import_path(place: Path, folder: Path) -> bool:
+    """Asks a Python that starts in the workspace, since PYTHONPATH may hold relative paths."""
+    command = [sys.executable, "-P", "-c", "import sys; print(*sys.path, sep='\\n')"]
+    paths = subprocess.check_output(command, cwd=folder, text=True).splitlines()
+    return place in (Path(path).resolve() for path in paths)

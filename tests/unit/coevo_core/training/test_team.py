@@ -132,7 +132,7 @@ def test_when_one_process_runs_out_of_memory_all_go_on_with_smaller_passes(
     alone = select(steps := "select loss, grad_norm from steps where role = 'solver'")
     change("compute.processes=2")
     arguments = ("stage", "train_solver", "--round", 1)
-    printed = shell("coevo", *arguments, cwd=".", env={"PYTHONPATH": str(recipe.parent)}).stderr
+    printed = shell("coevo", *arguments, cwd=".").stderr
     assert printed.count("memory ran out") == 1 and "resuming after step 2" in printed
     assert "error" not in printed
     assert select(steps) == [pytest.approx(step, rel=1e-3, abs=1e-6) for step in alone]
