@@ -9,11 +9,11 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from coevo_core.models.attention import hidden_states
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.logprobs import token_logprobs
+from coevo_core.models.masked_attention import masked_attention
 from coevo_core.models.sharding import as_forward
 
 # A token's attention costs as much as the rest of a layer when it reads this many model widths.
@@ -75,7 +75,7 @@ class TreeAttention:
             for part in (key, value)
         )
         blocks = zip(queries.split(asking, dim=2), keys, values, self._biases, strict=True)
-        mixed = torch.cat([scaled_dot_product_attention(*b, scale=scale) for b in blocks], dim=2)
+        mixed = torch.cat([masked_attention(*block, scale) for block in blocks], dim=2)
         return mixed[0].unflatten(1, (-1, group)).transpose(0, 1).flatten(1, 2)
 
 

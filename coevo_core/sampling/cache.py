@@ -13,6 +13,7 @@ from torch.nn.functional import embedding_bag, pad, scaled_dot_product_attention
 
 from coevo_core.models.attention import Attend
 from coevo_core.models.loading import LanguageModel
+from coevo_core.models.masked_attention import masked_attention
 
 # Tokens whose keys are stored together. A CPU reads whole pages, and a GPU multiplies them.
 PAGE, PAGE_ON_CUDA = 32, 128
@@ -70,7 +71,9 @@ class KeyValueCache:
         owners, real = slots[:, None].expand_as(fed)[fed], places[fed]
         pages, cells = int(real.max()) // self.page + 1, fed.flatten().nonzero()[:, 0]
         seen = torch.arange(-self._start[0].size(2), pages * self.page, device=slots.device)
-        visible = seen <= places[:, None, :, None]
+        # The query heads that share a key head pass as more queries, so no key is repeated.
+        visible = seen <= places.repeat_interleave(self.group, dim=1)[:, None, :, None]
+        bias = torch.where(visible, 0, -torch.inf).to(self._values[0].dtype)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
             self._store(layer, owners, real, key, value)
@@ -82,14 +85,10 @@ class KeyValueCache:
                 torch.cat([start.expand(len(slots), -1, -1, -1), part], dim=2)
                 for start, part in zip(self._start[layer], own, strict=True)
             )
-            if keys.is_cuda:  # under a mask, its lean kernels want a key head for each query head
-                keys, values = (part.repeat_interleave(self.group, 1) for part in (keys, values))
             queries = query.new_zeros(fed.numel(), *query.shape[1:]).index_copy_(0, cells, query)
-            queries = queries.unflatten(0, fed.shape).transpose(1, 2)
-            mixed = scaled_dot_product_attention(
-                queries, keys, values, visible, scale=scale, enable_gqa=True
-            )
-            return mixed.transpose(1, 2).flatten(0, 1)[cells]
+            queries = queries.view(*fed.shape, self.heads, self.group, -1).transpose(1, 2)
+            mixed = masked_attention(queries.flatten(2, 3), keys, values, bias, scale)
+            return mixed.reshape(queries.shape).transpose(1, 2).flatten(0, 1)[cells].flatten(1, 2)
 
         return attend
 

@@ -13,6 +13,7 @@ from coevo_core.sampling.batches import Batch
 from coevo_core.sampling.protocol import GREEDY, ODDS, Completion, Decoding, Request
 
 DRAWN_AT_ONCE = 16  # rows of logits that fit a CPU's cache
+BLOCK = 64  # tokens of the vocabulary
 
 
 def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, Tensor]:
@@ -22,8 +23,7 @@ def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, 
         return best.indices, best.values
     candidates = None
     if decoding.top_k or decoding.top_p < 1:
-        vocabulary = logits.size(-1)
-        logits, candidates = logits.topk(min(decoding.top_k or vocabulary, vocabulary))
+        logits, candidates = _likeliest(logits, decoding.top_k or logits.size(-1))
     probabilities = (logits.float() / decoding.temperature).softmax(dim=-1)
     if decoding.top_p < 1:
         probabilities *= probabilities.cumsum(dim=-1) - probabilities < decoding.top_p
@@ -31,11 +31,22 @@ def draw(logits: Tensor, uniforms: Tensor, decoding: Decoding) -> tuple[Tensor, 
     total = cumulative[:, -1:]
     # The target lies in (0, total], so the first place that reaches it has some probability.
     chosen = torch.searchsorted(cumulative, (1 - uniforms[:, None]) * total)
-    # A GPU's parallel sum can rise by a rounding error at a place that has none.
-    chosen = chosen.where(probabilities.gather(1, chosen) > 0, logits.argmax(-1, keepdim=True))
+    if not logits.is_cpu:  # a parallel sum can rise by a rounding error at a place that has none
+        chosen = chosen.where(probabilities.gather(1, chosen) > 0, logits.argmax(-1, keepdim=True))
     logprobs = (probabilities.gather(1, chosen) / total).log()
     tokens = chosen if candidates is None else candidates.gather(1, chosen)
     return tokens[:, 0], logprobs[:, 0]
+
+
+def _likeliest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The best few lie in as many blocks, and a block's best is quicker to find than to sort."""
+    vocabulary = logits.size(-1)
+    if vocabulary % BLOCK or count * BLOCK >= vocabulary:
+        return tuple(logits.topk(min(count, vocabulary)))
+    blocks = logits.unflatten(1, (-1, BLOCK)).amax(dim=2).topk(count).indices
+    tokens = (blocks[:, :, None] * BLOCK + torch.arange(BLOCK, device=logits.device)).flatten(1)
+    best, places = logits.gather(1, tokens).topk(count)
+    return best, tokens.gather(1, places)
 
 
 class _Row:

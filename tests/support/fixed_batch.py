@@ -131,6 +131,7 @@ def train_briefly(
         if batch == interrupt_at:
             raise KeyboardInterrupt
         played.append(batch)
+        policy.sampler.sync()
         groups = policy.sample(
             [Prompt("", "a"), Prompt("", "b")], 8, Decoding(top_p=settings.top_p), batch
         )

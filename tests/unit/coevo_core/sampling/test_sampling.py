@@ -157,6 +157,15 @@ def test_tokens_are_drawn_in_the_right_proportions(decoding, expected):
     assert logprobs.exp().tolist() == pytest.approx([expected[token] for token in tokens], abs=1e-5)
 
 
+def test_the_likeliest_of_a_large_vocabulary_are_all_drawn_and_no_others():
+    logits = torch.randn(4096, generator=torch.Generator().manual_seed(0))
+    logits[128:131] = 4  # the best three are neighbours
+    tokens, logprobs = draw(logits.expand(500, -1), torch.arange(500) / 500, Decoding(top_k=9))
+    best, expected = logits.topk(9)
+    assert {*tokens.tolist()} == {*expected.tolist()}
+    assert logprobs.tolist() == pytest.approx((logits[tokens] - best.logsumexp(0)).tolist())
+
+
 def test_the_hardware_chooses_the_precision(monkeypatch):
     for features, precision in (({"avx512_bf16": True}, "bfloat16"), ({"avx2": True}, "float32")):
         monkeypatch.setattr(torch.cpu, "get_capabilities", features.copy)
