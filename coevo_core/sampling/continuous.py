@@ -31,7 +31,7 @@ class ContinuousBatch:
         self._restart(())
 
     def plan(self, requests: Sequence[Request]) -> list[int]:
-        """What the cache holds goes first, before it is pushed out, and then the longest replies.
+        """Prompts that the cache holds go first, before others push them out.
 
         A prompt's last token is always read, because its logits are not kept.
         """
@@ -49,8 +49,7 @@ class ContinuousBatch:
         self._longest = max(len(r.prompt) + r.max_tokens for r in requests) - len(self._start)
         count = min(sum(request.completions for request in requests), self._size)
         self._reserve(max(map(len, prompts)) - len(self._start), count)
-        order = [(-held[request.prompt], -request.max_tokens) for request in requests]
-        return sorted(range(len(requests)), key=order.__getitem__)
+        return sorted(range(len(requests)), key=lambda number: -held[requests[number].prompt])
 
     def vacancies(self, replies: int) -> int:
         idle = len(self._slots) - replies

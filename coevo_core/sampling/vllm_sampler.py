@@ -208,6 +208,7 @@ class VllmSampler:
             top_k=decoding.top_k,
             stop=list(request.stop),
             stop_token_ids=sorted(self._models.prompter.end_tokens),
+            ignore_eos=not self._models.prompter.end_tokens,  # as in a benchmark
             detokenize=bool(request.stop),
             skip_special_tokens=False,
             logprobs=ODDS if request.weighed else 0,

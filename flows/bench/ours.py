@@ -8,12 +8,13 @@ from coevo_core.models.weights import base_weights
 from coevo_core.recipe.assembly import assemble
 from coevo_core.recipe.curriculum import vote_decoding
 from coevo_core.rewards.repetition import cluster_shares
-from coevo_core.sampling.protocol import Decoding
+from coevo_core.sampling.protocol import Decoding, Sampler
 from coevo_core.sampling.reply import Reply
 from coevo_core.sandbox.runner import Program, Sandbox
 from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, Rollout, group_relative
 from coevo_core.training.training_log import TrainingLog
+from flows.bench import set_lengths
 from flows.bench.meters import StepTimer, share_of_peak
 from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
 
@@ -28,6 +29,14 @@ def vote(trial: Trial) -> Outcome:
         prompts, SAMPLES, vote_decoding(trial.recipe.settings), trial.seed
     )
     return _outcome(trial, time.perf_counter() - started, groups, passes=1)
+
+
+def ragged(trial: Trial) -> Outcome:
+    return set_lengths.ragged(trial, _endless_sampler(trial))
+
+
+def turns(trial: Trial) -> Outcome:
+    return set_lengths.turns(trial, _endless_sampler(trial))
 
 
 def step(trial: Trial) -> Outcome:
@@ -64,6 +73,14 @@ def sandbox(trial: Trial) -> Outcome:
     with Sandbox(trial.recipe.settings.sandbox) as box:
         printed = [run.output for run in box.run(programs)]
     return Outcome(time.perf_counter() - started, answer=digest(printed))
+
+
+def _endless_sampler(trial: Trial) -> Sampler:
+    policies, models = assemble(
+        trial.recipe, trial.base, {"solver": base_weights(trial.base)}, Path()
+    )
+    models.prompter.end_tokens = frozenset()
+    return policies["solver"].sampler
 
 
 def _outcome(trial: Trial, seconds: float, groups: list[list[Reply]], passes: int) -> Outcome:

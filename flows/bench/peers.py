@@ -8,28 +8,31 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
-import torch
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from coevo_core.hashing import digest
-from coevo_core.models.loading import load_backbone
-from coevo_core.models.weights import base_weights
 from coevo_core.recipe.curriculum import vote_decoding
 from coevo_core.sandbox.runner import usable_cores
-from flows.bench import plain_round, stock
+from flows.bench import plain_round, set_lengths, stock
 from flows.bench.meters import StepTimer
 from flows.bench.workloads import SAMPLES, Outcome, Trial, varied_reward
 
 
 def vote(trial: Trial) -> Outcome:
-    torch.manual_seed(trial.seed)
-    model = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
-    solver, prompts = stock.policy(trial, "solver", model), trial.prompts
+    solver, prompts = stock.policy(trial, "solver", stock.base_model(trial)), trial.prompts
     started = time.perf_counter()
     groups = solver.sample(prompts, SAMPLES, vote_decoding(trial.recipe.settings), trial.seed)
     seconds = time.perf_counter() - started
     return Outcome(seconds, sum(len(reply.tokens) for group in groups for reply in group))
+
+
+def ragged(trial: Trial) -> Outcome:
+    return set_lengths.ragged(trial, stock.GenerateSampler(trial, stock.base_model(trial), True))
+
+
+def turns(trial: Trial) -> Outcome:
+    return set_lengths.turns(trial, stock.GenerateSampler(trial, stock.base_model(trial), True))
 
 
 def step(trial: Trial) -> Outcome:

@@ -4,14 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-import torch
-
 from coevo_core import scheduler
 from coevo_core.data.held_out import load_held_out
 from coevo_core.errors import RunError
 from coevo_core.evaluation.eval_sets import eval_sets
-from coevo_core.models.loading import LanguageModel, load_backbone
-from coevo_core.models.weights import base_weights
+from coevo_core.models.loading import LanguageModel
 from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipe.run import Run
@@ -45,10 +42,8 @@ class _Written:
 
 
 def play(trial: Trial) -> None:
-    torch.manual_seed(trial.seed)
     recipe = in_memory(_Scripted(trial.recipe.settings))
-    base = load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
-    voter = stock.policy(trial, "solver", base)
+    voter = stock.policy(trial, "solver", stock.base_model(trial))
     sets = eval_sets(recipe, load_held_out(recipe.settings.eval))
     for eval_set in sets:
         eval_set.evaluate({"solver": voter})

@@ -9,21 +9,21 @@ from coevo_core.errors import RunError
 from coevo_core.progress import log
 from flows.bench import trials
 from flows.bench.trials import Measured
-from flows.bench.workloads import SAMPLES, Trial
+from flows.bench.workloads import Trial
 
 TUNING_QUESTIONS = 2  # on a CPU, where tuning on the whole workload would take hours
 
 
 def best_batch(peer: Trial, least: int) -> int:
     """Doubles the peer's batch until that slows it down, or holds all that there is."""
-    knob = "sample_batch" if peer.kind == "vote" else "train_batch"
+    knob = "train_batch" if peer.trains else "sample_batch"
     speeds: dict[int, float] = {}
-    batch = min(least, peer.questions * SAMPLES)
+    batch = min(least, peer.questions * peer.replies)
     while True:
         # A larger trial changes nothing for `generate`, but would widen the trainer's sampling.
-        enough = max(TUNING_QUESTIONS, batch // SAMPLES * (peer.kind == "vote"))
+        enough = max(TUNING_QUESTIONS, batch // peer.replies * (not peer.trains))
         questions = min(enough, peer.questions) if peer.device == "cpu" else peer.questions
-        if batch > questions * SAMPLES:
+        if batch > questions * peer.replies:
             break
         sized: dict[str, Any] = {"questions": questions, knob: batch}
         try:

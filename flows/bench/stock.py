@@ -11,7 +11,7 @@ from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from coevo_core.config.training import Training
-from coevo_core.models.loading import LanguageModel, load_trainee
+from coevo_core.models.loading import LanguageModel, load_backbone, load_trainee
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompt
 from coevo_core.sampling.policy import Policy
@@ -23,6 +23,7 @@ from flows.bench.workloads import Trial
 class GenerateSampler:
     trial: Trial
     model: LanguageModel
+    is_endless: bool = False  # so every reply has all the tokens that its request allows
 
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
@@ -53,10 +54,12 @@ class GenerateSampler:
         filler, width = min(ends), max(len(row.prompt) for row in rows)
         padded = [[-1] * (width - len(row.prompt)) + list(row.prompt) for row in rows]
         ids = torch.tensor(padded, device=self.trial.device)
+        longest = max(row.max_tokens for row in rows)
         written = self.model.eval().generate(
             input_ids=ids.clamp(min=0),
             attention_mask=(ids >= 0).long(),
-            max_new_tokens=rows[0].max_tokens,
+            max_new_tokens=longest,
+            min_new_tokens=longest if self.is_endless else None,
             eos_token_id=sorted(ends),
             pad_token_id=filler,
             stop_strings=list(rows[0].stop) or None,
@@ -66,7 +69,8 @@ class GenerateSampler:
             **({} if decoding == GREEDY else vars(decoding)),
         )
         completions = []
-        for tokens in written[:, width:].tolist():
+        for row, tokens in zip(rows, written[:, width:].tolist(), strict=True):
+            tokens = tokens[: row.max_tokens]
             last = next((n for n, token in enumerate(tokens, 1) if token in ends), None)
             completions.append(Completion(tokens[:last], [], truncated=last is None))
         return completions
@@ -75,6 +79,11 @@ class GenerateSampler:
 def policy(trial: Trial, role: str, model: LanguageModel) -> Policy:
     settings = getattr(trial.recipe.settings, role)
     return Policy(role, settings, role, GenerateSampler(trial, model), trial.prompter)
+
+
+def base_model(trial: Trial) -> LanguageModel:
+    torch.manual_seed(trial.seed)
+    return load_backbone(trial.base, base_weights(trial.base), trial.device, trial.base.precision)
 
 
 def trainee(trial: Trial) -> LanguageModel:

@@ -18,13 +18,17 @@ LLAMA_SERVER = "llama-server"
 
 
 class Workload(NamedTuple):
-    """`kind` names a function in both `ours` and `peers`. The peer tunes up from `least_batch`."""
+    """`kind` names a function in both `ours` and `peers`. The peer tunes up from `least_batch`.
+
+    A quick look gives it the `usual_batch`, and tunes nothing.
+    """
 
     kind: str
     peer: str
     questions: int
     values: Values
     least_batch: int = 0
+    usual_batch: int = 0
 
 
 def _sampling(style: str, max_tokens: int) -> Values:
@@ -43,9 +47,11 @@ EVERYWHERE: Values = {
     "compute": {"sample_batch": 256, "gradient_checkpointing": False},
 }
 WORKLOADS = {
-    "vote": Workload("vote", "transformers generate", 32, _sampling("examples", 64), 16),
-    "grpo_step": Workload("step", "GRPOTrainer", 8, _sampling("examples", 64), 4),
-    "grpo_step_long": Workload("step", "GRPOTrainer", 8, _sampling("paper", 256), 4),
+    "vote": Workload("vote", "transformers generate", 32, _sampling("examples", 64), 16, 256),
+    "ragged": Workload("ragged", "transformers generate", 128, _sampling("paper", 512), 8, 16),
+    "turns": Workload("turns", "generate for each turn", 32, _sampling("examples", 512), 8, 32),
+    "grpo_step": Workload("step", "GRPOTrainer", 8, _sampling("examples", 64), 4, 4),
+    "grpo_step_long": Workload("step", "GRPOTrainer", 8, _sampling("paper", 256), 4, 4),
     "round": Workload("round", "a script of generate and GRPOTrainer", 0, {}),
     "repetition": Workload("repetition", "pairwise NLTK BLEU", 2048, {}),
     "sandbox": Workload("sandbox", "a fresh interpreter for each, with no isolation", 1024, {}),
@@ -87,6 +93,15 @@ class Trial:
     def prompts(self) -> list[Prompt]:
         items = word_problems("validation")[: self.questions]
         return [self.recipe.solver_prompt(item.question) for item in items]
+
+    @property
+    def replies(self) -> int:
+        """Counts those that one question has at once."""
+        return 1 if self.kind in ("ragged", "turns") else SAMPLES
+
+    @property
+    def trains(self) -> bool:
+        return self.kind in ("step", "round")
 
     @property
     def steps(self) -> int:

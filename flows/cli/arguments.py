@@ -269,15 +269,18 @@ def _benchmarking(command: Command) -> None:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help="vote, grpo_step, grpo_step_long, round, repetition or sandbox (default: all)",
+        help="vote, ragged, turns, grpo_step, grpo_step_long, round, repetition or sandbox "
+        "(default: all)",
     )
-    bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="default: 3")
+    bench.add_argument(
+        "--repeats", type=_count, metavar="N", help="default: 3, or 1 in a quick look"
+    )
     bench.add_argument(
         "--shrink",
         type=_count,
         default=1,
         metavar="N",
-        help="divide the questions by N, for a quick look",
+        help="divide the questions by N and tune no peer, for a quick look",
     )
     bench.add_argument(
         "--gguf", type=Path, metavar="FILE", help="the same model for llama.cpp, to time its vote"

@@ -1,4 +1,4 @@
-"""One GRPO step with the `gpu` preset's settings, in coevo and in stock TRL.
+"""Sampling and a GRPO step with the `gpu` preset's settings, in coevo and in the stock libraries.
 
 The weights are random, so nearly every reply runs to the preset's limit. Both sides sample with
 transformers, train the same adapter in passes of the same size, and have no KL term.
@@ -6,6 +6,7 @@ transformers, train the same adapter in passes of the same size, and have no KL 
 
 import gc
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from coevo_core.recipes.catalog import preset_values
 from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, group_relative
 from coevo_core.training.training_log import TrainingLog
-from flows.bench import stock
+from flows.bench import ours, peers, stock
 from flows.bench.meters import StepTimer
 from flows.bench.workloads import Trial
 
@@ -117,3 +118,16 @@ def test_a_step_at_the_presets_lengths(shape, device, step, record_property):
     for name, value in figures.items():
         record_property(name, value)
     assert figures["tokens"] > 0.8 * PROMPTS * SAMPLES * trial.recipe.settings.solver.max_tokens
+
+
+@pytest.mark.parametrize("workload", ["ragged", "turns"])
+def test_replies_of_set_lengths(shape, device, workload, record_property):
+    """These are the workloads of `coevo bench`, with all of a side's replies in one batch."""
+    trial = replace(trial_of(shape, device, None), questions=64 if device == "cuda" else 2)
+    outcomes = {
+        "coevo": getattr(ours, workload)(trial),
+        "generate": getattr(peers, workload)(trial),
+    }
+    for side, outcome in outcomes.items():
+        record_property(f"{side}_per_second", round(outcome.tokens / outcome.seconds))
+    assert outcomes["coevo"].tokens == outcomes["generate"].tokens

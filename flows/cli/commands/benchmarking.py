@@ -18,10 +18,12 @@ from flows.process.console import print_rows
 from flows.run import subject
 from flows.workspace import preflight
 
+REPEATS = 3
+
 
 def bench(
     workloads: list[str],
-    repeats: int,
+    repeats: int | None,
     shrink: int,
     gguf: Path | None,
     assignments: list[str],
@@ -32,8 +34,11 @@ def bench(
             raise InputError(f"unknown workload '{name}'. {suggest(name, WORKLOADS)}")
     _check_llama_cpp(gguf)
     trials, rows = _trials(assignments, shrink), []
+    is_quick = shrink > 1
+    repeats = repeats or (1 if is_quick else REPEATS)
     try:
-        for row in _races(workloads or [*WORKLOADS], trials, repeats, gguf):
+        for row in _races(workloads or [*WORKLOADS], trials, repeats, gguf, is_quick):
+            log.info("    " + ", ".join(f"{k}: {v}" for k, v in _readable(row).items() if v))
             rows.append(row)
     finally:  # a late failure must not lose hours of finished races
         if rows:
@@ -41,17 +46,21 @@ def bench(
 
 
 def _races(
-    workloads: list[str], trials: dict[str, Trial], repeats: int, gguf: Path | None
+    workloads: list[str], trials: dict[str, Trial], repeats: int, gguf: Path | None, is_quick: bool
 ) -> Iterator[dict[str, Any]]:
     @cache
     def tuned(name: str) -> int:
+        if is_quick:
+            return WORKLOADS[name].usual_batch
         log.info(f"tuning the peer of {name}")
         return best_batch(replace(trials[name], side="peers"), WORKLOADS[name].least_batch)
 
     for name in dict.fromkeys(workloads):
         ours, workload = trials[name], WORKLOADS[name]
-        sampling = tuned("vote") if workload.kind in ("vote", "round") else 0
-        training = tuned({"round": "grpo_step"}.get(name, name)) if _trains(ours) else 0
+        sampling = tuned(name) if workload.least_batch and not ours.trains else 0
+        training = tuned(name) if workload.kind == "step" else 0
+        if name == "round":
+            sampling, training = tuned("vote"), tuned("grpo_step")
         peer = replace(ours, side="peers", sample_batch=sampling, train_batch=training)
         races = [(name, workload.peer, peer)]
         if name == "vote" and gguf:
@@ -65,7 +74,6 @@ def _races(
         for label, description, other in races:
             log.info(f"{label}, against {description}")
             row = {"workload": label, "peer": description, **race(ours, other, repeats)}
-            log.info(f"    ratio: {row['ratio']:.2f}")
             yield row | _conditions(ours, other)
 
 
@@ -98,10 +106,6 @@ def _trials(assignments: list[str], shrink: int) -> dict[str, Trial]:
         trials[name] = Trial("ours", workload.kind, values, base, device, questions)
         preflight.check(trials[name].recipe, base)
     return trials
-
-
-def _trains(trial: Trial) -> bool:
-    return trial.kind in ("step", "round")
 
 
 def _conditions(ours: Trial, peer: Trial) -> dict[str, Any]:

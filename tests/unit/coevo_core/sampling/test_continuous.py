@@ -74,7 +74,7 @@ def test_conversations_have_the_log_probabilities_of_a_plain_pass(
 def test_a_reply_starts_as_soon_as_another_ends(random_model):
     models = make_models(random_model, method="full", sample_batch=2)
     ask, passes = asker(models, Decoding(temperature=0)), tokens_read(models)
-    lengths = [3, 3, 3, 9]
+    lengths = [3, 9, 3, 3]
 
     async def one(number):
         return await ask(Request((20 + number,), 1, lengths[number], 0))

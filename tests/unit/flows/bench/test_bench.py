@@ -31,6 +31,26 @@ def test_both_sides_do_the_same_work(trial):
     )
 
 
+def test_both_sides_write_replies_of_the_set_lengths(trial):
+    for name, tokens in (("ragged", 16 + 91 + 512), ("turns", 3 * 7 * 24)):
+        sent = replace(trial[name], questions=3, sample_batch=2)
+        assert [getattr(side, name)(sent).tokens for side in (ours, peers)] == [tokens] * 2
+
+
+def test_a_quick_look_tunes_no_peer_and_shows_each_row_at_once(cli, playing_model, monkeypatch):
+    ran = []
+
+    def run(one):
+        ran.append((one.kind, one.side))
+        return Measured(Outcome(1 if one.side == "ours" else 4), 0)
+
+    monkeypatch.setattr(trials, "run", run)
+    options = ("--shrink", 4, *sets(f"model.name={playing_model}", *TINY_RUN))
+    printed = cli("bench", "turns", "grpo_step", *options).stderr
+    assert ran == [(kind, side) for kind in ("turns", "step") for side in ("ours", "peers")]
+    assert printed.index("ratio: 4.0") < printed.index("grpo_step")
+
+
 @needs_bwrap
 def test_both_sides_print_the_same_in_and_out_of_the_sandbox(trial):
     mine, theirs = (side.sandbox(trial["sandbox"]) for side in (ours, peers))
