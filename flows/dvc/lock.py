@@ -1,6 +1,8 @@
 """Reads dvc.lock as a file, because DVC does not answer while a run goes on."""
 
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +34,17 @@ def read_lock() -> Lock:
 
 def parse_lock(text: bytes) -> Lock:
     try:
-        stages = migrated(YAML(typ="safe").load(text)["stages"])
+        stages = migrated(deepcopy(_load(text))["stages"])
         return {name: _entry(stage) for name, stage in stages.items()}
     except (YAMLError, LookupError, TypeError, AttributeError):
         raise InputError(
             f"{DVC_LOCK} is unreadable; resolve its conflicts, or restore it"
         ) from None
+
+
+@lru_cache(maxsize=4)  # a command asks for the same text many times, and YAML is slow to parse
+def _load(text: bytes) -> Any:
+    return YAML(typ="safe").load(text)
 
 
 def _entry(stage: dict[str, Any]) -> Entry:

@@ -30,7 +30,7 @@ class Outage(BaseModel):
 
 def despite_outage(update: Callable[[], None], insist: bool, command: str = "coevo run") -> None:
     """Updates MLflow if it can. A command that has done its work may `insist` on one more try."""
-    outage, start = _known_outage(), time()
+    outage, start = known_outage(), time()
     this = f"{os.getpid()} {os.environ.get(COMMAND_ID)}"
     if outage and start < outage.retry_at and (not insist or outage.insisted == this):
         return
@@ -50,7 +50,7 @@ def despite_outage(update: Callable[[], None], insist: bool, command: str = "coe
         _note().unlink(missing_ok=True)
 
 
-def _known_outage() -> Outage | None:
+def known_outage() -> Outage | None:
     with suppress(OSError, ValueError):
         outage = Outage.model_validate_json(_note().read_bytes())
         return outage if outage.server == digest(tracking_uri()) else None

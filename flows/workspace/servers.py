@@ -23,7 +23,7 @@ from tasks.stage import LOCAL
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
-MLFLOW_PORT = 5000
+MLFLOW_PORT, MLFLOW_DATABASE = 5000, LOCAL / "mlflow.db"
 MLFLOW_ADDRESS, MLFLOW_PAGE = LOCAL / "mlflow-address", LOCAL / "mlflow-page"
 USER_INFO = re.compile(r"(?<=://)(?!/)\S*@")  # also one with an unescaped / or #
 
@@ -35,7 +35,7 @@ def home() -> Path:
 
 
 def tracking_uri() -> str:
-    database = quote(str(home() / LOCAL / "mlflow.db"))
+    database = quote(str(home() / MLFLOW_DATABASE))
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{database}"
 
 

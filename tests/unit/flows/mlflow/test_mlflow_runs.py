@@ -234,3 +234,14 @@ def test_a_released_database_keeps_everything_and_gets_its_aliases_right(cli, mo
     for version in view.versions():
         assert mlflow.pyfunc.load_model(f"models:/{version.name}/{version.version}").predict("1?")
     view.assert_no_doubled_points()
+
+
+def test_a_run_with_nothing_to_do_opens_mlflow_only_if_its_database_has_changed():
+    def opens_mlflow():
+        printed = shell("coevo", "run", cwd=".", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        assert "nothing to run" in printed
+        return "flows.mlflow.mirror" in printed
+
+    assert [opens_mlflow(), opens_mlflow()] == [True, False]
+    Path(".coevo/mlflow.db").unlink()
+    assert [opens_mlflow(), opens_mlflow()] == [True, False]
