@@ -29,6 +29,8 @@ DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     # Left without an address, Prefect would start a server that is open to all.
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
+    # Arrow's own allocator holds on to what it has freed.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
     # A user's own tasks.py or flows/ must not shadow ours in a child.
     "PYTHONSAFEPATH": "1",
 }

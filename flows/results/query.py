@@ -59,7 +59,7 @@ class Tables:
         Arrow's threads would read a whole table ahead of a query that wants only a few rows.
         """
         wanted = ds.field(column).isin(pa.array(values, pa.string()))
-        rows = self._datasets[view].to_table(filter=wanted, use_threads=False)
+        rows = self._datasets[view].to_table(filter=wanted, use_threads=False, batch_readahead=0)
         self._database.register("picked", rows)
 
     def select(self, sql: str, *values: object) -> tuple[list[str], list[dict[str, Any]]]:
@@ -98,8 +98,9 @@ def _dataset(paths: Sequence[str], record: type[Any]) -> ds.Dataset:
                 if field.name not in stored and field.default not in (None, MISSING):
                     known &= ds.field(field.name) == field.default
         partitions.append(known)
+    unbuffered = ds.ParquetFileFormat(pre_buffer=False)  # or it keeps all that it reads of a file
     return ds.FileSystemDataset.from_paths(
-        paths, schema_of(record), ds.ParquetFileFormat(), LocalFileSystem(), partitions
+        paths, schema_of(record), unbuffered, LocalFileSystem(), partitions
     )
 
 

@@ -57,7 +57,6 @@ def _what_labels_bought(one: comparison.Comparison) -> str:
 
 
 def report(against: list[Path] | None) -> None:
-    from flows.mlflow.mirror import mirror
     from flows.report.page import render
 
     others = [comparison.load_run(folder, "latest", str(folder)) for folder in against or ()]
@@ -67,5 +66,7 @@ def report(against: list[Path] | None) -> None:
     if names is not None:
         remember(names)
     workspace.write_if_changed(REPORT, render(results, conclusion))
+    from flows.mlflow.mirror import mirror  # only now, so that it reuses the queries' memory
+
     mirror(results, conclusion)
     print(REPORT.resolve())
