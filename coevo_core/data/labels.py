@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from coevo_core.data.cells import Cells, Table
 from coevo_core.data.columns import ANSWERS_OPTIONAL, is_header
@@ -24,8 +25,8 @@ class Label(NamedTuple):
 
 
 def label_key(name: str) -> str:
-    """Returns a label without its letter case, and with underscores as spaces."""
-    return " ".join(name.casefold().replace("_", " ").split()) or name
+    """Returns a label in one Unicode form, without its letter case, and with underscores as spaces."""
+    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").split()) or name
 
 
 def checked_labels(labels: Iterable[Label]) -> list[Label]:
@@ -87,4 +88,5 @@ def _label(cells: Cells) -> Label:
     examples = (
         checked_text(one, "examples") for one in (listed if isinstance(listed, list) else [listed])
     )
+    name = normalize("NFC", name)
     return Label(name, " ".join(description.split()), tuple(filter(None, examples)))

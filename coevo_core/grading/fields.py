@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from typing import Any
+from unicodedata import normalize
 
 from coevo_core.grading.calls import is_shallow
 
@@ -42,7 +43,7 @@ def find_fields(text: str) -> dict[str, Any]:
 def compared(value: Any) -> Any:
     """Returns a value without the letter case and the spacing of its texts, or its lists' order."""
     if isinstance(value, str):
-        return " ".join(value.casefold().split())
+        return " ".join(normalize("NFC", value).casefold().split())
     if isinstance(value, list):
         return sorted(map(compared, value), key=repr)
     if isinstance(value, Mapping):
