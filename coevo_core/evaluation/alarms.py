@@ -85,12 +85,14 @@ def _lengths(now: Health, first: Health) -> Raised:
 def _training(now: Health, steps: Sequence[Step]) -> Raised:
     for role in dict.fromkeys(step.role for step in steps):
         own = [step for step in steps if step.role == role]
-        if own[-1].entropy * MAX_ENTROPY_RATIO < own[0].entropy:
+        # Only GRPO measures a sampler's gap. SFT is meant to make a model surer of its lessons.
+        drawn = [step.entropy for step in own if step.sampler_gap is not None]
+        if drawn and drawn[-1] * MAX_ENTROPY_RATIO < drawn[0]:
             yield (
                 "entropy",
                 (
-                    f"The {role}'s entropy fell from {own[0].entropy:.2f} to "
-                    f"{own[-1].entropy:.2f}, so its samples vary far less."
+                    f"The {role}'s entropy fell from {drawn[0]:.2f} to "
+                    f"{drawn[-1]:.2f}, so its samples vary far less."
                 ),
             )
         if not any(step.signal for step in own if step.round == now.round):

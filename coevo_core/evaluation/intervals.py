@@ -14,6 +14,7 @@ Z_95 = 1.959964
 # Made-up questions keep a handful of results from looking certain: (how many, sum, sum of squares).
 AGRESTI_COULL = (4, 2, 2)  # two right and two wrong
 AGRESTI_MIN = (2, 0, 1)  # half a question in each of a pair's four outcomes
+Bounds = tuple[float, float]  # the least and the most that a question can score
 FEWEST_MOVED = 6  # fewer questions all move one way by chance more than 5% of the time
 
 
@@ -41,23 +42,30 @@ class Estimate(NamedTuple):
     high: float
 
 
-def level(strata: Sequence[Stratum]) -> Estimate:
+def level(strata: Sequence[Stratum], bounds: Bounds = (0.0, 1.0)) -> Estimate:
+    (least, most), strata = bounds, _as_shares(strata, bounds)
     by_question = [values.mean(axis=0) for _, values, _ in strata]
     value, low, high = _estimate(by_question, [strata], AGRESTI_COULL)
-    return Estimate(value, max(low, 0.0), min(high, 1.0))
+    shares = value, max(low, 0.0), min(high, 1.0)
+    return Estimate(*(least + share * (most - least) for share in shares))
 
 
 def change(
-    after: Sequence[Stratum], before: Sequence[Stratum], changed: int | None = None
+    after: Sequence[Stratum],
+    before: Sequence[Stratum],
+    changed: int | None = None,
+    bounds: Bounds = (0.0, 1.0),
 ) -> Estimate:
     """Estimates a change, paired by question. Each side may have its own number of seeds.
 
     `changed` counts the questions that moved, where their values do not show it.
     """
+    after, before = _as_shares(after, bounds), _as_shares(before, bounds)
     value, low, high = _estimate(_differences(after, before), [after, before], AGRESTI_MIN)
     if (moved(after, before) if changed is None else changed) < FEWEST_MOVED:
         low, high = min(low, 0.0), max(high, 0.0)
-    return Estimate(value, max(low, -1.0), min(high, 1.0))
+    shares = value, max(low, -1.0), min(high, 1.0)
+    return Estimate(*(share * (bounds[1] - bounds[0]) for share in shares))
 
 
 def moved(after: Sequence[Stratum], before: Sequence[Stratum]) -> int:
@@ -88,6 +96,11 @@ def share(outcomes: Sequence[bool]) -> Estimate:
 
 def one_set(by_question: Sequence[float]) -> list[Stratum]:
     return [Stratum(1, np.array([by_question], dtype=np.float64))]
+
+
+def _as_shares(strata: Sequence[Stratum], bounds: Bounds) -> list[Stratum]:
+    least, most = bounds
+    return [one._replace(values=(one.values - least) / (most - least)) for one in strata]
 
 
 def _differences(after: Sequence[Stratum], before: Sequence[Stratum]) -> list[NDArray[np.float64]]:

@@ -137,7 +137,16 @@ def _all_choose(sets: Weighted, cards: Sequence[Scorecard]) -> bool:
     return all(mark.chosen_correct is not None for mark in first_marks)
 
 
-def _measure(metric: str, mark: Mark, protocol: Protocol) -> float:
+def _bounds(metric: str, sets: Weighted, cards: Sequence[Scorecard]) -> intervals.Bounds:
+    """A user's checker may give scores beyond the range that it was said to have."""
+    marks = (mark for card in cards for _, p in sets for mark in card.marks[p.dataset, GRADINGS[0]])
+    found = [0.0, 1.0, *(mark.credit.get(metric, 0.0) for mark in marks if metric == "score")]
+    return min(found), max(found)
+
+
+def _measure(metric: str, least: float, mark: Mark, protocol: Protocol) -> float:
+    if mark.credit == {metric: 0.0}:  # as for a reply that a checker could not score
+        return least
     if metric == BEST_OF_N:
         return bool(mark.chosen_correct)
     if metric in mark.credit:
@@ -175,7 +184,8 @@ def _score(
 
         return [Stratum(w, np.array(values(p), dtype=np.float64), documents(p)) for w, p in sets]
 
-    measure, pooled = partial(_measure, metric), metric in POOLED
+    bounds = _bounds(metric, sets, [*after, *before])
+    measure, pooled = partial(_measure, metric, bounds[0]), metric in POOLED
     now, protocol = strata(after, measure, pooled), sets[0][1]
     row = Score(
         protocol.round,
@@ -185,7 +195,7 @@ def _score(
         grading,
         (metric, grading) == (protocol.metric, protocol.grading),
         sum(values.shape[1] for _, values, _ in now),
-        *intervals.level(now),
+        *intervals.level(now, bounds),
         no_answer=intervals.level(strata(after, lambda mark, _: mark.no_answer)).value,
         truncated=intervals.level(strata(after, lambda mark, _: mark.truncated)).value,
         model_judged=any(p.judge for _, p in sets),
@@ -195,7 +205,7 @@ def _score(
     then = strata(before, measure, pooled)
     # One changed reply shifts every question's part in a pooled metric.
     moved = intervals.moved(strata(after, measure), strata(before, measure)) if pooled else None
-    change = intervals.change(now, then, moved)
+    change = intervals.change(now, then, moved, bounds)
     return replace(
         row,
         change=change.value,

@@ -71,7 +71,11 @@ class Checked(NamedTask):
         process = _process(self.settings.task, self.settings.checker.seconds, Path.cwd())
         scores, error = await batched(process, case)
         value = sum(scores.values())
-        parts = {"match": self._share(value), "format": self.format(reply), **scores}
+        parts = {
+            "match": min(max(self._share(value), 0.0), 1.0),
+            "format": self.format(reply),
+            **scores,
+        }
         reward = Reward(value, parts, feedback=f"It scores {value:g}.")
         return reward.unless(error or (None if scores else "the checker returned None"))
 
@@ -102,7 +106,7 @@ class Checked(NamedTask):
 
     def _share(self, value: float) -> float:
         own = self.settings.checker
-        return min(max((value - own.worst) / (own.best - own.worst), 0.0), 1.0)
+        return float((value - own.worst) / (own.best - own.worst))
 
 
 @cache  # episodes share a batch only if they wait for the very same work
@@ -113,6 +117,6 @@ def _process(name: str, seconds: float, workspace: Path) -> CheckerProcess:
 @cache  # once
 def _warn_of_range(worst: float, best: float) -> None:
     log.warning(
-        f"the checker gives scores outside {worst:g} to {best:g}. Training takes them as they are, "
-        "but the test counts each as the nearer end; set checker.worst and checker.best."
+        f"the checker gives scores outside {worst:g} to {best:g}, so the test may show less than "
+        "0% or more than 100%. Set checker.worst and checker.best to its range."
     )

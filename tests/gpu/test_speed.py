@@ -21,7 +21,7 @@ from coevo_core.recipes.catalog import preset_values
 from coevo_core.training.grpo import RolloutTrainer
 from coevo_core.training.rollouts import Reward, group_relative
 from coevo_core.training.training_log import TrainingLog
-from flows.bench import ours, peers, stock
+from flows.bench import ours, set_lengths, stock
 from flows.bench.meters import StepTimer
 from flows.bench.workloads import Trial
 
@@ -124,9 +124,10 @@ def test_a_step_at_the_presets_lengths(shape, device, step, record_property):
 def test_replies_of_set_lengths(shape, device, workload, record_property):
     """These are the workloads of `coevo bench`, with all of a side's replies in one batch."""
     trial = replace(trial_of(shape, device, None), questions=64 if device == "cuda" else 2)
+    play, peer = getattr(set_lengths, workload), stock.base_model(trial)
     outcomes = {
         "coevo": getattr(ours, workload)(trial),
-        "generate": getattr(peers, workload)(trial),
+        "generate": play(trial, stock.GenerateSampler(trial, peer, is_endless=True)),
     }
     for side, outcome in outcomes.items():
         record_property(f"{side}_per_second", round(outcome.tokens / outcome.seconds))

@@ -66,6 +66,22 @@ def test_every_metric_worked_by_hand(sit):
     assert by_metric(score([card]))["pass@1"].score == pytest.approx(0.3)
 
 
+def test_a_checkers_scores_beyond_its_range_count_in_full(sit):
+    plain = sit([[RIGHT, RIGHT]] * 20)
+
+    def card(rewards):
+        credits = [{"score": one, "reward": one} if one else {"score": 0.0} for one in rewards]
+        pairs = (pair for own in plain.marks.values() for pair in zip(own, credits, strict=True))
+        return Scorecard("a", plain.protocols, (replace(m, credit=own) for m, own in pairs))
+
+    before, after = card([-100, -80] * 10), card([-40, -20] * 9 + [-30, None])
+    row = by_metric(score([after], [before]))["score"]
+    # The unscored reply counts as the worst of all.
+    assert (row.score, row.change) == pytest.approx((-33.5, 56.5))
+    assert row.low < row.score < row.high and 0 < row.change_low < row.change < row.change_high
+    assert row.verdict == "better"
+
+
 def test_pass_at_k_needs_k_samples():
     assert pass_at(2, 5, 2) == pytest.approx(0.7)
     with pytest.raises(InputError, match="pass@8 needs 8 samples"):

@@ -70,6 +70,7 @@ def test_health_counts_equal_labels_as_one_and_checks_only_votes_like_the_kept_o
         ({"question_words": 90}, {}, ["length"]),
         ({"reply_tokens": 9}, {}, ["length"]),
         ({}, {"entropy": 0.1}, ["entropy"]),
+        ({}, {"entropy": 0.1, "sampler_gap": None}, []),  # a step of SFT
         ({}, {"signal": 0}, ["no_signal"]),
     ],
 )
