@@ -123,6 +123,9 @@ class Compute(Section):
         return self
 
 
+PACKED_SHARE = 1 / 8  # of a CPU's memory: the largest model that the sampler keeps a packed copy of
+
+
 class Allocation(Compute):
     """These are one stage's compute settings, once its memory has decided the open ones."""
 

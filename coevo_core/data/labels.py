@@ -25,7 +25,7 @@ class Label(NamedTuple):
 
 
 def label_key(name: str) -> str:
-    """Returns a label in one Unicode form, without its letter case, and with underscores as spaces."""
+    """Returns a label in one Unicode form and one letter case, with underscores as spaces."""
     return " ".join(normalize("NFKC", name).casefold().replace("_", " ").split()) or name
 
 

@@ -6,16 +6,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from coevo_core.config.schema import Compute, Tuning
+from coevo_core.config.schema import PACKED_SHARE, Compute, Tuning
 from coevo_core.memory.shape import Shape
 
 GB = 10**9
 FLOAT32 = 4
 QUANTIZED = {"4bit": 0.52, "8bit": 1.01}  # bytes for a weight, with its share of the scales
 CACHE_SLACK = 128  # tokens, because the cache grows in steps
-PACKED_SHARE = (
-    1 / 8
-)  # of a CPU's memory: the sampler keeps a packed copy of a model up to this size
 LOGIT_COPIES = 10  # in float32, to sort, sum and draw from a row's logits
 LOGITS_IN_TRAINING = 4 * 1024  # rows in float32: a chunk, its softmax and their gradients
 LIVE_ACTIVATIONS = 4  # copies of a layer's, while its gradient is computed

@@ -20,7 +20,7 @@ def with_lean_adapters(model: Any) -> Any:
     return model
 
 
-def is_lean(layer: nn.Module) -> bool:
+def is_lean(layer: Any) -> bool:
     """Says whether it is a LoRA layer with no DoRA, no dropout and no bias of its own."""
     return (
         type(layer) is Linear

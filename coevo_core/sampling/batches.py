@@ -47,7 +47,9 @@ class PaddedBatch:
         return 0 if replies else self._size
 
     def join(self, prompts: Sequence[Tokens]) -> Tensor:
-        self._present = self._present.new_zeros(len(prompts), 0)
+        self._present: Tensor = torch.zeros(len(prompts), 0, dtype=torch.bool).to(
+            self._model.device
+        )
         return self._append(prompts)
 
     def feed(self, forks: Sequence[Fork]) -> Tensor:
@@ -58,7 +60,6 @@ class PaddedBatch:
 
     def empty(self) -> None:
         self._cache = DynamicCache(config=self._model.config)
-        self._present = torch.zeros(0, 0, dtype=torch.bool, device=self._model.device)
 
     def _append(self, tokens: Sequence[Tokens]) -> Tensor:
         width = max(map(len, tokens))

@@ -42,7 +42,7 @@ def _likeliest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The best few lie in as many blocks, and a block's best is quicker to find than to sort."""
     vocabulary = logits.size(-1)
     if vocabulary % BLOCK or count * BLOCK >= vocabulary:
-        return tuple(logits.topk(min(count, vocabulary)))
+        return logits.topk(min(count, vocabulary))
     blocks = logits.unflatten(1, (-1, BLOCK)).amax(dim=2).topk(count).indices
     tokens = (blocks[:, :, None] * BLOCK + torch.arange(BLOCK, device=logits.device)).flatten(1)
     best, places = logits.gather(1, tokens).topk(count)

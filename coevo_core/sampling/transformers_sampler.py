@@ -7,7 +7,7 @@ import torch
 from peft import PeftModel
 
 from coevo_core import scheduler
-from coevo_core.memory.workload import PACKED_SHARE
+from coevo_core.config.schema import PACKED_SHARE
 from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.decoder import Decoder, PackedDecoder, pack
 from coevo_core.models.hardware import memory_of

@@ -71,11 +71,8 @@ class Checked(NamedTask):
         process = _process(self.settings.task, self.settings.checker.seconds, Path.cwd())
         scores, error = await batched(process, case)
         value = sum(scores.values())
-        parts = {
-            "match": min(max(self._share(value), 0.0), 1.0),
-            "format": self.format(reply),
-            **scores,
-        }
+        match = min(max(self._share(value), 0.0), 1.0)
+        parts = {"match": match, "format": self.format(reply), **scores}
         reward = Reward(value, parts, feedback=f"It scores {value:g}.")
         return reward.unless(error or (None if scores else "the checker returned None"))
 

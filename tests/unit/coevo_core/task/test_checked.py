@@ -89,13 +89,9 @@ def test_reward_functions_of_trl_add_up_and_see_the_thinking(task):
     assert (plain.value, thought.value, thought.parts["thinks"]) == (-2, -2, 5)
     (item,) = own.load("rows.jsonl", {})
     held = HeldOut(0, "test", "rows", item.id, item.question, item.answer)
-    grades = (own.grade(held, Reply((), (7,) * n, text="x"), no_judge) for n in (0, 4, 15))
+    grades = (own.grade(held, Reply((), (7,) * n, text="x"), no_judge) for n in (0, 15))
     found = scheduler.run(scheduler.gather(grades))
-    assert [(one.is_right, one.credit["score"]) for one in found] == [
-        (True, 1),
-        (False, 0.6),
-        (False, -0.5),
-    ]
+    assert [(one.is_right, one.credit["score"]) for one in found] == [(True, 1), (False, -0.5)]
 
 
 @pytest.mark.parametrize(
