@@ -73,22 +73,20 @@ class TransformersSampler:
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
     ) -> list[list[Completion]]:
-        groups = {
-            number: list[Completion]() for number, r in enumerate(requests) if not r.completions
-        }
+        groups: dict[int, list[Completion]] = {}
+        wanted = [number for number, request in enumerate(requests) if request.completions]
         with self._speaking_as(role) as model:
-            while left := [number for number in range(len(requests)) if number not in groups]:
+            while left := [number for number in wanted if number not in groups]:
                 asked, prompter = [requests[number] for number in left], self._models.prompter
                 try:
                     for index, group in decode(self._batch(role, model), prompter, asked, decoding):
                         groups[left[index]] = group
                         on_progress(len(group))
                 except torch.OutOfMemoryError:
-                    scheduler.kept().clear()
                     if (rows := min(self._rows, sum(r.completions for r in asked))) == 1:
                         raise
                     self._halve(rows)
-        return [groups[number] for number in range(len(requests))]
+        return [groups.get(number, []) for number in range(len(requests))]
 
     def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
         distinct = distinct_scorings(requests, self._models.prompter.context)
@@ -128,15 +126,15 @@ class TransformersSampler:
     def _decoder(self, role: str, model: LanguageModel) -> Decoder:
         size = sum(weights.numel() for weights in model.parameters()) * self._dtype.itemsize
         has_room = self._models.device == "cpu" and size <= memory_of("cpu") * PACKED_SHARE
+        may_pack = has_room and can_pack(self._dtype)
         if (key := role if role in self._own else None) not in self._packed:
             self._packed.clear()
-            self._packed[key] = (
-                pack(model, self._dtype) if has_room and can_pack(self._dtype) else None
-            )
+            self._packed[key] = pack(model, self._dtype) if may_pack else None
         packed = self._packed[key]
         return PackedDecoder(model, self._dtype, packed) if packed else Decoder(model, self._dtype)
 
     def _halve(self, rows: int) -> None:
+        scheduler.kept().clear()
         self._rows = rows // 2
         log.warning(f"memory ran out, so {self._rows} replies are now sampled at once")
 
