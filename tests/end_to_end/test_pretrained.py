@@ -39,6 +39,8 @@ def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recip
     shell("coevo", "run", cwd=folder)
     assert "up to date" in shell("dvc", "status", cwd=folder).stdout
     rewarded = {name for name, role in configured.roles.items() if not isinstance(role, Frozen)}
+    if recipe == "tool_r0":
+        rewarded.remove("judge")  # which only borrows the solver's weights
     # SFT learns from equal rewards too, which are then its advantages.
     has_signal = "max(reward) > min(reward) or max(advantage) > 0"
     roles = query(folder, f"select role from rollouts group by role having {has_signal}")

@@ -56,7 +56,7 @@ class GRPO(Recipe[GRPOSettings]):
     source = "arXiv 2402.03300"
     schema = GRPOSettings
     presets = _presets(
-        {**SMALL_UPDATE, "prompts": 4, "samples": 6},
+        {**SMALL_UPDATE, "prompts": 12, "samples": 6},
         {**SMALL_UPDATE, "batches": 12, "prompts": 8, "prompts_per_update": 4, "kl": 0.0}
         | {"learning_rate": 3e-4, "temperature": 1.0},
     )
