@@ -70,9 +70,9 @@ class Infuser(FromDocuments[InfuserSettings]):
             **READING,
             "challenger": {"max_tokens": 56, "passage_tokens": 128},
             "reward": {"attempts": 6, "targets": 16},
-            "generate": {"questions": 16},
+            "generate": {"questions": 64},
             "train_challenger": {**SMALL_UPDATE, "prompts": 3, "samples": 4},
-            "train_solver": {**SMALL_UPDATE, "prompts": 4, "samples": 4},
+            "train_solver": {**SMALL_UPDATE, "prompts": 4, "samples": 8},
         },
         "paper": {"rounds": 20, "model": {"name": "Qwen/Qwen3-8B-Base"}},
     }
