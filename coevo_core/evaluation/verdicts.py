@@ -22,6 +22,7 @@ METRICS = {
     "field_f1": "F1 over all fields (field F1)",
     "constraints": "share of instructions followed",
     "rubric": "share of the rubric met",
+    "score": "mean score from the checker",
     "runs": "share of queries that run",
     "with_rows": "accuracy where the expected query returns rows",
     "no_rows": "accuracy where the expected query returns no rows",

@@ -7,12 +7,13 @@ import pytest
 from helpers import make_models, make_policy, r_zero
 from scripted import KeyedSampler
 
+from coevo_core.config.evaluation import CREDITS
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.eval_sets import eval_sets, marks
 from coevo_core.evaluation.intervals import Stratum
 from coevo_core.evaluation.scores import Scorecard, headline, pass_at, score
-from coevo_core.evaluation.verdicts import kind_of_change, range_warnings
+from coevo_core.evaluation.verdicts import METRICS, kind_of_change, range_warnings
 from coevo_core.records import HeldOut
 
 RIGHT, WRONG, OTHER = "\\boxed{14}", "\\boxed{3}", "\\boxed{5}"
@@ -80,6 +81,10 @@ def test_a_checkers_scores_beyond_its_range_count_in_full(sit):
     assert (row.score, row.change) == pytest.approx((-33.5, 56.5))
     assert row.low < row.score < row.high and 0 < row.change_low < row.change < row.change_high
     assert row.verdict == "better"
+
+
+def test_every_metric_has_its_own_words():
+    assert {*CREDITS} <= METRICS.keys()
 
 
 def test_pass_at_k_needs_k_samples():
