@@ -242,6 +242,8 @@ def test_a_run_with_nothing_to_do_opens_mlflow_only_if_its_database_has_changed(
         assert "nothing to run" in printed
         return "flows.mlflow.mirror" in printed
 
-    assert [opens_mlflow(), opens_mlflow()] == [True, False]
+    shell("coevo", "run", cwd=".")  # the stages that only keep the books
+    opens_mlflow()
+    assert not opens_mlflow()
     Path(".coevo/mlflow.db").unlink()
     assert [opens_mlflow(), opens_mlflow()] == [True, False]
