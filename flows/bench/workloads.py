@@ -48,7 +48,7 @@ EVERYWHERE: Values = {
 }
 WORKLOADS = {
     "vote": Workload("vote", "transformers generate", 32, _sampling("examples", 64), 16, 256),
-    "ragged": Workload("ragged", "transformers generate", 128, _sampling("paper", 512), 8, 16),
+    "ragged": Workload("ragged", "transformers generate", 128, _sampling("paper", 512), 8, 32),
     "turns": Workload("turns", "generate for each turn", 32, _sampling("examples", 512), 8, 32),
     "grpo_step": Workload("step", "GRPOTrainer", 8, _sampling("examples", 64), 4, 4),
     "grpo_step_long": Workload("step", "GRPOTrainer", 8, _sampling("paper", 256), 4, 4),

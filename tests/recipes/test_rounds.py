@@ -56,5 +56,5 @@ def test_a_pool_is_drawn_in_whole_epochs_across_batches_and_rounds(run):
 
 
 def test_a_challenger_that_writes_nothing_usable_is_one_clear_error(run):
-    with pytest.raises(InputError, match=r"(?s)kept 0 of 16 questions.*16 truncated: raise chall"):
+    with pytest.raises(InputError, match=r"(?s)kept 0 of 64 questions.*64 truncated: raise chall"):
         run("infuser", "challenger.max_tokens=2")
