@@ -14,7 +14,7 @@ def chosen_logprobs(logits: Tensor, tokens: Tensor) -> Tensor:
 
 def token_logprobs(head: nn.Module, hidden: Tensor, tokens: Tensor, temperature: float) -> Tensor:
     def plain(hidden: Tensor, tokens: Tensor) -> Tensor:
-        return chosen_logprobs(head(hidden).float().div_(temperature), tokens)
+        return chosen_logprobs(_tempered(head(hidden), temperature), tokens)
 
     def chunk(hidden: Tensor, tokens: Tensor) -> Tensor:
         if not hidden.requires_grad:
@@ -23,10 +23,18 @@ def token_logprobs(head: nn.Module, hidden: Tensor, tokens: Tensor, temperature:
             return checkpoint(plain, hidden, tokens, use_reentrant=False)
         # Under a frozen head, each result depends on one row alone. Keeping its slope there
         # frees the logits, and spares computing them again.
-        fixed = hidden.detach().requires_grad_()
-        logprobs = plain(fixed, tokens)
-        (slopes,) = torch.autograd.grad(logprobs.sum(), fixed)
-        return logprobs.detach() + ((hidden - fixed.detach()).float() * slopes).sum(dim=-1)
+        logits = head(fixed := hidden.detach().requires_grad_())
+        every = _tempered(logits.detach(), temperature).log_softmax(dim=-1)
+        logprobs = every.gather(1, tokens[:, None])
+        # The negative logarithm's slope at a logit is its probability, less 1 if it was chosen.
+        at_logits = every.exp_().scatter_(1, tokens[:, None], logprobs.expm1())
+        (slopes,) = torch.autograd.grad(logits, fixed, at_logits.to(logits.dtype))
+        moved = ((hidden - fixed.detach()).float() * slopes).sum(dim=-1)
+        return logprobs[:, 0] - moved / temperature
 
     size = CHUNK_ON_CPU if hidden.is_cpu else CHUNK
     return torch.cat([*map(chunk, hidden.split(size), tokens.split(size))])
+
+
+def _tempered(logits: Tensor, temperature: float) -> Tensor:
+    return logits.float() if temperature == 1 else logits.float() / temperature

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 MOST_SCORES = 1 << 24  # beyond this many, only the fused kernel is lean enough
+MOST_KEYS_KEPT = 512
 
 
 def masked_attention(
@@ -20,19 +21,22 @@ def masked_attention(
 
 
 class _ByProducts(torch.autograd.Function):
-    """Computes the weights again for the gradient, since they would outgrow all else it keeps."""
+    """Computes the weights of many keys again for the gradient, or they would outgrow all else."""
 
     @staticmethod
     def forward(
         context: Any, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor
     ) -> Tensor:
-        context.save_for_backward(queries, keys, values, bias)
-        return _weights(queries, keys, bias) @ values
+        weights = _weights(queries, keys, bias)
+        kept = weights if keys.size(2) <= MOST_KEYS_KEPT else None
+        context.save_for_backward(queries, keys, values, bias, kept)
+        return weights @ values
 
     @staticmethod
     def backward(context: Any, slopes: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        queries, keys, values, bias = context.saved_tensors
-        weights, slopes = _weights(queries, keys, bias), slopes.contiguous()
+        queries, keys, values, bias, kept = context.saved_tensors
+        weights = _weights(queries, keys, bias) if kept is None else kept
+        slopes = slopes.contiguous()
         of_scores = torch._softmax_backward_data(slopes @ values.mT, weights, -1, weights.dtype)
         return of_scores @ keys, of_scores.mT @ queries, weights.mT @ slopes, None
 

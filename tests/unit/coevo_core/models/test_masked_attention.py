@@ -1,10 +1,15 @@
+import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from coevo_core.models.masked_attention import masked_attention
 
 
-def test_plain_products_in_bfloat16_give_the_exact_result_and_gradients_up_to_rounding():
+@pytest.mark.parametrize("kept", [0, 30])
+def test_plain_products_in_bfloat16_are_exact_up_to_rounding_with_their_gradients(
+    monkeypatch, kept
+):
+    monkeypatch.setattr("coevo_core.models.masked_attention.MOST_KEYS_KEPT", kept)
     torch.manual_seed(0)
     inputs = [torch.randn(2, 3, tokens, 16).bfloat16() for tokens in (20, 30, 30)]
     bias = torch.where(torch.ones(20, 30).tril(5) > 0, 0, -torch.inf)
