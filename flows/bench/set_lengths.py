@@ -14,12 +14,16 @@ SHORTEST, LONGEST = 16, 512
 TURNS, CALL_TOKENS, RESULT_TOKENS = 6, 24, 48
 
 
-def ragged(trial: Trial, sampler: Sampler) -> Outcome:
+def ragged_lengths(trial: Trial) -> list[int]:
     """Each doubling of the length is as common as any other, and the order is random."""
     count = trial.questions
     lengths = [round(SHORTEST * (LONGEST / SHORTEST) ** (n / (count - 1))) for n in range(count)]
     random.Random(trial.seed).shuffle(lengths)
-    return _timed(trial, sampler, [[length] for length in lengths])
+    return lengths
+
+
+def ragged(trial: Trial, sampler: Sampler) -> Outcome:
+    return _timed(trial, sampler, [[length] for length in ragged_lengths(trial)])
 
 
 def turns(trial: Trial, sampler: Sampler) -> Outcome:
@@ -35,7 +39,7 @@ def _timed(trial: Trial, sampler: Sampler, lengths: list[list[int]]) -> Outcome:
         tokens, written = tuple(prompter.encode(prompt)), 0
         for length in own:
             request = Request(tokens, 1, length, scheduler.next_seed())
-            (reply,) = await scheduler.batched(sampling, request)
+            (reply,) = await scheduler.batched(sampling, request, scheduler.Turn.MODEL)
             first = scheduler.rng().randrange(len(results) - RESULT_TOKENS)
             tokens += (*reply.tokens, *results[first : first + RESULT_TOKENS])
             written += len(reply.tokens)
