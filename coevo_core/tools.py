@@ -7,7 +7,7 @@ labelled `output`. A function of one string gets the block as it is; any other g
 import asyncio
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, get_type_hints
@@ -18,6 +18,7 @@ from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.errors import InputError, RunError
 from coevo_core.grading.calls import read_json
 from coevo_core.sandbox.runner import Program, run_programs, usable_cores
+from coevo_core.scheduler import Turn, batched
 
 Tool = Callable[..., object]
 FENCE = "```"
@@ -91,8 +92,12 @@ class Toolbox:
             ) from None
 
 
+def call_tool(toolbox: Toolbox, text: str) -> Awaitable[str | None]:
+    """Gives the toolbox's result for the text. All episodes' tools run in threads, side by side."""
+    return batched(run_calls, (toolbox, text), Turn.EARLY)
+
+
 def run_calls(calls: Sequence[tuple[Toolbox, str]]) -> list[str | None]:
-    """Returns each toolbox's result for its text. The tools run in threads, side by side."""
     with ThreadPoolExecutor(usable_cores()) as threads:
         return list(threads.map(lambda call: call[0].result(call[1]), calls))
 

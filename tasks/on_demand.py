@@ -34,6 +34,7 @@ def judge_on_demand(
     def load() -> Policy:
         from tasks.policies import load_frozen
 
-        return load_frozen(recipe, base(), "judge", recipe.settings.eval.judge, in_run)
+        own = recipe.settings.eval.judge
+        return load_frozen(recipe, base().without_int8(), "judge", own, in_run)
 
     return load

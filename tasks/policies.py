@@ -1,12 +1,14 @@
 """Loads the roles of a stage. It imports PyTorch, so stages import it only as they run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from coevo_core.config.roles import Teacher
 from coevo_core.config.schema import Allocation, Prompts
 from coevo_core.hashing import derive_seed
-from coevo_core.models.hardware import choose_device
+from coevo_core.memory.allocation import Device
+from coevo_core.models.hardware import choose_device, memory_of
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.pins import pinned
 from coevo_core.models.sharding import shard
@@ -22,7 +24,7 @@ from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
 from coevo_core.training.influence import Influence, Moments
-from tasks.files import MOMENTS, SOLVER
+from tasks.files import EVALS, MOMENTS, SOLVER
 from tasks.stage import Job
 
 
@@ -34,6 +36,7 @@ def load_policies(
 ) -> tuple[dict[str, Policy], RoleModels | None]:
     """Returns a policy for each of the stage's roles, and the models that share one sampler."""
     recipe, policies, models = job.whole_recipe, dict[str, Policy](), None
+    base = job.base.without_int8() if EVALS in job.stage.outputs else job.base
     roles = roles_among(recipe, job.stage.params)
     if weights := {role: job.weights(folder) for role, folder in job.stage.weights.items()}:
         borrowing = {role: lender for role in roles if (lender := role_of(recipe.roles[role]))}
@@ -41,11 +44,11 @@ def load_policies(
         seed = job.seed if trained else 0
         beside = side_models_of(recipe, job.stage.params).with_judge(eval_judge)
         policies, models = assemble(
-            recipe, job.base, weights, job.scratch, asked, trained, seed, borrowing, beside
+            recipe, base, weights, job.scratch, asked, trained, seed, borrowing, beside
         )
     for role in roles:
         if own := apart(recipe, role):
-            policies[role] = load_frozen(recipe, job.base, role, own, in_run=True)
+            policies[role] = load_frozen(recipe, base, role, own, in_run=True)
     return {role: policies[role] for role in roles}, models
 
 
@@ -61,10 +64,12 @@ def load_frozen(
 
         return load_served(recipe, base, role, own, prompts, in_run)
     if own.model:
-        base = pinned(f"{role}.model", own.model, base.precision)
-    compute = Allocation(**recipe.settings.compute.model_dump(exclude_none=True))
+        base = replace(pinned(f"{role}.model", own.model, base.precision), int8=base.int8)
+    chosen = recipe.settings.compute.model_dump(exclude_none=True)
+    kind = choose_device(recipe.settings.compute.device)
+    compute = Allocation(**chosen, packed_bytes=Device(kind, memory_of(kind)).packed_bytes)
     prompter, weights = Prompter.of(base, prompts), base_weights(base)
-    models = RoleModels(base, {role: weights}, prompter, 0, choose_device(compute.device), compute)
+    models = RoleModels(base, {role: weights}, prompter, 0, kind, compute)
     sampler = team.shared(TransformersSampler(models))
     return Policy(role, own, weights.hash, sampler, prompter, spend=recipe.tables.ledger.spend)
 

@@ -5,6 +5,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from socket import socket, socketpair
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from coevo_core.checkers.calling import Case, Scores
 from coevo_core.children import python_child
 from coevo_core.errors import RunError
 from coevo_core.sandbox.channel import BrokenChannelError, receive, send
+from coevo_core.scheduler import Turn, batched
 
 FEWEST_TO_JUDGE = 4  # replies, below which a batch says too little about the checker
 MOST_HANGS = 3  # in a row, or a checker that never returns would take hours to show it
@@ -31,9 +33,15 @@ class CheckerProcess:
         self._name, self._seconds = name, seconds
         self._channel: socket | None = None
         self._child = ExitStack()
+        self._has_scored = False  # in this batch
 
-    def __call__(self, cases: Sequence[Case]) -> list[Outcome]:
-        """Scores cases of one reply each, and stops the run if most of them fail."""
+    async def check(self, case: Case) -> Outcome:
+        """Scores a case of one reply, and stops the run if most of the batch's fail."""
+        # A function that takes a group must get all of it at once.
+        turn = Turn.CHECKER if self._takes_groups else Turn.EARLY
+        return await batched(self._reviewed, await batched(self._score, case, turn))
+
+    def _score(self, cases: Sequence[Case]) -> list[Outcome]:
         places = defaultdict(list)
         for place, case in enumerate(cases):
             places[case.question, repr(case.row)].append(place)
@@ -44,16 +52,21 @@ class CheckerProcess:
                 outcomes = self._ask(cases[call[0]]._replace(replies=replies))
                 found |= zip(call, outcomes, strict=True)
                 hangs = 0 if self._channel else hangs + 1
-                if hangs >= MOST_HANGS and not any(one.scores for one in found.values()):
+                self._has_scored |= any(one.scores for one in outcomes)
+                if hangs >= MOST_HANGS and not self._has_scored:
                     self._require_most([*found.values()], fewest=0)
-        self._require_most(outcomes := [found[place] for place in range(len(cases))])
+        return [found[place] for place in range(len(cases))]
+
+    def _reviewed(self, outcomes: list[Outcome]) -> list[Outcome]:
+        self._has_scored = False
+        self._require_most(outcomes)
         return outcomes
 
     def close(self) -> None:
         self._channel = None
         self._child.close()
 
-    @property
+    @cached_property
     def _takes_groups(self) -> bool:
         return any(map(calling.takes_batches, calling.functions_of(self._name)))
 

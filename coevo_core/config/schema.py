@@ -50,6 +50,9 @@ class Model(Section):
     quantization: Literal["4bit", "8bit"] | None = setting(
         None, "4bit or 8bit shrinks the base model under LoRA (QLoRA)"
     )
+    int8: Literal["frozen", "all"] | None = setting(
+        None, "frozen or all: the roles that sample in 8 bits on a CPU, which is lossy"
+    )
 
 
 class Tuning(Section):
@@ -123,15 +126,14 @@ class Compute(Section):
         return self
 
 
-PACKED_SHARE = 1 / 8  # of a CPU's memory: the largest model that the sampler keeps a packed copy of
-
-
 class Allocation(Compute):
     """These are one stage's compute settings, once its memory has decided the open ones."""
 
     sample_batch: Count = 64
     train_batch: Count = 8
     vllm_memory: float = 0.3
+    packed_bytes: float = 0  # the largest model of which the sampler keeps a packed copy
+    is_apart: bool = False  # nothing samples on the trainer's device, so both can work at once
 
 
 class Settings(Section):

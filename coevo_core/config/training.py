@@ -46,6 +46,9 @@ class Training(Optimiser):
     importance_cap: float | None = setting(
         2.0, "on a token's weight for the sampler's gap; null corrects nothing", ge=1
     )
+    sample_ahead: bool = setting(
+        False, "sample the next batch during this one's last step, and so one step stale"
+    )
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -58,6 +61,8 @@ class Training(Optimiser):
             raise ValueError(
                 f"dual_clip ({self.dual_clip}) must exceed 1 + clip_high ({1 + self.clip_high})"
             )
+        if self.sample_ahead and not self.importance_cap:
+            raise ValueError("sample_ahead needs an importance_cap, to correct the stale replies")
         return self
 
     @property

@@ -10,8 +10,9 @@ from coevo_core.errors import InputError
 from coevo_core.memory.workload import ENGINE_ASLEEP, GB, Workload
 
 USABLE = 0.92  # the rest goes to the driver's context and to fragmentation
+PACKED_SHARE = 1 / 8  # of a CPU's memory: the largest model that the sampler keeps a packed copy of
 # Larger batches are no quicker.
-MOST_ROWS = {"sample_batch": 64, "train_batch": 8}
+MOST_ROWS = {"sample_batch": 64, "train_batch": 4}
 MOST_ROWS_ON_CUDA = {"sample_batch": 1024, "train_batch": 32}
 
 
@@ -19,6 +20,10 @@ MOST_ROWS_ON_CUDA = {"sample_batch": 1024, "train_batch": 32}
 class Device:
     kind: str
     memory: float
+
+    @property
+    def packed_bytes(self) -> float:
+        return self.memory * PACKED_SHARE if self.kind == "cpu" else 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Budget:
             "sample_batch": largest("sample_batch", self.sampling),
             "train_batch": largest("train_batch", self.training),
             "vllm_memory": compute.vllm_memory or max(share, 0.01),
+            "packed_bytes": self._packed_bytes,
+            "is_apart": self.vllm and not (self._engines_here or self.work.beside_sampling),
         }
         return Allocation.model_validate(compute.model_dump() | chosen)
 
@@ -80,9 +87,12 @@ class Budget:
 
     @property
     def _held(self) -> float:
-        packs = self.device.kind == "cpu" and not self.vllm
-        packed = packs * self.work.packed(self.device.memory)
+        packed = self.work.packed(self._packed_bytes)
         return self.work.resident(self.compute, self.vllm) + packed
+
+    @property
+    def _packed_bytes(self) -> float:
+        return 0 if self.vllm else self.device.packed_bytes
 
     @property
     def _fixed_share(self) -> float:

@@ -6,7 +6,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from coevo_core.config.schema import PACKED_SHARE, Compute, Tuning
+from coevo_core.config.schema import Compute, Tuning
 from coevo_core.memory.shape import Shape
 
 GB = 10**9
@@ -73,10 +73,10 @@ class Workload:
             held += self._base * (self.engines - (self.method == "lora"))
         return held
 
-    def packed(self, memory: float) -> float:
-        """Returns what the transformers sampler's packed copies take on a CPU with that memory."""
+    def packed(self, largest: float) -> float:
+        """Returns what the sampler's packed copies take, if it packs models up to that size."""
         models = [self.model] * (not self.quantization) + [*self.side_models]
-        return sum(size for size in map(self._weights, models) if size <= memory * PACKED_SHARE)
+        return sum(size for size in map(self._weights, models) if size <= largest)
 
     def sampling(self, rows: int) -> float:
         """Returns the cache and the activations of the transformers sampler."""

@@ -1,6 +1,6 @@
 """Runs a plain transformer forwards for the sampler, which brings its own attention."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,9 +11,7 @@ from torch.nn.functional import linear, rms_norm
 from coevo_core.models.attention import Attend, hidden_states
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.lora import active_adapters, is_lean
-from coevo_core.models.packing import Packed
-
-Projection = Callable[[Tensor], Tensor]
+from coevo_core.models.packing import Product, packed, packed_in_int8
 
 
 class Decoder:
@@ -35,9 +33,9 @@ class PackedDecoder(Decoder):
     It takes up the adapters that are active when it is made.
     """
 
-    def __init__(self, model: LanguageModel, dtype: torch.dtype, packed: Sequence[Packed]) -> None:
+    def __init__(self, model: LanguageModel, dtype: torch.dtype, bare: Sequence[Product]) -> None:
         super().__init__(model, dtype)
-        pairs = zip(packed, linear_groups(model), strict=True)
+        pairs = zip(bare, linear_groups(model), strict=True)
         *self._projections, self._head = (_adapted(own, group, dtype) for own, group in pairs)
 
     def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
@@ -81,7 +79,7 @@ def linear_groups(model: LanguageModel) -> list[Sequence[Any]]:
     return [*groups, (model.get_output_embeddings(),)]
 
 
-def pack(model: LanguageModel, dtype: torch.dtype) -> list[Packed] | None:
+def pack(model: LanguageModel, dtype: torch.dtype, in_int8: bool) -> list[Product] | None:
     """Packs the weights beneath any adapters, unless a layer is of a kind that cannot be."""
     groups = [
         [layer.base_layer if is_lean(layer) else layer for layer in group]
@@ -89,10 +87,10 @@ def pack(model: LanguageModel, dtype: torch.dtype) -> list[Packed] | None:
     ]
     if any(type(layer) is not nn.Linear for group in groups for layer in group):
         return None
-    return [Packed(group, dtype) for group in groups]
+    return [(packed_in_int8 if in_int8 else packed)(group, dtype) for group in groups]
 
 
-def _adapted(packed: Packed, group: Sequence[Any], dtype: torch.dtype) -> Projection:
+def _adapted(bare: Product, group: Sequence[Any], dtype: torch.dtype) -> Product:
     """Adapters stay apart from the weights, because in bfloat16 merging would round them away."""
     downs, ups = [], []
     for layer in group:
@@ -101,6 +99,6 @@ def _adapted(packed: Packed, group: Sequence[Any], dtype: torch.dtype) -> Projec
         none = torch.zeros(layer.out_features, 0)
         ups.append(torch.cat([none, *(up * scale for _, up, scale in own)], dim=1))
     if not downs:
-        return packed
+        return bare
     down, up = torch.cat(downs).to(dtype), torch.block_diag(*ups).to(dtype).T
-    return lambda inputs: packed(inputs).addmm_(linear(inputs, down), up)
+    return lambda inputs: bare(inputs).addmm_(linear(inputs, down), up)

@@ -3,10 +3,14 @@
 PyTorch reorders them anew for each product, which takes most of the time when rows are few.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+
+Product = Callable[[Tensor], Tensor]
+ZERO = 128  # as an unsigned byte; for signed inputs, oneDNN may have only its reference kernel
+TINY = 1e-20
 
 
 def can_pack(dtype: torch.dtype) -> bool:
@@ -15,14 +19,45 @@ def can_pack(dtype: torch.dtype) -> bool:
     )
 
 
-class Packed:
-    """Computes the outputs of several layers for the same input, side by side."""
+def can_pack_int8() -> bool:
+    return can_pack(torch.float32) and bool(torch.cpu.get_capabilities().get("avx2"))
 
-    def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype) -> None:
-        weight = torch.cat([layer.weight.detach() for layer in layers]).to(dtype)
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, None)
-        biases = [layer.bias.detach() for layer in layers if layer.bias is not None]
-        self._bias = torch.cat(biases).to(dtype) if biases else None
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "none", [], "")
+def packed(layers: Sequence[nn.Linear], dtype: torch.dtype) -> Product:
+    """Returns a function that computes several layers' outputs for one input, side by side."""
+    weight, bias = _joined(layers, dtype)
+    weight = torch.ops.mkldnn._reorder_linear_weight(weight, None)
+    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def packed_in_int8(layers: Sequence[nn.Linear], dtype: torch.dtype) -> Product:
+    """Also rounds the weights and the inputs to 8 bits, which is lossy.
+
+    Each row has its own scale, so that a reply does not depend on its neighbours in the batch.
+    """
+    weight, bias = _joined(layers, torch.float32)
+    has = torch.cpu.get_capabilities()
+    # Without VNNI, pairs of products are summed in 16 bits, which whole bytes would overflow.
+    scales = _largest(weight) / (127 if has.get("avx512_vnni") or has.get("avx_vnni") else 63)
+    weight = torch.ops.onednn.qlinear_prepack((weight / scales).round().to(torch.int8), None)
+    stored = weight, scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
+
+    def product(inputs: Tensor) -> Tensor:
+        scale = _largest(rows := inputs.float()) / 127
+        rounded = (rows / scale).add_(ZERO + 0.5).to(torch.uint8)
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            rounded, 1.0, ZERO, *stored, None, 1.0, 0, dtype, "none", [], ""
+        ).mul_(scale.to(dtype))
+        return outputs if bias is None else outputs.add_(bias)
+
+    return product
+
+
+def _joined(layers: Sequence[nn.Linear], dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+    weight = torch.cat([layer.weight.detach() for layer in layers]).to(dtype)
+    biases = [layer.bias.detach() for layer in layers if layer.bias is not None]
+    return weight, torch.cat(biases).to(dtype) if biases else None
+
+
+def _largest(rows: Tensor) -> Tensor:
+    return rows.abs().amax(dim=1, keepdim=True).clamp_(min=TINY)

@@ -25,6 +25,7 @@ class BaseModel:
     quantization: str | None = None
     adapter: str | None = None
     adapter_revision: str | None = None
+    int8: str | None = None  # the roles that sample in 8 bits, outside evaluation
 
     @property
     def hub_revision(self) -> str | None:
@@ -69,6 +70,10 @@ class BaseModel:
     def unquantized(self) -> "BaseModel":
         return replace(self, quantization=None)
 
+    def without_int8(self) -> "BaseModel":
+        """Returns the model as it is evaluated and exported."""
+        return replace(self, int8=None)
+
     def as_json(self) -> dict[str, str]:
         """Leaves out what is unset, since other bytes in a pin would repeat all training."""
         return {key: value for key, value in asdict(self).items() if value}
@@ -112,12 +117,14 @@ def pin(model: Model, precision: str) -> BaseModel:
 def unpinned(model: Model, precision: str) -> BaseModel:
     """Returns the model as it is now, for a check that need not read its weights to hash them."""
     find_config(model.name, model.revision)  # which refuses a model that is not there
-    if not (adapter := find_adapter(model.name, model.revision)):
-        return BaseModel(model.name, model.revision or "main", precision, model.quantization)
-    name, revision = adapter.base
-    return BaseModel(
-        name, revision or "main", precision, model.quantization, adapter.name, adapter.revision
+    base = BaseModel(
+        model.name, model.revision or "main", precision, model.quantization, int8=model.int8
     )
+    if not (adapter := find_adapter(model.name, model.revision)):
+        return base
+    name, revision = adapter.base
+    on_it = replace(base, adapter=adapter.name, adapter_revision=adapter.revision)
+    return replace(on_it, name=name, revision=revision or "main")
 
 
 def _absolute(name: str) -> str:

@@ -107,5 +107,5 @@ def assemble_answering(
     }
     lenders = {role: role_of(recipe.roles[role]) or "" for role in missing if role not in frozen}
     borrowing = {role: own if own in weights else "solver" for role, own in lenders.items()}
-    loaded = {**weights, **frozen}
+    base, loaded = base.without_int8(), {**weights, **frozen}
     return assemble(recipe, base, loaded, scratch, asked, borrowing=borrowing, beside=beside)[0]

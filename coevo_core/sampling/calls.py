@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from coevo_core import scheduler
 from coevo_core.progress import Progress
-from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler, Scoring
+from coevo_core.sampling.protocol import Completion, Decoding, Ended, Request, Sampler, Scoring
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,13 @@ class Sampling:
 
     def __call__(self, requests: list[Request]) -> list[list[Completion]]:
         progress = Progress(sum(one.completions for one in requests), f"{self.role} samples")
-        groups = self.sampler.sample(self.role, requests, self.decoding, progress.advance)
+
+        def on_progress(ended: Ended) -> None:
+            progress.advance(ended.replies)
+            for number, group in ended.groups.items():
+                scheduler.hand_over(number, group)
+
+        groups = self.sampler.sample(self.role, requests, self.decoding, on_progress)
         self.spend(sum(len(completion.tokens) for group in groups for completion in group))
         return groups
 

@@ -15,7 +15,7 @@ from coevo_core.sampling.reply import Reply
 from coevo_core.sampling.server_chat import Answer, ChatServer, Message, Turns
 from coevo_core.sampling.server_client import CUT
 from coevo_core.scheduler import Turn, batched, gather
-from coevo_core.tools import PAUSE, Toolbox, output_block, run_calls
+from coevo_core.tools import PAUSE, Toolbox, call_tool, output_block
 
 IN_FORM = "Lay your reply out like this, with your own words in place of the dots:"
 TAG_TOKENS = 8  # for what closes a form, beside its leads
@@ -145,6 +145,6 @@ async def _first_call(toolbox: Toolbox, turn: Reply) -> tuple[str, str] | None:
     said = ""
     for part in f"{turn.text}\n".split(PAUSE)[:-1]:
         said += part + PAUSE
-        if (result := await batched(run_calls, (toolbox, said))) is not None:
+        if (result := await call_tool(toolbox, said)) is not None:
             return said, result
     return None

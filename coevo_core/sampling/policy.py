@@ -17,7 +17,7 @@ from coevo_core.sampling.calls import Sampling, Scorer
 from coevo_core.sampling.protocol import Completion, Decoding, Request, Sampler, Scoring
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Turn, batched, gather
-from coevo_core.tools import PAUSE, Toolbox, output_block, run_calls
+from coevo_core.tools import PAUSE, Toolbox, call_tool, output_block
 
 OPENING_TOKENS = 12  # of a prompt's end, in which a template may open the thinking
 LONGEST_TOKEN = 32  # characters; it spares the tokenizer a megabyte of output
@@ -133,7 +133,7 @@ class Policy:
                 break
             if reply.truncated or self._room(reply, blank) <= 0:
                 return reply.cut_off()
-            if toolbox and (result := await batched(run_calls, (toolbox, reply.text))) is not None:
+            if toolbox and (result := await call_tool(toolbox, reply.text)) is not None:
                 if not (told := self._with_result(reply, result, toolbox.result_tokens)):
                     return reply.cut_off()
                 reply = told

@@ -1,13 +1,12 @@
 """Defines what every sampler does: token ids in, token ids and log-probabilities out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from coevo_core.config.training import Decoding as Decoding
 from coevo_core.errors import InputError
 
-OnProgress = Callable[[int], None]
 ODDS = 20  # the most that vLLM gives
 
 GREEDY = Decoding(temperature=0)
@@ -44,6 +43,16 @@ class Completion:
     odds: tuple[tuple[int, float], ...] = ()
 
 
+class Ended(NamedTuple):
+    """Counts replies that have just ended. A sampler may add the `groups` that are now whole."""
+
+    replies: int
+    groups: Mapping[int, list[Completion]] = {}  # by the numbers of their requests
+
+
+OnProgress = Callable[[Ended], None]
+
+
 @dataclass(frozen=True)
 class Scoring:
     """Asks how likely `tokens` are after `prompt`, which holds at least one token."""
@@ -73,7 +82,7 @@ class Sampler(Protocol):
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
     ) -> list[list[Completion]]:
-        """Returns each request's completions, and tells `on_progress` how many more have ended."""
+        """Returns each request's completions, and tells `on_progress` of them as they end."""
 
     def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
         """Returns the role's log-probability of each request's tokens, at temperature 1."""

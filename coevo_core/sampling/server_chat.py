@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from coevo_core.errors import InputError
 from coevo_core.progress import log
-from coevo_core.sampling.protocol import Decoding, OnProgress
+from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.server_account import Account, Usage
 from coevo_core.sampling.server_client import (
     CUT,
@@ -63,7 +63,9 @@ class ChatServer:
         self.model, self._at_once, self._on_model = model, at_once, on_model
         self._client, self._refused = ServerClient(url, account), frozenset[str]()
 
-    def answer(self, messages: Sequence[Message], on_progress: OnProgress) -> list[Answer]:
+    def answer(
+        self, messages: Sequence[Message], on_progress: Callable[[int], None]
+    ) -> list[Answer]:
         refused = self._refused
         answers = self._client.each(self._answer, messages, self._at_once, on_progress)
         for field in sorted(self._refused - refused):

@@ -21,7 +21,6 @@ import openai
 
 from coevo_core.errors import InputError, RunError
 from coevo_core.progress import log
-from coevo_core.sampling.protocol import OnProgress
 from coevo_core.sampling.server_account import Account, Usage
 from coevo_core.sampling.server_keys import KEY, key_for
 
@@ -75,7 +74,7 @@ class ServerClient:
         work: Callable[["Connection", A], T],
         items: Sequence[A],
         at_once: int,
-        on_progress: OnProgress = lambda count: None,
+        on_progress: Callable[[int], None] = lambda count: None,
     ) -> list[T]:
         """Works on the items in threads, and returns the results in their order."""
         threads, results = ThreadPoolExecutor(at_once), []

@@ -19,6 +19,7 @@ from coevo_core.sampling.protocol import (
     GREEDY,
     Completion,
     Decoding,
+    Ended,
     OnProgress,
     Request,
     Scoring,
@@ -81,7 +82,10 @@ class ServerSampler:
             for number, how in enumerate([GREEDY] * request.greedy + [decoding] * request.samples)
         ]
         done = self._client.each(
-            lambda server, one: self._complete(server, *one), wanted, self._at_once, on_progress
+            lambda server, one: self._complete(server, *one),
+            wanted,
+            self._at_once,
+            lambda count: on_progress(Ended(count)),
         )
         warn_of_cuts([reason for _, reason in done])
         drawn = (completion for completion, _ in done)

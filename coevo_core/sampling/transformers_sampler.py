@@ -7,10 +7,8 @@ import torch
 from peft import PeftModel
 
 from coevo_core import scheduler
-from coevo_core.config.schema import PACKED_SHARE
 from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.decoder import Decoder, PackedDecoder, pack
-from coevo_core.models.hardware import memory_of
 from coevo_core.models.loading import (
     TRAINED_ADAPTER,
     LanguageModel,
@@ -18,7 +16,7 @@ from coevo_core.models.loading import (
     load_backbone,
 )
 from coevo_core.models.lora import with_lean_adapters
-from coevo_core.models.packing import Packed, can_pack
+from coevo_core.models.packing import Product, can_pack, can_pack_int8
 from coevo_core.models.sharding import is_sharded, whole_copy
 from coevo_core.progress import log
 from coevo_core.sampling.batches import Batch, PaddedBatch
@@ -27,6 +25,7 @@ from coevo_core.sampling.decoding import decode
 from coevo_core.sampling.protocol import (
     Completion,
     Decoding,
+    Ended,
     OnProgress,
     Request,
     Scoring,
@@ -40,7 +39,8 @@ class TransformersSampler:
     def __init__(self, models: RoleModels) -> None:
         self._models, self._rows = models, models.compute.sample_batch
         self._dtype: torch.dtype = getattr(torch, models.base.precision)
-        self._packed: dict[str | None, list[Packed] | None] = {}  # None is the shared base
+        # One copy is kept, under its role (None is the shared base) and whether it is in int8.
+        self._packed: dict[tuple[str | None, bool], list[Product] | None] = {}
         self._shared: LanguageModel = (
             models.trainee if isinstance(models.trainee, PeftModel) else None
         )
@@ -81,7 +81,12 @@ class TransformersSampler:
                 try:
                     for index, group in decode(self._batch(role, model), prompter, asked, decoding):
                         groups[left[index]] = group
-                        on_progress(len(group))
+                        # Episodes may go on in here, and must find PyTorch as they would outside.
+                        with (
+                            torch.enable_grad(),
+                            torch.autocast(self._models.device, enabled=False),
+                        ):
+                            on_progress(Ended(len(group), {left[index]: group}))
                 except torch.OutOfMemoryError:
                     if (rows := min(self._rows, sum(r.completions for r in asked))) == 1:
                         raise
@@ -109,7 +114,7 @@ class TransformersSampler:
         """Drops its sharded or packed copy of the weights that train."""
         if (trained := self._models.trained) in self._own:
             self._own[trained] = self._models.trainee
-            self._packed.pop(trained, None)
+            self._packed = {key: own for key, own in self._packed.items() if key[0] != trained}
 
     def _batch(self, role: str, model: LanguageModel) -> Batch:
         """Keeps one cache, for the role that spoke last, until the episodes in hand have ended.
@@ -125,11 +130,13 @@ class TransformersSampler:
 
     def _decoder(self, role: str, model: LanguageModel) -> Decoder:
         size = sum(weights.numel() for weights in model.parameters()) * self._dtype.itemsize
-        has_room = self._models.device == "cpu" and size <= memory_of("cpu") * PACKED_SHARE
-        may_pack = has_room and can_pack(self._dtype)
-        if (key := role if role in self._own else None) not in self._packed:
+        wanted = self._models.base.int8
+        in_int8 = wanted == "all" or (wanted == "frozen" and role != self._models.trained)
+        in_int8 = in_int8 and can_pack_int8()
+        may_pack = size <= self._models.compute.packed_bytes and (in_int8 or can_pack(self._dtype))
+        if (key := (role if role in self._own else None, in_int8)) not in self._packed:
             self._packed.clear()
-            self._packed[key] = pack(model, self._dtype) if may_pack else None
+            self._packed[key] = pack(model, self._dtype, in_int8) if may_pack else None
         packed = self._packed[key]
         return PackedDecoder(model, self._dtype, packed) if packed else Decoder(model, self._dtype)
 

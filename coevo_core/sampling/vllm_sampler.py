@@ -8,15 +8,14 @@ import math
 import os
 import shutil
 from collections.abc import Sequence
-from functools import partial
 from itertools import count
 from multiprocessing.util import Finalize
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import PeftConfig, PeftModel
-from tqdm import tqdm
 
 from coevo_core.errors import RunError
 from coevo_core.models.loading import TRAINED_ADAPTER, LanguageModel, backbone_source, save_trainee
@@ -27,6 +26,7 @@ from coevo_core.sampling.protocol import (
     ODDS,
     Completion,
     Decoding,
+    Ended,
     OnProgress,
     Request,
     Scoring,
@@ -83,15 +83,24 @@ class VllmSampler:
             for samples, how in ((int(request.greedy), GREEDY), (request.samples, decoding))
             if samples
         ]
-        outputs = self._engines[role].generate(
+        engine = self._engines[role]
+        ids = engine.enqueue(
             [{"prompt_token_ids": list(requests[number].prompt)} for number, _, _ in parts],
             [self._parameters(requests[number], samples, how) for number, samples, how in parts],
             lora_request=self._adapters.get(role),
-            use_tqdm=partial(_SilentBar, on_progress=on_progress),
+            use_tqdm=False,
         )
+        # An output's id lacks the random ending that the engine adds for its own use.
+        waiting = {id_.partition("-")[0]: part for id_, part in zip(ids, parts, strict=True)}
         groups: list[list[Completion]] = [[] for _ in requests]
-        for (number, _, _), output in zip(parts, outputs, strict=True):
-            groups[number] += [_completion(one, requests[number].weighed) for one in output.outputs]
+        while waiting:
+            for output in filter(attrgetter("finished"), engine.llm_engine.step()):
+                number, samples, how = waiting.pop(output.request_id)
+                request, group = requests[number], groups[number]
+                place = 0 if how is GREEDY else len(group)
+                group[place:place] = [_completion(one, request.weighed) for one in output.outputs]
+                is_whole = len(group) == request.completions
+                on_progress(Ended(samples, {number: group} if is_whole else {}))
         return groups
 
     def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:
@@ -239,17 +248,3 @@ def _completion(sample: Any, weighed: bool) -> Completion:
     logprobs = [top[token].logprob for token, top in zip(tokens, sample.logprobs, strict=True)]
     odds = [(token, math.exp(one.logprob)) for token, one in sample.logprobs[0].items() if weighed]
     return Completion(tokens, logprobs, sample.finish_reason == "length", tuple(odds))
-
-
-class _SilentBar(tqdm):
-    """vLLM reports progress only to a progress bar, so this one passes it on."""
-
-    def __init__(self, *args: Any, on_progress: OnProgress, **options: Any) -> None:
-        super().__init__(*args, **{**options, "file": None, "delay": float("inf")})
-        self._on_progress = on_progress
-
-    def update(self, n: int = 1) -> None:
-        self._on_progress(n)
-
-    def refresh(self, *args: Any, **options: Any) -> None:
-        pass

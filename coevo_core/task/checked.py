@@ -19,7 +19,6 @@ from coevo_core.prompting import Blank, Prompt
 from coevo_core.records import HeldOut, Item, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
-from coevo_core.scheduler import batched
 from coevo_core.task.base import Grade, Labelled, Text
 from coevo_core.task.named import NamedTask
 from coevo_core.training.rollouts import Reward
@@ -69,7 +68,7 @@ class Checked(NamedTask):
         said = (reply.text, tokens if isinstance(tokens, tuple) else ())
         case = Case(question.text, json.loads(question.label or "{}"), [said])
         process = _process(self.settings.task, self.settings.checker.seconds, Path.cwd())
-        scores, error = await batched(process, case)
+        scores, error = await process.check(case)
         value = sum(scores.values())
         match = min(max(self._share(value), 0.0), 1.0)
         parts = {"match": match, "format": self.format(reply), **scores}

@@ -15,7 +15,7 @@ from coevo_core.records import CODE, HeldOut, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.sandbox.runner import Execution, Program, run_programs
-from coevo_core.scheduler import Work, batched, gather
+from coevo_core.scheduler import Turn, Work, batched, gather
 from coevo_core.task.base import Grade, Labelled, Task, Text
 from coevo_core.tools import FENCE
 from coevo_core.training.rollouts import Reward
@@ -98,11 +98,12 @@ def run_checks(
     sandbox: SandboxSettings, program: str | None, checks: Sequence[Check]
 ) -> Awaitable[list[Execution]]:
     """Runs each check of a program, together with those that other episodes wait for."""
-    return batched(_in_sandbox(programs.run_checks, sandbox), (program, checks))
+    return batched(_in_sandbox(programs.run_checks, sandbox), (program, checks), Turn.EARLY)
 
 
 def execute(sandbox: SandboxSettings, wanted: Sequence[Program]) -> Awaitable[list[Execution]]:
-    return gather(batched(_in_sandbox(run_programs, sandbox), program) for program in wanted)
+    work = _in_sandbox(run_programs, sandbox)
+    return gather(batched(work, program, Turn.EARLY) for program in wanted)
 
 
 @cache  # episodes share a batch only if they wait for the very same function

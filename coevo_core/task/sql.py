@@ -19,7 +19,7 @@ from coevo_core.prompting import Prompt
 from coevo_core.records import HeldOut, Item, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
-from coevo_core.scheduler import batched
+from coevo_core.scheduler import Turn, batched
 from coevo_core.sql.catalogs import read_schema
 from coevo_core.sql.copies import engine_of, logs_of, state_of
 from coevo_core.sql.drafts import draw_drafts
@@ -172,7 +172,7 @@ class Sql(NamedTask):
     async def check(self, question: Labelled, reply: Text) -> Reward:
         answer = self.read(reply)
         for query in filter(None, (answer, question.label)):
-            await batched(self.run, query)  # side by side with those of the other episodes
+            await batched(self.run, query, Turn.EARLY)  # beside those of the other episodes
         return self.match(answer, question.label)
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:

@@ -6,6 +6,7 @@ the stock trainer.
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,6 +26,7 @@ from coevo_core.models.loading import LanguageModel
 from coevo_core.models.lora import with_lean_adapters
 from coevo_core.models.sharding import is_sharded
 from coevo_core.models.tree import score_as_tree
+from coevo_core.progress import log
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import mismatch, passes, team
 from coevo_core.training.feeding import (
@@ -100,6 +102,12 @@ class RolloutTrainer(GRPOTrainer):
     ) -> None:
         self._settings, self._play, self._log = settings, play, training_log
         self._micro_batch = MicroBatch(models.compute.train_batch)
+        self._is_apart = models.compute.is_apart
+        if settings.sample_ahead and not self._is_apart:
+            log.warning(
+                f"train_{training_log.role}.sample_ahead saves no time here, because the trainer's "
+                "device samples too. It needs vLLM on other GPUs: see compute.vllm_gpus."
+            )
         self._split = passes.in_trees if is_plain_transformer(models.trainee) else passes.in_rows
         # These describe the batch in hand. None depends on the size of a pass, which may change.
         self._updates: deque[Sequence[Rollout]] = deque()
@@ -124,13 +132,25 @@ class RolloutTrainer(GRPOTrainer):
             add_fused_lm_head(self.ref_model, temperature=self.temperature)
 
     def training_step(self, model: LanguageModel, _: object, count: object) -> Tensor:
+        settings, record = self._settings, self._log
+        batch = self.state.global_step // settings.steps_per_batch
         if not self._updates:
-            batch = self.state.global_step // self._settings.steps_per_batch
-            rollouts = team.agreed(self._play(batch))
+            rollouts = team.agreed(self._play(batch)) if record.ahead is None else record.ahead
             checkpointing = self.args.gradient_checkpointing_kwargs
             with torch.no_grad(), disable_gradient_checkpointing(self.model, checkpointing):
-                self._start_batch(rollouts)
-        if not (update := self._updates.popleft()):
+                self._start_batch(rollouts, is_stale=record.ahead is not None)
+            record.ahead = None
+        gradient = partial(self._gradient, model, self._updates.popleft(), count)
+        if self._updates or not settings.sample_ahead or batch + 1 == settings.batches:
+            return gradient()
+        # No weight moves until this returns, so the replies are the same in either order.
+        with ThreadPoolExecutor(1) as thread:
+            loss = thread.submit(gradient).result if self._is_apart else gradient
+            record.ahead = team.agreed(self._play(batch + 1))
+            return loss()
+
+    def _gradient(self, model: LanguageModel, update: Sequence[Rollout], count: object) -> Tensor:
+        if not update:
             return idle_step(self)
         step = super().training_step
         losses = self._micro_batch.run(
@@ -171,13 +191,14 @@ class RolloutTrainer(GRPOTrainer):
     def _get_per_token_logps_and_entropies(self, *_: object, **__: object) -> Outputs:
         return self._outputs.pop()
 
-    def _start_batch(self, rollouts: Sequence[Rollout]) -> None:
+    def _start_batch(self, rollouts: Sequence[Rollout], is_stale: bool) -> None:
         """Plans its updates, and takes the log-probabilities that stay fixed through them."""
         settings, replies = self._settings, [rollout.reply for rollout in rollouts]
         gaps = self.sampler_gaps(passes.probes(rollouts, PROBED_ROLLOUTS)) if rollouts else []
         self._log.add_batch(rollouts, gaps, settings.top_p)
         self._sampler_is_exact = (
-            settings.top_p == 1
+            not is_stale
+            and settings.top_p == 1
             and all(len(reply.logprobs) == len(reply.tokens) for reply in replies)
             and all(abs(gap) < EXACT_SAMPLER_GAP for row in gaps for gap in row)
         )

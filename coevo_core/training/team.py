@@ -12,7 +12,15 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from coevo_core.config.schema import Tuning
-from coevo_core.sampling.protocol import Completion, Decoding, OnProgress, Request, Sampler, Scoring
+from coevo_core.sampling.protocol import (
+    Completion,
+    Decoding,
+    Ended,
+    OnProgress,
+    Request,
+    Sampler,
+    Scoring,
+)
 
 T = TypeVar("T")
 RENDEZVOUS = "COEVO_RENDEZVOUS"  # a folder that the members and their starter share
@@ -126,10 +134,11 @@ class TeamSampler:
     def sample(
         self, role: str, requests: Sequence[Request], decoding: Decoding, on_progress: OnProgress
     ) -> list[list[Completion]]:
+        """Gives no group early, because every member's episodes must go on in the same order."""
         share = shares(requests)[rank()]
-        own = self._own.sample(role, share, decoding, on_progress)
+        own = self._own.sample(role, share, decoding, lambda new: on_progress(Ended(new.replies)))
         groups = gathered(own)
-        on_progress(sum(map(len, groups)) - sum(map(len, own)))
+        on_progress(Ended(sum(map(len, groups)) - sum(map(len, own))))
         return groups
 
     def score(self, role: str, requests: Sequence[Scoring]) -> list[list[float]]:

@@ -29,6 +29,7 @@ class TrainingLog:
     def __init__(self, round: int, role: str, ledger: Any = None) -> None:
         self.round, self.role, self.ledger = round, role, ledger or SimpleNamespace(tokens=0)
         self.lessons: list[Rollout] = []  # a batch that outlasts its checkpoints
+        self.ahead: list[Rollout] | None = None  # the next batch, if it is sampled already
         self.rollouts: list[RolloutRow] = []
         self.steps: list[Step] = []
         self._batch: dict[str, float] = {}

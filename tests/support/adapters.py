@@ -42,7 +42,7 @@ def models_of(name, method=None, precision="float32", quantization=None, **compu
     start, prompter = base_weights(base), Prompter.of(base, Prompts())
     trainee = method and load_trainee(base, start, Tuning(method=method), "cpu", 0)
     weights = dict.fromkeys(["solver", "judge"] if method else ["solver"], start)
-    own = Allocation(**compute)
+    own = Allocation(packed_bytes=1e9, **compute)
     return RoleModels(base, weights, prompter, 1024, "cpu", own, method and "solver", trainee)
 
 

@@ -4,6 +4,7 @@ import sys
 import time
 from collections import namedtuple
 from importlib.machinery import ModuleSpec
+from itertools import count
 from multiprocessing import get_context
 from types import SimpleNamespace
 
@@ -22,17 +23,27 @@ class LLM:
         self.llm_engine = SimpleNamespace(
             engine_core=SimpleNamespace(shutdown=self.core.kill),
             remove_lora=lambda _: self._use("load"),
+            step=self._step,
         )
+        self._ids, self._queue = count(), []
         LLM.started += (self,)
 
     def generate(self, prompts, parameters, lora_request, **_):
         self._use("generate")
         self.adapter = lora_request
-        if hasattr(parameters[0], "prompt_logprobs"):
-            return [*map(self._score, prompts, parameters)]
-        logprobs = [{TOKEN: SimpleNamespace(logprob=-1.0)}]
+        return [*map(self._score, prompts, parameters)]
+
+    def enqueue(self, prompts, parameters, lora_request, **_):
+        self._use("generate")
+        self.adapter, self._queue = lora_request, [(next(self._ids), one) for one in parameters]
+        return [f"{number}-0a1b2c3d" for number, _ in self._queue]
+
+    def _step(self):
+        """Ends the request that came last. A greedy reply has a log-probability of 0."""
+        number, asked = self._queue.pop()
+        logprobs = [{TOKEN: SimpleNamespace(logprob=-float(bool(asked.temperature)))}]
         reply = SimpleNamespace(finish_reason="stop", token_ids=[TOKEN], logprobs=logprobs)
-        return [SimpleNamespace(outputs=[reply] * one.n) for one in parameters]
+        return [SimpleNamespace(request_id=str(number), finished=True, outputs=[reply] * asked.n)]
 
     def collective_rpc(self, *_, **__):
         self._use("load")

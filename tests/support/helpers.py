@@ -161,14 +161,13 @@ def make_models(
     weights = {"solver": base_weights(base)} | (weights or {})
     prompter = Prompter(base.name, base.hub_revision, prompts or Prompts())
     trainee = method and load_trainee(base, weights["solver"], Tuning(method=method), device, 0)
-    return RoleModels(
-        base, weights, prompter, 1024, device, Allocation(**compute), method and "solver", trainee
-    )
+    own = Allocation(**{"packed_bytes": 1e9 * (device == "cpu")} | compute)
+    return RoleModels(base, weights, prompter, 1024, device, own, method and "solver", trainee)
 
 
 def as_on_cuda(monkeypatch):
     """Makes a CPU sample as a GPU does, though with no graph, and grow its cache early."""
-    monkeypatch.setattr("coevo_core.sampling.transformers_sampler.PACKED_SHARE", 0)
+    monkeypatch.setattr("coevo_core.sampling.transformers_sampler.can_pack", lambda _: False)
     monkeypatch.setattr("coevo_core.sampling.continuous.REPLAYED_ON", "cpu")
     monkeypatch.setattr("coevo_core.sampling.continuous.GROWTH", 8)
     monkeypatch.setattr("coevo_core.sampling.cuda_graph.PLAIN_CALLS", float("inf"))

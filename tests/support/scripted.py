@@ -12,7 +12,7 @@ from coevo_core.config.training import Training
 from coevo_core.config.validation import merge
 from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipes.catalog import configure, preset_values
-from coevo_core.sampling.protocol import Completion
+from coevo_core.sampling.protocol import Completion, Ended
 from coevo_core.training import fitting, grpo
 from coevo_core.training.training_log import TrainingLog
 
@@ -32,6 +32,8 @@ class KeyedSampler:
 
     The roles that are `borrowing` are sampled under the solver's name, and their pairs come before
     its own. A `seed` shuffles each list, so that other episodes get each reply.
+
+    Replies end in another order than they were asked in, as they do in a real sampler.
     """
 
     def __init__(self, prompter, script, borrowing=(), drawn=None, seed=None):
@@ -42,7 +44,10 @@ class KeyedSampler:
 
     def sample(self, role, requests, decoding, on_progress):
         self.requests += requests
-        return [[self._complete(role, one) for _ in range(one.completions)] for one in requests]
+        groups = [[self._complete(role, one) for _ in range(one.completions)] for one in requests]
+        for number, group in self._shuffled([*enumerate(groups)][::-1]):
+            on_progress(Ended(len(group), {number: group}))
+        return groups
 
     def _complete(self, role, request):
         prompt = without(self.drawn, self.prompter.decode(request.prompt))

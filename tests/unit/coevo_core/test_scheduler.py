@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import threading
 
 import pytest
 from hypothesis import given
@@ -92,3 +93,72 @@ def test_the_first_error_ends_the_run_quietly_and_the_next_run_works(error, wher
         scheduler.run(gather(map(episode, range(3))))
     assert (sorted(ended), caplog.records) == ([0, 1, 2], [])
     assert scheduler.run(gather([])) == []
+
+
+def ending_in(order, between=lambda: None):
+    """Returns a model that hands over its results in that order."""
+
+    def model(numbers):
+        for place in order(range(len(numbers))):
+            scheduler.hand_over(place, numbers[place])
+            between()
+        return numbers
+
+    return model
+
+
+def test_a_checker_runs_while_the_model_is_still_sampling():
+    meeting, threads = threading.Barrier(2, timeout=30), set()
+    model = ending_in(reversed, between=meeting.wait)
+
+    def checker(numbers):
+        meeting.wait()
+        return [-number for number in numbers]
+
+    async def episode(number):
+        reply = await batched(model, number, Turn.MODEL)
+        threads.add(threading.current_thread())
+        return await batched(checker, reply, Turn.EARLY)
+
+    assert scheduler.run(gather(map(episode, range(4)))) == [0, -1, -2, -3]
+    assert threads == {threading.main_thread()}
+
+
+@given(st.integers(0, 10**6), st.integers(1, 40))
+def test_early_checks_leave_all_other_batches_as_they_would_be(seed, episodes):
+    def play(order):
+        log, sample = [], ending_in(order)
+        early, whole, barrier = Work(), Work("whole", log), Work("barrier", log)
+
+        def model(seeds):
+            log.append(("model", seeds))
+            return sample(seeds)
+
+        async def episode():
+            for _ in range(scheduler.rng().randint(1, 3)):
+                reply = await batched(model, next_seed(), Turn.MODEL)
+                for _ in range(reply % 3):
+                    reply += await batched(early, reply, Turn.EARLY)
+                reply += await batched(whole, reply) if reply % 2 else 0
+            return await batched(barrier, reply, Turn.BARRIER)
+
+        return scheduler.run(gather(episode() for _ in range(episodes)), seed), log
+
+    assert play(lambda places: random.Random(seed).sample(places, len(places))) == play(
+        lambda _: ()
+    )
+
+
+@pytest.mark.parametrize("where", ["episode", "checker"])
+def test_an_early_error_stops_the_sampling(where):
+    sampled = []
+    model = ending_in(list, between=lambda: sampled.append(1))
+
+    async def episode(number):
+        await batched(model, number, Turn.MODEL)
+        assert where != "episode"
+        await batched(lambda _: 1 / 0, number, Turn.EARLY)
+
+    with pytest.raises(AssertionError if where == "episode" else ZeroDivisionError):
+        scheduler.run(gather(map(episode, range(8))))
+    assert len(sampled) == (where == "checker")

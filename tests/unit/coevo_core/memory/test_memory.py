@@ -99,6 +99,14 @@ def test_a_larger_card_gets_larger_sizes(budgets):
         assert one.peak(one.allocation()) < one.device.memory
 
 
+def test_the_sampler_is_apart_only_if_all_its_engines_are_on_other_gpus(budgets):
+    def is_apart(**compute):
+        return budgets("r_zero", "gpu", 80, compute=compute)["train_solver"].allocation().is_apart
+
+    assert is_apart(vllm_gpus=[1])
+    assert not any([is_apart(), is_apart(vllm_gpus=[0, 1]), is_apart(sampler="transformers")])
+
+
 def test_a_judge_and_a_reference_take_room(budgets, folder_of):
     def evaluate(**changes):
         return budgets("r_zero", "gpu", 80, **changes)["evaluate"].allocation().vllm_memory
@@ -141,7 +149,7 @@ def test_a_refusal_says_what_would_fit(budgets, preset, card, compute, remedies)
 def test_plan_shows_the_sizes_and_no_command_starts_what_cannot_fit(cli, random_model, monkeypatch):
     cli(*init_arguments("w", random_model, "compute.sample_batch=null"))
     rows = {row["stage"]: row for row in json.loads(cli("plan", "--format", "json").stdout)}
-    assert (rows["train_solver"]["sample_batch"], rows["train_solver"]["train_batch"]) == (64, 8)
+    assert (rows["train_solver"]["sample_batch"], rows["train_solver"]["train_batch"]) == (64, 4)
     assert rows["solve"]["train_batch"] is rows["verify"]["worst_case_gb"] is None
     cli("stage", "check", "--round", 0)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=1000))

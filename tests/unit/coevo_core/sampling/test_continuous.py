@@ -45,7 +45,7 @@ def test_conversations_have_the_log_probabilities_of_a_plain_pass(
     monkeypatch.setattr("coevo_core.sampling.continuous.GROWTH", 8)
     monkeypatch.setattr("coevo_core.sampling.continuous.READ_ON_CPU", 60)
     if path == "unpacked":
-        monkeypatch.setattr("coevo_core.sampling.transformers_sampler.PACKED_SHARE", 0)
+        monkeypatch.setattr("coevo_core.sampling.transformers_sampler.can_pack", lambda _: False)
     elif path == "as on CUDA":
         as_on_cuda(monkeypatch)
     rng, said = random.Random(f"{model_type} {path}"), []
@@ -83,6 +83,18 @@ def test_a_reply_starts_as_soon_as_another_ends(random_model):
     assert [len(reply.tokens) for (reply,) in groups] == lengths
     # Both slots are busy in all nine steps. In two of them, one reads a new prompt.
     assert passes == [2, 2, 2, 1, 1, 2, 2, 1, 1, 2, 2]
+
+
+def test_an_episode_goes_on_in_plain_pytorch_once_its_own_reply_has_ended(random_model):
+    models = make_models(random_model, method="full", precision="bfloat16")
+    ask, passes = asker(models, Decoding(temperature=0)), tokens_read(models)
+
+    async def one(length):
+        await ask(Request((20 + length,), 1, length, 0))
+        return len(passes), torch.is_grad_enabled(), (torch.eye(2) @ torch.eye(2)).dtype
+
+    found = scheduler.run(scheduler.gather(map(one, [9, 2])))
+    assert found == [(9, True, torch.float32), (2, True, torch.float32)]
 
 
 @pytest.mark.parametrize("conversations", [1, 3])

@@ -59,6 +59,16 @@ def test_engines_sleep_only_on_the_trainers_gpu_and_wake_for_work(
             assert [engine.asleep for engine in engines()] == [not gpus] * count
 
 
+def test_a_request_is_passed_on_once_it_is_whole_with_its_greedy_reply_first(engines, random_model):
+    from coevo_core.sampling.vllm_sampler import VllmSampler
+
+    sampler, ended = VllmSampler(make_models(random_model, device="cpu"), Path()), []
+    requests = [Request((5,), 2, 4, 0, greedy=True), Request((6,), 1, 4, 0)]
+    groups = sampler.sample("solver", requests, Decoding(), ended.append)
+    assert [[one.logprobs for one in group] for group in groups] == [[[0], [-1], [-1]], [[-1]]]
+    assert ended == [(1, {1: groups[1]}), (2, {}), (1, {0: groups[0]})]
+
+
 def test_an_engine_wakes_to_score_a_text_as_long_as_any_reply(engines, random_model):
     from coevo_core.sampling.vllm_sampler import VllmSampler
 
@@ -80,9 +90,9 @@ def test_every_stage_keeps_to_the_share_and_sleeps_before_a_step(
 
     step, asleep = RolloutTrainer._start_batch, []
 
-    def watched(trainer, episodes):
+    def watched(trainer, episodes, is_stale):
         asleep.append(engines()[-1].asleep)
-        return step(trainer, episodes)
+        return step(trainer, episodes, is_stale)
 
     monkeypatch.setattr(RolloutTrainer, "_start_batch", watched)
     monkeypatch.setattr(VllmSampler, "_sleeps", True)

@@ -30,6 +30,10 @@ async def thinks(prompts, completions, word):
     assert [turn["role"] for turn in prompts[0]] == ["system", "user"] and word == ["hi"] * 2
     return [5.0 if "<think>" in one[0]["content"] else None for one in completions]
 
+def rank(completions, **kwargs):
+    said = [one[0]["content"] for one in completions]
+    return [sorted(said).index(one) for one in said]
+
 both = [length, thinks]
 
 def short(prompt):
@@ -82,6 +86,26 @@ def test_the_run_stops_if_most_replies_fail_or_none_is_scored(task):
         checks(task("check"), "raise", "raise", "nan", "hi")
     with pytest.raises(RunError, match="no score to any of 16"):
         checks(task("check"), *["pass"] * 16)
+
+
+def test_replies_that_end_early_are_judged_with_their_whole_batch(task):
+    def play(own, texts):
+        (item,) = own.load("rows.jsonl", {})
+        question = PoolEntry(0, item.id, item.question, item.answer)
+
+        def model(texts):
+            for number, text in enumerate(texts):
+                scheduler.hand_over(number, text)
+            return texts
+
+        async def episode(text):
+            text = await scheduler.batched(model, text, scheduler.Turn.MODEL)
+            return (await own.check(question, Reply((), text=text))).value
+
+        return scheduler.run(scheduler.gather(map(episode, texts)))
+
+    assert sum(play(task("check"), ["raise"] * 8 + ["hi"] * 24)) == 24
+    assert play(task("rank"), ["a", "c", "b"]) == [0, 2, 1]
 
 
 def test_reward_functions_of_trl_add_up_and_see_the_thinking(task):
