@@ -116,7 +116,7 @@ def _is_valid(values: Values) -> bool:
 
 def rebased(name: Any, origin: Path, root: Path = Path()) -> Any:
     """Gives a path that was typed in `origin` as `root` sees it, and anything else unchanged."""
-    if not isinstance(name, str) or name in BUILT_IN:
+    if not isinstance(name, str) or name in ("", *BUILT_IN):
         return name
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on "~nobody")
     if not os.path.exists(origin / path):  # noqa: PTH110 (Path's own raises on a long name)

@@ -66,6 +66,12 @@ def test_a_bad_init_makes_nothing(cli, arguments, message):
     assert not Path("w").exists()
 
 
+def test_init_inside_a_workspace_starts_from_the_presets_model(cli, playing_model):
+    cli(*init_arguments("w", playing_model))
+    cli("init", "../other", "--preset", "demo")
+    assert "SmolLM2-135M" in Path("../other/params.yaml").read_text()
+
+
 def test_init_leaves_a_folder_in_use_alone(cli):
     Path("notes.txt").write_text("mine")
     for folder in (".", "notes.txt"):
