@@ -7,7 +7,7 @@ TESTED := $(if $(findstring vllm,$(EXTRAS)),,--constraint constraints.txt)
 INSTALLED := .venv/installed-$(EXTRAS)
 # The tests mostly wait on imports, so two single-threaded processes are quickest.
 # In the files' own order the long ones come early, since end_to_end/ precedes recipes/ and unit/.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo lint test test-all test-gpu gpu-bundle fuzz reference
 

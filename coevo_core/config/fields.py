@@ -20,4 +20,7 @@ def setting(default: Any, description: str, *, shown: bool = False, **bounds: An
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
+    # A command uses one recipe's sections, so no other's validator is built.
+    model_config = ConfigDict(
+        strict=True, extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True
+    )

@@ -4,8 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 
-import httpx
-
 from coevo_core.errors import InputError
 
 KEY = "COEVO_API_KEY"
@@ -13,6 +11,8 @@ KEY = "COEVO_API_KEY"
 
 def own_variable(url: str) -> str:
     """Names the variable whose key only this address's host gets."""
+    import httpx  # every command checks the keys, and few have a server
+
     try:
         parsed = httpx.URL(url)
     except httpx.InvalidURL:

@@ -1,6 +1,7 @@
 """Mends what a kill at the worst moment leaves behind."""
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -42,6 +43,7 @@ def mend_dvc_files() -> None:
         write_if_changed(DVC_LOCK, BACKUP.read_text())
 
 
+@lru_cache(maxsize=1)
 def is_whole(text: str) -> bool:
     try:
         stages = YAML(typ="safe").load(text)["stages"].values()

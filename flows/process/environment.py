@@ -1,5 +1,6 @@
 """Sets up the process, before the big libraries are imported."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -45,6 +46,7 @@ def prepare_process() -> None:
     os.environ.update(mlflow_credentials(os.environ.get("MLFLOW_TRACKING_URI", "")))
     # At the usual threshold, collections take a good part of the time of the imports.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # and the last ones would take most of a second
 
 
 def keep_freed_memory() -> None:

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
-
 from coevo_core.children import python_child
 from coevo_core.errors import InputError, RunError
 from flows.access.credentials import (
@@ -97,6 +95,8 @@ def serving(
 def await_health(
     url: str, name: str, server: subprocess.Popen[str] | None = None, log: Path | None = None
 ) -> None:
+    import httpx  # a run with nothing to do starts no server
+
     deadline = time.monotonic() + START_SECONDS
     with httpx.Client(trust_env=False, timeout=5) as client:
         while time.monotonic() < deadline and not (server and server.poll() is not None):
