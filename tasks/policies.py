@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from coevo_core.config.roles import Teacher
 from coevo_core.config.schema import Allocation, Prompts
 from coevo_core.hashing import derive_seed
 from coevo_core.memory.allocation import Device
+from coevo_core.memory.shape import shape_of
+from coevo_core.models import resident
 from coevo_core.models.hardware import choose_device, memory_of
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.pins import pinned
@@ -24,8 +28,8 @@ from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
 from coevo_core.training.influence import Influence, Moments
-from tasks.files import EVALS, MOMENTS, SOLVER
-from tasks.stage import Job
+from tasks.files import BASE_MODEL, EVALS, MOMENTS, SOLVER
+from tasks.stage import Job, read_base
 
 
 def load_policies(
@@ -84,3 +88,13 @@ def load_influence(job: Job, trained: str) -> Influence:
         shard(model, device, "float32")
     moments = next(map(Moments.load, job.paths(MOMENTS.previous)), Moments({}, 0))
     return Influence(model, moments, job.recipe.training(trained).temperature)
+
+
+def keep_base_loaded() -> None:
+    """Keeps the pinned model for the stages to come, if it is small enough to be packed."""
+    base = read_base(BASE_MODEL.path(0))
+    size = (
+        shape_of(base.name, base.hub_revision).parameters * getattr(torch, base.precision).itemsize
+    )
+    if size <= Device("cpu", memory_of("cpu")).packed_bytes:
+        resident.keep(base)

@@ -79,15 +79,20 @@ def linear_groups(model: LanguageModel) -> list[Sequence[Any]]:
     return [*groups, (model.get_output_embeddings(),)]
 
 
-def pack(model: LanguageModel, dtype: torch.dtype, in_int8: bool) -> list[Product] | None:
-    """Packs the weights beneath any adapters, unless a layer is of a kind that cannot be."""
-    groups = [
+def is_packable(model: LanguageModel) -> bool:
+    return all(type(layer) is nn.Linear for group in _bare_groups(model) for layer in group)
+
+
+def pack(model: LanguageModel, dtype: torch.dtype, in_int8: bool) -> list[Product]:
+    """Packs the weights beneath any adapters."""
+    return [(packed_in_int8 if in_int8 else packed)(group, dtype) for group in _bare_groups(model)]
+
+
+def _bare_groups(model: LanguageModel) -> list[list[Any]]:
+    return [
         [layer.base_layer if is_lean(layer) else layer for layer in group]
         for group in linear_groups(model)
     ]
-    if any(type(layer) is not nn.Linear for group in groups for layer in group):
-        return None
-    return [(packed_in_int8 if in_int8 else packed)(group, dtype) for group in groups]
 
 
 def _adapted(bare: Product, group: Sequence[Any], dtype: torch.dtype) -> Product:

@@ -18,12 +18,15 @@ from coevo_core.models.weights import Weights
 LanguageModel = Any  # a transformers model, bare or wrapped by PEFT
 Tensors = dict[str, torch.Tensor]
 TRAINED_ADAPTER = "default"  # the name that TRL expects
+preloaded: dict[tuple[BaseModel, str, str], LanguageModel] = {}  # with its device and its dtype
 
 
 def load_backbone(base: BaseModel, weights: Weights, device: str, dtype: str) -> LanguageModel:
     """Loads the fully tuned model, or else the base model, quantized as pinned, with no adapter."""
     # On an H100, cuDNN's attention builds a graph for each shape, and ours seldom repeat one.
     torch.backends.cuda.enable_cudnn_sdp(False)
+    if weights.kind != "full" and (base, device, dtype) in preloaded:
+        return preloaded.pop((base, device, dtype))  # once, since the caller may change it
     source, revision = backbone_source(base, weights)
     options: dict[str, Any] = {"revision": revision, "dtype": dtype}
     if base.quantization:

@@ -7,8 +7,9 @@ import torch
 from peft import PeftModel
 
 from coevo_core import scheduler
+from coevo_core.models import resident
 from coevo_core.models.attention import is_plain_transformer
-from coevo_core.models.decoder import Decoder, PackedDecoder, pack
+from coevo_core.models.decoder import Decoder, PackedDecoder, is_packable, pack
 from coevo_core.models.loading import (
     TRAINED_ADAPTER,
     LanguageModel,
@@ -40,7 +41,7 @@ class TransformersSampler:
         self._models, self._rows = models, models.compute.sample_batch
         self._dtype: torch.dtype = getattr(torch, models.base.precision)
         # One copy is kept, under its role (None is the shared base) and whether it is in int8.
-        self._packed: dict[tuple[str | None, bool], list[Product] | None] = {}
+        self._packed: dict[tuple[str | None, bool], list[Product]] = {}
         self._shared: LanguageModel = (
             models.trainee if isinstance(models.trainee, PeftModel) else None
         )
@@ -63,10 +64,8 @@ class TransformersSampler:
             if weights.kind == "lora":
                 self._shared = add_frozen_adapter(self._shared, role, weights)
                 self._adapters[role] = role
-        # A merged adapter costs nothing to run. In fewer bits, merging would round it away.
-        is_exact = self._dtype == torch.float32 and not models.base.quantization
-        if len(models.weights) == 1 and models.frozen and self._adapters and is_exact:
-            self._shared, self._adapters = self._shared.merge_and_unload(), {}
+        if ready := resident.packs.get(models.base):
+            self._packed[None, False] = ready
         if self._adapters:
             with_lean_adapters(self._shared)
 
@@ -133,12 +132,13 @@ class TransformersSampler:
         wanted = self._models.base.int8
         in_int8 = wanted == "all" or (wanted == "frozen" and role != self._models.trained)
         in_int8 = in_int8 and can_pack_int8()
-        may_pack = size <= self._models.compute.packed_bytes and (in_int8 or can_pack(self._dtype))
+        has_room = size <= self._models.compute.packed_bytes
+        if not (has_room and is_packable(model) and (in_int8 or can_pack(self._dtype))):
+            return Decoder(model, self._dtype)
         if (key := (role if role in self._own else None, in_int8)) not in self._packed:
             self._packed.clear()
-            self._packed[key] = pack(model, self._dtype, in_int8) if may_pack else None
-        packed = self._packed[key]
-        return PackedDecoder(model, self._dtype, packed) if packed else Decoder(model, self._dtype)
+            self._packed[key] = pack(model, self._dtype, in_int8)
+        return PackedDecoder(model, self._dtype, self._packed[key])
 
     def _halve(self, rows: int) -> None:
         scheduler.kept().clear()

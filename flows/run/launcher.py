@@ -1,6 +1,7 @@
 """Gives each stage of a run a process of its own, which frees its memory and device at the end.
 
-Where it is safe, the processes are forks of one that has imported the big libraries already.
+Where it is safe, the processes are forks of one that has imported the big libraries already,
+and that keeps a small base model loaded.
 `multiprocessing`'s fork server will not do, because its forks outlive a run that is killed.
 """
 
@@ -20,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.children import python_child, shell_status
+from coevo_core.config.schema import Settings
 from flows.pipeline import Node
 from flows.process.environment import prepare_process
 from flows.workspace import environment_under_lock
@@ -42,7 +44,7 @@ GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 
 @contextmanager
-def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
+def launcher(settings: Settings, nodes: Sequence[Node]) -> Iterator[Launch]:
     options: dict[str, Any] = {"stdout": subprocess.PIPE, "env": environment_under_lock()}
 
     def afresh(arguments: Sequence[str], on_line: Callable[[str], None]) -> int:
@@ -52,8 +54,9 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
             return child.wait()
 
     def forked(arguments: Sequence[str], on_line: Callable[[str], None]) -> int:
+        request = json.dumps([arguments, [*arguments] in on_the_base])
         with suppress(BrokenPipeError):  # its output says why it is gone
-            requests.write(json.dumps(arguments).encode() + b"\n")
+            requests.write(f"{request}\n".encode())
         for line in parent.stdout or ():
             if line.startswith(ended):
                 return int(line.removeprefix(ended))
@@ -66,6 +69,7 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
     (theirs, ours), ended = os.pipe(), secrets.token_hex()
     arguments = [str(theirs), ended, *ALWAYS]
     local = [node.stage for node in nodes if not node.pool]
+    on_the_base = [node.arguments for node in nodes if _runs_the_base(settings, node)]
     arguments += FOR_MODELS * any(stage.accelerator for stage in local)
     arguments += FOR_TRAINING * any(stage.trains for stage in local)
     with (
@@ -74,6 +78,12 @@ def launcher(nodes: Sequence[Node]) -> Iterator[Launch]:
     ):
         os.close(theirs)
         yield forked
+
+
+def _runs_the_base(settings: Settings, node: Node) -> bool:
+    """Says whether the stage uses the base model as it is stored."""
+    is_plain = settings.tuning.method == "lora" and not settings.model.quantization
+    return is_plain and bool(node.stage.weights) and node.stage.accelerator
 
 
 def _can_fork() -> bool:
@@ -88,14 +98,19 @@ def _serve(requests: str, ended: str, *modules: str) -> None:
         import_module(module)
     gc.freeze()  # or a collection in a fork would copy every page
     for request in os.fdopen(int(requests)):
-        stage = multiprocessing.get_context("fork").Process(target=_run, args=[request])
+        arguments, runs_the_base = json.loads(request)
+        if runs_the_base:
+            with suppress(Exception):  # the stage then meets the same fault, and explains it
+                import_module("tasks.policies").keep_base_loaded()
+            gc.freeze()
+        stage = multiprocessing.get_context("fork").Process(target=_run, args=[arguments])
         stage.start()
         stage.join()
         print(f"\n{ended}{shell_status(stage.exitcode or 0)}", flush=True)
 
 
-def _run(request: str) -> None:
-    sys.argv[1:] = json.loads(request)
+def _run(arguments: list[str]) -> None:
+    sys.argv[1:] = arguments
     runpy.run_module("flows", run_name="__main__")
 
 

@@ -80,7 +80,7 @@ def _make_workspace(arm: Arm, seed: int, first_seed: int) -> None:
 def _spend(arm: Arm, seed: int, budget: int) -> Run:
     kept = Pipeline(arm.params(seed, Params.read().recipe.settings.rounds))
     finished = max(Results(kept).last, 1)
-    with launcher(kept.nodes) as launch:
+    with launcher(kept.settings, kept.nodes) as launch:
         for rounds in range(finished, MOST_ROUNDS + 1):
             Pipeline(arm.params(seed, rounds)).save()
             pipeline, nodes = prepare([], Path())

@@ -94,6 +94,6 @@ def _run(assignments: list[str], memo: Memo) -> State:
         memo.save()
         if memo.last_round is not None:
             nodes = [node for node in nodes if node.round <= memo.last_round]
-        with launcher(nodes) as launch:
+        with launcher(pipeline.settings, nodes) as launch:
             run_rounds(pipeline, nodes, launch)
         return sum_up(results := Results(pipeline), conclude(results))

@@ -60,7 +60,7 @@ def run(assignments: list[str], retrain: bool, format: str) -> None:
         with_prefect = cache(lambda: stack.enter_context(prefect_api()))  # it takes seconds
         pipeline, nodes = prepare(assignments, origin, retrain, check_pool)
         if nodes:
-            launch = stack.enter_context(launcher(nodes))
+            launch = stack.enter_context(launcher(pipeline.settings, nodes))
             with_prefect()
             from flows.evolve import evolve
 
