@@ -10,14 +10,14 @@ from coevo_core.sampling.calls import Sampling
 from coevo_core.sampling.protocol import Decoding, Request, Sampler
 from flows.bench.workloads import Outcome, Trial
 
-SHORTEST, LONGEST = 16, 512
+SHORTEST = 16
 TURNS, CALL_TOKENS, RESULT_TOKENS = 6, 24, 48
 
 
 def ragged_lengths(trial: Trial) -> list[int]:
     """Each doubling of the length is as common as any other, and the order is random."""
-    count = trial.questions
-    lengths = [round(SHORTEST * (LONGEST / SHORTEST) ** (n / (count - 1))) for n in range(count)]
+    count, longest = trial.questions, trial.recipe.settings.solver.max_tokens
+    lengths = [round(SHORTEST * (longest / SHORTEST) ** (n / (count - 1))) for n in range(count)]
     random.Random(trial.seed).shuffle(lengths)
     return lengths
 

@@ -13,7 +13,7 @@ from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipes.catalog import configure
 from coevo_core.recipes.questions.r_zero import RZero
 
-SAMPLES = 8
+SAMPLES, SHORT_REPLY = 8, 64
 LLAMA_SERVER = "llama-server"
 
 
@@ -30,8 +30,14 @@ class Workload(NamedTuple):
     least_batch: int = 0
     usual_batch: int = 0
 
+    def shrunk(self, factor: int) -> Values:
+        """Returns its settings with shorter replies, since fewer of them take as many steps."""
+        if not (longest := self.values.get("solver", {}).get("max_tokens")):
+            return self.values
+        return self.values | {"solver": {"max_tokens": max(longest // factor, SHORT_REPLY)}}
 
-def _sampling(style: str, max_tokens: int) -> Values:
+
+def _sampling(style: str, max_tokens: int = SHORT_REPLY) -> Values:
     # With no KL term, as in TRL's defaults.
     step = {"samples": SAMPLES, "prompts_per_update": None, "temperature": 1.0, "kl": 0.0}
     return {
@@ -47,10 +53,10 @@ EVERYWHERE: Values = {
     "compute": {"sample_batch": 256, "gradient_checkpointing": False},
 }
 WORKLOADS = {
-    "vote": Workload("vote", "transformers generate", 32, _sampling("examples", 64), 16, 256),
+    "vote": Workload("vote", "transformers generate", 32, _sampling("examples"), 16, 256),
     "ragged": Workload("ragged", "transformers generate", 128, _sampling("paper", 512), 8, 32),
     "turns": Workload("turns", "generate for each turn", 32, _sampling("examples", 512), 8, 32),
-    "grpo_step": Workload("step", "GRPOTrainer", 8, _sampling("examples", 64), 4, 4),
+    "grpo_step": Workload("step", "GRPOTrainer", 8, _sampling("examples"), 4, 4),
     "grpo_step_long": Workload("step", "GRPOTrainer", 8, _sampling("paper", 256), 4, 4),
     "round": Workload("round", "a script of generate and GRPOTrainer", 0, {}),
     "repetition": Workload("repetition", "pairwise NLTK BLEU", 2048, {}),

@@ -280,10 +280,10 @@ def _benchmarking(command: Command) -> None:
         type=_count,
         default=1,
         metavar="N",
-        help="divide the questions by N and tune no peer, for a quick look",
+        help="divide the questions and long replies by N, for a quick look",
     )
     bench.add_argument(
-        "--gguf", type=Path, metavar="FILE", help="the same model for llama.cpp, to time its vote"
+        "--gguf", type=Path, metavar="FILE", help="the same model for llama.cpp, to time it too"
     )
 
 

@@ -123,7 +123,7 @@ def test_a_step_at_the_presets_lengths(shape, device, step, record_property):
 @pytest.mark.parametrize("workload", ["ragged", "turns"])
 def test_replies_of_set_lengths(shape, device, workload, record_property):
     """These are the workloads of `coevo bench`, with all of a side's replies in one batch."""
-    trial = replace(trial_of(shape, device, None), questions=64 if device == "cuda" else 2)
+    trial = replace(trial_of(shape, device, 512), questions=64 if device == "cuda" else 2)
     play, peer = getattr(set_lengths, workload), stock.base_model(trial)
     outcomes = {
         "coevo": getattr(ours, workload)(trial),

@@ -36,8 +36,9 @@ def bench(
     trials, rows = _trials(assignments, shrink), []
     is_quick = shrink > 1
     repeats = repeats or (1 if is_quick else REPEATS)
+    usual = [name for name, workload in WORKLOADS.items() if workload.questions or not is_quick]
     try:
-        for row in _races(workloads or [*WORKLOADS], trials, repeats, gguf, is_quick):
+        for row in _races(workloads or usual, trials, repeats, gguf, is_quick):
             log.info("    " + ", ".join(f"{k}: {v}" for k, v in _readable(row).items() if v))
             rows.append(row)
     finally:  # a late failure must not lose hours of finished races
@@ -49,11 +50,14 @@ def _races(
     workloads: list[str], trials: dict[str, Trial], repeats: int, gguf: Path | None, is_quick: bool
 ) -> Iterator[dict[str, Any]]:
     @cache
-    def tuned(name: str) -> int:
+    def tuned(name: str, side: str = "peers") -> int:
         if is_quick:
             return WORKLOADS[name].usual_batch
-        log.info(f"tuning the peer of {name}")
-        return best_batch(replace(trials[name], side="peers"), WORKLOADS[name].least_batch)
+        log.info(f"tuning {'llama.cpp on' if side == 'llama_cpp' else 'the peer of'} {name}")
+        return best_batch(on(side, name), WORKLOADS[name].least_batch)
+
+    def on(side: str, name: str) -> Trial:
+        return replace(trials[name], side=side, gguf=str(gguf.resolve()) if gguf else "")
 
     for name in dict.fromkeys(workloads):
         ours, workload = trials[name], WORKLOADS[name]
@@ -63,12 +67,10 @@ def _races(
             sampling, training = tuned("vote"), tuned("grpo_step")
         peer = replace(ours, side="peers", sample_batch=sampling, train_batch=training)
         races = [(name, workload.peer, peer)]
-        if name == "vote" and gguf:
-            log.info("tuning llama.cpp")
-            llama = replace(ours, side="llama_cpp", gguf=str(gguf.resolve()))
-            llama = replace(llama, sample_batch=best_batch(llama, workload.least_batch))
-            races.append(("vote_llama_cpp", "llama.cpp's server", llama))
-        if name == "vote" and ours.base.precision == "bfloat16":
+        if gguf and name in ("vote", "ragged"):
+            llama = replace(on("llama_cpp", name), sample_batch=tuned(name, "llama_cpp"))
+            races.append((f"{name}_llama_cpp", "llama.cpp's server", llama))
+        if name == "vote" and ours.base.precision == "bfloat16" and not is_quick:
             exact = replace(ours, base=replace(ours.base, precision="float32"))
             races.append(("lower_precision", "coevo's vote in float32", exact))
         for label, description, other in races:
@@ -101,7 +103,7 @@ def _trials(assignments: list[str], shrink: int) -> dict[str, Trial]:
     device = choose_device(recipe.settings.compute.device)
     trials = {}
     for name, workload in WORKLOADS.items():
-        values = reduce(merge, (demo, EVERYWHERE, workload.values, changes))
+        values = reduce(merge, (demo, EVERYWHERE, workload.shrunk(shrink), changes))
         questions = max(workload.questions // shrink, 2)
         trials[name] = Trial("ours", workload.kind, values, base, device, questions)
         preflight.check(trials[name].recipe, base)

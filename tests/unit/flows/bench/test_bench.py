@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from helpers import TINY_RUN, needs_bwrap, sets
@@ -10,7 +11,7 @@ from coevo_core.errors import RunError
 from flows.bench import ours, peers, trials
 from flows.bench.race import best_batch, race
 from flows.bench.trials import Measured
-from flows.bench.workloads import Outcome, Trial
+from flows.bench.workloads import WORKLOADS, Outcome, Trial
 from flows.cli.commands.benchmarking import _trials
 
 
@@ -31,8 +32,9 @@ def test_both_sides_do_the_same_work(trial):
     )
 
 
-def test_both_sides_write_replies_of_the_set_lengths(trial):
-    for name, tokens in (("ragged", 16 + 91 + 512), ("turns", 3 * 7 * 24)):
+def test_both_sides_write_replies_of_the_set_lengths(playing_model):
+    trial = _trials([f"model.name={playing_model}", *TINY_RUN, "solver.max_tokens=64"], shrink=1)
+    for name, tokens in (("ragged", 16 + 32 + 64), ("turns", 3 * 7 * 24)):
         sent = replace(trial[name], questions=3, sample_batch=2)
         assert [getattr(side, name)(sent).tokens for side in (ours, peers)] == [tokens] * 2
 
@@ -49,6 +51,31 @@ def test_a_quick_look_tunes_no_peer_and_shows_each_row_at_once(cli, playing_mode
     printed = cli("bench", "turns", "grpo_step", *options).stderr
     assert ran == [(kind, side) for kind in ("turns", "step") for side in ("ours", "peers")]
     assert printed.index("ratio: 4.0") < printed.index("grpo_step")
+    rows = json.loads(cli("bench", *options, "--format", "json").stdout)
+    assert {row["workload"] for row in rows} == {*WORKLOADS} - {"round"}
+
+
+def test_a_quick_look_shortens_only_the_long_replies():
+    lengths = {name: WORKLOADS[name].shrunk(4)["solver"] for name in ("vote", "ragged")}
+    assert lengths == {"vote": {"max_tokens": 64}, "ragged": {"max_tokens": 128}}
+
+
+def test_llama_cpp_is_tuned_and_raced_on_two_workloads(cli, playing_model, monkeypatch):
+    def run(one):
+        best = 32 if one.side == "llama_cpp" else 16
+        return Measured(Outcome(one.questions * (1 + abs(one.sample_batch - best))), 0)
+
+    monkeypatch.setattr(trials, "run", run)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    Path("m.gguf").touch()
+    options = ("--gguf", "m.gguf", *sets(f"model.name={playing_model}", *TINY_RUN))
+    rows = json.loads(cli("bench", "vote", "ragged", *options, "--format", "json").stdout)
+    batches = {row["workload"]: row["peer_sample_batch"] for row in rows}
+    assert (batches["ragged"], batches["ragged_llama_cpp"], batches["vote_llama_cpp"]) == (
+        16,
+        32,
+        32,
+    )
 
 
 @needs_bwrap
