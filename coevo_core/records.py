@@ -7,6 +7,8 @@ ANSWER, CODE, CALLS = "answer", "code", "calls"
 TEXT, INSTRUCTIONS, RUBRIC = "text", "instructions", "rubric"
 GAME = "game"
 
+TEMPLATE = "template"  # the `source` of a question that no model wrote
+
 
 @dataclass(frozen=True)
 class Document:

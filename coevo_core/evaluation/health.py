@@ -14,7 +14,7 @@ from coevo_core.grading.notation import normalise
 from coevo_core.grading.numbers import exact_value
 from coevo_core.grading.questions import words
 from coevo_core.judging.ratings import MIDDLE
-from coevo_core.records import (
+from coevo_core.records import TEMPLATE, (
     Attempt,
     Decision,
     Health,
@@ -40,7 +40,7 @@ def measure_health(
     voters_marks: Sequence[Mark],
 ) -> Health:
     """Measures a round's health, given the `questions` and `steps` of all rounds so far."""
-    usable = [q for q in questions if q.problem is None and q.source not in ("given", "template")]
+    usable = [q for q in questions if q.problem is None and q.source not in ("given", TEMPLATE)]
     written = [_own_words(question) for question in usable if question.round == round]
     earlier = [_own_words(question) for question in usable if question.round < round]
     lengths = [(one.tokens, one.truncated) for one in attempts if one.answered_by == "solver"]

@@ -27,7 +27,7 @@ from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SMALL_FIT, SMALL_UPDATE
 from coevo_core.recipe.roles import Trained
 from coevo_core.recipe.run import Run, Written
-from coevo_core.records import Attempt, Decision, Question, Vote
+from coevo_core.records import TEMPLATE, Attempt, Decision, Question, Vote
 from coevo_core.sampling.reply import Reply
 from coevo_core.sql.prompts import challenger_prompt
 from coevo_core.sql.templates import Draft
@@ -36,7 +36,6 @@ from coevo_core.task.sql import Sql
 from coevo_core.training.rollouts import Reward
 from coevo_core.voting.vote import tally
 
-TEMPLATE = "template"
 OUTVOTED = 0.75  # of the attempts agree on other rows, so the wording probably asks for those
 NEAR = 0.5  # in 1 - BLEU, for two wordings to share a cluster
 
