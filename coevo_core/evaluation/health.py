@@ -14,7 +14,8 @@ from coevo_core.grading.notation import normalise
 from coevo_core.grading.numbers import exact_value
 from coevo_core.grading.questions import words
 from coevo_core.judging.ratings import MIDDLE
-from coevo_core.records import TEMPLATE, (
+from coevo_core.records import (
+    TEMPLATE,
     Attempt,
     Decision,
     Health,
