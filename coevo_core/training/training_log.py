@@ -68,7 +68,8 @@ class TrainingLog:
             log.warning(
                 f"the sampler and the trainer disagree: log-probabilities differ by {gap:.3f} a "
                 f"token, and a reply's probability ratio is {ratio:.3g}. "
-                "The sampler's weights may be stale; `coevo doctor` checks that they follow."
+                "Unless model.int8 or sample_ahead explains it, the sampler's weights may be "
+                "stale; `coevo doctor` checks that they follow."
             )
 
     def add_step(self, metrics: Mapping[str, float]) -> Step:
