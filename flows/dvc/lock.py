@@ -34,7 +34,7 @@ def read_lock() -> Lock:
 
 def parse_lock(text: bytes) -> Lock:
     try:
-        stages = migrated(deepcopy(_load(text))["stages"])
+        stages = migrated(deepcopy(load_yaml(text))["stages"])
         return {name: _entry(stage) for name, stage in stages.items()}
     except (YAMLError, LookupError, TypeError, AttributeError):
         raise InputError(
@@ -43,7 +43,7 @@ def parse_lock(text: bytes) -> Lock:
 
 
 @lru_cache(maxsize=4)  # a command asks for the same text many times, and YAML is slow to parse
-def _load(text: bytes) -> Any:
+def load_yaml(text: bytes) -> Any:
     return YAML(typ="safe").load(text)
 
 

@@ -1,13 +1,12 @@
 """Mends what a kill at the worst moment leaves behind."""
 
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from coevo_core.progress import log
+from flows.dvc.lock import load_yaml
 from flows.workspace import DVC_LOCK, write_if_changed
 from tasks.files import ROUNDS
 from tasks.stage import LOCAL
@@ -43,10 +42,9 @@ def mend_dvc_files() -> None:
         write_if_changed(DVC_LOCK, BACKUP.read_text())
 
 
-@lru_cache(maxsize=1)
 def is_whole(text: str) -> bool:
     try:
-        stages = YAML(typ="safe").load(text)["stages"].values()
+        stages = load_yaml(text.encode())["stages"].values()
         return text.endswith("\n") and all("size" in stage["outs"][-1] for stage in stages)
     except (YAMLError, LookupError, TypeError, AttributeError):
         return False
