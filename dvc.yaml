@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp 7a221148
+    cmd: coevo stage check --round 0 --stamp f9659e2d
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -19,13 +19,13 @@ stages:
     params: [model]
     outs: [rounds/model.json]
   evaluate_0:
-    cmd: coevo stage evaluate --round 0 --stamp v7-58789d98
+    cmd: coevo stage evaluate --round 0 --stamp v8-58789d98
     deps: [rounds/model.json, rounds/held_out.parquet]
     params: [recipe, prompts, solver, eval]
-    outs: [rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
+    outs: [rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet, rounds/0/baselines.parquet, rounds/0/baseline_evals.parquet, rounds/0/baseline_marks.parquet]
   track_0:
     cmd: coevo stage track --round 0 --stamp v2-4658094b
-    deps: [rounds/model.json, rounds/held_out.parquet, rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet]
+    deps: [rounds/model.json, rounds/held_out.parquet, rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet, rounds/0/baselines.parquet, rounds/0/baseline_evals.parquet, rounds/0/baseline_marks.parquet]
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/0/metrics.json, rounds/0/curve.csv]
   train_challenger_1:
@@ -59,17 +59,17 @@ stages:
     params: [recipe, seed, prompts, control, tuning, solver, train_solver, vote, reward]
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet, rounds/1/solver_questions.parquet, rounds/1/solver_attempts.parquet, rounds/1/solver_votes.parquet]
   evaluate_1:
-    cmd: coevo stage evaluate --round 1 --stamp v7-58789d98
-    deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/1/curriculum.parquet]
+    cmd: coevo stage evaluate --round 1 --stamp v8-58789d98
+    deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/1/curriculum.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/baselines.parquet, rounds/0/baseline_marks.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet]
   watch_1:
-    cmd: coevo stage watch --round 1 --stamp v6-4fd4ed2b
-    deps: [rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/0/marks.parquet, rounds/1/scores.parquet]
-    outs: [rounds/1/health.parquet, rounds/1/alarms.parquet]
+    cmd: coevo stage watch --round 1 --stamp v7-4fd4ed2b
+    deps: [rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/0/marks.parquet, rounds/1/marks.parquet, rounds/0/scores.parquet, rounds/1/scores.parquet, rounds/1/protocols.parquet]
+    outs: [rounds/1/health.parquet, rounds/1/alarms.parquet, rounds/1/gates.parquet]
   track_1:
     cmd: coevo stage track --round 1 --stamp v2-4658094b
-    deps: [rounds/model.json, rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet, rounds/1/challenger_questions.parquet, rounds/1/challenger_attempts.parquet, rounds/1/challenger_votes.parquet, rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet, rounds/1/solver_questions.parquet, rounds/1/solver_attempts.parquet, rounds/1/solver_votes.parquet, rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet, rounds/1/health.parquet, rounds/1/alarms.parquet, rounds/0/scores.parquet]
+    deps: [rounds/model.json, rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet, rounds/1/challenger_questions.parquet, rounds/1/challenger_attempts.parquet, rounds/1/challenger_votes.parquet, rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet, rounds/1/solver_questions.parquet, rounds/1/solver_attempts.parquet, rounds/1/solver_votes.parquet, rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet, rounds/1/health.parquet, rounds/1/alarms.parquet, rounds/1/gates.parquet, rounds/0/scores.parquet]
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/1/metrics.json, rounds/1/curve.csv]
   train_challenger_2:
@@ -103,17 +103,17 @@ stages:
     params: [recipe, seed, prompts, control, tuning, solver, train_solver, vote, reward]
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet, rounds/2/solver_questions.parquet, rounds/2/solver_attempts.parquet, rounds/2/solver_votes.parquet]
   evaluate_2:
-    cmd: coevo stage evaluate --round 2 --stamp v7-58789d98
-    deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/1/curriculum.parquet, rounds/2/curriculum.parquet]
+    cmd: coevo stage evaluate --round 2 --stamp v8-58789d98
+    deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/1/curriculum.parquet, rounds/2/curriculum.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/baselines.parquet, rounds/0/baseline_marks.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet]
   watch_2:
-    cmd: coevo stage watch --round 2 --stamp v6-4fd4ed2b
-    deps: [rounds/1/questions.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/2/challenger_steps.parquet, rounds/2/solver_steps.parquet, rounds/1/marks.parquet, rounds/2/scores.parquet, rounds/1/health.parquet]
-    outs: [rounds/2/health.parquet, rounds/2/alarms.parquet]
+    cmd: coevo stage watch --round 2 --stamp v7-4fd4ed2b
+    deps: [rounds/1/questions.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/2/challenger_steps.parquet, rounds/2/solver_steps.parquet, rounds/0/marks.parquet, rounds/1/marks.parquet, rounds/2/marks.parquet, rounds/0/scores.parquet, rounds/1/scores.parquet, rounds/2/scores.parquet, rounds/2/protocols.parquet, rounds/1/health.parquet, rounds/1/gates.parquet]
+    outs: [rounds/2/health.parquet, rounds/2/alarms.parquet, rounds/2/gates.parquet]
   track_2:
     cmd: coevo stage track --round 2 --stamp v2-4658094b
-    deps: [rounds/model.json, rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet, rounds/2/challenger_questions.parquet, rounds/2/challenger_attempts.parquet, rounds/2/challenger_votes.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet, rounds/2/solver_questions.parquet, rounds/2/solver_attempts.parquet, rounds/2/solver_votes.parquet, rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet, rounds/2/health.parquet, rounds/2/alarms.parquet, rounds/0/scores.parquet, rounds/1/scores.parquet]
+    deps: [rounds/model.json, rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet, rounds/2/challenger_questions.parquet, rounds/2/challenger_attempts.parquet, rounds/2/challenger_votes.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet, rounds/2/solver_questions.parquet, rounds/2/solver_attempts.parquet, rounds/2/solver_votes.parquet, rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet, rounds/2/health.parquet, rounds/2/alarms.parquet, rounds/2/gates.parquet, rounds/0/scores.parquet, rounds/1/scores.parquet]
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/2/metrics.json, rounds/2/curve.csv]
 metrics:

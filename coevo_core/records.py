@@ -298,6 +298,18 @@ class Mark:
     chosen_correct: bool | None = None
     document: str | None = None
     credit: dict[str, float] = field(default_factory=dict)
+    greedy_readable: bool = False
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """It is one way to ask the untrained model, with its headline score on `split`."""
+
+    round: int
+    way: str
+    split: str
+    score: float
+    chosen: bool
 
 
 @dataclass(frozen=True)
@@ -323,7 +335,11 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Score:
-    """A score is one metric on one set or average, with its paired change and 95% intervals."""
+    """A score is one metric on one set or average, with its paired change and 95% intervals.
+
+    The change is from round 0, unless a free `baseline` beat that. `in_answers` is the part of it
+    on the questions to which both models gave a readable answer.
+    """
 
     round: int
     split: str
@@ -343,6 +359,10 @@ class Score:
     verdict: str | None = None
     p_value: float | None = None
     model_judged: bool = False
+    baseline: str | None = None
+    in_answers: float | None = None
+    in_answers_low: float | None = None
+    in_answers_high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -375,6 +395,15 @@ class Alarm:
     round: int
     name: str
     message: str
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The next round starts from the weights of round `kept`. A rolled-back one has a `reason`."""
+
+    round: int
+    kept: int
+    reason: str | None = None
 
 
 @dataclass(frozen=True)

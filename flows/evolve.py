@@ -66,6 +66,8 @@ def run_rounds(
         for node in (node for node in nodes if node.round == round):
             if not pipeline.is_saved:
                 raise RunError(f"{PARAMS} changed during the run; `coevo run` goes on with it")
+            if node.stage.trains and stopped_before(pipeline, node):
+                return
             if staleness.bring_up_to_date(node):
                 forecast.skip(node)
                 log.info(f"{node}: DVC has its outputs already")
@@ -96,7 +98,7 @@ def run_rounds(
 
     with showing_progress(forecast), tracked(pipeline):
         for round in sorted({node.round for node in nodes}):
-            if stopped_before(pipeline, round):
+            if stopped_before(pipeline, next(node for node in nodes if node.round == round)):
                 break
             one_round(round)
     if nodes:

@@ -16,7 +16,7 @@ from coevo_core.recipe.traits import (
 )
 from tasks import files, mapping, merge, update
 from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
-from tasks.evaluate import EVALUATE
+from tasks.evaluate import EVALUATE, OF_BASE
 from tasks.files import BASE_MODEL, HELD_OUT, INDEX, MOMENTS, PASSAGES, File, WeightsFolder
 from tasks.load_data import LOAD_DATA, LOAD_LABELLED, START_POOL
 from tasks.parquet import schema_of
@@ -42,9 +42,11 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
     }
     setup = [stage for stage in _SETUP if not unwanted.get(stage)]
     phases = [_stage_of(wiring, phase) for phase in wiring.phases]
-    scoring = [_evaluation(wiring), watching(phases)]
-    made = {file.name for stage in (*setup, *phases, *scoring) for file in stage.outputs}
-    stages = (*phases, *scoring) if round else (*setup, scoring[0])
+    evaluation = _evaluation(wiring)
+    first = (*setup, replace(evaluation, outputs=(*evaluation.outputs, *OF_BASE)))
+    later = (*phases, evaluation, watching(phases, round <= recipe.settings.inherited_rounds))
+    made = {file.name for stage in (*first, *later) for file in stage.outputs}
+    stages = later if round else first
     return [_fitted(recipe, stage, made | {files.CHECKED.name}) for stage in stages]
 
 

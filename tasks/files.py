@@ -37,6 +37,11 @@ class File:
         """Means those from round 1 to this one."""
         return replace(self, span="so_far")
 
+    @property
+    def follows_gate(self) -> bool:
+        """Tells whether it means the last round that was not rolled back, as weights do."""
+        return self.span == "previous" and not isinstance(self, Table)
+
     def path(self, round: int) -> Path:
         """Returns that round's own, relative to the workspace."""
         return ROUNDS / str(round) / self.name
@@ -124,6 +129,10 @@ EVALS = _table("evals", records.Eval)
 MARKS = _table("marks", records.Mark)
 PROTOCOLS = _table("protocols", records.Protocol)
 SCORES = _table("scores", records.Score)
+BASELINES = _table("baselines", records.Baseline)
+BASELINE_EVALS = _table("baseline_evals", records.Eval)
+BASELINE_MARKS = _table("baseline_marks", records.Mark)
+GATES = _table("gates", records.Gate)
 HEALTH = _table("health", records.Health)
 ALARMS = _table("alarms", records.Alarm)
 TABLES: list[Table[Any]] = [

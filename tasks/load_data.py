@@ -10,7 +10,7 @@ from coevo_core.recipe.traits import given_needs, given_of, loader_of
 from tasks.files import CHECKED, COUNTS, GIVEN, HELD_OUT, LABELLED, PASSAGES, POOL
 from tasks.stage import Job, Stage
 
-_READ_BY = ("datasets", "validation", "seen", "columns", "answers", "context")
+_READ_BY = ("datasets", "validation", "seen", "keep", "columns", "answers", "context")
 
 
 def load_data(job: Job) -> None:

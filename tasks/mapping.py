@@ -26,7 +26,7 @@ ITEMS_AT_ONCE = 512  # where no model is asked
 
 
 def run(wiring: Wiring, phase: Map, job: Job) -> None:
-    rows, (main, *others) = job.finish_shards(), _tables(wiring, phase)
+    rows, (main, *others) = job.finish_shards(job.stage.shards(job)), _tables(wiring, phase)
     job.write(main, _counted(rows(main)))
     for table in others:
         job.write(table, rows(table))

@@ -19,7 +19,8 @@ from coevo_core.progress import SHARDS, Progress
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.traits import task_files
 from coevo_core.recipe.user_source import naming_its_line, user_source
-from tasks.files import BASE_MODEL, File, Table, WeightsFolder
+from coevo_core.records import Gate
+from tasks.files import BASE_MODEL, GATES, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows
 from tasks.tables import tables_of
 
@@ -96,8 +97,25 @@ class Job:
         self.scratch = self._work / f"scratch-{part}"
         self.outputs = self.scratch / "outputs"  # until they are published
 
+    @cached_property
+    def parent(self) -> int:
+        """Gives the round whose weights this one starts from, which follows from the last gate.
+
+        DVC is not told of that file, or scoring a finished run again could repeat its training.
+        """
+        path = GATES.path(self.round - 1)
+        gates = read_rows(path, Gate) if path.exists() else ()
+        return next((gate.kept for gate in gates), self.round - 1)
+
+    @property
+    def input_paths(self) -> list[Path]:
+        inputs = self.stage.inputs
+        is_moved = any(file.follows_gate for file in inputs) and self.parent < self.round - 1
+        paths = [path for file in inputs for path in self.paths(file)]
+        return paths + [GATES.path(self.round - 1)] * is_moved
+
     def require_inputs(self) -> None:
-        for path in self.stage.input_paths(self.round):
+        for path in self.input_paths:
             if not path.exists():
                 raise InputError(
                     f"{self.stage.name} needs {path}, which is missing; `coevo run` makes it"
@@ -157,7 +175,7 @@ class Job:
     def checkpoints(self) -> Path:
         """This folder outlives an interruption, as long as the inputs stay the same."""
         users = (*user_source(self.whole_recipe), *task_files(self.whole_recipe))
-        inputs = [*self.stage.input_paths(self.round), *users]
+        inputs = [*self.input_paths, *users]
         files = [
             file for path in inputs for file in (path, *sorted(path.glob("*"))) if file.is_file()
         ]
@@ -166,9 +184,8 @@ class Job:
         )
         return self._work / digest(self.stage.version, params, digest_files(files))
 
-    def finish_shards(self) -> Callable[[Table[R]], Iterator[R]]:
+    def finish_shards(self, shards: Sequence[Shard]) -> Callable[[Table[R]], Iterator[R]]:
         """Does those that are not done, and returns what reads a table's rows from all of them."""
-        shards = self.stage.shards(self)
         waiting = self.unfinished(shards)
         progress = Progress(len(shards), SHARDS, done=len(shards) - len(waiting))
         for number, shard in enumerate(shards):
@@ -223,4 +240,4 @@ class Job:
         if file in self.stage.absent:
             return []
         assert file in self.stage.inputs, f"{self.stage.name} does not declare {file.name}"
-        return file.paths(self.round)
+        return file.paths(self.parent + 1 if file.follows_gate else self.round)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from coevo_core.corpus.indexes import BM25, Dense
 from coevo_core.corpus.library import Library
 from coevo_core.data.given import without_copies
-from coevo_core.data.held_out import SEEN, kept_from_training, leaking
+from coevo_core.data.held_out import KEEP, SEEN, kept_from_training, leaking
 from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipe.tables import Tables
@@ -51,7 +51,7 @@ def require_recorded(job: "Job", kept: Collection[str]) -> None:
 
 def _stream(job: "Job", name: str) -> Iterable[Any]:
     if name == "held_out_answers":  # so that a recipe can keep them out of training
-        return (row.answer for row in job.stream(HELD_OUT) if row.split != SEEN)
+        return (row.answer for row in job.stream(HELD_OUT) if row.split not in (SEEN, KEEP))
     tables = (file for file in job.stage.inputs if isinstance(file, Table) and file != GIVEN)
     found = [t for t in tables if t.name == f"{name}.parquet" and t.span in ("this", "previous")]
     if not found and name in (POOL.view, COUNTS.view):

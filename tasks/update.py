@@ -1,6 +1,5 @@
 """The stage of an update: it trains one role's weights on the batches that its phase plays."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from coevo_core.hashing import derive_seed
 from coevo_core.models.weights import follow_umask, write_card
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import Update, with_decoding
+from coevo_core.recipe.remedies import remedies
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.supervised import labelled_rollouts
 from coevo_core.records import Decision
@@ -20,24 +20,6 @@ from tasks.files import CURRICULUM, LABELLED, MOMENTS, QUESTIONS, ROLLOUTS, STEP
 from tasks.stage import Job
 from tasks.tables import require_recorded, state_rows
 from tasks.wiring import Wiring
-
-REMEDIES = {
-    "below_band": "lower filter.low or vote.temperature",
-    "above_band": "raise filter.high",
-    "no_label": "raise solver.max_tokens or set prompts.style to examples",
-    "too_many_abstentions": "raise solver.max_tokens or vote.max_abstentions",
-    "truncated": "raise challenger.max_tokens",
-    "too_short": "give challenger.examples, or lower generate.temperature",
-    "no_question_tags": "set prompts.style to examples",
-    "no_boxed_answer": "set prompts.style to examples",
-    "copied_from_prompt": "raise generate.temperature",
-    "off_schema": "lower generate.temperature, or try a larger model",
-    "call_failed": "check the server, or take the tool out of toolset.allow",
-    "unconfirmed": "lower vote.least",
-    "ungrounded": "train the challenger for longer, or turn filter.grounded off",
-    "duplicate": "raise generate.temperature",
-    "held_out": "take held-out questions out of challenger.examples",
-}
 
 
 def run(wiring: Wiring, phase: Update, job: Job) -> None:
@@ -116,17 +98,9 @@ def _train(job: Job, phase: Update, label: str, recorded: Collection[str]) -> Tr
 def _require_kept(curriculum: Sequence[Decision], needed: int) -> None:
     if (kept := sum(decision.kept for decision in curriculum)) >= needed:
         return
-    dropped = Counter(decision.reason for decision in curriculum if not decision.kept)
     or_lower = " or lower train_solver.prompts" * (needed > 1)
-    raise InputError(
-        "\n".join(
-            [
-                f"the filter kept {kept} of {len(curriculum)} questions, and a batch needs "
-                f"{needed}. Raise generate.questions{or_lower}.",
-                *(
-                    f"  {count} {reason}: {REMEDIES.get(reason, 'see the curriculum table')}"
-                    for reason, count in dropped.most_common()
-                ),
-            ]
-        )
+    lead = (
+        f"the filter kept {kept} of {len(curriculum)} questions, and a batch needs {needed}. "
+        f"Raise generate.questions{or_lower}."
     )
+    raise InputError("\n  ".join([lead, *remedies(curriculum)]))

@@ -1,4 +1,4 @@
-"""Looks for signs of collapse in the round that has just been scored."""
+"""Looks for signs of collapse in the round that has just been scored, and may roll it back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 from coevo_core.progress import log
-from coevo_core.records import Verdict
+from coevo_core.records import Gate, Mark, Score, Verdict
 from tasks.files import (
     ALARMS,
     ATTEMPTS,
     CURRICULUM,
+    GATES,
     GIVEN,
     HEALTH,
     MARKS,
+    PROTOCOLS,
     QUESTIONS,
     SCORES,
     STEPS,
@@ -22,15 +24,16 @@ from tasks.files import (
     File,
     Table,
 )
-from tasks.parquet import stage_of
+from tasks.parquet import read_rows, stage_of
 from tasks.stage import Job, Stage
 
 WATCH = "watch"
 ALL_QUESTIONS: tuple[Table[Any], ...] = (QUESTIONS.earlier, QUESTIONS)
+SO_FAR = (MARKS.base, MARKS.so_far, SCORES.base, SCORES.so_far)
 
 
-def watching(phases: Sequence[Stage]) -> Stage:
-    """Returns the stage that reads what these have written."""
+def watching(phases: Sequence[Stage], is_inherited: bool) -> Stage:
+    """Returns the stage that reads what these have written. The user chose an inherited round."""
     made = [(one, table) for one in phases for table in one.outputs if isinstance(table, Table)]
     steps, verdicts = ([t for _, t in made if t.view == kind.view] for kind in (STEPS, VERDICTS))
     steps = [*(table.earlier for table in steps), *steps]
@@ -48,11 +51,11 @@ def watching(phases: Sequence[Stage]) -> Stage:
     )
     return Stage(
         name=WATCH,
-        version=6,
-        run=partial(_watch, steps, verdicts, spent),
-        params=(),
-        inputs=(*inputs, MARKS.previous, SCORES, HEALTH.earlier),
-        outputs=(HEALTH, ALARMS),
+        version=7,
+        run=partial(_watch, steps, verdicts, spent, is_inherited),
+        params=("early_stop.retries",),
+        inputs=(*inputs, *SO_FAR, PROTOCOLS, HEALTH.earlier, GATES.earlier),
+        outputs=(HEALTH, ALARMS, GATES),
     )
 
 
@@ -60,6 +63,7 @@ def _watch(
     all_steps: Sequence[Table[Any]],
     verdicts: Sequence[Table[Any]],
     spent: Mapping[Table[Any], str],
+    is_inherited: bool,
     job: Job,
 ) -> None:
     from coevo_core.evaluation.alarms import raise_alarms
@@ -73,18 +77,39 @@ def _watch(
         job.read(VOTES),
         job.read(CURRICULUM),
         steps,
-        job.read(MARKS.previous),  # the previous round's solver cast this round's votes
+        _marks(job, job.parent),  # that round's solver cast this round's votes
     )
     # In a migrated round an update may have written a table whose tokens its steps count.
     own = (t for t in spent if t.view == STEPS.view or stage_of(*job.paths(t)) == spent[t])
     tokens = sum(_tokens(row) for table in own for row in job.stream(table))
     health = with_judge(replace(health, tokens=tokens), job.read(*verdicts), job.stream(GIVEN))
     first, *_ = *job.read(HEALTH.earlier), health
-    alarms = raise_alarms(health, first, steps, job.read(SCORES))
+    scores = job.read(SCORES.base, SCORES.so_far)
+    alarms = raise_alarms(health, first, steps, [row for row in scores if row.round == job.round])
     job.write(HEALTH, [health])
     job.write(ALARMS, alarms)
     for alarm in alarms:
         log.warning(f"{alarm.name}: {alarm.message}")
+    is_gated = job.settings.early_stop.retries is not None and not is_inherited
+    job.write(GATES, [_gate(job, scores) if is_gated else Gate(job.round, job.round)])
+
+
+def _gate(job: Job, scores: Sequence[Score]) -> Gate:
+    from coevo_core.evaluation.scores import Scorecard
+    from coevo_core.evaluation.selection import gate
+
+    def card(round: int) -> Scorecard:
+        return Scorecard(f"round {round}", job.read(PROTOCOLS), _marks(job, round))
+
+    found = gate(job.round, scores, job.read(GATES.earlier), card)
+    if found.reason:
+        log.warning(f"round {job.round} is rolled back, because {found.reason}")
+    return found
+
+
+def _marks(job: Job, round: int) -> list[Mark]:
+    paths = [*job.paths(MARKS.base), *job.paths(MARKS.so_far)]
+    return [*read_rows(paths[round], Mark)]
 
 
 def _tokens(row: Any) -> int:

@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from coevo_core.config.fields import Count, Section, Temperature, Text, setting
 from coevo_core.config.roles import Api, Teacher
@@ -64,6 +64,7 @@ class Evaluation(Section):
         ["word_problems_validation"], "sets to tune settings and choose `best` on", shown=True
     )
     seen: list[Text] = setting([], "sets whose questions the recipe is given; scored apart")
+    keep: list[Text] = setting([], "sets of other skills; a round that loses one is rolled back")
     limit: Count | None = setting(None, "questions per set; null is all", shown=True)
     samples: int = setting(
         4, "sampled replies per question, beside the greedy one", shown=True, ge=0, le=1024
@@ -97,9 +98,9 @@ class Evaluation(Section):
 
     @property
     def sources(self) -> list[str]:
-        return [*self.datasets, *self.validation, *self.seen]
+        return [*self.datasets, *self.validation, *self.seen, *self.keep]
 
-    @field_validator("datasets", "validation", "seen")
+    @field_validator("datasets", "validation", "seen", "keep")
     @classmethod
     def _bare_names_are_known(cls, names: list[str]) -> list[str]:
         for name in names:
@@ -113,7 +114,9 @@ class Evaluation(Section):
         names += [member.name for name in names for member in SUITES.get(name, ())]
         for name in names:
             if names.count(name) > 1:
-                raise ValueError(f"'{name}' may appear only once in datasets, validation and seen")
+                raise ValueError(
+                    f"'{name}' may appear only once in datasets, validation, seen and keep"
+                )
         return self
 
     @model_validator(mode="after")
@@ -132,3 +135,6 @@ class Evaluation(Section):
 class EarlyStop(Section):
     patience: Count | None = setting(None, "rounds without a new best on validation; null is off")
     alarms: list[AlarmName] = setting([], "names of the alarms that end the run")
+    retries: Annotated[int, Field(ge=0)] | None = setting(
+        1, "new tries after a round is rolled back; null rolls none back"
+    )

@@ -4,17 +4,21 @@ from coevo_core.config.evaluation import Columns
 from coevo_core.config.fields import Count, Section, Text, setting
 
 
-class Given(Section):
-    source: Text = setting("starter_problems", "a built-in name, a file or a hub name")
+class Rows(Section):
+    source: Text | None = setting(None, "a built-in name, a file or a hub name")
     limit: Count | None = setting(None, "questions to take; null is all")
     columns: Columns = setting(Columns(), "Where your file has names of its own.")
 
 
-class OptionalGiven(Given):
-    source: Text | None = setting(None, "a built-in name, a file or a hub name")  # type: ignore[assignment]
+class OptionalGiven(Rows):
+    held_back: int = setting(0, "rows kept from training, for `coevo sheet`", ge=0, le=10_000)
 
 
-class Labelled(OptionalGiven):
+class Given(OptionalGiven):
+    source: Text = setting("starter_problems", "a built-in name, a file or a hub name")
+
+
+class Labelled(Rows):
     share: float = setting(0.25, "how many join a batch, for each of its own prompts", gt=0, le=4)
 
 

@@ -31,7 +31,7 @@ _PATH_KEYS = (
     ("toolset", "servers"),
     ("labelled", "source"),
     ("eval", "judge_model"),
-    *(("eval", split) for split in ("datasets", "validation", "seen")),
+    *(("eval", split) for split in ("datasets", "validation", "seen", "keep")),
 )
 
 Control = Literal["none", "random_reward", "format_only", "frozen_challenger"]

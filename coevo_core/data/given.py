@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from coevo_core.config.parts import Given
+from coevo_core.config.parts import Rows
 from coevo_core.config.sets import BENCHMARKS
 from coevo_core.data.columns import ANSWERS_OPTIONAL
 from coevo_core.data.overlap import overlapping, quoting
@@ -46,7 +46,7 @@ class Needs(NamedTuple):
 
 
 def given_items(
-    settings: Given, needs: Needs, quiet: bool = False, section: str = "given"
+    settings: Rows, needs: Needs, quiet: bool = False, section: str = "given"
 ) -> list[Item]:
     if settings.source is None:
         return []
@@ -70,7 +70,12 @@ def given_items(
     return items
 
 
-def given_count(settings: Given, needs: Needs) -> int:
+def held_back(settings: Rows, items: Sequence[Item]) -> list[Item]:
+    """Picks the rows that never train, so that the user can label them as a test."""
+    return sample(items, getattr(settings, "held_back", 0))
+
+
+def given_count(settings: Rows, needs: Needs) -> int:
     """Counts them for a forecast, without downloading a benchmark."""
     known = BENCHMARKS.get(settings.source or "")
     size = known.size if known else len(given_items(settings, needs, quiet=True))
@@ -78,10 +83,11 @@ def given_count(settings: Given, needs: Needs) -> int:
 
 
 def load_given(
-    settings: Given, needs: Needs, held_out: Sequence[str], section: str = "given"
+    settings: Rows, needs: Needs, held_out: Sequence[str], section: str = "given"
 ) -> list[PoolEntry]:
     """Reads them with their answers, and without those that copy or quote a held-out question."""
     items = given_items(settings, needs, section=section)
+    held_out = [*held_out, *(item.question for item in held_back(settings, items))]
     tasks = {
         i.id: PoolEntry(
             0, f"{section}-{i.id}", i.question, i.answer or None, i.solution or None, kind=i.kind

@@ -18,8 +18,10 @@ from coevo_core.grading.questions import text_key
 from coevo_core.progress import log
 from coevo_core.records import TEXT, HeldOut, Item, Passage
 
-TEST, VALIDATION, SEEN, NO_TOOLS = "test", "validation", "seen", "no_tools"
-AVERAGES = {TEST: "average"} | {split: f"{split}_average" for split in (VALIDATION, SEEN, NO_TOOLS)}
+TEST, VALIDATION, SEEN, KEEP, NO_TOOLS = "test", "validation", "seen", "keep", "no_tools"
+AVERAGES = {TEST: "average"} | {
+    split: f"{split}_average" for split in (VALIDATION, SEEN, KEEP, NO_TOOLS)
+}
 UNKNOWN_SIZE = 1000
 OPENING = 80  # characters that tell a passage
 
@@ -52,7 +54,7 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
     taken.update(name for m in _members(sources) for name in {m.name, m.group})
     sets = []
     splits = {TEST: settings.datasets, VALIDATION: settings.validation, SEEN: settings.seen}
-    for split, named in splits.items():
+    for split, named in (splits | {KEEP: settings.keep}).items():
         for source in named:
             for name, group, samples in SUITES.get(source, ()):
                 sets.append(QuestionSet(split, name, name, group, samples, bool(samples)))
@@ -62,6 +64,11 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
     return sets
 
 
+def reader_of(source: str, settings: Evaluation, own: Loader) -> Loader:
+    """A set to keep is of another task than the run's, so its columns tell its kind."""
+    return load_items if source in settings.keep else own
+
+
 def load_held_out(
     settings: Evaluation, passages: Sequence[Passage] = (), load: Loader = load_items
 ) -> list[HeldOut]:
@@ -69,7 +76,8 @@ def load_held_out(
     rows: list[HeldOut] = []
     tested: list[str] = []
     for one in question_sets(settings):
-        items = cloze(passages) if one.source == CLOZE else load(one.source, settings.names)
+        read = reader_of(one.source, settings, load)
+        items = cloze(passages) if one.source == CLOZE else read(one.source, settings.names)
         bare = next((item for item in items if item.kind == TEXT and not item.passage), None)
         if bare and settings.context == "passage":
             raise InputError(f"eval.context is passage, and '{bare.id}' in {one.source} has none")
@@ -133,7 +141,8 @@ def planned_replies(settings: Evaluation, load: Loader = load_items) -> int:
     for one in question_sets(settings):
         size = BENCHMARKS[one.source].size if one.source in BENCHMARKS else UNKNOWN_SIZE
         if one.source in WRITTEN or is_file(one.source):
-            size = len(load(one.source, settings.names, quiet=True))
+            read = reader_of(one.source, settings, load)
+            size = len(read(one.source, settings.names, quiet=True))
         total += min(size, settings.limit or size) * (1 + one.samples)
     return total
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 from coevo_core import scheduler
 from coevo_core.config.roles import Teacher
@@ -16,7 +16,7 @@ from coevo_core.evaluation.prompts import eval_prompt, prompt_as_read, stand_in
 from coevo_core.grading import grader
 from coevo_core.hashing import derive_seed, digest, digest_files
 from coevo_core.progress import log
-from coevo_core.prompting import Prompt, prompt_tokens
+from coevo_core.prompting import Prompt, Prompter, prompt_tokens
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import PASSAGE
 from coevo_core.recipe.phases import with_decoding
@@ -42,6 +42,8 @@ class EvalSet:
     set: QuestionSet
     items: Sequence[HeldOut]
     judge: Callable[[], Policy] = no_judge
+
+    is_divisible: ClassVar[bool] = True  # any part of it can be answered without the rest
 
     @property
     def protocol(self) -> Protocol:
@@ -89,21 +91,29 @@ class EvalSet:
             and self.recipe.settings.eval.context == "none"
         ):
             return [item.question for item in self.items]
-        return [str(self._prompt(item).turns()) for item in self.items]
+        return [str(self.prompt(item).turns()) for item in self.items]
 
     def evaluate(self, roles: Mapping[str, Policy], decoding: Decoding | None = None) -> list[Eval]:
         """The random numbers come from the questions alone, so every model draws the same ones."""
-        prompter = roles["solver"].prompter
-        own = self.recipe.settings.solver.instruction
-        lengths = (prompt_tokens(self._prompt(one).instructed(own), prompter) for one in self.items)
-        if prompter.context and (too_long := sum(one >= prompter.context for one in lengths)):
-            log.warning(
-                f"{self.set.name}: {too_long} questions fill the context, and count as wrong"
-            )
+        self._warn_of_long(roles["solver"].prompter)
         roles = with_decoding(roles, decoding or Decoding(self.recipe.settings.eval.temperature))
         greedy = {role: replace(policy, greedy=True) for role, policy in roles.items()}
         groups = scheduler.run(gather(self._evals(item, greedy, roles) for item in self.items))
         return [row for group in groups for row in group]
+
+    def prompt(self, item: HeldOut) -> Prompt:
+        return eval_prompt(self.recipe, item, self.set.split != NO_TOOLS)
+
+    async def answer(self, run: Run, item: HeldOut) -> Reply:
+        return await self.recipe.answer(run, self.prompt(item))
+
+    def _warn_of_long(self, prompter: Prompter) -> None:
+        own = self.recipe.settings.solver.instruction
+        lengths = (prompt_tokens(self.prompt(one).instructed(own), prompter) for one in self.items)
+        if prompter.context and (too_long := sum(one >= prompter.context for one in lengths)):
+            log.warning(
+                f"{self.set.name}: {too_long} questions fill the context, and count as wrong"
+            )
 
     async def _evals(
         self, item: HeldOut, greedy: Mapping[str, Policy], roles: Mapping[str, Policy]
@@ -112,7 +122,7 @@ class EvalSet:
         recipe, task, chosen = self.recipe, task_of(self.recipe, item.kind), None
 
         async def ask(run: Run, question: str) -> Reply:
-            return await recipe.answer(run, self._prompt(replace(item, question=question)))
+            return await self.answer(run, replace(item, question=question))
 
         runs = (Run(recipe, own) for own in (greedy, *[roles] * self.set.samples))
         replies = await gather(task.attempt(item, partial(ask, run)) for run in runs)
@@ -125,9 +135,6 @@ class EvalSet:
             replace(self._row(item, reply, grade, n, weights), chosen=n is not None and n == chosen)
             for n, reply, grade in zip(numbers, replies, grades, strict=True)
         ]
-
-    def _prompt(self, item: HeldOut) -> Prompt:
-        return eval_prompt(self.recipe, item, self.set.split != NO_TOOLS)
 
     def _row(
         self, item: HeldOut, reply: Reply, graded: Grade, sample: int | None, weights: str
@@ -200,7 +207,7 @@ def marks(evals: Sequence[Eval]) -> Iterator[Mark]:
 
 
 def _mark(rows: list[Eval], grading: str, graded: list[tuple[str | None, bool]]) -> Mark:
-    (_, greedy_correct), *sampled = graded
+    (greedy_answer, greedy_correct), *sampled = graded
     same = grader.same_answer if rows[0].kind in (ANSWER, TEXT) else str.__eq__
     majority = tally((answer for answer, _ in sampled), same)
     chosen = (correct for row, (_, correct) in zip(rows, graded, strict=True) if row.chosen)
@@ -220,4 +227,5 @@ def _mark(rows: list[Eval], grading: str, graded: list[tuple[str | None, bool]])
         chosen_correct=next(chosen, None),
         document=rows[0].document,
         credit=rows[0].credit if grading == "strict" else rows[0].lenient_credit,
+        greedy_readable=greedy_answer is not None,
     )

@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
 
 from coevo_core.config.evaluation import CREDITS, POOLED, SUBSETS, samples_needed
-from coevo_core.data.held_out import AVERAGES
+from coevo_core.data.held_out import AVERAGES, TEST
 from coevo_core.errors import InputError
 from coevo_core.evaluation import f1, intervals
 from coevo_core.evaluation.intervals import Stratum
@@ -22,26 +22,59 @@ Measure = Callable[[Mark, Protocol], float]
 
 
 class Scorecard:
-    """Holds one model's marks, and the protocol that they were taken under."""
+    """Holds one model's marks, and the protocol that they were taken under.
 
-    def __init__(self, name: str, protocols: Sequence[Protocol], marks: Iterable[Mark]) -> None:
-        self.name, self.protocols = name, protocols
+    A `baseline` names the way in which the untrained model gave its test replies.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        protocols: Sequence[Protocol],
+        marks: Iterable[Mark],
+        baseline: str | None = None,
+    ) -> None:
+        self.name, self.protocols, self.baseline = name, protocols, baseline
         self.marks: dict[tuple[str, str], list[Mark]] = defaultdict(list)
         for mark in marks:
             self.marks[mark.dataset, mark.grading].append(mark)
 
+    def __iter__(self) -> Iterator[Mark]:
+        return (mark for own in self.marks.values() for mark in own)
+
     @property
     def questions(self) -> set[tuple[str, str]]:
-        return {(mark.dataset, mark.item_id) for marks in self.marks.values() for mark in marks}
+        return {(mark.dataset, mark.item_id) for mark in self}
 
     def credited(self, metric: str) -> set[tuple[str, str]]:
-        marks = (mark for own in self.marks.values() for mark in own)
-        return {(mark.dataset, mark.item_id) for mark in marks if metric in mark.credit}
+        return {(mark.dataset, mark.item_id) for mark in self if metric in mark.credit}
 
     def on(self, questions: set[tuple[str, str]]) -> "Scorecard":
-        marks = (mark for own in self.marks.values() for mark in own)
-        shared = (mark for mark in marks if (mark.dataset, mark.item_id) in questions)
-        return Scorecard(self.name, self.protocols, shared)
+        shared = (mark for mark in self if (mark.dataset, mark.item_id) in questions)
+        return Scorecard(self.name, self.protocols, shared, self.baseline)
+
+    def of_split(self, split: str) -> "Scorecard":
+        protocols = [protocol for protocol in self.protocols if protocol.split == split]
+        marks = (mark for mark in self if mark.split == split)
+        return Scorecard(self.name, protocols, marks, self.baseline)
+
+    def with_baseline(self, way: str | None, marks: Sequence[Mark]) -> "Scorecard":
+        """Puts those marks in place of its own, in the sets that they cover."""
+        covered = {mark.dataset for mark in marks}
+        own = (mark for mark in self if mark.dataset not in covered)
+        return Scorecard(self.name, self.protocols, [*own, *marks], way)
+
+    def greedily(self) -> "Scorecard":
+        """Gives the card of a model whose every sample is its greedy reply."""
+        marks = (
+            replace(
+                mark,
+                samples_correct=mark.samples * mark.greedy_correct,
+                majority_correct=mark.greedy_correct,
+            )
+            for mark in self
+        )
+        return Scorecard(self.name, self.protocols, marks, self.baseline)
 
 
 def pass_at(k: int, samples: int, correct: int) -> float:
@@ -77,6 +110,13 @@ def score(after: Sequence[Scorecard], before: Sequence[Scorecard] = ()) -> list[
 def headline(scores: Iterable[Score], split: str) -> list[Score]:
     """Returns the split's one figure in each round: its widest average, which comes last."""
     return list({row.round: row for row in scores if row.headline and row.split == split}.values())
+
+
+def is_sampled(metric: str, protocol: Protocol) -> bool:
+    """Tells whether the metric rests on sampled replies, and not on the greedy one."""
+    if metric in ("accuracy", *CREDITS):
+        return protocol.by_samples
+    return metric != "greedy"
 
 
 def require_one_protocol(cards: Sequence[Scorecard]) -> None:
@@ -202,15 +242,31 @@ def _score(
     )
     if not before:
         return row
+    sampled, is_test = any(is_sampled(metric, p) for _, p in sets), protocol.split == TEST
+    if is_test and sampled and metric == protocol.metric:  # every free baseline is greedy
+        before = [card.greedily() if card.baseline else card for card in before]
     then = strata(before, measure, pooled)
     # One changed reply shifts every question's part in a pooled metric.
     moved = intervals.moved(strata(after, measure), strata(before, measure)) if pooled else None
     change = intervals.change(now, then, moved, bounds)
-    return replace(
+    row = replace(
         row,
         change=change.value,
         change_low=change.low,
         change_high=change.high,
         verdict=intervals.verdict(change),
         p_value=intervals.sign_test(now, then),
+        baseline=before[0].baseline if is_test else None,
     )
+    if sampled:
+        return row
+    readable = strata([*after, *before], lambda mark, _: mark.greedy_readable or not mark.no_answer)
+    only_readable = [*map(_unchanged_unless, readable, now, then)]
+    value, low, high = intervals.change(only_readable, then, moved, bounds)
+    return replace(row, in_answers=value, in_answers_low=low, in_answers_high=high)
+
+
+def _unchanged_unless(readable: Stratum, now: Stratum, then: Stratum) -> Stratum:
+    """Undoes the change on each question to which any of the models gave no readable answer."""
+    values = np.where(readable.values.all(axis=0), now.values, then.values.mean(axis=0))
+    return now._replace(values=values)

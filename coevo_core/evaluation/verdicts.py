@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from coevo_core.config.evaluation import CREDITS
 from coevo_core.data.held_out import AVERAGES, VALIDATION
 from coevo_core.evaluation.scores import BEST_OF_N
 from coevo_core.records import Score
@@ -57,58 +56,18 @@ def sentence(score: Score) -> str:
     if score.change is None:
         return f"The base model's {name} is {percent(score.score)}."
     change, low, high = _points(score)
+    then, now = percent(score.score - score.change), percent(score.score)
+    course = f"went from {then} to {now}, which is"
+    if score.baseline:
+        course = (
+            f"is {now}. The best that the untrained model does for free is {then}, with "
+            f"{score.baseline}. The change from that is"
+        )
     return (
-        f"The {name} went from {percent(score.score - score.change)} to {percent(score.score)}, "
-        f"which is {change} points over {score.items:,} question{'s' * (score.items != 1)}. "
+        f"The {name} {course} {change} points over {score.items:,} "
+        f"question{'s' * (score.items != 1)}. "
         f"Allowing for chance, the change lies between {low} and {high} (the 95% interval)."
     )
-
-
-def kind_of_change(base: Score, headline: Score, scores: Sequence[Score]) -> str:
-    """Says whether a gain is format, sharpening or more than that, and nothing if none moved."""
-    same = [row for row in scores if (row.round, row.dataset) == (headline.round, headline.dataset)]
-    lenient = {row.metric: row.verdict for row in same if row.grading == "lenient"}
-    strict = {row.metric: row.verdict for row in same if row.grading == "strict"}
-    tries = max((int(metric[5:]) for metric in lenient if metric.startswith("pass@")), default=1)
-    if "worse" in (lenient["accuracy"], lenient["greedy"], lenient.get("pass@1")):
-        return "There is a regression: fewer answers are right, however they are laid out."
-    if lenient.get("f1") == "better":
-        (recall,) = (row for row in same if (row.metric, row.grading) == ("recall", "lenient"))
-        return (
-            "Shorter answers alone can raise the word overlap. The share of the right answer's "
-            f"words given, which they cannot raise, moved by {in_points(recall)}."
-        )
-    if headline.metric in CREDITS and lenient["greedy"] != "better":
-        return ""
-    became_readable = _steady(base.no_answer - headline.no_answer)
-    if headline.verdict == "better" and became_readable >= _steady(headline.change or 0):
-        return (
-            f"Replies with no readable answer fell from {percent(base.no_answer)} to "
-            f"{percent(headline.no_answer)}, which alone could explain the gain. So it may be "
-            "format, and new ability is not shown."
-        )
-    if lenient["greedy"] == "better":
-        if tries > 1 and lenient[f"pass@{tries}"] == "better":
-            return (
-                f"The likeliest reply is right more often, and more questions are solved within "
-                f"{tries} tries, which fits new ability. With so few tries, a model that only "
-                "grew surer of what it knew can do the same."
-            )
-        return (
-            "The likeliest reply is right more often. Not clearly more questions are solved "
-            "within several tries, so new ability is not shown."
-        )
-    if "better" in lenient.values():
-        return (
-            "Sampled replies are right more often, and the likeliest reply is not clearly so. "
-            "That is no more than sharpening: the model grew surer of what it knew."
-        )
-    if "better" in strict.values():
-        return (
-            "The gain is format: more answers are laid out as asked, and not clearly more are "
-            "right."
-        )
-    return ""
 
 
 def range_warnings(scores: Sequence[Score]) -> list[str]:
@@ -123,9 +82,12 @@ def range_warnings(scores: Sequence[Score]) -> list[str]:
     ]
 
 
+def points(change: float | None) -> str:
+    return f"{100 * _steady(change or 0):+.1f}"
+
+
 def _points(score: Score) -> list[str]:
-    figures = (score.change, score.change_low, score.change_high)
-    return [f"{100 * _steady(figure or 0):+.1f}" for figure in figures]
+    return [*map(points, (score.change, score.change_low, score.change_high))]
 
 
 def _steady(value: float) -> float:

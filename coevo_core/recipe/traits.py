@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from coevo_core.config.parts import Given, OptionalGiven
+from coevo_core.config.parts import OptionalGiven
 from coevo_core.config.roles import Teacher
 from coevo_core.data.given import Needs
 from coevo_core.data.sources import Loader, load_items
@@ -58,7 +58,7 @@ def task_of(recipe: Recipe[Any], kind: str) -> Task:
     return BY_KIND[kind](recipe.settings) if kind in BY_KIND else recipe.task
 
 
-def given_of(recipe: Recipe[Any]) -> Given:
+def given_of(recipe: Recipe[Any]) -> OptionalGiven:
     return getattr(recipe.settings, "given", OptionalGiven())
 
 

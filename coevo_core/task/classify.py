@@ -22,6 +22,8 @@ from coevo_core.grading.fields import outcomes
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt
+from coevo_core.sampling.policy import Policy
+from coevo_core.scheduler import gather
 from coevo_core.task.base import Text
 from coevo_core.task.texts import TEXT_COLUMNS, TextTask
 
@@ -115,6 +117,12 @@ class Classify(TextTask):
         shown = self.shown or (() if is_plain else EXAMPLES)
         return Prompt(system + listed, asked(question), tuple((asked(t), a) for t, a in shown))
 
+    async def weigh(self, solver: Policy, prompt: Prompt) -> dict[str, float]:
+        """Returns the log-probability of each label as the reply."""
+        replies = [solver.force(prompt, n) if ends else n for n, ends in self._must_end.items()]
+        scores = await gather([solver.score(prompt, reply) for reply in replies])
+        return dict(zip(self._must_end, map(sum, scores), strict=True))
+
     def answer_in(self, cells: Cells) -> str:
         value, column = cells.by_role("answer")
         if not (label := checked_text(value, column)):
@@ -138,6 +146,15 @@ class Classify(TextTask):
     def credit(self, answer: str | None, truth: str) -> Mapping[str, float]:
         counts = outcomes({answer: True} if answer else {}, {truth: True})
         return {"macro_f1": float(answer == truth), **counts}
+
+    @cached_property
+    def _must_end(self) -> dict[str, bool]:
+        """A label that starts another is weighed with the reply's end, or it would always win.
+
+        For any other label, an untrained model's doubt about where to stop would only add noise.
+        """
+        names = [label.name for label in self.labels]
+        return {name: sum(other.startswith(name) for other in names) > 1 for name in names}
 
     @cached_property
     def _warnings(self) -> list[str]:

@@ -87,7 +87,7 @@ class Sql(NamedTask):
         self.prompt("")
         self.run([])  # it starts the sandbox
         self.examples()
-        for source in settings.eval.sources:
+        for source in (one for one in settings.eval.sources if one not in settings.eval.keep):
             self._check_queries(source, self.load(source, settings.eval.names, quiet=True))
         for key in ("given", "labelled"):
             if (own := getattr(settings, key, None)) and own.source:

@@ -218,6 +218,7 @@ def _auditing(command: Command) -> None:
     audit.add_argument(
         "--questions", type=_count, default=30, metavar="N", help="per round (default: 30)"
     )
+    command("sheet", "print the rows that training left out as CSV, to label as a test set")
 
 
 def _reading(command: Command) -> None:

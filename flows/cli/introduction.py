@@ -27,7 +27,7 @@ def introduce(recipe: Recipe[Any]) -> None:
         _show("It trains on questions that it makes up", [*map(_cut, examples[:EXAMPLES])])
     elif has_pool(recipe) and given.source and given.source not in BENCHMARKS:
         items = given_items(given, needs := given_needs(recipe))
-        count = min(len(items), given.limit or len(items))
+        count = min(len(items) - given.held_back, given.limit or len(items))
         taken = f"{count:,} of the " * (count < len(items)) + f"{len(items):,} rows"
         texts = [_spelled(recipe, item, needs.answers) for item in items[:EXAMPLES]]
         _show(f"It trains on {taken} of {given.source}", texts)
@@ -41,6 +41,8 @@ def introduce(recipe: Recipe[Any]) -> None:
             _show(f"It is tested on {count:,} rows of {source}", texts)
     if not settings.datasets:
         log.warning("with no --eval FILE, the run cannot tell you whether the model got better")
+    if given.held_back:
+        log.info(f"It holds back {given.held_back} rows, which `coevo sheet` gives you to label.")
     try:
         log.info(rough_duration(recipe))
     except ModelNotFound:

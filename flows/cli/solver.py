@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from coevo_core.data.held_out import KEEP
 from coevo_core.progress import log
 from coevo_core.recipe.base import Recipe
 from coevo_core.records import HeldOut
@@ -41,7 +42,8 @@ class Solver:
     @property
     def kind(self) -> str:
         """It is the kind of question that the solver was tested on, or else trained on."""
-        return self.held_out[0].kind if self.held_out else self.recipe.task.kind
+        kinds = (item.kind for item in self.held_out if item.split != KEEP)
+        return next(kinds, self.recipe.task.kind)
 
 
 def find_solver(round: str | None) -> Solver:

@@ -6,7 +6,6 @@ from typing import Any
 
 from coevo_core.data.held_out import TEST, VALIDATION
 from coevo_core.evaluation.scores import headline
-from coevo_core.evaluation.selection import best_round
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from coevo_core.hashing import digest
 from coevo_core.records import Score
@@ -32,11 +31,13 @@ class Rounds:
         """Logs all the run's rounds, and returns the words that say how to load its model."""
         results = identity.results
         versions: dict[str, dict[int, Any]] = defaultdict(dict)
+        rolled_back = {gate.round for gate in results.gates if gate.reason}
         for round in range(1, results.last + 1):
             for role in results.pipeline.weights(round):
                 child = self._child(run, results, role, round)
-                versions[role][round] = self._version(results, child)
-        best, solvers = best_round(results.scores), versions["solver"]
+                if round not in rolled_back:  # or `@latest` would load it
+                    versions[role][round] = self._version(results, child)
+        best, solvers = results.best, versions["solver"]
         # A run takes the aliases with its first new weights, or as the present run once it is done.
         is_real = run.control == "none"
         if is_real and results.is_complete and not identity.is_kept:

@@ -106,7 +106,7 @@ def _basis(identity: Identity, controls: Sequence[Identity]) -> str:
     results = identity.results
     beside = sorted({(one.plan, one.results.last) for one in controls})
     return digest(
-        repr([results.scores, results.alarms, results.stop_reason]),
+        repr([results.scores, results.alarms, results.gates, results.stop_reason]),
         results.last >= results.settings.rounds or results.settings.rounds,
         beside if results.settings.control == "none" else [],
     )

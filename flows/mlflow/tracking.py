@@ -13,7 +13,7 @@ import psutil
 
 from coevo_core.errors import InputError, RunError
 from coevo_core.models.weights import CARD
-from flows.pipeline import Node, Pipeline
+from flows.pipeline import TRACK, Node, Pipeline
 from flows.results.identity import plan_of
 from flows.results.rounds import Results, stopped_before
 from flows.results.timings import (
@@ -71,7 +71,7 @@ def track_round(pipeline: Pipeline, round: int) -> None:
     from flows.mlflow.mirror import mirror
 
     results = Results(pipeline)  # later rounds may be finished, too
-    if results.last < round and not stopped_before(pipeline, round):
+    if results.last < round and not stopped_before(pipeline, pipeline.find(TRACK, round)):
         results = Results(pipeline, round)
     invocation = _current.get(None)
     if (

@@ -50,7 +50,7 @@ def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> I
     areas = dict.fromkeys([PARAMS, *tests, *_users_files(pipeline)], scratch)
     areas |= dict.fromkeys([PINS] * PINS.exists(), scratch)
     areas |= dict.fromkeys(task_files(pipeline.recipe), STORE)
-    areas |= dict.fromkeys([*node.stage.input_paths(node.round), *inherited, *models], STORE)
+    areas |= dict.fromkeys([*job.input_paths, *inherited, *models], STORE)
     travelling = {
         file: area
         for path, area in areas.items()

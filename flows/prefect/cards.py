@@ -11,7 +11,7 @@ from flows.process.console import Row
 from flows.results.markdown import as_prose, as_text, bullets, sections, table
 from flows.results.rounds import Results
 from flows.results.summary import every_metric
-from flows.results.verdict import Conclusion, before, last_test
+from flows.results.verdict import Conclusion, before, judged_test
 from flows.results.words import reason_in_words
 
 REASONS = """
@@ -30,8 +30,8 @@ SAMPLE_QUESTIONS = """
     order by not kept, question_id
 """
 CHANGE = (
-    "Round 0 is the model before training. A change is from round 0, in points, with its 95% "
-    "interval."
+    "Round 0 is the model before training. A change is in points, with its 95% interval. On a "
+    "test set it is from the best that this model does for free, and on any other from round 0."
 )
 
 
@@ -95,13 +95,14 @@ def _outcomes(rows: Sequence[Row]) -> str:
 def _course(results: Results) -> str:
     if not results.settings.eval.datasets:
         return "The run has no test set."
-    last = last_test(results.scores)
+    last = judged_test(results)
     if not results.last:
         return f"Before any training, the test score is {percent(last.score)}."
+    start = f"its best free baseline of {percent(before(last))}"
     return (
-        f"In {results.last} round{'s' * (results.last > 1)}, the test score went from "
-        f"{percent(before(last))} to {percent(last.score)}, a change in "
-        f"points of {in_points(last)}."
+        f"In {last.round} round{'s' * (last.round > 1)}, the test score went from "
+        f"{start if last.baseline else percent(before(last))} to {percent(last.score)}, a change "
+        f"in points of {in_points(last)}."
     )
 
 

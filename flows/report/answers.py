@@ -1,4 +1,4 @@
-"""Compares the base model's and the last solver's replies to the same test questions."""
+"""Compares the best free baseline's and the trained solver's replies to the test questions."""
 
 from collections import Counter
 from typing import Any
@@ -13,13 +13,19 @@ from tasks.files import PROTOCOLS
 
 MOST_EXAMPLES = {"won": 5, "lost": 5, "right": 3, "wrong": 3}
 
+# In the sets that the best free baseline has answered, its rows stand for round 0's.
+MARKS = """
+    from baseline_marks where $1 > 0 union all
+    from marks where $1 = 0 or round > 0 or dataset not in (select dataset from baseline_marks)
+"""
 # A question that training has seen has no mark in the last round, and so drops out of the join.
 PAIRS = f"""
-    with own as (from marks where split = '{TEST}' and grading = $2)
+    with own as (from ({MARKS}) where split = '{TEST}' and grading = $2)
     select dataset, item_id,
         case when old.greedy_correct = new.greedy_correct
             then if(new.greedy_correct, 'right', 'wrong')
             else if(new.greedy_correct, 'won', 'lost') end as outcome,
+        not old.greedy_readable and old.no_answer > 0 as was_unreadable,
         sign(new.samples_correct - old.samples_correct) as by_samples,
         sign(new.credit[$3] - old.credit[$3]) as by_credit
     from (from own where round = 0) old join (from own where round = $1) new
@@ -35,15 +41,13 @@ CHOSEN = f"""
     order by row_number() over (partition by dataset order by md5(item_id)), dataset limit $5
 """
 WON_FROM_NOTHING = f"""
-    select count(*) as questions from ({PAIRS}) join evals using (dataset, item_id)
-    where outcome = 'won' and round = 0 and greedy
-        and if($2 = 'strict', answer, lenient_answer) is null
+    select count(*) as questions from ({PAIRS}) where outcome = 'won' and was_unreadable
 """
-REPLIES = """
+REPLIES = f"""
     select round, dataset, item_id, question, kind, text, picked.truncated, timed_out, error,
         if($2 = 'strict', answer, lenient_answer) as answer,
         greedy_correct as is_right, samples, samples_correct, marks.credit[$3] as credit
-    from picked join marks using (round, dataset, item_id)
+    from picked join ({MARKS}) marks using (round, dataset, item_id)
     where greedy and grading = $2 and round in (0, $1)
     order by round
 """
@@ -55,7 +59,7 @@ class Answers:
 
     def __init__(self, results: Results) -> None:
         self._tables, settings = results.tables, results.settings.eval
-        self._values = results.last, settings.grading, settings.metric
+        self._values = results.judged, settings.grading, settings.metric
         self._counts = self._tables.rows(COUNTS, *self._values)
         self.by_set = {row["dataset"]: Counter[str]() for row in self._counts}
         for row in self._counts:
@@ -85,13 +89,16 @@ class Answers:
             if self.counts[outcome]
         }
         ids = [row["item_id"] for rows in chosen.values() for row in rows]
-        self._tables.pick("evals", "item_id", ids)
-        replies = self._tables.rows(REPLIES, *self._values)
+        replies = {}
+        for view in ("evals", "baseline_evals") if self._values[0] else ("evals",):
+            self._tables.pick(view, "item_id", ids)
+            for row in self._tables.rows(REPLIES, *self._values):
+                replies[row["dataset"], row["item_id"], row["round"]] = row
         self._tables.pick("held_out", "item_id", ids)
         truths = {(row["item_id"], row["question"]): row for row in self._tables.rows(TRUTHS)}
 
         def example(dataset: str, item_id: str) -> dict[str, Any]:
-            own = [row for row in replies if (row["dataset"], row["item_id"]) == (dataset, item_id)]
+            own = [row for key, row in replies.items() if key[:2] == (dataset, item_id)]
             kind, question = own[0]["kind"], own[0]["question"]
             truth = truths[item_id, question]
             return truth | {

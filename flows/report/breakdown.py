@@ -10,7 +10,6 @@ from coevo_core.evaluation.f1 import Counts, counted
 from coevo_core.task.classify import Classify
 from coevo_core.task.extract import Extract
 from flows.results.rounds import Results
-from tasks.files import MARKS
 
 MOST_IN_MATRIX, MOST_MISTAKES, SHADES = 30, 20, 4
 CONFUSION = """
@@ -32,7 +31,7 @@ class Breakdown:
         self._results, self._task = results, results.recipe.task
         self.by_label = isinstance(self._task, Classify)
         self.parts = self._parts() if isinstance(self._task, Classify | Extract) else []
-        values = results.last, TEST, results.settings.eval.grading
+        values = results.judged, TEST, results.settings.eval.grading
         rows = results.tables.rows(CONFUSION, *values) if self.by_label else []
         self.confusion = Counter({(row["reference"], row["given"]): row["texts"] for row in rows})
 
@@ -60,14 +59,15 @@ class Breakdown:
         return -(-SHADES * self.confusion[true, given] // (row or 1))
 
     def _parts(self) -> list[Part]:
-        wanted = TEST, self._results.settings.eval.grading
+        results = self._results
+        wanted = TEST, results.settings.eval.grading
         first, last = (
             {
                 (mark.dataset, mark.item_id): mark.credit
-                for mark in self._results.read(MARKS, round)
+                for mark in card
                 if (mark.split, mark.grading) == wanted
             }
-            for round in (0, self._results.last)
+            for card in (results.best_free(""), results.card("", results.judged))
         )
         before, after = counted(first[key] for key in last if key in first), counted(last.values())
         names = sorted({*before, *after})

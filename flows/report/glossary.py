@@ -5,6 +5,10 @@ import re
 # A term, the pattern of its uses, and its meaning.
 TERMS = {
     "Base model": (r"base model", "The model as it was before this training."),
+    "Calibrated choice": (
+        r"calibrated choice",
+        "Picks a label by its probability, less the model's liking for that label on all texts.",
+    ),
     "Points": (r"points?", "Percentage points: from 20% to 25% is +5 points."),
     "95% interval": (
         r"intervals?",

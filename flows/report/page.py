@@ -13,7 +13,7 @@ from flows.report.glossary import Glossary
 from flows.results import summary, words
 from flows.results.rounds import Results
 from flows.results.verdict import Conclusion
-from tasks.files import HEALTH, PROTOCOLS
+from tasks.files import BASELINES, HEALTH, PROTOCOLS
 
 MOST_CHARACTERS, OPENING_CHARACTERS = 1200, 240
 
@@ -42,6 +42,7 @@ def render(results: Results, conclusion: Conclusion) -> str:
         training=training.Training(results),
         health=results.read(HEALTH),
         audits=summary.audits(results),
+        baselines=results.read(BASELINES, 0),
         protocols=results.read(PROTOCOLS, 0),
         every_setting=[(key, value) for key, _, value in leaves(results.settings)],
     )

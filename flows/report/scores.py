@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from coevo_core.data.held_out import AVERAGES, NO_TOOLS, SEEN, TEST, VALIDATION, question_sets
+from coevo_core.data.held_out import AVERAGES, KEEP, NO_TOOLS, SEEN, TEST, VALIDATION, question_sets
 from coevo_core.evaluation.scores import headline
 from coevo_core.records import Score
 from flows.results.comparison import BASE, Comparison
@@ -15,6 +15,7 @@ SPLITS = {
     TEST: "test questions",
     VALIDATION: "validation questions",
     SEEN: "questions seen in training, which do not count toward the verdict",
+    KEEP: "questions on a skill to keep, which can roll a round back",
     NO_TOOLS: "test questions, which do not count toward the verdict",
 }
 # The endings that an eval_set adds to the name of a set.
@@ -53,11 +54,18 @@ class Scores:
         self._results, self._comparisons = results, comparisons
         self._sets = question_sets(results.settings.eval)
         self.first, *_ = curve = headline(results.scores, TEST)
-        self.last = curve[-1]
+        self.last = curve[results.judged]
+
+    @property
+    def start(self) -> str:
+        """Names what a change on the test is from."""
+        return "Untrained, at its best" if self.last.baseline else "Before training"
 
     @property
     def sides(self) -> list[Side]:
-        sides = [Side("Before training", before(self.last), "before")]
+        sides = [Side(self.start, before(self.last), "before")]
+        if self.last.baseline:
+            sides.insert(0, Side("Before training", self.first.score, "before"))
         if not self.last.round:
             return sides
         sides.append(Side("After training", self.last.score, "after"))
@@ -105,7 +113,7 @@ class Scores:
 
     def _called(self, arm: str) -> str:
         if arm == BASE:
-            return "Before training"
+            return self.start
         one = next((one for one in self._comparisons if one.against == arm), None)
         if not one:
             seeds = self._comparisons[0].seeds

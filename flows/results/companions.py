@@ -42,7 +42,8 @@ def companions(own: Run, known: Sequence[Run], named: Sequence[str] | None) -> C
         return Companions([], [])
     found: dict[tuple[str, int], Run] = {}
     names = dict.fromkeys([*_controls_here(), *(_remembered() if named is None else named)])
-    alike = [run for name in names if (run := _up_to(own.round, name)) and _is_alike(own, run)]
+    runs = (_up_to(own.method["rounds"], name) for name in names)
+    alike = [run for run in runs if run and _is_alike(own, run)]
     for run in alike:
         if not differences(own.base, run.base):
             found[_key(run)] = max(run, found.get(_key(run), run), key=attrgetter("round"))

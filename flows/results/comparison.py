@@ -26,7 +26,10 @@ HASHED = {"model", "code", "files"}  # their values would tell a reader nothing
 
 @dataclass(frozen=True)
 class Run:
-    """Holds a run's scorecards, and as its `method` all that shapes training but the seed."""
+    """Holds a run's scorecards, and as its `method` all that shapes training but the seed.
+
+    `base` is the untrained model at its best.
+    """
 
     name: str
     seed: int
@@ -60,7 +63,8 @@ class Comparison:
 
 def load_run(folder: Path, checkpoint: str, name: str) -> Run:
     with opened(folder, name) as results:
-        return run_of(results, results.scored_round(checkpoint), name, checkpoint)
+        round = results.scored_round(checkpoint)
+        return run_of(results, results.last if checkpoint == "latest" else round, name, checkpoint)
 
 
 @contextmanager
@@ -91,12 +95,13 @@ def run_of(results: Results, round: int, name: str, checkpoint: str = "latest") 
     # A rule chooses the round of `best` and of an early stop, and the rule is the method.
     by_rule = checkpoint == "best" or (checkpoint == "latest" and results.stop_reason)
     method["rounds"] = settings.rounds if by_rule else round
-    cards = results.card(name, 0), results.card(name, round)
+    round = results.judged_after(round) if checkpoint == "latest" else round
+    cards = results.best_free(name), results.card(name, round)
     return Run(name, settings.seed, round, method, *cards, results.recipe.supervision)
 
 
 def compare(runs: Sequence[Run]) -> list[Comparison]:
-    """Compares each arm with its base model, and then the first arm with each other one."""
+    """Compares each arm with its best free baseline, and then the first arm with each other one."""
     if untested := next((run for run in runs if not run.base.protocols), None):
         raise InputError(f"{untested.name} has no test set; name one in eval.datasets, and run it")
     require_one_protocol([run.base for run in runs])

@@ -24,7 +24,7 @@ def beside_random_play(results: Results) -> list[str]:
     """Returns one sentence on the last round if the task is an environment, and else none."""
     if results.recipe.task.kind != GAME:
         return []
-    games = results.tables.rows(GAMES, results.last, TEST, RANDOM_PLAY)
+    games = results.tables.rows(GAMES, results.judged, TEST, RANDOM_PLAY)
     chances = [game["chance"] for game in games]
     if not games or None in chances:
         return [UNKNOWN if results.settings.environment.random_games else OFF]

@@ -5,10 +5,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from coevo_core.config.evaluation import EarlyStop
 from coevo_core.errors import InputError
 from coevo_core.evaluation.scores import Scorecard
-from coevo_core.evaluation.selection import best_round, stop_reason
+from coevo_core.evaluation.selection import (
+    Stop,
+    best_round,
+    chosen_way,
+    kept_after,
+    stop_of,
+    stop_without_questions,
+)
 from coevo_core.hashing import digest
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD
@@ -16,7 +22,7 @@ from coevo_core.progress import log
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipe.traits import takes_given_task
-from coevo_core.records import Alarm, Score
+from coevo_core.records import Alarm, Gate, Score
 from flows.dvc.cache import Cache
 from flows.dvc.finished import NOT_RUN, edited_since, unfinished
 from flows.dvc.lock import Entry, Lock, read_lock
@@ -27,6 +33,10 @@ from flows.workspace import Params, enter
 from tasks.files import (
     ALARMS,
     BASE_MODEL,
+    BASELINE_MARKS,
+    BASELINES,
+    CURRICULUM,
+    GATES,
     MARKS,
     POOL,
     PROTOCOLS,
@@ -114,11 +124,35 @@ class Results:
         read = {md5 for own in deps for path, md5 in own.items() if not path.is_relative_to(ROUNDS)}
         return digest(sorted(read))
 
+    @cached_property
+    def gates(self) -> list[Gate]:
+        return self.read(GATES)
+
     @property
-    def stop_reason(self) -> str | None:
+    def best(self) -> int | None:
+        return best_round(self.scores, self.gates)
+
+    @property
+    def judged(self) -> int:
+        """Gives the round that the verdict is on."""
+        return self.judged_after(self.last)
+
+    def judged_after(self, round: int) -> int:
+        """Finds the last kept round up to that one, or that one if all were rolled back."""
+        return kept_after(round, self.gates) or round
+
+    @cached_property
+    def stop_reason(self) -> Stop | None:
         if self.last >= self.settings.rounds:
             return None
-        return stop_reason(self.settings.early_stop, self.last, self.scores, self.alarms)
+        rule, last = self.settings.early_stop, self.last
+        if stop := stop_of(rule, last, self.scores, self.alarms, self.gates):
+            return stop
+        path = CURRICULUM.path(last + 1)
+        is_needed = any(node.stage.trains and path in node.deps for node in self.pipeline.nodes)
+        if is_needed and any(path in node.outs for node in self.finished):
+            return stop_without_questions(last, self.read(CURRICULUM, last + 1))
+        return None
 
     @property
     def is_complete(self) -> bool:
@@ -127,6 +161,11 @@ class Results:
 
     def card(self, name: str, round: int) -> Scorecard:
         return Scorecard(name, self.read(PROTOCOLS, round), self.read(MARKS, round))
+
+    def best_free(self, name: str) -> Scorecard:
+        """Gives round 0's card, with the test as the best free baseline took it."""
+        way = chosen_way(self.read(BASELINES, 0))
+        return self.card(name, 0).with_baseline(way, self.read(BASELINE_MARKS, 0))
 
     def weights(self, role: str, round: int) -> dict[str, Path]:
         """Says where each file of the role's weights can be read, by its name."""
@@ -156,7 +195,7 @@ class Results:
                 f"no round is finished, because {self._first_cause}. `coevo run` does the work, "
                 "and `coevo runs` lists earlier runs."
             )
-        rounds = {"base": 0, "latest": last, "best": best_round(self.scores)}
+        rounds = {"base": 0, "latest": kept_after(last, self.gates), "best": self.best}
         rounds |= {str(round): round for round in range(last + 1)}
         if checkpoint not in rounds:
             cause = f", because {self._first_cause}" if self._causes else ""
@@ -225,8 +264,9 @@ class Results:
     @cached_property
     def _absent(self) -> set[Path]:
         """Lists the tables that an earlier coevo did not write, which read as empty."""
-        outs = (pair for entry in self._lock.values() for pair in entry.outs.items())
-        return {path for path, md5 in outs if md5 == ABSENT}
+        ran = (node for node in self.pipeline.nodes if node.name in self._lock)
+        outs = ((path, self._lock[node.name].outs) for node in ran for path in node.outs)
+        return {path for path, written in outs if written.get(path, ABSENT) == ABSENT}
 
     def place(self, output: Path) -> Path:
         """Says where a stage's file can be read."""
@@ -264,7 +304,7 @@ class KeptResults(Results):
 
     def _md5(self, output: Path) -> str:
         maker = next(node for node in self.pipeline.nodes if output in node.outs)
-        return self._lock[maker.name].outs[output]
+        return self._lock[maker.name].outs.get(output, ABSENT)
 
 
 def finished_here() -> Results:
@@ -275,9 +315,11 @@ def finished_here() -> Results:
     return results
 
 
-def stopped_before(pipeline: Pipeline, round: int) -> str | None:
-    """Says why that round should not start. One that has trained is always scored."""
-    if pipeline.settings.early_stop == EarlyStop():
+def stopped_before(pipeline: Pipeline, node: Node) -> Stop | None:
+    """Says why that stage should not start. A round that has trained is always scored."""
+    if not node.round:
         return None
     results = Results(pipeline)
-    return results.stop_reason if round > max(results.last, results.trained) else None
+    is_later = node.round > max(results.last, results.trained)
+    # The stages that ended a round with no questions may have to run again.
+    return results.stop_reason if is_later and node not in results.finished else None

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from coevo_core.data.held_out import SEEN
+from coevo_core.data.held_out import KEEP, SEEN
 from coevo_core.evaluation.intervals import share
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.records import Score
 from flows.results.rounds import Results
-from flows.results.verdict import Conclusion
+from flows.results.verdict import Conclusion, before
 
 FUNNEL = """
     select round, count(*) as written,
@@ -84,7 +84,8 @@ def audits(results: Results) -> list[dict[str, Any]]:
 
 
 def _named(row: Score) -> str:
-    notes = ", seen in training" * (row.split == SEEN) + ", model-judged" * row.model_judged
+    notes = {SEEN: ", seen in training", KEEP: ", to keep"}.get(row.split, "")
+    notes += ", model-judged" * row.model_judged
     return f"{row.dataset} ({row.items:,}{notes})"
 
 
@@ -93,7 +94,10 @@ def _rates(row: Score) -> dict[str, str]:
 
 
 def _change(row: Score) -> dict[str, str]:
-    return {"change (95% interval)": in_points(row), "verdict": row.verdict or "base model"}
+    verdict = (
+        f"{row.verdict} (free baseline {percent(before(row))})" if row.baseline else row.verdict
+    )
+    return {"change (95% interval)": in_points(row), "verdict": verdict or "base model"}
 
 
 def closing_words(results: Results, conclusion: Conclusion) -> str:

@@ -4,15 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from coevo_core.data.held_out import TEST
-from coevo_core.evaluation.scores import headline
-from coevo_core.evaluation.selection import best_round, stopping_alarm
-from coevo_core.evaluation.verdicts import (
-    in_points,
-    kind_of_change,
-    percent,
-    range_warnings,
-    sentence,
-)
+from coevo_core.evaluation.gains import gain_of
+from coevo_core.evaluation.scores import headline, score
+from coevo_core.evaluation.verdicts import in_points, percent, range_warnings, sentence
+from coevo_core.recipe.traits import given_of
 from coevo_core.records import Score
 from flows.results.companions import companions
 from flows.results.comparison import MOST_NAMED, Comparison, Run, compare, run_of
@@ -20,12 +15,23 @@ from flows.results.random_play import beside_random_play
 from flows.results.rounds import Results
 from flows.results.words import alarm_in_words
 from flows.workspace.servers import home
+from tasks.files import BASELINES
 
 NOT_YET, NOT_OVER_CONTROL = "no verdict yet", "no clear gain over its control"
 UNTESTED = "not tested"
 NO_TEST = (
-    "The run has no test set, so nothing shows whether the model got better or worse. Name one in "
-    "eval.datasets, and the next run scores the finished rounds without training them again."
+    "The run has no test set, so nothing shows whether the model got better or worse. Its rewards "
+    "and its agreement with itself show only that it trained, and they also rise when it learns "
+    "its own mistakes."
+)
+NAME_A_SET = (
+    "Write some questions with their answers, and name the file in eval.datasets. The next run "
+    "scores the finished rounds without training them again."
+)
+LABEL_A_SHEET = (
+    "Training has left out {} of your rows. Write them to a file with "
+    "`coevo sheet > sheet.csv`, and fill in their answers. Then "
+    "`coevo run --set eval.datasets=[sheet.csv]` scores the finished rounds on them."
 )
 ONE_SEED = "This is one run with one random seed, and another seed may come out differently."
 NO_CONTROL = (
@@ -43,7 +49,7 @@ CONTROLS = {
 
 @dataclass(frozen=True)
 class Conclusion:
-    """The verdict is on the last round, which nobody picked."""
+    """The verdict is on the last round that was not rolled back, which no test score picked."""
 
     verdict: str
     reasons: list[str]
@@ -59,7 +65,9 @@ def conclude(
     `named` takes the place of the runs that an earlier `coevo report --against` named.
     """
     if not results.settings.eval.datasets:
-        reasons = [NO_TEST, *[_choice(results.scores)] * bool(results.last)]
+        held_back = given_of(results.pipeline.recipe).held_back
+        reasons = [NO_TEST, LABEL_A_SHEET.format(held_back) if held_back else NAME_A_SET]
+        reasons += _course(results)
         return Conclusion(UNTESTED, reasons, [*_cautions(results, [], [])], [])
     own = run_of(results, results.last, home().name)
     found, outdated = companions(own, others, named)
@@ -70,25 +78,25 @@ def conclude(
     cautions = list(_cautions(results, controls, outdated))
     if not results.last:
         reasons = [sentence(last_test(results.scores)), *beside_random_play(results)]
-        return Conclusion(NOT_YET, reasons, cautions, comparisons)
-    verdict, reasons = weigh(results.scores, comparisons[0] if comparisons else None, controls)
+        return Conclusion(NOT_YET, [*reasons, *_course(results)], cautions, comparisons)
+    scores = [row for row in results.scores if row.round <= results.judged]
+    verdict, reasons = weigh(scores, comparisons[0] if comparisons else None, controls)
+    reasons[1:1] = _about_baseline(results)
+    if verdict == "better" and (plain := _lost_to_round_0(results)):
+        verdict = "inconclusive"
+        reasons.insert(2, f"The change from that is {in_points(plain)}, which is no clear gain.")
     reasons += beside_random_play(results)
     if not is_real:
         verdict = f"control only ({verdict})"  # or it could pass for the run that won
         reasons.insert(0, f"This run is a control: it {CONTROLS[results.settings.control]}.")
-    reasons.append(_choice(results.scores))
-    if results.stop_reason:
-        reasons.append(
-            f"The run stopped early after round {results.last}, {_why_it_stopped(results)}."
-        )
-    return Conclusion(verdict, reasons, cautions, comparisons)
+    return Conclusion(verdict, reasons + _course(results), cautions, comparisons)
 
 
 def weigh(
     scores: Sequence[Score], arm: Comparison | None, controls: Sequence[Comparison]
 ) -> tuple[str, list[str]]:
     """Gives the verdict, in which a gain must hold over the seeds in `arm` and every control."""
-    base, last, seeds = headline(scores, TEST)[0], last_test(scores), arm.seeds if arm else 1
+    last, seeds = last_test(scores), arm.seeds if arm else 1
     reasons = [sentence(last)]
     if arm and seeds > 1:
         scores, last = arm.scores, last_test(arm.scores)
@@ -103,8 +111,8 @@ def weigh(
     if verdict == "better" and any(last_test(one.scores).verdict != verdict for one in controls):
         verdict = NOT_OVER_CONTROL
         reasons.append("So the gain cannot be credited to the method.")
-    elif kind := kind_of_change(base, last, scores):
-        reasons.append(kind)
+    else:
+        reasons.append(gain_of(last, scores).reason)
     return verdict, reasons + [ONE_SEED] * (seeds == 1)
 
 
@@ -119,27 +127,57 @@ def _beside_control(control: Comparison) -> str:
     )
 
 
-def _choice(scores: Sequence[Score]) -> str:
-    curve, best = headline(scores, TEST), best_round(scores)
+def _about_baseline(results: Results) -> list[str]:
+    if not judged_test(results).baseline:
+        return []
+    how = "That way was chosen on the validation questions."
+    if results.read(BASELINES, 0)[0].split == TEST:
+        how = "With no validation questions, the run must beat the way that does best on the test."
+    plain = percent(headline(results.scores, TEST)[0].score)
+    return [f"{how} Asked just as the trained one is, the untrained model scores {plain}."]
+
+
+def _lost_to_round_0(results: Results) -> Score | None:
+    """Validation can choose a baseline that is weaker on the test, which must not flatter a run."""
+    last = judged_test(results)
+    if not last.baseline or before(last) >= headline(results.scores, TEST)[0].score:
+        return None
+    after, base = (results.card("", round).of_split(TEST) for round in (results.judged, 0))
+    plain = last_test(score([after], [base]))
+    return plain if plain.verdict != "better" else None
+
+
+def _course(results: Results) -> list[str]:
+    """Says which rounds were rolled back, which was best, and why the run stopped."""
+    said = [
+        f"Round {gate.round} was rolled back, because {gate.reason}."
+        for gate in results.gates
+        if gate.reason
+    ]
+    if results.gates and (kept := results.gates[-1].kept) != results.last:
+        model = f"the model of round {kept}" if kept else "the base model"
+        said.append(f"So the run ends with {model}. The verdict is on round {results.judged}.")
+    said += [_choice(results)] if results.last else []
+    if (stop := results.stop_reason) and stop.alarm:
+        stop = stop._replace(cause=f'at the alarm "{alarm_in_words(stop.alarm.name).title}"')
+    return said + [f"The run {stop}."] * bool(stop)
+
+
+def _choice(results: Results) -> str:
+    curve, best = headline(results.scores, TEST), results.best
     judges = "validation questions, which are kept apart from the test"
     if best is None:
         return "No round is chosen as the best, because no questions were set aside to choose by."
     if best == 0:
-        return f"No round beat the untrained model on the {judges}."
-    if not curve:
-        return f"Round {best} did best on the {judges}."
-    if best == curve[-1].round:
+        return f"No round that was kept beat the untrained model on the {judges}."
+    if curve and best == results.last:
         return f"This last round also did best on the {judges}."
+    if not curve or best == results.judged:
+        return f"Round {best} did best on the {judges}."
     return (
         f"Round {best} did best on the {judges}. On the test, that round's change is "
         f"{in_points(curve[best])}."
     )
-
-
-def _why_it_stopped(results: Results) -> str:
-    if alarm := stopping_alarm(results.settings.early_stop, results.last, results.alarms):
-        return f'at the alarm "{alarm_in_words(alarm.name).title}"'
-    return "because its score on the validation questions was no longer rising"
 
 
 def _cautions(
@@ -173,6 +211,11 @@ def _cautions(
 def last_test(scores: Sequence[Score]) -> Score:
     """Finds the headline test score of the last round."""
     return headline(scores, TEST)[-1]
+
+
+def judged_test(results: Results) -> Score:
+    """Finds the headline test score of the round that the verdict is on."""
+    return headline(results.scores, TEST)[results.judged]
 
 
 def before(score: Score) -> float:

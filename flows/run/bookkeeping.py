@@ -32,6 +32,7 @@ def _check_data(pipeline: Pipeline, job: Job) -> None:
 
 
 def _track(pipeline: Pipeline, job: Job) -> None:
-    results = Results(pipeline, None if stopped_before(pipeline, job.round) else job.round)
+    is_stopped = stopped_before(pipeline, pipeline.find(TRACK, job.round))
+    results = Results(pipeline, None if is_stopped else job.round)
     write_metrics(job, results.scores)
     track_round(pipeline, job.round)

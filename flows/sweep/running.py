@@ -23,7 +23,7 @@ from flows.run.launcher import launcher
 from flows.run.preparation import prepare
 from flows.sweep.arms import Arm
 from flows.workspace import PARAMS, Params, only_writer, scaffold
-from tasks.files import HEALTH, MARKS, PROTOCOLS
+from tasks.files import HEALTH
 
 
 @dataclass(frozen=True)
@@ -96,5 +96,6 @@ def _spend(arm: Arm, seed: int, budget: int) -> Run:
 
 
 def _test(results: Results, round: int) -> Scorecard:
-    protocols = [one for one in results.read(PROTOCOLS, round) if one.split == TEST]
-    return Scorecard(Path.cwd().name, protocols, results.read(MARKS, round))
+    name = Path.cwd().name
+    card = results.card(name, results.judged_after(round)) if round else results.best_free(name)
+    return card.of_split(TEST)

@@ -9,6 +9,7 @@ from coevo_core.config.schema import MODEL_KEYS, Settings
 from coevo_core.config.sets import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.corpus.passages import check_corpus
 from coevo_core.data.given import given_items
+from coevo_core.data.held_out import reader_of
 from coevo_core.errors import InputError
 from coevo_core.extras import require_extra
 from coevo_core.models.checks import check_model
@@ -95,7 +96,7 @@ def held_out_kinds(recipe: Recipe[Any]) -> set[str]:
     """It reads the sets to tell, and so refuses a bad one. Benchmarks are left out."""
     settings = recipe.settings.eval
     return {
-        loader_of(recipe)(source, settings.names, quiet=True)[0].kind
+        reader_of(source, settings, loader_of(recipe))(source, settings.names, quiet=True)[0].kind
         for source in settings.sources
         if source not in (*BENCHMARKS, *SUITES, CLOZE)
     }

@@ -1,11 +1,12 @@
 """`classify` and `extract` go from `coevo init` to a report, with a tiny model."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
-from helpers import planned, run_here, sets
+from helpers import change, planned, run_here, sets
 
 pytestmark = pytest.mark.slow
 LABELS = ("card", "card_lost", "<b>café</b>")
@@ -59,3 +60,21 @@ def test_other_recipes_run_on_extract_and_the_report_lists_its_fields(init, cli,
     assert select("from rollouts")
     assert select("select distinct metric from scores where headline") == [{"metric": "field_f1"}]
     assert [cell.text for cell in report(cli).select("#parts td")][:2] == ["word", "4"]
+
+
+def test_with_no_test_set_rows_are_held_back_for_the_user_to_label(init, cli, select):
+    rng = random.Random(0)
+    texts = [" ".join("".join(rng.choices("aeiost", k=5)) for _ in range(6)) for _ in range(200)]
+    Path("texts.txt").write_text("\n".join(texts))
+    init("--task", "classify", "--data", "texts.txt", "--labels", "a,b")
+    run_here()
+    assert "coevo sheet" in report(cli).select_one("#verdict").text
+    header, *rows = cli("sheet").stdout.splitlines()
+    assert (header, len(rows)) == ("id,text,label", 20)
+    assert not {row.split(",")[1] for row in rows} & {row["text"] for row in select("from pool")}
+    Path("sheet.csv").write_text("\n".join([header, *(row + "a" for row in rows)]))
+    change("eval.datasets=[sheet.csv]", "eval.limit=null")
+    assert "train_solver_1" not in planned(cli)
+    run_here()
+    assert select("select distinct items from scores") == [{"items": 20}]
+    assert "Untrained, at its best" in report(cli).select_one("#verdict").text

@@ -8,7 +8,6 @@ No label gets more than an even part, so that a common one cannot drown the othe
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import ceil
 
 from coevo_core.config.fields import Text, setting
@@ -28,7 +27,6 @@ from coevo_core.recipes.jobs.self_labelling import (
     texts_drawn,
 )
 from coevo_core.records import Question, Vote
-from coevo_core.scheduler import gather
 from coevo_core.task.classify import Classify
 
 
@@ -93,12 +91,8 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
     async def weigh(self, run: Run, text: Question) -> list[LabelOdds]:
         if self.is_too_long(run, text):
             return []
-        solver, prompt = run.solver, self.solver_prompt(text.text)
-        replies = [solver.force(prompt, n) if ends else n for n, ends in self._must_end.items()]
-        scores = await gather([solver.score(prompt, reply) for reply in replies])
-        return [
-            LabelOdds(text.question_id, dict(zip(self._must_end, map(sum, scores), strict=True)))
-        ]
+        logprobs = await self.task.weigh(run.solver, self.solver_prompt(text.text))
+        return [LabelOdds(text.question_id, logprobs)]
 
     def verify(self, run: Run) -> list[Vote]:
         from coevo_core.voting.calibration import calibrated
@@ -117,12 +111,3 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
         return [
             vote for own in by_label.values() for vote in own[: ceil(share * min(len(own), even))]
         ]
-
-    @cached_property
-    def _must_end(self) -> dict[str, bool]:
-        """A label that starts another is weighed with the reply's end, or it would always win.
-
-        For any other label, an untrained model's doubt about where to stop would only add noise.
-        """
-        names = [label.name for label in self.task.labels]
-        return {name: sum(other.startswith(name) for other in names) > 1 for name in names}

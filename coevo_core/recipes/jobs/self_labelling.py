@@ -18,7 +18,7 @@ from coevo_core.recipe.run import Run
 from coevo_core.records import Decision, PoolEntry, Question, Vote
 from coevo_core.training.rollouts import Reward
 
-NO_SETS: Values = {"datasets": [], "validation": [], "samples": 0}
+NO_SETS: Values = {"datasets": [], "validation": []}
 LEARN: Values = {"model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"}}
 INSTRUCTED: Values = {"model": {"name": "Qwen/Qwen3-4B-Instruct-2507"}}
 

@@ -1,4 +1,4 @@
-"""`coevo audit` gets a second opinion on the labels that trained the solver."""
+"""`coevo audit` gets a second opinion on training labels, and `coevo sheet` asks for test ones."""
 
 import re
 from pathlib import Path
@@ -14,6 +14,7 @@ from coevo_core.recipes.catalog import configure
 from coevo_core.records import ANSWER, TEXT, Audit, HeldOut
 from coevo_core.sampling.server_account import telling_what_is_spent
 from flows import workspace
+from flows.cli.sheet import sheet_of
 from flows.process.console import print_rows
 from flows.results import summary
 from flows.results.rounds import Results, finished_here
@@ -78,6 +79,12 @@ def audit(
     name = re.sub(r"[^\w-]+", "_", auditor).strip("_")[-100:]
     write_rows(AUDITS / f"{name}.parquet", Audit, audits, {})
     print_rows(summary.audits(Results(results.pipeline)), format)
+
+
+def sheet() -> None:
+    workspace.enter()
+    print_rows(sheet_of(workspace.Params.read().recipe), "csv")
+    log.info("Fill in the last column, then: coevo run --set eval.datasets=[FILE]")
 
 
 def _to_fill_in(item: HeldOut) -> dict[str, str]:

@@ -1,20 +1,26 @@
 """`coevo eval` scores a model, outside any run."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from coevo_core.config.validation import Values, merge
 from coevo_core.data.held_out import TEST, load_held_out
 from coevo_core.errors import InputError
+from coevo_core.evaluation.baselines import Baselines
 from coevo_core.evaluation.contamination import trained_on, unseen
-from coevo_core.evaluation.eval_sets import eval_sets, judge_of, marks
+from coevo_core.evaluation.eval_sets import EvalSet, eval_sets, judge_of, marks
+from coevo_core.evaluation.gains import gain_of
 from coevo_core.evaluation.scores import Scorecard, headline, score
-from coevo_core.evaluation.verdicts import kind_of_change, sentence
+from coevo_core.evaluation.selection import chosen_way
+from coevo_core.evaluation.verdicts import sentence
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
 from coevo_core.recipe.traits import has_corpus, loader_of
 from coevo_core.recipes.catalog import configure
+from coevo_core.records import Eval
+from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.server_account import telling_what_is_spent
 from flows import workspace
 from flows.pipeline import Pipeline
@@ -48,7 +54,7 @@ def eval(
     own: Values = {"columns": {role: names for role, names in columns.items() if names}}
     if data:
         datasets = [workspace.rebased(source, origin) for source in data]
-        own |= {"datasets": datasets, "validation": [], "seen": []}
+        own |= {"datasets": datasets, "validation": [], "seen": [], "keep": []}
     if limit or (data and not any(text.startswith("eval.limit=") for text in assignments)):
         own["limit"] = limit
     values = subject.settings_here(preset, assignments, origin)
@@ -67,19 +73,23 @@ def eval(
     )
     weights, plain = {"solver": found.weights, **found.others}, base_weights(found.base)
     weights |= {BASE: plain} if found.weights != plain else {}
-    asked = [text for one in sets for text in one.asked]
+    recipe.task, recipe.round = evolved.task, found.round
+    untrained = eval_sets(recipe, held_out, judge) if BASE in weights else []
+    baselines, protocols = Baselines(untrained), [one.protocol for one in sets]
+    asked = [*(text for one in sets for text in one.asked), *baselines.asked]
     with (
         subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as roles,
         telling_what_is_spent(recipe.settings.spending),
     ):
-        evals = [[row for one in sets for row in one.evaluate(roles)]]
-        if BASE in weights:
+        evals, before = [_answers(roles, sets)], []
+        if untrained:
             roles = {
                 name: replace(p, borrowed=BASE, weights=plain.hash) for name, p in roles.items()
             }
-            recipe.task, recipe.round = evolved.task, found.round
-            untrained = eval_sets(recipe, held_out, judge)
-            evals.append([row for one in untrained for row in one.evaluate(roles)])
+            evals.append(_answers(roles, untrained))
+            base = Scorecard(model, protocols, marks(evals[1]))
+            ways, free = baselines.find_best(base, lambda _, own: _answers(roles, own))
+            before.append(base.with_baseline(chosen_way(ways), [*marks(free)]))
     if found.round:
         results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)
         trained = trained_on(
@@ -88,13 +98,15 @@ def eval(
         evals[0] = unseen(evals[0], sets, trained)
     if replies:
         replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in evals for row in rows))
-    protocols = [eval_set.protocol for eval_set in sets]
-    card, *before = (Scorecard(model, protocols, marks(rows)) for rows in evals)
-    scores = score([card], before)
+    scores = score([Scorecard(model, protocols, marks(evals[0]))], before)
     print_rows(
         summary.every_metric(scores) if format == "table" else [*map(asdict, scores)], format
     )
     if before:
-        (base,), (last,) = headline(score(before), TEST), headline(scores, TEST)
-        lines = (f"Verdict: {last.verdict}.", sentence(last), kind_of_change(base, last, scores))
-        log.info("\n".join(filter(None, (*lines, ONE_SEED))))
+        (last,) = headline(scores, TEST)
+        lines = (f"Verdict: {last.verdict}.", sentence(last), gain_of(last, scores).reason)
+        log.info("\n".join((*lines, ONE_SEED)))
+
+
+def _answers(roles: Mapping[str, Policy], sets: Sequence[EvalSet]) -> list[Eval]:
+    return [row for one in sets for row in one.evaluate(roles)]

@@ -88,7 +88,7 @@ def _require_restorable(run: KeptRun) -> None:
 
 def _figures(results: Results, format: str) -> dict[str, Any]:
     figures: dict[str, Any] = {"rounds": max(results.trained, 0)}
-    for last in headline(results.scores, TEST)[-1:]:
+    for last in headline(results.scores, TEST)[results.judged :][:1]:
         is_table = format == "table"
         figures["score"] = percent(last.score) if is_table else last.score
         figures["change"] = in_points(last) if is_table else last.change

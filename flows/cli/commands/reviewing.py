@@ -4,7 +4,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from coevo_core.data.held_out import TEST
+from coevo_core.evaluation.gains import gain_of
 from coevo_core.evaluation.scores import headline
+from coevo_core.evaluation.selection import AS_TESTED
 from coevo_core.evaluation.verdicts import in_points, percent
 from coevo_core.progress import log
 from coevo_core.recipe.base import UNLABELLED
@@ -32,11 +34,14 @@ def compare(folders: list[Path], round: str, all_metrics: bool, format: str) -> 
                 "verdict": row.verdict,
             }
             if row.headline or all_metrics:
-                rows.append(sides | (figures if format == "table" else asdict(row)))
+                is_gain = row.headline and row.verdict and one.against == comparison.BASE
+                kind = {"gain": gain_of(row, one.scores).kind if is_gain else None}
+                rows.append(sides | (figures if format == "table" else asdict(row)) | kind)
     print_rows(rows, format)
     for one in comparisons:
         if one.against == comparison.BASE:
-            log.info(f"{one.arm}: {one.runs}")
+            way = next((row.baseline for row in one.scores if row.baseline), AS_TESTED)
+            log.info(f"{one.arm}: {one.runs}, against the untrained model with {way}")
         elif one.supervision.count(UNLABELLED) == 1 and headline(one.scores, TEST):
             log.info(_what_labels_bought(one))
     if any(one.seeds == 1 for one in comparisons):

@@ -84,7 +84,7 @@ def _skipped(pipeline: Pipeline, node: Node) -> bool:
     """Skips the stage if the run has stopped early, since `dvc repro` still asks for it."""
     if "DVC_STAGE" not in os.environ or node.stage.name == TRACK:
         return False
-    if reason := stopped_before(pipeline, node.round):
+    if reason := stopped_before(pipeline, node):
         log.info(f"skipped, because the run {reason}")
         recovery.back_up_lock()
         leave_notes(node.outs)

@@ -17,6 +17,7 @@ from coevo_core.recipes.catalog import configure
 from flows import workspace
 from flows.cli.introduction import introduce
 from flows.cli.jobs import choose
+from flows.cli.sheet import rows_to_hold_back
 from flows.pipeline import Pipeline
 from flows.run.starting_point import StartingPoint
 from flows.workspace import PARAMS, Params, preflight, scaffold
@@ -47,10 +48,12 @@ def init(
     sys.path.append(str(Path.cwd()))
     preset, values, assignments = choose(recipe, task, preset, flags, assignments)
     assignments = (start := StartingPoint(assignments)).assignments
-    typed = configure(
-        merge(values, workspace.parse_assignments(values, assignments, Path(), Path()))
-    )
+    changes = workspace.parse_assignments(values, assignments, Path(), Path())
+    typed = configure(merge(values, changes))
     preflight.check_if_reachable(typed, folder.resolve())
+    if "data" in flags and (count := rows_to_hold_back(typed)):
+        values = merge(values, {"given": {"held_back": count}})
+        typed = configure(merge(values, changes))
     if task or flags:
         introduce(typed)
     # A path is saved as it is seen from the workspace.

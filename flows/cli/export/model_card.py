@@ -110,8 +110,8 @@ def _verdict(solver: Solver) -> str:
     if results.last < 0:
         return UNSCORED
     found = conclude(results)
-    other = f", and this is round {solver.round}" * (solver.round != results.last)
-    lead = f"**{found.verdict.capitalize()}.** That is the run's verdict on round {results.last}"
+    other = f", and this is round {solver.round}" * (solver.round != results.judged)
+    lead = f"**{found.verdict.capitalize()}.** That is the run's verdict on round {results.judged}"
     return paragraphs(f"{lead}{other}.", bullets([*found.reasons, *found.cautions]))
 
 

@@ -18,8 +18,9 @@ from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.eval_sets import eval_sets, marks
+from coevo_core.evaluation.gains import gain_of
 from coevo_core.evaluation.scores import Scorecard, score
-from coevo_core.evaluation.verdicts import kind_of_change, sentence
+from coevo_core.evaluation.verdicts import sentence
 from coevo_core.grading.grader import same_answer
 from coevo_core.grading.instructions import follows, rule_in
 from coevo_core.grading.short_answers import (
@@ -170,7 +171,7 @@ def test_a_gain_in_f1_comes_with_the_recall_that_shortening_cannot_raise(sit):
     scores = score([short], [long])
     (top,) = (row for row in scores if row.headline)
     assert (top.metric, top.change, top.verdict) == ("f1", approx(2 / 3 - 0.4), "better")
-    said = kind_of_change(score([long])[0], top, scores)
+    said = gain_of(top, scores).reason
     assert "words given, which they cannot raise, moved by +0.0" in said
 
 

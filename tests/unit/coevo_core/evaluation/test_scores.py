@@ -11,9 +11,10 @@ from coevo_core.config.evaluation import CREDITS
 from coevo_core.errors import InputError
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.eval_sets import eval_sets, marks
+from coevo_core.evaluation.gains import gain_of
 from coevo_core.evaluation.intervals import Stratum
 from coevo_core.evaluation.scores import Scorecard, headline, pass_at, score
-from coevo_core.evaluation.verdicts import METRICS, kind_of_change, range_warnings
+from coevo_core.evaluation.verdicts import METRICS, range_warnings
 from coevo_core.records import HeldOut
 
 RIGHT, WRONG, OTHER = "\\boxed{14}", "\\boxed{3}", "\\boxed{5}"
@@ -108,22 +109,34 @@ def test_a_question_that_fills_the_context_counts_as_wrong(sit, caplog):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "verdict", "said"),
+    ("before", "after", "verdict", "kind"),
     [
-        (["It is 14"] * 3, [RIGHT] * 3, "inconclusive", "The gain is format"),
-        ([RIGHT, RIGHT, WRONG], [RIGHT] * 3, "better", "no more than sharpening"),
-        ([WRONG, RIGHT, WRONG], [RIGHT] * 3, "better", "new ability is not shown"),
-        ([WRONG] * 3, [RIGHT] * 3, "better", "fits new ability"),
-        (["I do not know what it could be"] * 3, [RIGHT] * 3, "better", "may be format"),
-        (["It is 14"] * 3, [WRONG] * 3, "worse", "regression"),
+        (["It is 14"] * 3, [RIGHT] * 3, "inconclusive", "format"),
+        ([RIGHT, RIGHT, WRONG], [RIGHT] * 3, "better", "sharpening"),
+        ([WRONG, RIGHT, WRONG], [RIGHT] * 3, "better", "sharpening"),
+        ([WRONG] * 3, [RIGHT] * 3, "better", "new ability"),
+        (["I do not know what it could be"] * 3, [RIGHT] * 3, "better", "format"),
+        (["It is 14"] * 3, [WRONG] * 3, "worse", "nothing"),
+        ([WRONG] * 3, [OTHER] * 3, "inconclusive", "nothing"),
     ],
 )
-def test_a_change_is_called_by_its_name(sit, before, after, verdict, said):
+def test_a_change_is_called_by_its_name(sit, before, after, verdict, kind):
     first, last = (sit([replies] * 20, metric="pass@1") for replies in (before, after))
     scores = score([last], [first])
     (top,) = headline(scores, "test")
     assert (top.metric, top.grading, top.verdict) == ("pass@1", "lenient", verdict)
-    assert said in kind_of_change(*headline(score([first]), "test"), top, scores)
+    assert (gain := gain_of(top, scores)).kind == kind and kind in gain.reason.lower()
+
+
+def test_a_gain_is_split_into_readable_replies_and_right_answers(sit):
+    mute = "I do not know what it could be"
+    first = sit([[mute]] * 5 + [[WRONG]] * 10 + [[RIGHT]] * 5)
+    last = sit([[RIGHT]] * 13 + [[WRONG]] * 2 + [[mute]] + [[RIGHT]] * 4)
+    (top,) = headline(scores := score([last], [first]), "test")
+    assert (top.change, top.in_answers) == pytest.approx((12 / 20, 8 / 20))
+    kind, reason = gain_of(top, scores)
+    assert kind == "new ability or sharpening"
+    assert "+60.0 points, +40.0 (" in reason and "+20.0 from replies that became readable" in reason
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from coevo_core.config.evaluation import EarlyStop
 from coevo_core.evaluation.alarms import raise_alarms
 from coevo_core.evaluation.health import measure_health, variety
 from coevo_core.evaluation.probe import suggest_band
-from coevo_core.evaluation.selection import best_round, stop_reason
-from coevo_core.records import Alarm, Decision, Health, Mark, Question, Score, Step, Vote
+from coevo_core.evaluation.selection import best_round, stop_of
+from coevo_core.records import Alarm, Decision, Gate, Health, Mark, Question, Score, Step, Vote
 
 HEALTHY = Health(1, 0.9, 0.9, 20, "4", 0.2, 0.6, 20, 50, 0.1, 1.0, 1.0, 0.7, 20)
 STEP = Step(1, "solver", 1, 0.0, 1.0, None, 0.0, 0.5, 1.0, 1.0, 0.0, 0.0, 1.0)
@@ -97,9 +97,10 @@ def test_best_is_chosen_on_validation_alone_and_may_be_the_base_model():
 
 def test_a_run_stops_only_for_what_its_rule_names():
     scores, alarms = curve("validation", 0.40, 0.46, 0.44, 0.31), [Alarm(3, "one_label", "")]
-    assert "best in round 1" in stop_reason(EarlyStop(patience=2), 3, scores, [])
-    assert "one_label" in stop_reason(EarlyStop(alarms=["one_label"]), 3, scores, alarms)
-    assert not stop_reason(EarlyStop(patience=3, alarms=["entropy"]), 3, scores, alarms)
+    assert "best in round 1" in stop_of(EarlyStop(patience=2), 3, scores, [], []).cause
+    assert "one_label" in stop_of(EarlyStop(alarms=["one_label"]), 3, scores, alarms, []).cause
+    assert not stop_of(EarlyStop(patience=3, alarms=["entropy"]), 3, scores, alarms, [])
+    assert best_round(scores, [Gate(1, 0, "it forgot")]) != 1
 
 
 @pytest.mark.parametrize(

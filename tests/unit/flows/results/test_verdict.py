@@ -57,7 +57,7 @@ def test_a_gain_counts_only_over_the_control(own, control, verdict, said):
 def test_one_control_that_keeps_up_is_enough_to_withhold_the_verdict():
     verdict, reasons = judged(run(50), run(20, "random_reward"), run(49, "format_only"))
     assert verdict == NOT_OVER_CONTROL
-    assert "likeliest reply is right more often" not in reasons
+    assert "The answers got better" not in reasons
 
 
 def test_a_seed_that_disagrees_takes_the_verdict_away():
