@@ -49,7 +49,7 @@ eval:                           # Held-out questions, scored after every round.
   validation: []                # sets to tune settings and choose `best` on
   limit: 32                     # questions per set; null is all
   samples: 2                    # sampled replies per question, beside the greedy one
-  metric: "pass@1"              # the headline, such as accuracy, pass@K or f1
+  metric: accuracy              # the headline, such as accuracy, pass@K or f1
 compute:                        # How the work is done. A change here reruns nothing.
   device: auto                  # auto, cpu, mps or cuda
   sample_batch: 144             # sequences that transformers samples at once; null fits the memory

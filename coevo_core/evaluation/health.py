@@ -50,7 +50,8 @@ def measure_health(
     labels = [normalise(label) for label in kept.values() if label]
     top = Counter(str(exact_value(label) or label) for label in labels).most_common(1)
     # The solver's votes on validation say nothing of labels that came from elsewhere.
-    band = [vote.agreement for vote in votes if vote.question_id in kept and not vote.checked]
+    own = (vote for vote in votes if vote.samples and not vote.checked)
+    band = [vote.agreement for vote in own if vote.question_id in kept]
     checked = [
         correct
         for agreement, outcomes in vote_outcomes(voters_marks).items()

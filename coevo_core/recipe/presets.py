@@ -30,13 +30,13 @@ SIZES: Presets = {
     "demo": {
         **_SMALL,
         "rounds": 2,
-        "eval": {"limit": 32, "validation": [], "samples": 2, "metric": "pass@1"},
+        "eval": {"limit": 32, "validation": [], "samples": 2},
     },
     "learn": {
         **_SMALL,
         "model": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct"},
         "rounds": 1,
-        "eval": {"limit": 120, "metric": "pass@1"},
+        "eval": {"limit": 120},
         "compute": {"sample_batch": 512, "train_batch": 16},
     },
     "gpu": {

@@ -29,7 +29,7 @@ AGREEMENT = f"""
     select round, {QUARTER} as quarter, count(*) filter (kept) as part, count(*) as whole
     from votes join curriculum using (round, question_id) group by all order by all
 """
-CHECKED = "select bool_and(checked) as always from votes"
+ORIGIN = "select bool_and(checked) as is_checked, max(samples) = 0 as is_weighed from votes"
 CALIBRATION = f"""
     select round, {QUARTER} as quarter,
         count(*) filter (majority_correct) as part, count(*) as whole
@@ -68,7 +68,7 @@ class Training:
         for row in self._tables.rows(CURVES, parts):
             self.rewards[row["role"]].curve.append(row)
         self.agreement, self.calibration = map(self._quarters, (AGREEMENT, CALIBRATION))
-        self.is_checked = self._tables.rows(CHECKED)[0]["always"]
+        self.is_checked, self.is_weighed = self._tables.rows(ORIGIN)[0].values()
         self.stopped_early = bool(
             self._tables.rows("select 1 from votes where stopped_early limit 1")
         )

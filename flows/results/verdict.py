@@ -81,10 +81,10 @@ def conclude(
         return Conclusion(NOT_YET, [*reasons, *_course(results)], cautions, comparisons)
     scores = [row for row in results.scores if row.round <= results.judged]
     verdict, reasons = weigh(scores, comparisons[0] if comparisons else None, controls)
-    reasons[1:1] = _about_baseline(results)
+    reasons += _about_baseline(results)
     if verdict == "better" and (plain := _lost_to_round_0(results)):
         verdict = "inconclusive"
-        reasons.insert(2, f"The change from that is {in_points(plain)}, which is no clear gain.")
+        reasons.append(f"The change from that is {in_points(plain)}, so no gain is clear.")
     reasons += beside_random_play(results)
     if not is_real:
         verdict = f"control only ({verdict})"  # or it could pass for the run that won
@@ -130,7 +130,7 @@ def _beside_control(control: Comparison) -> str:
 def _about_baseline(results: Results) -> list[str]:
     if not judged_test(results).baseline:
         return []
-    how = "That way was chosen on the validation questions."
+    how = "The best free way was chosen on the validation questions."
     if results.read(BASELINES, 0)[0].split == TEST:
         how = "With no validation questions, the run must beat the way that does best on the test."
     plain = percent(headline(results.scores, TEST)[0].score)

@@ -47,7 +47,7 @@ _LEARN: Values = {
     "solver": {"max_tokens": 64},
     "train_solver": {"samples": 6, "prompts_per_update": 4, "temperature": 1.0},
     "filter": {"low": 0.5},
-    "eval": {"limit": None, "samples": 0, "metric": "accuracy", "validation": []},
+    "eval": {"limit": None, "samples": 0, "validation": []},
 }
 
 

@@ -152,7 +152,7 @@ class ToolR0(Recipe[ToolR0Settings]):
             "train_solver": {"batches": 4, "prompts": 16, "samples": 6, "prompts_per_update": 4}
             | {"learning_rate": 5e-4, "kl": 0.0},
             "eval": {"datasets": ["tool_requests"], "validation": [], "limit": None}
-            | {"samples": 0, "metric": "accuracy"},
+            | {"samples": 0},
         },
         "paper": {
             "rounds": 5,

@@ -63,7 +63,7 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
             "rounds": 2,
             "draw": {"texts": 500},
             "train_solver": {"steps": 40, "examples": 8, "learning_rate": 3e-4, "warmup_steps": 2},
-            "eval": {**NO_SETS, "metric": "accuracy"},
+            "eval": NO_SETS,
         },
         "paper": {**INSTRUCTED, "eval": NO_SETS},
     }
@@ -100,7 +100,7 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
         rows, votes = self.tables.weigh, []
         for row, chances in zip(rows, calibrated([row.logprobs for row in rows]), strict=True):
             label = max(chances, key=chances.__getitem__)
-            votes.append(Vote(self.round, row.question_id, label, chances[label], 1, 0, False, 0))
+            votes.append(Vote(self.round, row.question_id, label, chances[label], 0, 0, False, 0))
         return votes
 
     def surest(self, votes: Sequence[Vote]) -> list[Vote]:

@@ -178,7 +178,7 @@ class FieldVotes(SelfLabelling[FieldVotesSettings]):
         sure = fmean([one.chance for one in choices.values()] or empty)
         is_sound = (choices or sure > 0.5) and not form.error_in(values)
         label = as_json(values) if is_sound else None
-        return Vote(self.round, text.question_id, label, sure, len(attempts), 0, False, 0)
+        return Vote(self.round, text.question_id, label, sure, 0, 0, False, 0)
 
     def _started(self, text: str, name: str) -> Prompt:
         """Asks for one field alone. It leaves a last space to the value's first token."""

@@ -87,7 +87,6 @@ _LEARN: Values = {
     "train_challenger": {"prompts": 4},
     "generate": {"questions": 288, "reworded": 0.2},
     "train_solver": {"steps": 36, "examples": 8, "learning_rate": 5e-4},
-    "eval": {"metric": "accuracy"},
 }
 
 

@@ -53,8 +53,9 @@ def test_health_counts_equal_labels_as_one_and_checks_only_votes_like_the_kept_o
     assert (health.top_label, health.top_label_share) == ("1", pytest.approx(2 / 3))
     assert (health.vote_accuracy, health.votes_checked) == (0.5, 2)
     assert (health.truncated, health.solver_entropy, health.diversity) == (0.5, 1, 0.25)
-    checked = [replace(vote, checked=True) for vote in votes]
-    assert measure_health(1, questions, [], checked, kept, [], marks).vote_accuracy is None
+    for origin in ({"checked": True}, {"samples": 0}):
+        others = [replace(vote, **origin) for vote in votes]
+        assert measure_health(1, questions, [], others, kept, [], marks).vote_accuracy is None
 
 
 @pytest.mark.parametrize(
