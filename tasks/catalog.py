@@ -44,7 +44,7 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
     phases = [_stage_of(wiring, phase) for phase in wiring.phases]
     evaluation = _evaluation(wiring)
     first = (*setup, replace(evaluation, outputs=(*evaluation.outputs, *OF_BASE)))
-    later = (*phases, evaluation, watching(phases, round <= recipe.settings.inherited_rounds))
+    later = (*phases, evaluation, watching(phases, round == recipe.settings.inherited_rounds))
     made = {file.name for stage in (*first, *later) for file in stage.outputs}
     stages = later if round else first
     return [_fitted(recipe, stage, made | {files.CHECKED.name}) for stage in stages]

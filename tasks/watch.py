@@ -32,8 +32,8 @@ ALL_QUESTIONS: tuple[Table[Any], ...] = (QUESTIONS.earlier, QUESTIONS)
 SO_FAR = (MARKS.base, MARKS.so_far, SCORES.base, SCORES.so_far)
 
 
-def watching(phases: Sequence[Stage], is_inherited: bool) -> Stage:
-    """Returns the stage that reads what these have written. The user chose an inherited round."""
+def watching(phases: Sequence[Stage], is_branch_point: bool) -> Stage:
+    """Returns the stage that reads what these have written. A branch point is always kept."""
     made = [(one, table) for one in phases for table in one.outputs if isinstance(table, Table)]
     steps, verdicts = ([t for _, t in made if t.view == kind.view] for kind in (STEPS, VERDICTS))
     steps = [*(table.earlier for table in steps), *steps]
@@ -52,7 +52,7 @@ def watching(phases: Sequence[Stage], is_inherited: bool) -> Stage:
     return Stage(
         name=WATCH,
         version=7,
-        run=partial(_watch, steps, verdicts, spent, is_inherited),
+        run=partial(_watch, steps, verdicts, spent, is_branch_point),
         params=("early_stop.retries",),
         inputs=(*inputs, *SO_FAR, PROTOCOLS, HEALTH.earlier, GATES.earlier),
         outputs=(HEALTH, ALARMS, GATES),
@@ -63,7 +63,7 @@ def _watch(
     all_steps: Sequence[Table[Any]],
     verdicts: Sequence[Table[Any]],
     spent: Mapping[Table[Any], str],
-    is_inherited: bool,
+    is_branch_point: bool,
     job: Job,
 ) -> None:
     from coevo_core.evaluation.alarms import raise_alarms
@@ -90,7 +90,7 @@ def _watch(
     job.write(ALARMS, alarms)
     for alarm in alarms:
         log.warning(f"{alarm.name}: {alarm.message}")
-    is_gated = job.settings.early_stop.retries is not None and not is_inherited
+    is_gated = job.settings.early_stop.retries is not None and not is_branch_point
     job.write(GATES, [_gate(job, scores) if is_gated else Gate(job.round, job.round)])
 
 

@@ -31,11 +31,10 @@ class Rounds:
         """Logs all the run's rounds, and returns the words that say how to load its model."""
         results = identity.results
         versions: dict[str, dict[int, Any]] = defaultdict(dict)
-        rolled_back = {gate.round for gate in results.gates if gate.reason}
         for round in range(1, results.last + 1):
             for role in results.pipeline.weights(round):
                 child = self._child(run, results, role, round)
-                if round not in rolled_back:  # or `@latest` would load it
+                if round not in results.rolled_back:  # or `@latest` would load it
                     versions[role][round] = self._version(results, child)
         best, solvers = results.best, versions["solver"]
         # A run takes the aliases with its first new weights, or as the present run once it is done.

@@ -129,6 +129,10 @@ class Results:
         return self.read(GATES)
 
     @property
+    def rolled_back(self) -> set[int]:
+        return {gate.round for gate in self.gates if gate.reason}
+
+    @property
     def best(self) -> int | None:
         return best_round(self.scores, self.gates)
 

@@ -43,7 +43,8 @@ def trained_questions(results: Results, last: int) -> list[TrainedQuestion]:
     given = {entry.text: entry for entry in rows}
     known: dict[str, Question | PoolEntry | Decision] = {one.question_id: one for one in rows}
     found: dict[str, TrainedQuestion] = {}
-    for round in range(1, last + 1):
+    left_behind = results.rolled_back - {last}
+    for round in (number for number in range(1, last + 1) if number not in left_behind):
         written = results.read(QUESTIONS, round)
         kept = {one.question_id: one for one in results.read(CURRICULUM, round) if one.kept}
         known |= {one.question_id: one for one in written if not one.problem}

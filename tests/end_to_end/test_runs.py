@@ -394,4 +394,5 @@ def test_a_run_leaves_a_report_and_stands_without_one(cli, monkeypatch):
     assert "nothing to run" in cli("run").stderr
     assert Path("report.html").read_text() == Path(cli("report").stdout.strip()).read_text()
     monkeypatch.setattr("flows.report.page.render", lambda *_: 1 / 0)
+    Path("report.html").unlink()
     assert "report.html was not renewed (ZeroDivisionError" in cli("run").stderr

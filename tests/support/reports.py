@@ -128,7 +128,10 @@ def tiles(page):
 def check_against_tables(page, select, grading="lenient"):
     """Recounts in Python, from whole tables, what the page counts in SQL."""
     last = max(row["round"] for row in select("select round from scores"))
-    _check_answers(page, select(f"from marks where split = 'test' and grading = '{grading}'"), last)
+    tested = f"where split = 'test' and grading = '{grading}'"
+    _check_answers(
+        page, select(f"from marks {tested}") + select(f"from baseline_marks {tested}"), last
+    )
     _check_questions(page, select)
     for row in select("select role, round, avg(reward) r, count(*) n from rollouts group by all"):
         cells = texts(page, f"[data-role={row['role']}] tr:nth-child({row['round'] + 1}) td")
@@ -139,7 +142,7 @@ def check_against_tables(page, select, grading="lenient"):
         assert abs(drawn - row["r"]) < 0.01
     top = select("from scores where headline and split = 'test'")[-1]
     figures = [percent(top["score"] - top["change"]), percent(top["score"])]
-    assert texts(page, "#verdict .bar b")[:2] == figures
+    assert texts(page, "#verdict .bar b")[bool(top["baseline"]) :][:2] == figures
     assert texts(page, "#rounds table:first-of-type tr:last-child td")[1] == figures[1]
     ours = " ".join(one for one in page.body.strings if not one.find_parent(["bdi", "pre", "code"]))
     assert not {code for code in (*REASONS, *ALARMS, "well_formed") if "_" in code and code in ours}

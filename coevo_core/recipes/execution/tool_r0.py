@@ -134,7 +134,7 @@ class ToolR0(Recipe[ToolR0Settings]):
             "judge": {"max_tokens": 6},
             "reward": {"attempts": 2},
             "train_challenger": _SMALL,
-            "generate": {"questions": 12},
+            "generate": {"questions": 64},  # about one in nine is kept
             "vote": {"samples": 2, "least": 1},
             "train_solver": {**_SMALL, "temperature": 1.0},
             "eval": {"datasets": ["tool_requests"]},

@@ -50,7 +50,7 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
         "taken out. It then learns to give those labels that it was surest of, which may be wrong."
     )
     source = "arXiv 2309.17249, 1810.07911"
-    evidence = "beat calibrated choice on a CPU, with one seed"
+    evidence = "matched its best free baseline in one run on a CPU, and beat it in another"
     schema = CalibratedLabelsSettings
     presets = {
         "smoke": {
