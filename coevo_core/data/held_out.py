@@ -54,7 +54,8 @@ def question_sets(settings: Evaluation) -> list[QuestionSet]:
     taken.update(name for m in _members(sources) for name in {m.name, m.group})
     sets = []
     splits = {TEST: settings.datasets, VALIDATION: settings.validation, SEEN: settings.seen}
-    for split, named in (splits | {KEEP: settings.keep}).items():
+    splits[KEEP] = settings.keep
+    for split, named in splits.items():
         for source in named:
             for name, group, samples in SUITES.get(source, ()):
                 sets.append(QuestionSet(split, name, name, group, samples, bool(samples)))

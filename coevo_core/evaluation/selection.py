@@ -75,9 +75,8 @@ def stop_of(
     gates: Sequence[Gate],
 ) -> Stop | None:
     """Says why no round should follow the `last`, if there is a reason."""
-    if alarm := next(
-        (one for one in alarms if one.round == last and one.name in rule.alarms), None
-    ):
+    raised = (one for one in alarms if one.round == last and one.name in rule.alarms)
+    if alarm := next(raised, None):
         return Stop(last, f"by the alarm {alarm.name} (early_stop.alarms)", alarm)
     failed = last - kept_after(last, gates)
     if rule.retries is not None and failed > rule.retries:

@@ -3,7 +3,7 @@
 from math import gcd
 
 from coevo_core.config.curriculum import Generation
-from coevo_core.config.parts import Given
+from coevo_core.config.parts import Rows
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Optimiser, Training
@@ -96,7 +96,7 @@ def for_smoke(defaults: Settings) -> Values:
     for name, section in defaults:
         if isinstance(section, Role):
             changes[name] = {"max_tokens": min(section.max_tokens, SHORT["max_tokens"])}
-        elif isinstance(section, Given):
+        elif isinstance(section, Rows):
             changes[name] = {"limit": min(section.limit or 24, 24)}
         elif isinstance(section, Generation):
             changes[name] = {"questions": 16}

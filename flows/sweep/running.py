@@ -11,6 +11,7 @@ from prefect import flow
 
 from coevo_core.config.schema import MOST_ROUNDS
 from coevo_core.data.held_out import TEST
+from coevo_core.errors import InputError
 from coevo_core.evaluation.scores import Scorecard
 from coevo_core.progress import log
 from flows.evolve import evolve
@@ -91,6 +92,8 @@ def _spend(arm: Arm, seed: int, budget: int) -> Run:
             if (last := rounds_within(costs, budget)) or results.stop_reason:
                 break
     mirror(results)
+    if not results.last:
+        raise InputError(f"{arm.name} has no round to compare: it {results.stop_reason}")
     rounds = last or results.last
     return Run([0, *accumulate(costs[:rounds])], [_test(results, n) for n in range(rounds + 1)])
 

@@ -4,7 +4,10 @@ import pytest
 from paths import DOCS
 
 from coevo_core.config import params_file
+from coevo_core.config.parts import OptionalGiven
+from coevo_core.config.schema import Settings
 from coevo_core.config.validation import leaves
+from coevo_core.recipe.presets import for_smoke
 from coevo_core.recipes.catalog import RECIPES, configure, preset_values
 from flows.pipeline import Pipeline
 from flows.workspace import Params
@@ -114,3 +117,11 @@ def test_presets_read_back_and_every_key_is_documented(recipe):
 @pytest.mark.parametrize("preset", ["smoke", "gpu"])
 def test_the_judge_is_the_base_model_unless_a_paper_preset_says_otherwise(name, preset):
     assert configure(preset_values(name, preset)).settings.judge.frozen_at == "start"
+
+
+def test_a_derived_smoke_preset_caps_every_section_of_rows():
+    class Own(Settings):
+        given: OptionalGiven = OptionalGiven()
+
+    changes = for_smoke(Own())
+    assert changes["given"] == changes["labelled"] == {"limit": 24}
