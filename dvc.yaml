@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp f9659e2d
+    cmd: coevo stage check --round 0 --stamp 80a36b81
     deps: [params.yaml]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -19,7 +19,7 @@ stages:
     params: [model]
     outs: [rounds/model.json]
   evaluate_0:
-    cmd: coevo stage evaluate --round 0 --stamp v8-58789d98
+    cmd: coevo stage evaluate --round 0 --stamp v9-58789d98
     deps: [rounds/model.json, rounds/held_out.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/0/evals.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/scores.parquet, rounds/0/baselines.parquet, rounds/0/baseline_evals.parquet, rounds/0/baseline_marks.parquet]
@@ -29,37 +29,37 @@ stages:
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/0/metrics.json, rounds/0/curve.csv]
   train_challenger_1:
-    cmd: coevo stage train_challenger --round 1 --stamp v7-d59bf3a1
+    cmd: coevo stage train_challenger --round 1 --stamp v8-d59bf3a1
     deps: [rounds/model.json, rounds/loaded]
     params: [recipe, seed, prompts, control, tuning, challenger, train_challenger, solver, vote, reward]
     outs: [rounds/1/challenger, rounds/1/challenger_rollouts.parquet, rounds/1/challenger_steps.parquet, rounds/1/challenger_questions.parquet, rounds/1/challenger_attempts.parquet, rounds/1/challenger_votes.parquet]
   generate_1:
-    cmd: coevo stage generate --round 1 --stamp v7-987404db
+    cmd: coevo stage generate --round 1 --stamp v8-987404db
     deps: [rounds/model.json, rounds/1/challenger, rounds/loaded]
     params: [recipe, seed, prompts, generate, challenger, vote, reward]
     outs: [rounds/1/questions.parquet]
   solve_1:
-    cmd: coevo stage solve --round 1 --stamp v7-13d0713f
+    cmd: coevo stage solve --round 1 --stamp v8-13d0713f
     deps: [rounds/model.json, rounds/1/questions.parquet, rounds/loaded]
     params: [recipe, seed, prompts, solver, vote, reward]
     outs: [rounds/1/attempts.parquet]
   verify_1:
-    cmd: coevo stage verify --round 1 --stamp v7-1f30480e
+    cmd: coevo stage verify --round 1 --stamp v8-1f30480e
     deps: [rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/loaded]
     params: [recipe, seed, prompts, vote, reward]
     outs: [rounds/1/votes.parquet]
   filter_1:
-    cmd: coevo stage filter --round 1 --stamp v7-4b04602d
+    cmd: coevo stage filter --round 1 --stamp v8-4b04602d
     deps: [rounds/1/questions.parquet, rounds/1/votes.parquet, rounds/loaded]
     params: [recipe, seed, prompts, filter, vote, reward]
     outs: [rounds/1/curriculum.parquet]
   train_solver_1:
-    cmd: coevo stage train_solver --round 1 --stamp v7-a5ed02c6
+    cmd: coevo stage train_solver --round 1 --stamp v8-a5ed02c6
     deps: [rounds/model.json, rounds/1/curriculum.parquet, rounds/loaded]
     params: [recipe, seed, prompts, control, tuning, solver, train_solver, vote, reward]
     outs: [rounds/1/solver, rounds/1/solver_rollouts.parquet, rounds/1/solver_steps.parquet, rounds/1/solver_questions.parquet, rounds/1/solver_attempts.parquet, rounds/1/solver_votes.parquet]
   evaluate_1:
-    cmd: coevo stage evaluate --round 1 --stamp v8-58789d98
+    cmd: coevo stage evaluate --round 1 --stamp v9-58789d98
     deps: [rounds/model.json, rounds/1/solver, rounds/held_out.parquet, rounds/1/curriculum.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/baselines.parquet, rounds/0/baseline_marks.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet]
@@ -73,37 +73,37 @@ stages:
     params: [recipe, seed, control, model, tuning, prompts, solver, train_solver, eval, challenger, train_challenger, generate, vote, reward, filter]
     outs: [rounds/1/metrics.json, rounds/1/curve.csv]
   train_challenger_2:
-    cmd: coevo stage train_challenger --round 2 --stamp v7-d59bf3a1
+    cmd: coevo stage train_challenger --round 2 --stamp v8-d59bf3a1
     deps: [rounds/model.json, rounds/1/challenger, rounds/1/solver, rounds/loaded]
     params: [recipe, seed, prompts, control, tuning, challenger, train_challenger, solver, vote, reward]
     outs: [rounds/2/challenger, rounds/2/challenger_rollouts.parquet, rounds/2/challenger_steps.parquet, rounds/2/challenger_questions.parquet, rounds/2/challenger_attempts.parquet, rounds/2/challenger_votes.parquet]
   generate_2:
-    cmd: coevo stage generate --round 2 --stamp v7-987404db
+    cmd: coevo stage generate --round 2 --stamp v8-987404db
     deps: [rounds/model.json, rounds/2/challenger, rounds/loaded]
     params: [recipe, seed, prompts, generate, challenger, vote, reward]
     outs: [rounds/2/questions.parquet]
   solve_2:
-    cmd: coevo stage solve --round 2 --stamp v7-13d0713f
+    cmd: coevo stage solve --round 2 --stamp v8-13d0713f
     deps: [rounds/model.json, rounds/1/solver, rounds/2/questions.parquet, rounds/loaded]
     params: [recipe, seed, prompts, solver, vote, reward]
     outs: [rounds/2/attempts.parquet]
   verify_2:
-    cmd: coevo stage verify --round 2 --stamp v7-1f30480e
+    cmd: coevo stage verify --round 2 --stamp v8-1f30480e
     deps: [rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/loaded]
     params: [recipe, seed, prompts, vote, reward]
     outs: [rounds/2/votes.parquet]
   filter_2:
-    cmd: coevo stage filter --round 2 --stamp v7-4b04602d
+    cmd: coevo stage filter --round 2 --stamp v8-4b04602d
     deps: [rounds/2/questions.parquet, rounds/2/votes.parquet, rounds/loaded]
     params: [recipe, seed, prompts, filter, vote, reward]
     outs: [rounds/2/curriculum.parquet]
   train_solver_2:
-    cmd: coevo stage train_solver --round 2 --stamp v7-a5ed02c6
+    cmd: coevo stage train_solver --round 2 --stamp v8-a5ed02c6
     deps: [rounds/model.json, rounds/1/solver, rounds/2/curriculum.parquet, rounds/loaded]
     params: [recipe, seed, prompts, control, tuning, solver, train_solver, vote, reward]
     outs: [rounds/2/solver, rounds/2/solver_rollouts.parquet, rounds/2/solver_steps.parquet, rounds/2/solver_questions.parquet, rounds/2/solver_attempts.parquet, rounds/2/solver_votes.parquet]
   evaluate_2:
-    cmd: coevo stage evaluate --round 2 --stamp v8-58789d98
+    cmd: coevo stage evaluate --round 2 --stamp v9-58789d98
     deps: [rounds/model.json, rounds/2/solver, rounds/held_out.parquet, rounds/1/curriculum.parquet, rounds/2/curriculum.parquet, rounds/0/marks.parquet, rounds/0/protocols.parquet, rounds/0/baselines.parquet, rounds/0/baseline_marks.parquet]
     params: [recipe, prompts, solver, eval]
     outs: [rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet]

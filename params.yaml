@@ -17,7 +17,7 @@ challenger:                     # The role that writes questions.
 solver:                         # The role that answers questions.
   max_tokens: 80                # longest reply
 train_challenger:               # GRPO against the frozen solver's votes.
-  learning_rate: 0.0001         # constant, for AdamW
+  learning_rate: 0.0001         # for AdamW
   temperature: 0.8              # of the rollouts
   batches: 1                    # batches of rollouts per round
   prompts: 2                    # per batch
@@ -31,7 +31,7 @@ vote:                           # The solver's commonest answer becomes the labe
   temperature: 0.5              # of the solver
   max_abstentions: 0.5          # a vote with a larger share of non-answers is void
 train_solver:                   # GRPO on the kept questions and their labels.
-  learning_rate: 0.0003         # constant, for AdamW
+  learning_rate: 0.0003         # for AdamW
   temperature: 0.8              # of the rollouts
   batches: 1                    # batches of rollouts per round
   prompts: 4                    # per batch

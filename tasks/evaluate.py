@@ -132,7 +132,7 @@ def _shards(job: Job) -> list[Shard]:
 # The catalog adds the weights, the state and the passages that the recipe answers with.
 EVALUATE = Stage(
     name="evaluate",
-    version=8,
+    version=9,
     run=evaluate,
     params=("recipe", "task", "prompts", "solver", "eval", "sandbox"),
     inputs=(

@@ -1,7 +1,7 @@
 """The settings of a training stage. Their class chooses the loss: GRPO, SFT or DPO."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
@@ -18,8 +18,11 @@ class Decoding:
 
 
 class Optimiser(Section):
-    learning_rate: float = setting(1e-6, "constant, for AdamW", shown=True, gt=0, le=1)
+    learning_rate: float = setting(1e-6, "for AdamW", shown=True, gt=0, le=1)
     warmup_steps: int = setting(0, "in which each round's learning rate rises from 0", ge=0)
+    schedule: Literal["constant", "linear"] = setting(
+        "constant", "or linear, where the rate falls to 0 in each round"
+    )
     weight_decay: Share = setting(0.01, "for AdamW")
     max_grad_norm: float = setting(1.0, "gradients are clipped to this norm", gt=0)
     temperature: Temperature = setting(1.0, "of the rollouts")

@@ -54,6 +54,7 @@ SIZES: Presets = {
 # LoRA moves far less in a step than full tuning does, so it needs a higher learning rate.
 SMALL_FIT: Values = {"learning_rate": 1e-4, "warmup_steps": 0, "temperature": 0.7}
 SMALL_UPDATE: Values = {**SMALL_FIT, "batches": 1, "prompts_per_update": None}
+DECAYING: Values = {"learning_rate": 1e-3, "warmup_steps": 2, "schedule": "linear"}
 SHORT: Values = {"max_tokens": 56}
 STARTER: Values = {"given": {"source": "starter_problems", "limit": 24}, "solver": SHORT}
 # Test-time training is scored on the very questions that it was given, and on others.

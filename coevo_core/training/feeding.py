@@ -19,6 +19,8 @@ from coevo_core.training import team
 from coevo_core.training.rollouts import Rollout
 from coevo_core.training.training_log import TrainingLog
 
+SCHEDULERS = {"constant": "constant_with_warmup", "linear": "linear"}
+
 Play = Callable[[int], list[Rollout]]  # from a batch's number to its rollouts
 
 
@@ -32,7 +34,7 @@ def shared_arguments(
         "bf16": models.base.precision == "bfloat16",
         "activation_checkpointing": models.compute.gradient_checkpointing,
         "learning_rate": settings.learning_rate,
-        "lr_scheduler_type": "constant_with_warmup",
+        "lr_scheduler_type": SCHEDULERS[settings.schedule],
         "warmup_steps": settings.warmup_steps,
         "weight_decay": settings.weight_decay,
         "max_grad_norm": settings.max_grad_norm,

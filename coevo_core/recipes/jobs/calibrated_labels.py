@@ -1,8 +1,8 @@
 """Self-training for `classify`: SFT on the surest of the model's own calibrated labels.
 
-A text's label is the one with the highest log-probability, less the model's liking for it on all
-texts. As in class-balanced self-training (arXiv 1810.07911), the surest texts of each label train.
-No label gets more than an even part, so that a common one cannot drown the others.
+The model weighs every label for each text, and `propagated` settles all the texts' labels together.
+As in class-balanced self-training (arXiv 1810.07911), the surest texts of each label train. No
+label gets more than an even part, so that a common one cannot drown the others.
 """
 
 from collections import defaultdict
@@ -13,6 +13,7 @@ from math import ceil
 from coevo_core.config.fields import Text, setting
 from coevo_core.config.roles import Role
 from coevo_core.recipe.phases import Map
+from coevo_core.recipe.presets import DECAYING
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
 from coevo_core.recipes.jobs.self_labelling import (
@@ -47,7 +48,8 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
     summary = "For classify: SFT on the surest of its own calibrated labels."
     description = (
         "The model weighs every label for each text, and its habit of favouring some labels is "
-        "taken out. It then learns to give those labels that it was surest of, which may be wrong."
+        "taken out. Texts that are spelled alike then correct each other's labels. The model "
+        "learns to give the labels that are surest, which may still be wrong."
     )
     source = "arXiv 2309.17249, 1810.07911"
     evidence = "matched its best free baseline in one run on a CPU, and beat it in another"
@@ -60,9 +62,9 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
         },
         "learn": {
             **LEARN,
-            "rounds": 2,
-            "draw": {"texts": 500},
-            "train_solver": {"steps": 40, "examples": 8, "learning_rate": 3e-4, "warmup_steps": 2},
+            "draw": {"texts": 1500},
+            "filter": {"share": 0.9},
+            "train_solver": {**DECAYING, "steps": 90, "examples": 16},
             "eval": NO_SETS,
         },
         "paper": {**INSTRUCTED, "eval": NO_SETS},
@@ -95,10 +97,12 @@ class CalibratedLabels(SelfLabelling[CalibratedLabelsSettings]):
         return [LabelOdds(text.question_id, logprobs)]
 
     def verify(self, run: Run) -> list[Vote]:
-        from coevo_core.voting.calibration import calibrated
+        from coevo_core.voting.propagation import propagated
 
         rows, votes = self.tables.weigh, []
-        for row, chances in zip(rows, calibrated([row.logprobs for row in rows]), strict=True):
+        texts = {one.question_id: one.text for one in self.tables.questions}
+        settled = propagated([texts[row.question_id] for row in rows], [r.logprobs for r in rows])
+        for row, chances in zip(rows, settled, strict=True):
             label = max(chances, key=chances.__getitem__)
             votes.append(Vote(self.round, row.question_id, label, chances[label], 0, 0, False, 0))
         return votes
