@@ -6,8 +6,8 @@ from coevo_core.config.fields import Section, setting
 
 
 class SandboxSettings(Section):
-    isolation: Literal["bubblewrap", "none"] = setting(
-        "bubblewrap", "none lets model-written code do all that you can"
+    isolation: Literal["bubblewrap", "sqlite", "none"] = setting(
+        "bubblewrap", "sqlite runs only its queries; none lets any code do all that you can"
     )
     seconds: float = setting(
         10.0, "that a program and its tests may compute or sleep", gt=0, le=3600

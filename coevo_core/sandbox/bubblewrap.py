@@ -16,7 +16,8 @@ LIBRARIES = ("numpy", "sympy", "mpmath")
 PYTHON = str(Path(sys.executable).resolve())
 REMEDY = (
     "Install bubblewrap (apt, dnf or conda-forge) and libseccomp on Linux, with user namespaces "
-    "allowed. Or set sandbox.isolation: none, which lets model-written code do all that you can."
+    "allowed. Queries on a SQLite file can do without, if you set sandbox.isolation: sqlite. "
+    "Or set it to none, which lets model-written code do all that you can."
 )
 ENVIRONMENT = {
     "PYTHONPATH": str(Path(__file__).parents[2]),  # with no isolation, it still runs this coevo
@@ -32,7 +33,7 @@ PACKAGES = "/packages"
 
 def server_command(isolation: str, files: Mapping[str, Path]) -> list[str]:
     """It also shows `files`, read-only, each at the path that is its key."""
-    if isolation == "none":
+    if isolation != "bubblewrap":
         return [sys.executable, *_SERVER]
     if not (bwrap := shutil.which("bwrap")):
         raise InputError(f"model-written code needs a sandbox, and bwrap is missing. {REMEDY}")

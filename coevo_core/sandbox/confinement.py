@@ -3,6 +3,7 @@
 import ctypes
 import os
 import resource
+import sys
 
 SCRATCH = "/tmp"
 SCRATCH_BYTES = 16 << 20
@@ -39,6 +40,8 @@ def limit_resources(megabytes: int) -> None:
         resource.RLIMIT_NOFILE: 64,
         resource.RLIMIT_CORE: 0,
     }
+    if sys.platform != "linux":  # macOS refuses a limit below what it has already reserved
+        del limits[resource.RLIMIT_AS]
     for kind, most in limits.items():
         resource.setrlimit(kind, (most, most))
 

@@ -44,7 +44,7 @@ def summary(
     engine: str, path: str, query: str, most_rows: int, sampled: int, megabytes: int
 ) -> tuple[Any, ...]:
     """Returns the fields of a `Result`, with the first `sampled` rows."""
-    cursor = _sqlite(path, query) if engine == SQLITE else _duckdb(path, query, megabytes)
+    cursor = (_sqlite if engine == SQLITE else _duckdb)(path, query, megabytes)
     hashes, sample, is_blank = list[bytes](), list[tuple[object, ...]](), True
     for row in islice(_rows(cursor), most_rows + 1):
         hashes.append(hashlib.sha256(ascii(_compared(row)).encode()).digest())
@@ -58,10 +58,11 @@ def summary(
     return len(hashes), bag, sequence, is_blank, sample
 
 
-def _sqlite(path: str, query: str) -> sqlite3.Cursor:
+def _sqlite(path: str, query: str, megabytes: int) -> sqlite3.Cursor:
     connection = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro&immutable=1", uri=True)
     connection.text_factory = lambda text: text.decode(errors="surrogateescape")
     connection.execute("PRAGMA temp_store = MEMORY")
+    connection.execute(f"PRAGMA hard_heap_limit = {megabytes << 20}")
     # A cell's generator always starts alike, and SQLite's own does not.
     connection.create_function("random", 0, lambda: random.getrandbits(64) - 2**63)
     connection.create_function("randomblob", 1, random.randbytes)

@@ -63,7 +63,7 @@ class Sandbox:
     """Runs programs inside a `with` block, and refuses to start where it cannot isolate them.
 
     Its programs can also read `files`, each at the path that is its key. The `modules` are imported
-    once for all of them.
+    once for all of them. With `only_sqlite`, each program is ours and hands one query to SQLite.
     """
 
     def __init__(
@@ -71,11 +71,18 @@ class Sandbox:
         settings: SandboxSettings,
         files: Mapping[str, Path] | None = None,
         modules: Sequence[str] = (),
+        only_sqlite: bool = False,
     ) -> None:
         self._settings, self._files, self._modules = settings, files or {}, modules
+        self._only_sqlite = only_sqlite
 
     def __enter__(self) -> Self:
         megabytes, isolation = self._settings.megabytes, self._settings.isolation
+        if isolation == "sqlite" and not self._only_sqlite:
+            raise InputError(
+                "sandbox.isolation is sqlite, which runs only queries on a SQLite file. "
+                "For programs or DuckDB, set it to bubblewrap."
+            )
         command = server_command(isolation, self._files)
         if isolation == "none":
             log.warning("sandbox.isolation is none: model-written code can do all that you can")

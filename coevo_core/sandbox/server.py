@@ -68,4 +68,4 @@ if __name__ == "__main__":
     requests, megabytes, isolation, *modules = sys.argv[1:]
     for module in (*PRELOADED, *modules):
         importlib.import_module(module)
-    serve(socket.socket(fileno=int(requests)), int(megabytes), isolation != "none")
+    serve(socket.socket(fileno=int(requests)), int(megabytes), isolation == "bubblewrap")

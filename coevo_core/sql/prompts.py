@@ -43,11 +43,12 @@ def _examples(schema: Schema) -> tuple[tuple[str, str], ...]:
     tested, shown, key = first.columns[-1], last.columns[:2][-1], last.columns[-1]
     return (
         (
-            f"How many {plural(first)} have the {words(tested)} 'Zed'?",
+            f"How many {plural(words(first))} have the {words(tested)} 'Zed'?",
             f"SELECT count(*) FROM {first.sql} WHERE {tested.sql} = 'Zed';",
         ),
         (
-            f"Show the {plural(shown)} of the 17 {plural(last)} with the highest {words(key)}.",
+            f"Show the {plural(words(shown))} of the 17 {plural(words(last))} with the highest "
+            f"{words(key)}.",
             f"SELECT {shown.sql} FROM {last.sql} ORDER BY {key.sql} DESC LIMIT 17;",
         ),
     )

@@ -50,13 +50,14 @@ class Runner:
     def __init__(self, path: Path, settings: SandboxSettings) -> None:
         self._engine, self._megabytes = engine_of(path), settings.megabytes
         self._results: dict[tuple[str, int, int], Result] = {}
-        stack, is_isolated = ExitStack(), settings.isolation != "none"
+        stack, is_isolated = ExitStack(), settings.isolation == "bubblewrap"
         Finalize(self, stack.close, exitpriority=0)  # a stage that was forked skips atexit
         copy = (copying := stack.enter_context(ExitStack())).enter_context(private_copy(path))
         self._path = f"/database/{copy.name}" if is_isolated else str(copy)
         libraries = _DUCKDB_NEEDS if self._engine == queries.DUCKDB else ()
         files = {self._path: copy} | _installed(libraries)
-        sandbox = Sandbox(settings, files, [queries.__name__, *libraries])
+        only_sqlite = self._engine == queries.SQLITE
+        sandbox = Sandbox(settings, files, [queries.__name__, *libraries], only_sqlite)
         self._sandbox = stack.enter_context(sandbox)
         if is_isolated:
             copying.close()  # the mount keeps it, and a run that is killed leaves no copy behind

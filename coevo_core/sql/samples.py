@@ -1,35 +1,19 @@
-"""Takes real values from a table, and makes filters of them."""
+"""Takes real values from each table, and sorts its columns by what can be asked of them."""
 
-import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from coevo_core.progress import log
 from coevo_core.sandbox.queries import OPAQUE
 from coevo_core.sql.runner import Runner
 from coevo_core.sql.schema import Column, Schema, Table
-from coevo_core.sql.text import literal
 from coevo_core.sql.wording import words
 
 ROWS = 200
 WIDEST = 50  # columns of a table that are sampled, so that its rows fit the sandbox's channel
-COMPARISONS = {
-    ">": ("greater than", "above", "more than", "over"),
-    "<": ("less than", "below", "under"),
-    ">=": ("at least",),
-    "<=": ("at most",),
-}
-
-
-class Filter(NamedTuple):
-    """Its `wording` follows "whose", and quotes each of its `values`."""
-
-    sql: str
-    wording: str
-    values: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -41,47 +25,48 @@ class Sample:
 
     @cached_property
     def texts(self) -> list[Column]:
-        return self._only(str)
+        return [one for one in self._only(str) if one not in self.ids]
+
+    @cached_property
+    def ids(self) -> list[Column]:
+        """Lists the foreign keys, and the numbers that only identify a row."""
+        keys = {name.lower() for key in self.table.keys for name in key.columns}
+        numbered = [c for c in self._only(int) if c.is_primary or re.search(r"\bid$", words(c))]
+        return [c for c in self._only(int, float, str) if c in numbered or c.name.lower() in keys]
 
     @cached_property
     def numbers(self) -> list[Column]:
-        """Lists the quantities, which leaves out the numbers that only identify a row."""
-        keys = {name.lower() for key in self.table.keys for name in key.columns}
-        return [
-            one
-            for one in self._only(int, float)
-            if not (one.is_primary or one.name.lower() in keys or re.search(r"\bid$", words(one)))
-        ]
+        return [one for one in self._only(int, float) if one not in self.ids]
+
+    @cached_property
+    def names(self) -> list[Column]:
+        """Lists the columns by which a person would know a row."""
+        return [one for one in self.texts if re.search(r"(name|title)$", words(one))] or self.texts
 
     @cached_property
     def shown(self) -> list[Column]:
-        """Lists the columns to ask for, with texts twice as they are asked for more often."""
-        return [*self.texts, *self.texts, *self.numbers] or [*self.values]
+        """Lists the columns to ask for, each as often as people are likely to."""
+        often = [*self.names, *self.texts, *self.numbers] * 3
+        return [*often, *self.texts, *self.ids] or [*self.values]
+
+    @cached_property
+    def tested(self) -> list[Column]:
+        """Lists the columns to filter on."""
+        return [*self.texts, *self.numbers, *self.numbers, *self.groups] or self.ids
 
     @cached_property
     def groups(self) -> list[Column]:
         """Lists the columns in which values repeat."""
-        own = (*self.texts, *self.numbers)
+        own = [*self.texts, *self.texts, *self.numbers] * 2 + self.ids
         return [one for one in own if 1 < len({*self.known(one)}) < len(self.known(one))]
 
-    def whole(self, columns: Sequence[Column]) -> list[Column]:
-        """Keeps those with no NULL, which an engine would sort as the least or the greatest."""
-        return [one for one in columns if None not in self.values[one]]
+    @property
+    def facts(self) -> int:
+        """Counts the columns that say something. A table that only pairs two others has none."""
+        return len(self.texts) + len(self.numbers)
 
     def known(self, column: Column) -> list[Any]:
         return [value for value in self.values[column] if value not in (None, OPAQUE)]
-
-    def filter(self, rng: random.Random, qualified: bool = False, but: str = "") -> Filter:
-        """Draws a condition on any column `but` that one, or raises IndexError with none left."""
-        offered = [*self.texts, *self.numbers] or self._only(int)
-        column = rng.choice([one for one in offered if one.sql != but])
-        name, said = f"{self.table.sql}." * qualified + column.sql, words(column)
-        if None in self.values[column] and rng.random() < 0.2:
-            return Filter(f"{name} IS NULL", f"{said} is missing", ())
-        one, other = (_rounded(rng.choice(self.known(column))) for _ in range(2))
-        form = _on_text if isinstance(one, str) else _on_number
-        sql, wording, values = form(rng, one, other)
-        return Filter(f"{name} {sql}", f"{said} {wording}", tuple(map(str, values)))
 
     def _only(self, *types: type) -> list[Column]:
         found = {one: {type(value) for value in self.known(one)} for one in self.values}
@@ -107,33 +92,3 @@ def samples_of(schema: Schema, runner: Runner) -> dict[str, Sample]:
 @cache  # once for each database
 def _warn_of(unread: str) -> None:
     log.warning(f"no query is practised on {unread:.200}, which the sandbox could not read")
-
-
-def _on_text(rng: random.Random, one: str, other: str) -> tuple[str, str, Sequence[object]]:
-    mark, chance = rng.choice(["", "'", '"']), rng.random()
-    said, parts = f"{mark}{one}{mark}", re.findall(r"[^\W_]{3,}", one)
-    if chance < 0.15:
-        return f"!= {literal(one)}", f"is not {said}", [one]
-    if chance < 0.25 and one != other:
-        wording = f"is {said} or {mark}{other}{mark}"
-        return f"IN ({literal(one)}, {literal(other)})", wording, [one, other]
-    if chance < 0.35 and len(parts) > 1:
-        part = rng.choice(parts)
-        return f"LIKE '%{part}%'", f"contains {mark}{part}{mark}", [part]
-    return f"= {literal(one)}", f"is {said}", [one]
-
-
-def _on_number(rng: random.Random, one: float, other: float) -> tuple[str, str, Sequence[object]]:
-    chance, (low, high) = rng.random(), sorted((one, other))
-    if chance < 0.2 and isinstance(one, int):
-        return f"= {one}", f"is {one}", [one]
-    if chance < 0.3 and low < high:
-        return f"BETWEEN {low} AND {high}", f"is between {low} and {high}", [low, high]
-    sign = rng.choice([">", "<", *COMPARISONS])
-    return f"{sign} {one}", f"is {rng.choice(COMPARISONS[sign])} {one}", [one]
-
-
-def _rounded(value: Any) -> Any:
-    if not isinstance(value, float):
-        return value
-    return int(value) if value.is_integer() and abs(value) < 2**53 else round(value, 2)

@@ -2,11 +2,37 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from coevo_core.sql.schema import Column, Table
 
 FEWEST_WORDS = 3
 _SQL = re.compile(r"\b(?:SELECT|FROM|WHERE|JOIN|(?:GROUP|ORDER) BY)\b|```|\(\*\)")
+
+
+class Scale(NamedTuple):
+    """These are the words for more and for less of a quantity."""
+
+    more: str
+    less: str
+    most: str
+    least: str
+
+
+_TIME = Scale("later", "earlier", "latest", "earliest")
+_LENGTH = Scale("longer", "shorter", "longest", "shortest")
+_SIZE = Scale("larger", "smaller", "largest", "smallest")
+_PRICE = Scale("more expensive", "cheaper", "most expensive", "cheapest")
+SCALES = {
+    "age": Scale("older", "younger", "oldest", "youngest"),
+    "height": Scale("taller", "shorter", "tallest", "shortest"),
+    "weight": Scale("heavier", "lighter", "heaviest", "lightest"),
+    "speed": Scale("faster", "slower", "fastest", "slowest"),
+    **dict.fromkeys(("year", "date"), _TIME),
+    **dict.fromkeys(("length", "duration"), _LENGTH),
+    **dict.fromkeys(("size", "area", "capacity"), _SIZE),
+    **dict.fromkeys(("price", "cost"), _PRICE),
+}
 
 
 def words(named: Table | Column) -> str:
@@ -15,14 +41,46 @@ def words(named: Table | Column) -> str:
     return " ".join(re.sub(r"[_.]", " ", spaced).lower().split()) or named.name
 
 
-def plural(named: Table | Column) -> str:
-    """Guesses an English plural, and leaves a name that already looks like one."""
-    text = words(named)
+def short_names(column: Column, beside: Sequence[Column]) -> list[str]:
+    """Drops the name's first or last word, where the rest could mean no other column."""
+    own, others = words(column).split(), [words(one) for one in beside if one != column]
+    rests = (" ".join(own[1:]), " ".join(own[:-1])) if own[-1:] != ["id"] else ()
+    return [
+        rest
+        for rest in rests
+        if len(rest) > 2 and not re.search(r"^of\b|\bof$|^(num|number|code|first|last)$", rest)
+        if not any(rest in other for other in others)
+    ]
+
+
+def scale_of(column: Column, beside: Sequence[Column]) -> Scale | None:
+    """Finds words such as "oldest", if they could mean no other column."""
+
+    def scale(one: Column) -> Scale | None:
+        return next((SCALES[word] for word in words(one).split() if word in SCALES), None)
+
+    return own if [*map(scale, beside)].count(own := scale(column)) == 1 else None
+
+
+def plural(text: str) -> str:
+    """Guesses an English plural, and leaves a text that already looks like one."""
     if re.search(r"(?:ss|us|x|ch|sh)$", text):
         return f"{text}es"
     if re.search(r"[^aeiou]y$", text):
         return f"{text[:-1]}ies"
     return text if re.search(r"(?:s|people|children|data|[^a-z])$", text) else f"{text}s"
+
+
+def singular(text: str) -> str:
+    """Undoes `plural`, as far as a guess can."""
+    for ending, stem in (("people", "person"), ("ies", "y"), (r"(ss|x|ch|sh)es", r"\1")):
+        if re.search(f"{ending}$", text):
+            return re.sub(f"{ending}$", stem, text)
+    return re.sub(r"(?<=\w[^sui])s$", "", text)
+
+
+def indefinite(text: str) -> str:
+    return f"{'an' if text[0] in 'aeio' else 'a'} {text}"
 
 
 def listed(parts: Sequence[str]) -> str:

@@ -21,12 +21,12 @@ from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Turn, batched
 from coevo_core.sql.catalogs import read_schema
+from coevo_core.sql.composing import Draft
 from coevo_core.sql.copies import engine_of, logs_of, state_of
 from coevo_core.sql.drafts import draw_drafts
 from coevo_core.sql.prompts import solver_prompt
 from coevo_core.sql.runner import Result, Runner, runner_of
 from coevo_core.sql.schema import Schema
-from coevo_core.sql.templates import Draft
 from coevo_core.sql.text import LONGEST_QUERY, find_query, query_key
 from coevo_core.task.base import Grade, Labelled, Text
 from coevo_core.task.named import NamedTask

@@ -54,7 +54,7 @@ def print_rows(rows: Sequence[Row], format: str, columns: Sequence[str] = ()) ->
 def table(rows: Sequence[Row], columns: Sequence[str]) -> str:
     """Lays rows out for a terminal. tabulate would take ten times as long on a large result."""
     header, *body = (
-        [_LINE.findall(_printable(value)) or [""] for value in values]
+        [_LINE.findall(printable(value)) or [""] for value in values]
         for values in (columns, *([row[column] for column in columns] for row in rows))
     )
     by_column = zip(header, *body, strict=True)
@@ -71,7 +71,7 @@ def table(rows: Sequence[Row], columns: Sequence[str]) -> str:
 def markdown_table(rows: Sequence[Row]) -> str:
     from tabulate import tabulate
 
-    cells = [[*map(_printable, row.values())] for row in rows]
+    cells = [[*map(printable, row.values())] for row in rows]
     return tabulate(cells, list(rows[0]), "github", disable_numparse=True)
 
 
@@ -100,7 +100,7 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _printable(value: Any) -> str:
+def printable(value: Any) -> str:
     """Escapes control characters, so that a model's text cannot steer the terminal."""
     text = f"{value:.6g}" if isinstance(value, float) else _text(value)
     return _CONTROL.sub(lambda found: repr(found.group())[1:-1], text)

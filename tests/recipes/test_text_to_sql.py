@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipes.jobs.text_to_sql import challenger_reward
-from coevo_core.sql.templates import Draft
+from coevo_core.sql.composing import Draft
 
 pytestmark = needs_bwrap
 OLD, COUNT = "SELECT name FROM people WHERE age > 50", "SELECT count(*) FROM people"

@@ -24,13 +24,13 @@ from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker, vote_decoding
 from coevo_core.recipe.phases import Update
-from coevo_core.recipe.presets import SMALL_FIT, SMALL_UPDATE
+from coevo_core.recipe.presets import DECAYING, SMALL_FIT, SMALL_UPDATE
 from coevo_core.recipe.roles import Trained
 from coevo_core.recipe.run import Run, Written
 from coevo_core.records import TEMPLATE, Attempt, Decision, Question, Vote
 from coevo_core.sampling.reply import Reply
+from coevo_core.sql.composing import Draft
 from coevo_core.sql.prompts import challenger_prompt
-from coevo_core.sql.templates import Draft
 from coevo_core.sql.wording import fault_of
 from coevo_core.task.sql import Sql
 from coevo_core.training.rollouts import Reward
@@ -51,6 +51,9 @@ class Attempts(Section):
 
 class Practice(Section):
     sft_rounds: Count | None = setting(1, "before GRPO takes over; null is all", shown=True)
+    sft_questions: int = setting(
+        0, "more in those rounds, which are not reworded", shown=True, ge=0
+    )
 
 
 class TextToSqlSettings(Settings):
@@ -85,8 +88,17 @@ _SMALL: Values = {
 }
 _LEARN: Values = {
     "train_challenger": {"prompts": 4},
-    "generate": {"questions": 288, "reworded": 0.2},
-    "train_solver": {"steps": 36, "examples": 8, "learning_rate": 5e-4},
+    "generate": {"questions": 48},
+    "practice": {"sft_questions": 800},
+    "train_solver": {**DECAYING, "steps": 60, "examples": 12},
+}
+_DEMO: Values = {
+    "solver": {"max_tokens": 64},
+    "practice": {"sft_rounds": 1},
+    "train_solver": {"learning_rate": 1.5e-3},
+    "train_solver_grpo": {"prompts_per_update": 4, "samples": 6},
+    "eval": {"limit": None},
+    "compute": {"train_batch": 16, "gradient_checkpointing": False},
 }
 
 
@@ -109,13 +121,18 @@ class TextToSql(Recipe[TextToSqlSettings]):
     source = "coevo's own"
     evidence = "raised accuracy on one small database on a CPU, with one seed and no control"
     schema = TextToSqlSettings
-    presets = {"smoke": _SMALL, "learn": merge(_SMALL, _LEARN), "paper": _NO_SETS}
+    presets = {
+        "smoke": _SMALL,
+        "demo": merge(merge(_SMALL, _LEARN), _DEMO),
+        "learn": merge(_SMALL, _LEARN),
+        "paper": _NO_SETS,
+    }
     question_tokens = 400
     needs = ("votes", "checker", "database")
     roles = {"challenger": Trained(), "solver": Trained()}
     phases = (
         Update("challenger", "challenge", "drafts", replies=lambda s: 1 + s.vote.samples),
-        Generate("write", over="drafts", replies=lambda s: s.generate.reworded),
+        Generate("write", over="lessons", uses=["practice"], replies=lambda s: s.generate.reworded),
         Solve("solve", uses=["practice", "generate"], replies=_attempts),
         Verify("verify"),
         Filter("select", uses=["practice"]),
@@ -137,6 +154,12 @@ class TextToSql(Recipe[TextToSqlSettings]):
     def drafts(self, run: Run, count: int) -> list[Draft]:
         return self._sql.drafts(count, run.rng)
 
+    def lessons(self, run: Run, count: int) -> list[tuple[Draft, float]]:
+        """Pairs each of the round's drafts with its chance to be reworded."""
+        own = self.settings
+        drafts = self.drafts(run, count + own.practice.sft_questions * self._imitates)
+        return [(one, own.generate.reworded * (n < count)) for n, one in enumerate(drafts)]
+
     async def challenge(self, run: Run, draft: Draft) -> None:
         question, own, parts = await self._reword(run, draft), self.settings, {"success": 0.0}
         if not question.problem:
@@ -146,11 +169,12 @@ class TextToSql(Recipe[TextToSqlSettings]):
         value = challenger_reward(parts["success"], share)
         run.reward(question, Reward.of(question, value, **parts, repetition=share))
 
-    async def write(self, run: Run, draft: Draft) -> list[Question]:
+    async def write(self, run: Run, lesson: tuple[Draft, float]) -> list[Question]:
+        draft, chance = lesson
         error = "held_out" if self._is_held_out(draft.query) else None
         said = (draft.question, draft.query, error, "", "", TEMPLATE)
         faithful = Question(self.round, run.new_id("t"), *said, topic=draft.form)
-        if error or run.rng.random() >= self.settings.generate.reworded:
+        if error or run.rng.random() >= chance:
             return [faithful]
         return [faithful, await self._reword(run, draft, faithful)]
 

@@ -70,6 +70,11 @@ def run(assignments: list[str], retrain: bool, format: str) -> None:
             leave_report(results, conclusion := conclude(results))
     print_rows(summary.by_round(results, format), format)
     sys.stdout.flush()
+    if nodes:
+        from flows.report.glimpse import glimpse
+
+        if changed := glimpse(results):
+            log.info(changed)
     if bill := spent(pipeline.settings.spending):
         log.info(bill)
     log.info(summary.closing_words(results, conclusion))

@@ -1,4 +1,5 @@
 import re
+from contextlib import chdir
 
 import pytest
 from hypothesis import example, given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 from paths import ROOT
 
 from coevo_core.config import params_file
-from coevo_core.config.validation import leaves
+from coevo_core.config.validation import leaves, merge
 from coevo_core.errors import InputError
 from coevo_core.recipe.presets import SIZES
 from coevo_core.recipes.catalog import configure, preset_values
@@ -32,8 +33,15 @@ def test_a_preset_is_written_short_and_commented_and_reads_back(preset):
 
 
 def test_the_checkout_holds_the_demo():
-    assert (ROOT / "params.yaml").read_text() == rendered("demo")
-    assert (ROOT / "dvc.yaml").read_text() == Pipeline(Params.from_text(rendered("demo"))).text()
+    own = {
+        "sql": {"path": "examples/garden.sqlite"},
+        "sandbox": {"isolation": "sqlite"},
+        "eval": {"datasets": ["examples/garden_test.jsonl"]},
+    }
+    text = params_file.render(configure(merge(preset_values("text_to_sql", "demo"), own)).settings)
+    assert (ROOT / "params.yaml").read_text() == text
+    with chdir(ROOT):
+        assert (ROOT / "dvc.yaml").read_text() == Pipeline(Params.from_text(text)).text()
 
 
 def test_the_settings_page_names_every_key():

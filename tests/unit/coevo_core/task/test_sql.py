@@ -15,9 +15,10 @@ from coevo_core.prompting import Prompter
 from coevo_core.recipe.lengths import check_prompts
 from coevo_core.records import HeldOut
 from coevo_core.sampling.reply import Reply
+from coevo_core.sql.composing import Draft, ordered
 from coevo_core.sql.drafts import sound
 from coevo_core.sql.runner import runner_of
-from coevo_core.sql.templates import FORMS, Draft, _ordered
+from coevo_core.sql.templates import FORMS
 
 pytestmark = needs_bwrap
 
@@ -59,7 +60,7 @@ def test_every_template_runs_and_quotes_its_values_but_no_excluded_one(engine):
     task = task_on(make_database(engine=engine), exclude=["email"])
     drafts = task.drafts(120 if engine == "sqlite" else 40, random.Random(1))
     assert drafts == task.drafts(len(drafts), random.Random(1))
-    assert len({one.query for one in drafts}) == len(drafts)
+    assert len({one.question for one in drafts}) == len(drafts)
     assert all(value in one.question for one in drafts for value in one.values)
     assert SECRET not in str(drafts).lower() and "returns" not in str(drafts)
     failures = {one.message for one in task._runner._results.values() if one.problem}
@@ -71,11 +72,11 @@ def test_a_draft_is_dropped_if_a_wrong_query_could_match_it(shop):
     names, settings = "SELECT name FROM people", recipe_on(shop).settings.sandbox
     kept = [
         Draft(f"{names} WHERE age > 30", "", looser=(names,)),
-        _ordered(names, "age", True, 1, "", 1),
+        ordered(Draft(names, ""), "age", True, 1),
     ]
     dropped = [
         Draft(f"{names} WHERE age > 3", "", looser=(names,)),
-        _ordered(names, "age", True, 1, "", 2),  # two people are 45
+        ordered(Draft(names, ""), "age", True, 2),  # two people are 45
         Draft(f"{names} WHERE age > 99", ""),
         Draft("SELECT count(*) FROM returns", ""),
         Draft("SELECT max(reason) FROM returns", ""),
