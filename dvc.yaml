@@ -1,7 +1,7 @@
 # Written by `coevo plan` from params.yaml. Edits here are lost.
 stages:
   check_0:
-    cmd: coevo stage check --round 0 --stamp c1aef73f
+    cmd: coevo stage check --round 0 --stamp ac52b647
     deps: [params.yaml, examples/garden.sqlite, examples/garden_test.jsonl]
     outs: [rounds/checked: {cache: false}]
   load_data_0:
@@ -64,7 +64,7 @@ stages:
     params: [recipe, task, prompts, solver, eval, sandbox, sql]
     outs: [rounds/1/evals.parquet, rounds/1/marks.parquet, rounds/1/protocols.parquet, rounds/1/scores.parquet]
   watch_1:
-    cmd: coevo stage watch --round 1 --stamp v7-4fd4ed2b
+    cmd: coevo stage watch --round 1 --stamp v8-4fd4ed2b
     deps: [rounds/1/questions.parquet, rounds/1/attempts.parquet, rounds/1/votes.parquet, rounds/1/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/0/marks.parquet, rounds/1/marks.parquet, rounds/0/scores.parquet, rounds/1/scores.parquet, rounds/1/protocols.parquet]
     outs: [rounds/1/health.parquet, rounds/1/alarms.parquet, rounds/1/gates.parquet]
   track_1:
@@ -108,7 +108,7 @@ stages:
     params: [recipe, task, prompts, solver, eval, sandbox, sql]
     outs: [rounds/2/evals.parquet, rounds/2/marks.parquet, rounds/2/protocols.parquet, rounds/2/scores.parquet]
   watch_2:
-    cmd: coevo stage watch --round 2 --stamp v7-4fd4ed2b
+    cmd: coevo stage watch --round 2 --stamp v8-4fd4ed2b
     deps: [rounds/1/questions.parquet, rounds/2/questions.parquet, rounds/2/attempts.parquet, rounds/2/votes.parquet, rounds/2/curriculum.parquet, rounds/1/challenger_steps.parquet, rounds/1/solver_steps.parquet, rounds/2/challenger_steps.parquet, rounds/2/solver_steps.parquet, rounds/0/marks.parquet, rounds/1/marks.parquet, rounds/2/marks.parquet, rounds/0/scores.parquet, rounds/1/scores.parquet, rounds/2/scores.parquet, rounds/2/protocols.parquet, rounds/1/health.parquet, rounds/1/gates.parquet]
     outs: [rounds/2/health.parquet, rounds/2/alarms.parquet, rounds/2/gates.parquet]
   track_2:

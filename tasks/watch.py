@@ -51,7 +51,7 @@ def watching(phases: Sequence[Stage], is_branch_point: bool) -> Stage:
     )
     return Stage(
         name=WATCH,
-        version=7,
+        version=8,
         run=partial(_watch, steps, verdicts, spent, is_branch_point),
         params=("early_stop.retries",),
         inputs=(*inputs, *SO_FAR, PROTOCOLS, HEALTH.earlier, GATES.earlier),

@@ -83,6 +83,8 @@ def _lengths(now: Health, first: Health) -> Raised:
 
 
 def _training(now: Health, steps: Sequence[Step]) -> Raised:
+    # A solver that starts by imitating may solve nothing yet, and so tell a challenger nothing.
+    is_warm_up = any(step.role == "solver" and step.sampler_gap is None for step in steps)
     for role in dict.fromkeys(step.role for step in steps):
         own = [step for step in steps if step.role == role]
         # Only GRPO measures a sampler's gap. SFT is meant to make a model surer of its lessons.
@@ -95,5 +97,6 @@ def _training(now: Health, steps: Sequence[Step]) -> Raised:
                     f"{drawn[-1]:.2f}, so its samples vary far less."
                 ),
             )
-        if not any(step.signal for step in own if step.round == now.round):
+        is_excused = role == "challenger" and now.round == 1 and is_warm_up
+        if not (is_excused or any(step.signal for step in own if step.round == now.round)):
             yield "no_signal", f"The {role} had no learning signal: no group's rewards differed."

@@ -73,7 +73,7 @@ def plural(text: str) -> str:
 
 def singular(text: str) -> str:
     """Undoes `plural`, as far as a guess can."""
-    for ending, stem in (("people", "person"), ("ies", "y"), (r"(ss|x|ch|sh)es", r"\1")):
+    for ending, stem in (("people", "person"), ("ies", "y"), (r"(ss|[^o]us|x|ch|sh)es", r"\1")):
         if re.search(f"{ending}$", text):
             return re.sub(f"{ending}$", stem, text)
     return re.sub(r"(?<=\w[^sui])s$", "", text)

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,18 @@ def test_a_rewording_trains_only_if_it_leads_back_to_the_rows(play):
     assert sum(one.kept for one in decisions) == 7 and len(attempts) == 16
     assert questions[1].parent == questions[0].question_id
     assert {(one.reply.text, one.advantage) for one in rollouts} == {(f"{OLD};", 1)}
+
+
+@pytest.mark.parametrize(("round", "templates"), [(1, 5), (2, 2)])
+def test_only_a_round_of_sft_gets_the_extra_questions_and_none_of_them_is_reworded(
+    random_model, round, templates
+):
+    own = {"generate": {"questions": 2, "reworded": 1.0}}
+    own["practice"] = {"sft_rounds": 1, "sft_questions": 3}
+    recipe = in_memory(recipe_on(make_database(), **own), round)
+    roles = policies(recipe, random_model, {"challenger": [("", ["Who is over 50 then?"])]})
+    sources = [one.source for one in play_phase(recipe, "generate", roles)]
+    assert Counter(sources) == {"template": templates, "challenger": 2}
 
 
 def test_later_rounds_reinforce_where_the_solver_is_sometimes_right(play):

@@ -16,6 +16,7 @@ from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.recipe.curriculum import Solve
 from coevo_core.recipe.phases import Map
+from coevo_core.recipe.presets import DECAYING
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
 from coevo_core.recipes.jobs.self_labelling import (
@@ -85,7 +86,7 @@ class FieldVotes(SelfLabelling[FieldVotesSettings]):
             "draw": {"texts": 200},
             "filter": {"share": 0.8},
             "vote": {"samples": 4},
-            "train_solver": {"steps": 32, "examples": 8, "learning_rate": 4e-4, "warmup_steps": 2},
+            "train_solver": {**DECAYING, "steps": 48, "examples": 8},
             "eval": SCORED,
         },
         "paper": {**INSTRUCTED, "rounds": 2, "vote": {"per_field": 0}, "eval": SCORED},

@@ -80,6 +80,13 @@ def test_each_sign_raises_its_own_alarm(health, step, expected):
     assert [alarm.name for alarm in raise_alarms(now, HEALTHY, steps, [])] == expected
 
 
+@pytest.mark.parametrize(("round", "gap", "raised"), [(1, None, 0), (1, 0.0, 1), (2, None, 1)])
+def test_a_challenger_needs_no_signal_before_the_solvers_first_sft(round, gap, raised):
+    own = {"challenger": {"signal": 0}, "solver": {"sampler_gap": gap}}
+    steps = [replace(STEP, round=round, role=role, **more) for role, more in own.items()]
+    assert len(raise_alarms(replace(HEALTHY, round=round), HEALTHY, steps, [])) == raised
+
+
 @pytest.mark.parametrize(("split", "expected"), [("validation", ["regression"]), ("test", [])])
 def test_only_validation_can_raise_a_regression(split, expected):
     (row,) = curve(split, 0.1)

@@ -2,8 +2,9 @@
 
 import pytest
 
+from coevo_core.sql.schema import Column
 from coevo_core.sql.text import find_query, is_ordered, query_key
-from coevo_core.sql.wording import fault_of
+from coevo_core.sql.wording import fault_of, plural, scale_of, short_names, singular
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,16 @@ def test_a_key_ignores_layout_but_not_values():
 )
 def test_a_rewording_keeps_every_value_and_has_no_sql(variation, fault):
     assert fault_of(variation, "Show people in Oslo above 30.", ("Oslo", "30")) == fault
+
+
+def test_a_column_goes_by_a_shorter_name_or_an_adjective_only_if_no_other_could():
+    names = ("pet_age", "NetWorthMillions", "owner_id", "birth_year", "death_year")
+    age, worth, owner, birth, _ = columns = [Column(name, name, "") for name in names]
+    assert short_names(worth, columns) == ["worth millions", "net worth"]
+    assert short_names(birth, columns) == ["birth"] and not short_names(owner, columns)
+    assert scale_of(age, columns).most == "oldest" and scale_of(birth, columns) is None
+
+
+@pytest.mark.parametrize("one", ["nursery", "box", "class", "plant", "status"])
+def test_a_plural_turns_back(one):
+    assert singular(plural(one)) == singular(one) == one

@@ -35,3 +35,12 @@ def test_sft_and_dpo_have_the_gradients_of_their_formulas(random_model, kind, me
     )
     expected = [loss.item(), torch.cat([slope.flatten() for slope in slopes]).norm().item()]
     assert [record.steps[0].loss, record.steps[0].grad_norm] == approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(("schedule", "last_rate"), [("constant", 0.01), ("linear", 0)])
+def test_the_rate_ends_a_round_as_its_schedule_says(random_model, schedule, last_rate):
+    rollouts = [Rollout(0, Reply((10, 11), (20,), (True,)), Reward(1), 1)]
+    settings = Imitation(steps=2, learning_rate=0.01, schedule=schedule)
+    models, log = make_models(random_model), TrainingLog(1, "solver")
+    optimiser = fitting.train(models, settings, lambda _: rollouts, log, Path("c"), 0)
+    assert optimiser.param_groups[0]["lr"] == last_rate

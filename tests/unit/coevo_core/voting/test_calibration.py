@@ -28,6 +28,14 @@ def test_calibration_takes_out_a_liking_and_leaves_a_common_label_common():
     assert [sum(row.values()) for row in chances] == pytest.approx([1] * 200)
 
 
+def test_an_option_whose_scores_swing_widely_gets_no_more_than_its_share():
+    truth = np.repeat([0, 1, 2, 3], 100)
+    noise = np.random.default_rng(0).normal(size=(400, 4))
+    logprobs = (2.5 * np.eye(4)[truth] + noise) * [1, 1, 1, 3]
+    chosen = [max(row, key=row.get) for row in calibrated([dict(enumerate(r)) for r in logprobs])]
+    assert np.mean(chosen == truth) > np.mean((logprobs - logprobs.mean(0)).argmax(1) == truth)
+
+
 def test_only_whole_words_of_the_text_are_quotations():
     replies = [
         {"place": "new york", "city": "New York", "n": 4},
