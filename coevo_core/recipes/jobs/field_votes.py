@@ -83,10 +83,10 @@ class FieldVotes(SelfLabelling[FieldVotesSettings]):
         "learn": {
             **LEARN,
             "solver": {"max_tokens": 96},
-            "draw": {"texts": 200},
-            "filter": {"share": 0.8},
+            "draw": {"texts": 300},
+            "filter": {"share": 0.9},
             "vote": {"samples": 4},
-            "train_solver": {**DECAYING, "steps": 48, "examples": 8},
+            "train_solver": {**DECAYING, "steps": 80, "examples": 8},
             "eval": SCORED,
         },
         "paper": {**INSTRUCTED, "rounds": 2, "vote": {"per_field": 0}, "eval": SCORED},
@@ -156,10 +156,11 @@ class FieldVotes(SelfLabelling[FieldVotesSettings]):
         return await gather([odds(*pair) for pair in counts.items()])
 
     def verify(self, run: Run) -> list[Vote]:
-        from coevo_core.voting.calibration import calibrated
+        from coevo_core.voting.propagation import propagated
 
         rows, candidates = self.tables.weigh, defaultdict(list)
-        for row, chances in zip(rows, calibrated([row.logprobs for row in rows]), strict=True):
+        settled = propagated([row.words for row in rows], [row.logprobs for row in rows])
+        for row, chances in zip(rows, settled, strict=True):
             candidates[row.question_id].append(Candidate(row.words, row.replies, chances))
         return [self._vote(q, own, candidates[q.question_id]) for q, own in self.proposed(run)]
 
