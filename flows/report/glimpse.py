@@ -1,7 +1,5 @@
 """Shows in the terminal a few test answers that training changed."""
 
-from textwrap import shorten
-
 from flows.process.console import printable
 from flows.report.answers import Answers
 from flows.results.rounds import Results
@@ -28,4 +26,5 @@ def glimpse(results: Results) -> str:
 
 
 def _line(text: str) -> str:
-    return printable(shorten(text, WIDTH, placeholder=" ..."))
+    line = " ".join(text.split())
+    return printable(line[:WIDTH]) + " ..." * (len(line) > WIDTH)

@@ -1,9 +1,11 @@
-"""The smoke preset on a real pretrained model: `make test-all`."""
+"""The demo and the smoke preset on a real pretrained model: `make test-all`."""
 
 import re
+import shutil
 
 import pytest
 from helpers import SELF_CONTAINED, outputs, query, shell
+from paths import ROOT
 
 from coevo_core.recipe.roles import Frozen
 from coevo_core.recipes.catalog import configure, preset_values
@@ -11,6 +13,17 @@ from tasks.catalog import stages_of
 from tasks.files import SOLVER
 
 pytestmark = pytest.mark.slow
+
+
+def test_the_demo_beats_its_best_free_baseline_and_ends_with_grpo(tmp_path):
+    shell("coevo", "init", "w", "--preset", "smoke", cwd=tmp_path)
+    shutil.copy(ROOT / "params.yaml", folder := tmp_path / "w")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    said = shell("coevo", "run", cwd=folder).stderr
+    assert "Verdict: better." in said and "after   right  SELECT" in said and "Alarm" not in said
+    assert query(folder, "from scores where headline and round = 2")[0]["change_low"] > 0
+    by_grpo = "select role from rollouts where round = 2 and advantage < 0"
+    assert {row["role"] for row in query(folder, by_grpo)} == {"challenger", "solver"}
 
 
 def test_smoke_trains_both_roles_and_gives_the_same_bytes_under_prefect_and_dvc(tmp_path):

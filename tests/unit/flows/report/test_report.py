@@ -33,6 +33,7 @@ from coevo_core.records import Alarm
 from flows.pipeline import Pipeline
 from flows.report import practice
 from flows.report.expected import expected
+from flows.report.glimpse import glimpse
 from flows.report.glossary import Glossary
 from flows.report.opening import Opening
 from flows.report.page import MOST_CHARACTERS, clipped
@@ -64,6 +65,15 @@ def test_a_stored_run_says_what_was_trained_and_counts_as_its_tables_do(recipe):
     assert texts(page, "#method") == [RECIPES[recipe].description]
     assert {"Challenger.", "Label.", "Round.", "95% interval."} <= set(texts(page, "aside dt"))
     assert not page.select("header .notice")
+
+
+def test_the_terminal_shows_a_lost_answer_beside_the_won_ones_and_none_that_stayed(workspace):
+    lead, *examples = glimpse(rescore({"sums": ("answer", GAIN)})).strip().split("\n\n")
+    assert "20 became right and 2 became wrong" in lead
+    grades = [[line.split()[:2] for line in one.splitlines()[1:]] for one in examples]
+    won = [["before", "wrong"], ["after", "right"]]
+    assert grades == [won, won, [["before", "right"], ["after", "wrong"]]]
+    assert glimpse(rescore({"sums": ("answer", [(1, 1), (0, 0)] * 5)})) == ""
 
 
 def test_a_gain_shows_its_won_and_lost_questions_and_is_green_unless_a_control_matches(workspace):
