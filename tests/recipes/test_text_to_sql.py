@@ -87,7 +87,8 @@ def test_only_a_round_of_sft_gets_the_extra_questions_and_none_of_them_is_reword
     own = {"generate": {"questions": 2, "reworded": 1.0}}
     own["practice"] = {"sft_rounds": 1, "sft_questions": 3}
     recipe = in_memory(recipe_on(make_database(), **own), round)
-    roles = policies(recipe, random_model, {"challenger": [("", ["Who is over 50 then?"])]})
+    script = {"challenger": [("", ["Who is over 50 then?"])], "solver": []}
+    roles = policies(recipe, random_model, script)
     sources = [one.source for one in play_phase(recipe, "generate", roles)]
     assert Counter(sources) == {"template": templates, "challenger": 2}
 

@@ -28,7 +28,7 @@ def play(name, model, texts, odds, script=(), **changes):
     return learned, {one.text: one.reason for one in decisions.values()}
 
 
-def sort_cards(model, **changes):
+def sort_cards(model, fine=7, gone=3, **changes):
     def odds(prompt, reply):
         assert reply in ("card<|turn_end|>", "card_lost")
         if reply != "card_lost":
@@ -36,16 +36,23 @@ def sort_cards(model, **changes):
         number = int(prompt.split()[2])
         return -20 + (4 + number / 10) * (1 if "gone" in prompt else -1)
 
-    texts = [*(f"fine {n}" for n in range(8)), *(f"gone {n}" for n in range(4)), "fine 0 " * 3000]
+    texts = [*(f"fine {n}" for n in range(fine)), *(f"gone {n}" for n in range(gone))]
+    texts.append("fine 0 " * 3000)
     own = {"classify": {"labels": ["card", "card_lost"]}, "filter": {"share": 0.5}}
     return play("calibrated_labels", model, texts, odds, **own | changes)
 
 
 def test_the_surest_texts_of_each_label_train_though_the_model_prefers_one(random_model):
     learned, reasons = sort_cards(random_model)
-    expected = {f"fine {n}": "card" for n in (5, 6, 7)} | {f"gone {n}": "card_lost" for n in (2, 3)}
+    expected = {f"fine {n}": "card" for n in (4, 5, 6)} | {f"gone {n}": "card_lost" for n in (1, 2)}
     assert learned == expected
-    assert (reasons["fine 4"], reasons["fine 0 " * 3000]) == ("unsure", "too_long")
+    assert (reasons["fine 3"], reasons["fine 0 " * 3000]) == ("unsure", "too_long")
+
+
+def test_texts_that_are_labelled_together_train_in_shares_of_at_most_an_even_part(random_model):
+    learned, _ = sort_cards(random_model, fine=10, gone=4)
+    pairs = sorted((text.split()[0], label) for text, label in learned.items())
+    assert pairs == [("fine", "card")] * 4 + [("gone", "card_lost")] * 2
 
 
 def test_a_control_teaches_the_layout_with_the_labels_of_other_texts(random_model):

@@ -41,6 +41,6 @@ def test_sft_and_dpo_have_the_gradients_of_their_formulas(random_model, kind, me
 def test_the_rate_ends_a_round_as_its_schedule_says(random_model, schedule, last_rate):
     rollouts = [Rollout(0, Reply((10, 11), (20,), (True,)), Reward(1), 1)]
     settings = Imitation(steps=2, learning_rate=0.01, schedule=schedule)
-    models, log = make_models(random_model), TrainingLog(1, "solver")
+    models, log = make_models(random_model, method="lora"), TrainingLog(1, "solver")
     optimiser = fitting.train(models, settings, lambda _: rollouts, log, Path("c"), 0)
     assert optimiser.param_groups[0]["lr"] == last_rate
