@@ -122,7 +122,7 @@ def test_init_a_run_and_an_export_do_the_job(cli, select, tmp_path):
 
     save_taught_model(tmp_path / "model", lessons, 60)
     tiny = ("model.precision=float32", "compute.device=cpu", "solver.max_tokens=24")
-    two_rounds = ("rounds=2", "practice.sft_rounds=1", "generate.questions=24")
+    two_rounds = ("rounds=2", "practice.sft_rounds=1", "generate.questions=60")
     arguments = ("--task", "sql", "--data", path, "--eval", "test.jsonl", "--preset", "smoke")
     own = sets(*tiny, "sql.exclude=[email]", "challenger.max_tokens=8", *two_rounds)
     said = cli("init", "w", *arguments, "--model", tmp_path / "model", *own).stderr

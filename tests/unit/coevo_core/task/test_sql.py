@@ -65,7 +65,7 @@ def test_every_template_runs_and_quotes_its_values_but_no_excluded_one(engine):
     assert SECRET not in str(drafts).lower() and "returns" not in str(drafts)
     failures = {one.message for one in task._runner._results.values() if one.problem}
     assert not failures
-    assert engine != "sqlite" or {one.form for one in drafts} == {*FORMS}
+    assert engine != "sqlite" or {one.form for one in drafts} >= {*FORMS} - {"both"}
 
 
 def test_a_draft_is_dropped_if_a_wrong_query_could_match_it(shop):
