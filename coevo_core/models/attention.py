@@ -28,6 +28,10 @@ def is_plain_transformer(model: LanguageModel) -> bool:
     )
 
 
+def head_width(model: LanguageModel) -> int:
+    return model.get_decoder().layers[0].self_attn.head_dim
+
+
 def hidden_states(
     model: LanguageModel, tokens: Tensor, positions: Tensor, attend: Attend
 ) -> Tensor:

@@ -11,7 +11,7 @@ from torch.nn.functional import linear, rms_norm
 from coevo_core.models.attention import Attend, hidden_states
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.lora import active_adapters, is_lean
-from coevo_core.models.packing import Product, packed, packed_in_int8
+from coevo_core.models.packing import Product, packed, packed_in_int8, side_by_side
 
 
 class Decoder:
@@ -37,7 +37,9 @@ class PackedDecoder(Decoder):
         super().__init__(model, dtype)
         pairs = zip(bare, linear_groups(model), strict=True)
         *self._projections, self._head = (_adapted(own, group, dtype) for own, group in pairs)
+        self._head_gains = [_head_gains(layer.self_attn) for layer in model.get_decoder().layers]
 
+    @torch.autocast("cuda", enabled=False)  # or it would normalise in float32
     def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         body, projections = self.model.get_decoder(), iter(self._projections)
         hidden = body.embed_tokens(tokens)
@@ -49,10 +51,9 @@ class PackedDecoder(Decoder):
             attention = layer.self_attn
             parts = next(projections)(self._norm(layer.input_layernorm, hidden))
             parts = parts.unflatten(1, (-1, width))
-            if hasattr(attention, "q_norm"):
-                parts[:, :heads] = self._norm(attention.q_norm, parts[:, :heads])
-                parts[:, heads:turned] = self._norm(attention.k_norm, parts[:, heads:turned])
             both, value = parts[:, :turned], parts[:, turned:]
+            if (gains := self._head_gains[number]) is not None:
+                both = self._norm(attention.q_norm, both, gains)
             both = (both * cos).addcmul_(both.roll(width // 2, dims=-1), sin).to(self.dtype)
             mixed = attend(number, both[:, :heads], both[:, heads:], value, attention.scaling)
             hidden += next(projections)(mixed.flatten(1))
@@ -64,9 +65,9 @@ class PackedDecoder(Decoder):
     def logits(self, hidden: Tensor) -> Tensor:
         return self._head(hidden)
 
-    def _norm(self, norm: Any, inputs: Tensor) -> Tensor:
+    def _norm(self, norm: Any, inputs: Tensor, gains: Tensor | None = None) -> Tensor:
         normed = rms_norm(inputs, inputs.shape[-1:], eps=norm.variance_epsilon)
-        return (normed * norm.weight).to(self.dtype)
+        return (normed * (norm.weight if gains is None else gains)).to(self.dtype)
 
 
 def linear_groups(model: LanguageModel) -> list[Sequence[Any]]:
@@ -85,7 +86,9 @@ def is_packable(model: LanguageModel) -> bool:
 
 def pack(model: LanguageModel, dtype: torch.dtype, in_int8: bool) -> list[Product]:
     """Packs the weights beneath any adapters."""
-    return [(packed_in_int8 if in_int8 else packed)(group, dtype) for group in _bare_groups(model)]
+    on_cpu = packed_in_int8 if in_int8 else packed
+    product = on_cpu if model.device.type == "cpu" else side_by_side
+    return [product(group, dtype) for group in _bare_groups(model)]
 
 
 def _bare_groups(model: LanguageModel) -> list[list[Any]]:
@@ -95,13 +98,22 @@ def _bare_groups(model: LanguageModel) -> list[list[Any]]:
     ]
 
 
+def _head_gains(attention: Any) -> Tensor | None:
+    """Stacks the weights that norm each query head and each key head, if the model has any."""
+    if not hasattr(attention, "q_norm"):
+        return None
+    queries = attention.q_norm.weight.expand(attention.config.num_attention_heads, -1)
+    keys = attention.k_norm.weight.expand(attention.config.num_key_value_heads, -1)
+    return torch.cat([queries, keys])
+
+
 def _adapted(bare: Product, group: Sequence[Any], dtype: torch.dtype) -> Product:
     """Adapters stay apart from the weights, because in bfloat16 merging would round them away."""
     downs, ups = [], []
     for layer in group:
         own = active_adapters(layer) if type(layer) is LoraLinear else []
         downs += [down for down, _, _ in own]
-        none = torch.zeros(layer.out_features, 0)
+        none = torch.zeros(layer.out_features, 0, device=layer.weight.device)
         ups.append(torch.cat([none, *(up * scale for _, up, scale in own)], dim=1))
     if not downs:
         return bare

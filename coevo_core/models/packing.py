@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 Product = Callable[[Tensor], Tensor]
 ZERO = 128  # as an unsigned byte; for signed inputs, oneDNN may have only its reference kernel
@@ -51,6 +52,14 @@ def packed_in_int8(layers: Sequence[nn.Linear], dtype: torch.dtype) -> Product:
         return outputs if bias is None else outputs.add_(bias)
 
     return product
+
+
+def side_by_side(layers: Sequence[nn.Linear], dtype: torch.dtype) -> Product:
+    """Returns the same function for a GPU, and copies only weights of another precision."""
+    parts = [[one.detach().to(dtype) for one in layer.parameters()] for layer in layers]
+    if len(parts) == 1:
+        return lambda inputs: linear(inputs, *parts[0])
+    return lambda inputs: torch.cat([linear(inputs, *own) for own in parts], dim=1)
 
 
 def _joined(layers: Sequence[nn.Linear], dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:

@@ -10,7 +10,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from coevo_core.models.attention import hidden_states
+from coevo_core.models import flash
+from coevo_core.models.attention import head_width, hidden_states
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.logprobs import token_logprobs
 from coevo_core.models.masked_attention import masked_attention
@@ -21,6 +22,7 @@ ATTENTION_PARITY = 6
 MASK_COST = 2  # of attention under a mask, against the causal kernel's
 # Nodes attend in blocks, each with its own copy of its ancestors' keys.
 SMALLEST_BLOCK, BLOCKS_PER_PATH = 128, 8
+MOST_KEY_COPIES = 4  # for each node, if each branch is to have its own copy
 
 
 class Tree:
@@ -30,6 +32,7 @@ class Tree:
         self.tokens: list[int] = []
         self.positions: list[int] = []
         self.paths: list[list[int]] = [[] for _ in sequences]
+        self.branches: list[tuple[int, list[int]]] = []  # a count of new nodes, and their path
         self.ends = torch.zeros(sum(map(len, sequences)), dtype=torch.long)
         previous: Sequence[int] = []
         path: list[int] = []
@@ -39,6 +42,8 @@ class Tree:
             self.positions += range(shared, len(sequence))
             path = self.paths[number] = [*path[:shared], *range(first, len(self.tokens))]
             self.ends[path] = len(self.tokens)
+            if shared < len(sequence):
+                self.branches.append((len(sequence) - shared, path))
             previous = sequence
 
     def blocks(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -50,8 +55,41 @@ class Tree:
     def cost(self, width: int) -> float:
         return sum(_cost(len(block), MASK_COST * len(seen), width) for block, seen in self.blocks())
 
+    def suits_flash(self, device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
+        """Many short branches on one long start are better served in blocks."""
+        keys = sum(len(path) for _, path in self.branches)
+        is_lean = keys <= MOST_KEY_COPIES * len(self.tokens)
+        return is_lean and flash.has_flash(device, dtype, head_width)
+
 
 class TreeAttention:
+    """Chooses its way at the first layer, when the precision is known."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._way: _ByBranches | _InBlocks | None = None
+
+    def __call__(self, _: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        if self._way is None:
+            is_flash = self._tree.suits_flash(query.device, query.dtype, query.size(2))
+            self._way = (_ByBranches if is_flash else _InBlocks)(self._tree, query.device)
+        return self._way(query, key, value, scale)
+
+
+class _ByBranches:
+    """A branch's nodes end its path, so they attend to it causally and need no mask."""
+
+    def __init__(self, tree: Tree, device: torch.device) -> None:
+        counts, paths = zip(*tree.branches, strict=True)
+        self._seen = torch.tensor([node for path in paths for node in path], device=device)
+        self._spans = flash.Spans.of(counts, device), flash.Spans.of([*map(len, paths)], device)
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        keys, values = (part.index_select(0, self._seen) for part in (key, value))
+        return flash.flash_attention(query, keys, values, *self._spans, scale, causal=True)[0]
+
+
+class _InBlocks:
     def __init__(self, tree: Tree, device: torch.device) -> None:
         blocks = list(tree.blocks())
         self._seen = torch.cat([seen for _, seen in blocks]).to(device)
@@ -61,7 +99,7 @@ class TreeAttention:
         ]
         self._biases: list[Tensor] = []
 
-    def __call__(self, _: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         # The query heads that share a key head pass as more queries, so no key is repeated.
         heads, group = key.size(1), query.size(1) // key.size(1)
         self._biases = self._biases or [
@@ -86,7 +124,9 @@ def score_as_tree(
     present, width, (rows, columns) = mask.bool(), model.config.hidden_size, ids.shape
     # Nothing is predicted from a sequence's last token.
     tree = Tree([row[keep].tolist()[:-1] for row, keep in zip(ids, present, strict=True)])
-    if tree.cost(width) > _cost(rows * columns, columns / 2, width):
+    dtype = torch.bfloat16 if torch.is_autocast_enabled(ids.device.type) else model.dtype
+    is_flash = tree.suits_flash(ids.device, dtype, head_width(model))
+    if not is_flash and tree.cost(width) > _cost(rows * columns, columns / 2, width):
         return None
     targets = present[:, -scored:]
     ends = [row[keep].tolist() for row, keep in zip(ids[:, -scored:], targets, strict=True)]
@@ -113,7 +153,7 @@ def tree_logprobs(
     inputs = tensor(tree.tokens), tensor(tree.positions)
 
     def score() -> Tensor:
-        hidden = hidden_states(model, *inputs, TreeAttention(tree, model.device))
+        hidden = hidden_states(model, *inputs, TreeAttention(tree))
         head = model.get_output_embeddings()
         return token_logprobs(head, hidden.index_select(0, nodes), tokens, temperature)
 

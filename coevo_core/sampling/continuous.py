@@ -102,7 +102,9 @@ class ContinuousBatch:
         """Leaves every slot a place after its tokens, which an idle row of a graph writes to."""
         if tokens >= self._cache.room or count > len(self._slots):
             count = max(count, len(self._slots))
-            self._cache.grow(count, min(tokens + GROWTH, self._longest))
+            # Room that is not in use costs FlashAttention no time.
+            more = max(GROWTH, tokens * self._cache.is_flash)
+            self._cache.grow(count, min(tokens + more, self._longest))
             self._slots.grow(count, self._cache.room)
             self._replay = Replayer()
 

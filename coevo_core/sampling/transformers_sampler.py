@@ -128,6 +128,8 @@ class TransformersSampler:
         return kept[self, role]
 
     def _decoder(self, role: str, model: LanguageModel) -> Decoder:
+        if self._models.device == "cuda" and is_packable(model):
+            return PackedDecoder(model, self._dtype, pack(model, self._dtype, in_int8=False))
         size = sum(weights.numel() for weights in model.parameters()) * self._dtype.itemsize
         wanted = self._models.base.int8
         in_int8 = wanted == "all" or (wanted == "frozen" and role != self._models.trained)

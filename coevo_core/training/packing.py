@@ -38,6 +38,6 @@ def as_one_row(model: LanguageModel, replies: Sequence[Reply]) -> dict[str, Any]
         "input_ids": torch.tensor([tree.tokens]),
         "position_ids": torch.tensor([tree.positions]),
         "attention_mask": trained.new_empty(0, 0, 0, 0),  # given four axes, it builds no mask
-        "attend": TreeAttention(tree, model.device),
+        "attend": TreeAttention(tree),
         "completion_mask": trained,
     }

@@ -65,8 +65,13 @@ def gather(packages, site):
     subprocess.run(
         [sys.executable, "-m", "pip", "install", *options, *target, *compiled], check=True
     )
+    # coevo's code travels beside the libraries, and needs its version and its MLflow plug-in.
+    (site / "coevo.dist-info").mkdir()
+    for name in ("METADATA", "entry_points.txt"):
+        (site / "coevo.dist-info" / name).write_text(distribution("coevo").read_text(name))
     for path in [path for pattern in UNUSED for path in site.glob(pattern)]:
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    subprocess.run(["strip", "--strip-debug", *site.rglob("*.cpython-312-*.so")], check=True)
 
 
 def main():
@@ -80,7 +85,8 @@ def main():
         gather(closure(NEEDED + options.add, without), Path(folder, "site"))
         packed = Path(folder, "packed")
         subprocess.run(
-            ["tar", "-I", "xz -T0 --x86 --lzma2", "-cf", packed, "-C", folder, "site"], check=True
+            ["tar", "-I", "xz -T0 --x86 --lzma2=dict=64MiB", "-cf", packed, "-C", folder, "site"],
+            check=True,
         )
         options.archive.parent.mkdir(exist_ok=True)
         shutil.move(packed, options.archive)

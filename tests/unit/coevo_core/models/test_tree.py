@@ -1,3 +1,4 @@
+import fake_flash
 import pytest
 import torch
 from helpers import DEVICE, make_models
@@ -47,11 +48,15 @@ def test_packing_loses_no_episode_and_never_holds_more_than_padded_rows(sequence
         assert len(prefixes([e.reply.tokens for e in one])) <= rows * max(map(len, sequences))
 
 
+@pytest.mark.parametrize("in_blocks", [True, False])
 @pytest.mark.parametrize("method", ["lora", "full"])
 @pytest.mark.parametrize("model_type", ["llama", "qwen2", "qwen3"])
 def test_blocks_and_chunks_give_the_plain_log_probabilities_and_gradients(
-    tmp_path, monkeypatch, model_type, method
+    tmp_path, monkeypatch, model_type, method, in_blocks
 ):
+    if not in_blocks:
+        fake_flash.install(monkeypatch)
+        monkeypatch.setattr(tree, "MOST_KEY_COPIES", 99)
     monkeypatch.setattr(tree, "SMALLEST_BLOCK", 7)
     monkeypatch.setattr(logprobs, "CHUNK_ON_CPU", 5)
     monkeypatch.setattr(logprobs, "CHUNK", 5)

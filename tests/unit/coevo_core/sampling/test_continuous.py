@@ -2,6 +2,7 @@
 
 import random
 
+import fake_flash
 import pytest
 import torch
 from helpers import as_on_cuda, make_models
@@ -36,7 +37,7 @@ def shake(model):
             weights.data += torch.randn_like(weights) / 10
 
 
-@pytest.mark.parametrize("path", ["packed", "unpacked", "as on CUDA"])
+@pytest.mark.parametrize("path", ["packed", "unpacked", "as on CUDA", "by flash"])
 @pytest.mark.parametrize("model_type", ["llama", "qwen2", "qwen3"])
 def test_conversations_have_the_log_probabilities_of_a_plain_pass(
     tmp_path, monkeypatch, model_type, path
@@ -46,8 +47,10 @@ def test_conversations_have_the_log_probabilities_of_a_plain_pass(
     monkeypatch.setattr("coevo_core.sampling.continuous.READ_ON_CPU", 60)
     if path == "unpacked":
         monkeypatch.setattr("coevo_core.sampling.transformers_sampler.can_pack", lambda _: False)
-    elif path == "as on CUDA":
+    elif path != "packed":
         as_on_cuda(monkeypatch)
+    if path == "by flash":
+        fake_flash.install(monkeypatch)
     rng, said = random.Random(f"{model_type} {path}"), []
 
     async def converse(ask, prompt):
