@@ -9,6 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModel
 
 from coevo_core.config.schema import Tuning
+from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.skeleton import linear_layers, skeleton
 
 
@@ -23,6 +24,7 @@ class Shape:
     width: int
     vocabulary: int
     cache_per_token: int  # the keys and values of all layers
+    is_plain: bool  # so that the sampler's own cache serves it
 
     def trained(self, tuning: Tuning) -> int:
         """Counts the parameters that train."""
@@ -51,6 +53,7 @@ def shape_of(name: str, revision: str | None = None) -> Shape:
         width=width,
         vocabulary=vocabulary,
         cache_per_token=2 * layers * key_heads * head_width,
+        is_plain=is_plain_transformer(model),
     )
 
 

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 
 from coevo_core.config.schema import Compute, Tuning
 from coevo_core.memory.shape import Shape
+from coevo_core.sampling.continuous import READ
 
 GB = 10**9
 FLOAT32 = 4
 QUANTIZED = {"4bit": 0.52, "8bit": 1.01}  # bytes for a weight, with its share of the scales
 CACHE_SLACK = 128  # tokens, because the cache grows in steps
+READING_COPIES = 2  # of a layer's activations, while a pass of prompts is read
 LOGIT_COPIES = 10  # in float32, to sort, sum and draw from a row's logits
 LOGITS_IN_TRAINING = 4 * 1024  # rows in float32: a chunk, its softmax and their gradients
-LIVE_ACTIVATIONS = 4  # copies of a layer's, while its gradient is computed
+LIVE_ACTIVATIONS = 3  # copies of a layer's, while its gradient is computed
 SIDE_ROWS = 4  # a judge or a teacher gets room for this many replies at least
 ENGINE_OVERHEAD = 2 * GB  # a vLLM engine's activations and CUDA graphs
 ENGINE_ASLEEP = 1 * GB  # its process, which sleep does not free
@@ -80,7 +82,10 @@ class Workload:
 
     def sampling(self, rows: int) -> float:
         """Returns the cache and the activations of the transformers sampler."""
-        reading = rows * self.longest * self.model.activations_per_layer * self._bytes
+        tokens = rows * self.longest
+        if self.model.is_plain:
+            tokens = min(tokens, READING_COPIES * max(READ, self.longest))
+        reading = tokens * self.model.activations_per_layer * self._bytes
         logits = rows * self.model.vocabulary * FLOAT32 * LOGIT_COPIES
         beside_cache = max(reading, logits, self._influence)
         return max(self._cache(self.model, rows) + beside_cache, self.beside_sampling)
@@ -104,9 +109,10 @@ class Workload:
         layer = model.activations_per_layer * self._bytes
         between_layers = model.width * (FLOAT32 if self.method == "full" else self._bytes)
         kept = between_layers if checkpointing else 2 * layer
-        each_token = model.layers * kept + LIVE_ACTIVATIONS * layer
-        logits = min(rows * self.longest * 4, LOGITS_IN_TRAINING) * model.vocabulary * FLOAT32
-        return rows * self.longest * each_token + logits
+        tokens = rows * self.longest
+        logits = min(tokens * 4, LOGITS_IN_TRAINING) * model.vocabulary * FLOAT32
+        # The logits are gone before the first layer's gradient is computed.
+        return tokens * model.layers * kept + max(tokens * LIVE_ACTIVATIONS * layer, logits)
 
     def _trained(self, compute: Compute) -> float:
         """Returns one process's share of the weights that train. Only full tuning is sharded."""

@@ -14,8 +14,8 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from coevo_core.models import flash
 from coevo_core.models.attention import Attend, head_width
 from coevo_core.models.loading import LanguageModel
-from coevo_core.models.masked_attention import masked_attention
-from coevo_core.sampling.readers import Flash, Layout, Padded, Ragged, Reader
+from coevo_core.sampling.prompt_readers import FlashPrompts, MaskedPrompts
+from coevo_core.sampling.reply_readers import Flash, Layout, Padded, Ragged, Reader
 
 # Tokens whose keys are stored together. A CPU reads whole pages, and a GPU multiplies them.
 # FlashAttention reads keys token by token.
@@ -78,11 +78,10 @@ class KeyValueCache:
         `places` has a padded row for each slot, and `fed` says which of its tokens are real.
         """
         store = self._storing(slots[:, None].expand_as(fed)[fed], real := places[fed])
-        pages, cells = int(real.max()) // self.page + 1, fed.flatten().nonzero()[:, 0]
-        seen = torch.arange(-self._start[0].size(2), pages * self.page, device=slots.device)
-        # The query heads that share a key head pass as more queries, so no key is repeated.
-        visible = seen <= places.repeat_interleave(self.group, dim=1)[:, None, :, None]
-        bias = torch.where(visible, 0, -torch.inf).to(self._values[0].dtype)
+        start, pages = self._start[0].size(2), int(real.max()) // self.page + 1
+        reader = (FlashPrompts if self.is_flash else MaskedPrompts)(
+            places + start, fed, start + pages * self.page
+        )
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
             store(layer, key, value)
@@ -94,10 +93,7 @@ class KeyValueCache:
                 torch.cat([start.expand(len(slots), -1, -1, -1), part], dim=2)
                 for start, part in zip(self._start[layer], own, strict=True)
             )
-            queries = query.new_zeros(fed.numel(), *query.shape[1:]).index_copy_(0, cells, query)
-            queries = queries.view(*fed.shape, self.heads, self.group, -1).transpose(1, 2)
-            mixed = masked_attention(queries.flatten(2, 3), keys, values, bias, scale)
-            return mixed.reshape(queries.shape).transpose(1, 2).flatten(0, 1)[cells].flatten(1, 2)
+            return reader(query, keys, values, scale)
 
         return attend
 

@@ -12,10 +12,12 @@ from transformers import PrinterCallback, TrainerCallback
 
 from coevo_core.config.training import Optimiser
 from coevo_core.models.loading import LanguageModel, load_merged
+from coevo_core.models.norms import fuse_norms
 from coevo_core.models.sharding import is_sharded, shard
 from coevo_core.progress import STEPS, Progress
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
+from coevo_core.training.determinism import deterministically
 from coevo_core.training.rollouts import Rollout
 from coevo_core.training.training_log import TrainingLog
 
@@ -63,10 +65,15 @@ def keeping_precision(model: LanguageModel) -> Iterator[None]:
 
 
 def take_over(trainer: Any) -> None:
-    """Turns off a trainer's printing, and its DDP wrapper, which a tree's pass would go around."""
+    """Turns off a trainer's printing, and its DDP wrapper, which a tree's pass would go around.
+
+    On CUDA, it also chooses the kernels.
+    """
     prepare = partial(trainer.accelerator.prepare_model, evaluation_mode=True)
     trainer.accelerator.prepare_model = prepare
+    trainer.accelerator.backward = deterministically(trainer.model)(trainer.accelerator.backward)
     trainer.remove_callback(PrinterCallback)
+    fuse_norms(trainer.model)
     if is_sharded(trainer.model):
         # Accelerate then saves and loads each process's shards. It takes no plug-in on a CPU.
         trainer.is_fsdp_enabled = True

@@ -13,6 +13,7 @@ from transformers import GradientCheckpointingLayer
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.sharding import own_shard, whole
 from coevo_core.training import team
+from coevo_core.training.determinism import deterministically
 from coevo_core.training.rollouts import Rollout
 
 BETA, EPSILON = 0.999, 1e-8
@@ -58,7 +59,7 @@ class Influence:
         rollouts = team.agreed(rollouts)  # the shards of a model make their passes together
         tokens = sum(sum(rollout.reply.sampled) for rollout in rollouts)
         self._model.zero_grad()
-        with torch.enable_grad():
+        with torch.enable_grad(), deterministically(self._model):
             for rollout in rollouts:
                 if rollout.advantage:
                     (-rollout.advantage * self._likelihood(rollout) / tokens).backward()

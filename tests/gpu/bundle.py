@@ -28,6 +28,7 @@ UNUSED = [
     *("pandas/tests", "scipy/**/tests", "scipy/io", "transformers/models/*/modular_*.py"),
     *("pyarrow/tests", "pyarrow/include", "pyarrow/src", "pyarrow/*flight*", "pyarrow/_substrait*"),
     "pyarrow/*_s3*",
+    *("bitsandbytes/*_rocm*", "bitsandbytes/*_xpu*", "bitsandbytes/*_cuda1[12]*"),
     *("prefect/server/ui*", "mlflow/server/js"),
 ]
 

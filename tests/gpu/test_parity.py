@@ -60,9 +60,10 @@ def gradient(model):
 class Update:
     """One batch that coevo samples, on a model that it can train."""
 
-    def __init__(self, folder, device, method, precision, **compute):
+    def __init__(self, folder, device, method, precision, quantization=None, **compute):
         changes = {"tuning": {"method": method}, "compute": {"device": device, **compute}}
-        recipe, base = configure(merge(VALUES, changes)), pin(Model(name=str(folder)), precision)
+        recipe = configure(merge(VALUES, changes))
+        base = pin(Model(name=str(folder), quantization=quantization), precision)
         weights = {"solver": base_weights(base)}
         policies, self.models = assemble(recipe, base, weights, Path(), trained="solver")
         self.settings, self.sampler = recipe.settings, policies["solver"].sampler
@@ -144,6 +145,23 @@ def test_log_probabilities_and_gradients_equal_the_plain_paths(
     else:
         record_property("plain_errors", plain := errors(update.plain("bfloat16"), exact))
         assert all(ours[name] < 2 * plain[name] for name in ours)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("method", ["lora", "full"])
+def test_an_update_repeats_exactly(tmp_path, device, method, precision):
+    save_random_model(model := tmp_path / "model", "qwen3")
+    first, second = (Update(model, device, method, precision).ours() for _ in range(2))
+    assert all(map(torch.equal, first, second))
+
+
+@pytest.mark.parametrize("bits", ["4bit", "8bit"])
+def test_a_quantized_model_samples_what_it_trains_on(tmp_path, device, bits, record_property):
+    pytest.importorskip("bitsandbytes")
+    save_random_model(tmp_path / "model", "qwen3")
+    update = Update(tmp_path / "model", device, "lora", "bfloat16", bits)
+    record_property("errors", found := errors(update.ours(), update.plain("bfloat16")))
+    assert max(found.values()) < 0.05
 
 
 @pytest.mark.parametrize("decoding", [Decoding(top_p=0.95), Decoding(temperature=0.01)])

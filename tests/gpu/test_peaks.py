@@ -4,6 +4,7 @@ Every prompt and every reply is as long as the `gpu` preset allows, and no two s
 """
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,10 @@ from coevo_core.training.training_log import TrainingLog
 LAST_TOKENS = 8  # the sampler writes only these, after a prompt of all the others
 
 
+def is_large(folder):
+    return sum(file.stat().st_size for file in folder.iterdir()) > 2e9
+
+
 def peak():
     found = torch.cuda.max_memory_allocated()
     torch.cuda.reset_peak_memory_stats()
@@ -34,10 +39,19 @@ def peak():
 
 
 @pytest.mark.parametrize(
-    ("method", "checkpointing", "rows"),
-    [("lora", True, 1), ("lora", True, 8), ("lora", False, 1), ("full", True, 2)],
+    ("method", "checkpointing", "rows", "storage"),
+    [
+        ("lora", True, 1, "bfloat16"),
+        ("lora", True, 8, "bfloat16"),
+        ("lora", False, 1, "bfloat16"),
+        ("lora", True, 2, "float32"),
+        ("lora", True, 1, "4bit"),
+        ("full", True, 2, "bfloat16"),
+    ],
 )
-def test_no_peak_exceeds_its_estimate(shape, device, method, checkpointing, rows, record_property):
+def test_no_peak_exceeds_its_estimate(
+    shape, device, method, checkpointing, rows, storage, record_property
+):
     changes = {
         "tuning": {"method": method},
         "solver": {} if device == "cuda" else {"max_tokens": 16},
@@ -49,9 +63,14 @@ def test_no_peak_exceeds_its_estimate(shape, device, method, checkpointing, rows
     recipe = configure(merge(preset_values("r_zero", "gpu"), changes))
     if device == "cpu":
         recipe.question_tokens = 16
-    elif method == "full" and sum(f.stat().st_size for f in shape.iterdir()) > 2e9:
-        pytest.skip("full tuning of this model needs several cards")
+    elif (method == "full" or storage == "float32") and is_large(shape):
+        pytest.skip("this model is tuned fully on several cards, and is slow in float32")
     base, settings = BaseModel(str(shape), "random", "bfloat16"), recipe.settings
+    if storage == "4bit":
+        pytest.importorskip("bitsandbytes")
+        base = replace(base, quantization=storage)
+    else:
+        base = replace(base, precision=storage)
     weights, rng = {"solver": base_weights(base)}, random.Random(0)
     policies, models = assemble(recipe, base, weights, Path(), trained="solver")
     work = workload_of(recipe, base, {}, "solver", models.longest_sequence, SideModels())

@@ -1,6 +1,6 @@
 """Sampling and a GRPO step with the `gpu` preset's settings, in coevo and in the stock libraries.
 
-The weights are random, so nearly every reply runs to the preset's limit. Both sides sample with
+The weights are random, so nearly every reply runs to its limit. Both sides sample with
 transformers, train the same adapter in passes of the same size, and have no KL term.
 """
 
@@ -25,7 +25,7 @@ from flows.bench import ours, set_lengths, stock
 from flows.bench.meters import StepTimer
 from flows.bench.workloads import Trial
 
-PROMPTS, SAMPLES, TRAIN_BATCH, WARM_UP_TOKENS = 8, 8, 4, 16
+PROMPTS, SAMPLES, TRAIN_BATCH, WARM_UP_TOKENS, TOKENS = 8, 8, 4, 16, 1024
 
 
 def trial_of(folder, device, max_tokens):
@@ -33,7 +33,7 @@ def trial_of(folder, device, max_tokens):
     batches = {"sample_batch": PROMPTS * SAMPLES, "train_batch": TRAIN_BATCH}
     changes = {
         "model": {"name": str(folder)},
-        "solver": {"max_tokens": max_tokens} if max_tokens else {},
+        "solver": {"max_tokens": max_tokens},
         "train_solver": step | {"kl": 0},
         "compute": {"device": device, "sampler": "transformers", **batches},
     }
@@ -111,9 +111,9 @@ def trl_step(trial):
 
 
 @pytest.mark.parametrize("step", [coevo_step, trl_step], ids=["coevo", "trl"])
-def test_a_step_at_the_presets_lengths(shape, device, step, record_property):
+def test_a_step(shape, device, step, record_property):
     step(trial_of(shape, device, WARM_UP_TOKENS))  # kernels load and compile at their first use
-    trial = trial_of(shape, device, None if device == "cuda" else 2 * WARM_UP_TOKENS)
+    trial = trial_of(shape, device, TOKENS if device == "cuda" else 2 * WARM_UP_TOKENS)
     figures = step(trial)
     for name, value in figures.items():
         record_property(name, value)

@@ -1,4 +1,4 @@
-"""Stands in for FlashAttention, which has no kernel for a CPU. `make test-gpu` runs the real one."""
+"""Stands in for FlashAttention, which a CPU lacks. `make test-gpu` runs the real one."""
 
 from itertools import pairwise
 
