@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from coevo_core.models.flash import has_flash
 from coevo_core.models.loading import LanguageModel
 
 PLAIN_TRANSFORMERS = {"llama", "qwen2", "qwen3"}
@@ -57,6 +58,11 @@ def _attention(
     **options: Any,
 ) -> tuple[Tensor, None]:
     if attend is None:
+        is_flash = has_flash(value.device, value.dtype, value.size(3))
+        if mask is None and value.is_cuda and not is_flash:
+            # Given shared keys, PyTorch's other kernels would keep a score for each pair of tokens.
+            group = module.num_key_value_groups
+            key, value = (part.repeat_interleave(group, dim=1) for part in (key, value))
         return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
     query, key, value = (part[0].transpose(0, 1).to(value.dtype) for part in (query, key, value))
     return attend(module.layer_idx, query, key, value, options["scaling"])[None], None

@@ -11,8 +11,8 @@ from accelerate import FullyShardedDataParallelPlugin
 from transformers import PrinterCallback, TrainerCallback
 
 from coevo_core.config.training import Optimiser
+from coevo_core.models.kernels import choose_kernels
 from coevo_core.models.loading import LanguageModel, load_merged
-from coevo_core.models.norms import fuse_norms
 from coevo_core.models.sharding import is_sharded, shard
 from coevo_core.progress import STEPS, Progress
 from coevo_core.sampling.role_models import RoleModels
@@ -73,7 +73,7 @@ def take_over(trainer: Any) -> None:
     trainer.accelerator.prepare_model = prepare
     trainer.accelerator.backward = deterministically(trainer.model)(trainer.accelerator.backward)
     trainer.remove_callback(PrinterCallback)
-    fuse_norms(trainer.model)
+    choose_kernels(trainer.model)
     if is_sharded(trainer.model):
         # Accelerate then saves and loads each process's shards. It takes no plug-in on a CPU.
         trainer.is_fsdp_enabled = True

@@ -4,10 +4,12 @@ In bfloat16 the plain path has rounding errors of its own. Both paths are then c
 float32, and ours may be only a little further from it.
 """
 
+import random
 from pathlib import Path
 
 import pytest
 import torch
+from conversations import CROWDS, logprob_errors
 from tiny import save_random_model
 from transformers import TrainerCallback
 
@@ -153,6 +155,20 @@ def test_an_update_repeats_exactly(tmp_path, device, method, precision):
     save_random_model(model := tmp_path / "model", "qwen3")
     first, second = (Update(model, device, method, precision).ours() for _ in range(2))
     assert all(map(torch.equal, first, second))
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.15)])
+@pytest.mark.parametrize("model_type", ["qwen2", "qwen3"])
+def test_conversations_have_the_log_probabilities_of_a_plain_pass(
+    tmp_path, device, model_type, precision, tolerance, record_property
+):
+    save_random_model(model := tmp_path / "model", model_type)
+    rng, found = random.Random(0), []
+    for slots, starts in CROWDS:
+        models = Update(model, device, "lora", precision, sample_batch=slots).models
+        found += logprob_errors(models, starts, rng)
+    record_property("largest_error", max(found))
+    assert len(found) > 100 and max(found) < tolerance
 
 
 @pytest.mark.parametrize("bits", ["4bit", "8bit"])

@@ -32,6 +32,31 @@ def is_large(folder):
     return sum(file.stat().st_size for file in folder.iterdir()) > 2e9
 
 
+def tokens(rng, count):
+    return tuple(rng.choices(range(10, 600), k=count))
+
+
+def longest_rollouts(rng, count, longest, written):
+    replies = [
+        Reply(
+            tokens(rng, longest - written),
+            tokens(rng, written),
+            (True,) * written,
+            (-9.0,) * written,
+        )
+        for _ in range(count)
+    ]
+    return group_relative([replies], [*map(Reward, range(count))])
+
+
+def train(models, settings, play):
+    trainer = RolloutTrainer(
+        models, settings.train_solver, play, TrainingLog(1, "solver"), Path("c"), 0
+    )
+    trainer.args.save_strategy = "no"
+    trainer.train()
+
+
 def peak():
     found = torch.cuda.max_memory_allocated()
     torch.cuda.reset_peak_memory_stats()
@@ -76,28 +101,16 @@ def test_no_peak_exceeds_its_estimate(
     work = workload_of(recipe, base, {}, "solver", models.longest_sequence, SideModels())
     measured = {}
 
-    def tokens(count):
-        return tuple(rng.choices(range(10, 600), k=count))
-
     def play(batch):
         if batch and device == "cuda":  # AdamW's moments are there by now
             peak()
-            prompts = [tokens(work.longest - LAST_TOKENS) for _ in range(4 * rows)]
+            prompts = [tokens(rng, work.longest - LAST_TOKENS) for _ in range(4 * rows)]
             requests = [Request(prompt, 1, LAST_TOKENS, 0) for prompt in prompts]
             policies["solver"].sampler.sample("solver", requests, Decoding(top_p=0.95), bool)
             measured["sampling"] = peak()
-        length = settings.solver.max_tokens
-        replies = [
-            Reply(tokens(work.longest - length), tokens(length), (True,) * length, (-9.0,) * length)
-            for _ in range(2 * rows)
-        ]
-        return group_relative([replies], [*map(Reward, range(2 * rows))])
+        return longest_rollouts(rng, 2 * rows, work.longest, settings.solver.max_tokens)
 
-    trainer = RolloutTrainer(
-        models, settings.train_solver, play, TrainingLog(1, "solver"), Path("c"), 0
-    )
-    trainer.args.save_strategy = "no"
-    trainer.train()
+    train(models, settings, play)
     budget = Budget(work, settings.compute, Device(device, 0), vllm=False)
     estimated = {"sampling": budget.sampling(4 * rows), "training": budget.training(rows)}
     record_property("tokens_each", work.longest)
@@ -108,6 +121,31 @@ def test_no_peak_exceeds_its_estimate(
     record_property("measured_gb", {k: round(v / 1e9, 2) for k, v in measured.items()})
     for phase, size in measured.items():
         assert size < estimated[phase] < 1.6 * size, phase
+
+
+def test_the_sizes_that_are_chosen_fit_the_card(shape, device, caplog, record_property):
+    if device == "cpu" or not is_large(shape):
+        pytest.skip("only a large model fills a card")
+    changes = {"compute": {"sampler": "transformers"}, "train_solver": {"kl": 0, "batches": 1}}
+    changes["train_solver"] |= {"prompts": 1, "samples": 32, "prompts_per_update": None}
+    recipe = configure(merge(preset_values("r_zero", "gpu"), changes))
+    base, settings = BaseModel(str(shape), "random", "bfloat16"), recipe.settings
+    weights, rng = {"solver": base_weights(base)}, random.Random(0)
+    policies, models = assemble(recipe, base, weights, Path(), trained="solver")
+    sizes, longest = models.compute, models.longest_sequence
+
+    def play(_):
+        prompts = [tokens(rng, longest - LAST_TOKENS) for _ in range(sizes.sample_batch)]
+        requests = [Request(prompt, 1, LAST_TOKENS, 0) for prompt in prompts]
+        policies["solver"].sampler.sample("solver", requests, Decoding(top_p=0.95), bool)
+        record_property("sampling_gb", round(peak() / 1e9, 1))
+        return longest_rollouts(rng, sizes.train_batch, longest, settings.solver.max_tokens)
+
+    peak()
+    train(models, settings, play)
+    record_property("training_gb", round(peak() / 1e9, 1))
+    record_property("sizes", [sizes.sample_batch, sizes.train_batch, longest])
+    assert "memory ran out" not in caplog.text
 
 
 def test_running_out_of_memory_changes_no_gradient(tmp_path, device, caplog, record_property):

@@ -1,25 +1,22 @@
 """Continuous batching and the cache that it keeps, against a plain forward pass."""
 
 import random
+from functools import partial
 
 import fake_flash
+import helpers
 import pytest
 import torch
-from helpers import as_on_cuda, make_models
+from conversations import CROWDS, START, asker, logprob_errors
+from helpers import as_on_cuda
 from tiny import save_random_model
 
 from coevo_core import scheduler
-from coevo_core.sampling.calls import Sampling
 from coevo_core.sampling.protocol import Decoding, Request
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 
-START = tuple(range(10, 50))
-
-
-def asker(models, decoding=None):
-    """Returns a function with which an episode asks the sampler."""
-    work = Sampling(TransformersSampler(models), "solver", decoding or Decoding(), bool)
-    return lambda request: scheduler.batched(work, request)
+# A replayed graph calls no hook, so passes cannot be counted on a GPU.
+make_models = partial(helpers.make_models, device="cpu")
 
 
 def tokens_read(models):
@@ -51,27 +48,12 @@ def test_conversations_have_the_log_probabilities_of_a_plain_pass(
         as_on_cuda(monkeypatch)
     if path == "by flash":
         fake_flash.install(monkeypatch)
-    rng, said = random.Random(f"{model_type} {path}"), []
-
-    async def converse(ask, prompt):
-        for _ in range(rng.randint(1, 4)):
-            prompt += tuple(rng.choices([60, 61], k=rng.choice([0, 1, 3, 35])))
-            request = Request(prompt, rng.randint(1, 4), rng.randint(1, 12), rng.getrandbits(32))
-            replies = await ask(request)
-            said.extend((request, reply) for reply in replies)
-            prompt += tuple(rng.choice(replies).tokens[: rng.choice([0, 2, 99, 99])])
-
-    for slots, starts in ((1, [START]), (5, [START] * 5), (16, [START] * 3 + [(7,), START[:9]])):
+    rng, errors = random.Random(f"{model_type} {path}"), []
+    for slots, starts in CROWDS:
         models = make_models(tmp_path, method="lora", sample_batch=slots)
-        shake(model := models.trainee)
-        ask = asker(models, Decoding(temperature=0.7))
-        scheduler.run(scheduler.gather(converse(ask, start) for start in starts))
-    for request, reply in said:
-        ids = torch.tensor([[*request.prompt, *reply.tokens]])
-        logits = model(ids).logits[0, len(request.prompt) - 1 : -1] / 0.7
-        expected = logits.log_softmax(-1)[range(len(logits)), reply.tokens]
-        assert reply.logprobs == pytest.approx(expected.tolist(), abs=1e-4)
-    assert len(said) > 30
+        shake(models.trainee)
+        errors += logprob_errors(models, starts, rng)
+    assert len(errors) > 100 and max(errors) < 1e-4
 
 
 def test_a_reply_starts_as_soon_as_another_ends(random_model):
