@@ -15,7 +15,7 @@ import mlflow
 import pandas as pd
 import pytest
 from datasets import load_dataset
-from helpers import BIN, change, init_arguments, run_here, sets
+from helpers import BIN, DEVICE, change, init_arguments, run_here, sets
 from openai import OpenAI
 from safetensors.torch import load_file
 from tiny import save_random_model
@@ -88,7 +88,12 @@ def own_task(cli):
         asked = ["secret one", "secret two <|turn|>", "secret three", CHAT][: 3 + (name == "Bare")]
         rows = ({"question": question, "answer": "x"} for question in asked)
         Path("test.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        own = ("model.precision=float32", "compute.device=cpu", "solver.max_tokens=16", "rounds=0")
+        own = (
+            "model.precision=float32",
+            f"compute.device={DEVICE}",
+            "solver.max_tokens=16",
+            "rounds=0",
+        )
         job = ["--task", f"my_tasks:{name}", "--data", "given.csv", "--eval", "test.jsonl"]
         cli("init", "w", *job, "--model", base, "--preset", "smoke", *sets(*own, *more))
         run_here()

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import change, outputs, planned, run_here, save_example, sets, shell
+from helpers import DEVICE, change, outputs, planned, run_here, save_example, sets, shell
 from recipes.tiny_runs import write_files
 from ruamel.yaml import YAML
 
@@ -23,7 +23,7 @@ def init(cli, request):
 
     def start(*arguments, folder="w", code=0, model="versatile_model"):
         own = ["--model", request.getfixturevalue(model), "--preset", "smoke"]
-        own += sets("model.precision=float32", "compute.device=cpu", "solver.max_tokens=16")
+        own += sets("model.precision=float32", f"compute.device={DEVICE}", "solver.max_tokens=16")
         return cli("init", folder, *own, *arguments, code=code).stderr
 
     yield start

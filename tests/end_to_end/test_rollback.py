@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import change, init_arguments, planned, run_here, sets, shell
+from helpers import DEVICE, change, init_arguments, planned, run_here, sets, shell
 
 from coevo_core.data.word_problems import word_problems
 from flows.pipeline import Pipeline
@@ -31,7 +31,7 @@ def init(cli, playing_model):
 
     def start(*assignments):
         job = ("--recipe", "sft", "--task", "maths", "--data", "train.csv", "--eval", "test.csv")
-        own = ("model.precision=float32", "compute.device=cpu", "solver.max_tokens=16")
+        own = ("model.precision=float32", f"compute.device={DEVICE}", "solver.max_tokens=16")
         own += ("eval.limit=null", "eval.samples=0", *assignments)
         cli("init", "w", *job, "--model", playing_model, "--preset", "smoke", *sets(*own))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
-from helpers import change, planned, run_here, sets
+from helpers import DEVICE, change, planned, run_here, sets
 
 pytestmark = pytest.mark.slow
 LABELS = ("card", "card_lost", "<b>café</b>")
@@ -19,7 +19,7 @@ def init(cli, random_model):
     Path("texts.txt").write_text("\n".join(TEXTS))
 
     def start(*arguments):
-        own = sets("model.precision=float32", "compute.device=cpu")
+        own = sets("model.precision=float32", f"compute.device={DEVICE}")
         cli("init", "w", "--model", random_model, "--preset", "smoke", *own, *arguments)
 
     return start

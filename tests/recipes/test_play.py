@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import planned, run_here, sets
+from helpers import DEVICE, planned, run_here, sets
 from paths import DOCS
 from recipes.playing import policies
 
@@ -203,7 +203,7 @@ def test_textarena_tells_only_what_is_new_and_pays_only_a_win():
 
 @pytest.mark.slow
 def test_one_init_one_run_and_one_export(cli, select, random_model):
-    own = sets("model.precision=float32", "compute.device=cpu", "solver.max_tokens=4")
+    own = sets("model.precision=float32", f"compute.device={DEVICE}", "solver.max_tokens=4")
     start = ("init", "w", "--task", "environment", "--preset", "smoke", "--model", random_model)
     assert (
         "held-out seeds"

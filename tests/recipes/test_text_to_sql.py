@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import needs_bwrap, run_here, sets
+from helpers import DEVICE, needs_bwrap, run_here, sets
 from recipes.playing import policies
 from shop import SECRET, make_database, recipe_on
 from tiny import END_OF_TURN, save_taught_model
@@ -121,7 +121,7 @@ def test_init_a_run_and_an_export_do_the_job(cli, select, tmp_path):
         yield recipe.solver_prompt(text), [f"SELECT {rng.randint(1, 3)};{END_OF_TURN}"]
 
     save_taught_model(tmp_path / "model", lessons, 60)
-    tiny = ("model.precision=float32", "compute.device=cpu", "solver.max_tokens=24")
+    tiny = ("model.precision=float32", f"compute.device={DEVICE}", "solver.max_tokens=24")
     two_rounds = ("rounds=2", "practice.sft_rounds=1", "generate.questions=60")
     arguments = ("--task", "sql", "--data", path, "--eval", "test.jsonl", "--preset", "smoke")
     own = sets(*tiny, "sql.exclude=[email]", "challenger.max_tokens=8", *two_rounds)
