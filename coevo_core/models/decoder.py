@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from peft.tuners.lora import Linear as LoraLinear
 from torch import Tensor, nn
-from torch.nn.functional import linear, rms_norm
+from torch.nn.functional import linear
 
 from coevo_core.models.attention import Attend, hidden_states
+from coevo_core.models.kernels import rms_normed
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.lora import active_adapters, is_lean
 from coevo_core.models.packing import Product, packed, packed_in_int8, side_by_side
@@ -28,7 +29,7 @@ class Decoder:
 
 
 class PackedDecoder(Decoder):
-    """Multiplies by packed weights, with one product for all the layers that share an input.
+    """Treats the layers that share an input as one, with its weights packed if they are on a CPU.
 
     It takes up the adapters that are active when it is made.
     """
@@ -39,7 +40,6 @@ class PackedDecoder(Decoder):
         *self._projections, self._head = (_adapted(own, group, dtype) for own, group in pairs)
         self._head_gains = [_head_gains(layer.self_attn) for layer in model.get_decoder().layers]
 
-    @torch.autocast("cuda", enabled=False)  # or it would normalise in float32
     def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         body, projections = self.model.get_decoder(), iter(self._projections)
         hidden = body.embed_tokens(tokens)
@@ -66,8 +66,7 @@ class PackedDecoder(Decoder):
         return self._head(hidden)
 
     def _norm(self, norm: Any, inputs: Tensor, gains: Tensor | None = None) -> Tensor:
-        normed = rms_norm(inputs, inputs.shape[-1:], eps=norm.variance_epsilon)
-        return (normed * (norm.weight if gains is None else gains)).to(self.dtype)
+        return (rms_normed(norm, inputs) * (norm.weight if gains is None else gains)).to(self.dtype)
 
 
 def linear_groups(model: LanguageModel) -> list[Sequence[Any]]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 WIDEST_HEAD = 256
+MOST_SEQUENCES = 65_535  # in one call, as they are an axis of CUDA's grid
 
 
 def has_flash(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:

@@ -1,4 +1,4 @@
-"""Chooses the kernels with which a model trains on CUDA."""
+"""Chooses the kernels with which a model runs on CUDA."""
 
 import warnings
 from functools import partial
@@ -24,9 +24,11 @@ def choose_kernels(model: LanguageModel) -> None:
                 vars(layer)["forward"] = partial(_fused_norm, layer)
 
 
-@torch.autocast("cuda", enabled=False)  # or it would copy its input to float32
+def rms_normed(layer: Any, inputs: Tensor, weight: Tensor | None = None) -> Tensor:
+    with torch.autocast("cuda", enabled=False):  # or it would copy its input to float32
+        return rms_norm(inputs, inputs.shape[-1:], weight, layer.variance_epsilon)
+
+
 def _fused_norm(layer: Any, inputs: Tensor) -> Tensor:
     """Replaces the eight kernels of an RMS norm, which would take a fifth of a training pass."""
-    return rms_norm(
-        inputs, inputs.shape[-1:], layer.weight.to(inputs.dtype), layer.variance_epsilon
-    )
+    return rms_normed(layer, inputs, layer.weight.to(inputs.dtype))

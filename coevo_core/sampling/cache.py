@@ -25,9 +25,10 @@ PAGE, PAGE_ON_CUDA, PAGE_FOR_FLASH = 32, 128, 1
 class KeyValueCache:
     """Each list has a tensor for each layer. A place counts a slot's tokens after the start."""
 
-    def __init__(self, model: LanguageModel, dtype: torch.dtype) -> None:
+    def __init__(self, model: LanguageModel, dtype: torch.dtype, most_slots: int) -> None:
         config, width = model.config, head_width(model)
-        self.is_flash = flash.has_flash(model.device, dtype, width)
+        fits = most_slots * config.num_key_value_heads <= flash.MOST_SEQUENCES
+        self.is_flash = fits and flash.has_flash(model.device, dtype, width)
         page = PAGE_ON_CUDA if model.device.type == "cuda" else PAGE
         self.page = PAGE_FOR_FLASH if self.is_flash else page
         self.heads, self.width = config.num_key_value_heads, width
@@ -78,9 +79,9 @@ class KeyValueCache:
         `places` has a padded row for each slot, and `fed` says which of its tokens are real.
         """
         store = self._storing(slots[:, None].expand_as(fed)[fed], real := places[fed])
-        start, pages = self._start[0].size(2), int(real.max()) // self.page + 1
+        shared, pages = self._start[0].size(2), int(real.max()) // self.page + 1
         reader = (FlashPrompts if self.is_flash else MaskedPrompts)(
-            places + start, fed, start + pages * self.page
+            places + shared, fed, shared + pages * self.page
         )
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:

@@ -93,7 +93,7 @@ class ContinuousBatch:
     def _restart(self, start: Tokens) -> None:
         """Forgets everything, and reads the start that all prompts now share."""
         self._start, self._slots = start, Slots()
-        self._cache = KeyValueCache(self._decoder.model, self._decoder.dtype)
+        self._cache = KeyValueCache(self._decoder.model, self._decoder.dtype, self._size)
         if start:
             positions = self._tensor(range(len(start)))
             self._decoder.hidden(self._tensor(start), positions, self._cache.attend_in_start)

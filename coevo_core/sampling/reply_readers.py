@@ -35,16 +35,22 @@ class Flash:
     def __init__(self, cache: Layout, places: Tensor) -> None:
         count = len(places) * cache.heads
         used = (places.int() + 1)[:, None].expand(-1, cache.heads).flatten().contiguous()
-        self._asking = flash.Spans.even(count, cache.group, places.device)
-        self._seen = flash.Spans.even(count, cache.room, places.device, used)
+        self._on_own = (
+            flash.Spans.even(count, cache.group, places.device),
+            flash.Spans.even(count, cache.room, places.device, used),
+        )
         self._on_start: tuple[flash.Spans, flash.Spans] | None = None
 
     def __call__(
         self, query: Tensor, start: Tensor, keys: Tensor, values: Tensor, scale: float
     ) -> Tensor:
         rows, width = len(query), query.size(2)
-        own = (part.reshape(-1, 1, width) for part in (query, keys[:rows], values[:rows]))
-        mixed, total = flash.flash_attention(*own, self._asking, self._seen, scale, causal=False)
+        asking, keys, values = (
+            one.reshape(-1, 1, width) for one in (query, keys[:rows], values[:rows])
+        )
+        mixed, total = flash.flash_attention(
+            asking, keys, values, *self._on_own, scale, causal=False
+        )
         mixed = mixed.view(query.shape)
         if not start.size(2):
             return mixed
@@ -52,9 +58,11 @@ class Flash:
             flash.Spans.even(1, rows, query.device),
             flash.Spans.even(1, start.size(2), query.device),
         )
+        keys, values = start.transpose(1, 2)
         shared, start_total = flash.flash_attention(
-            query, *start.transpose(1, 2), *self._on_start, scale, causal=False
+            query, keys, values, *self._on_start, scale, causal=False
         )
+        # One softmax over both parts is a mix of the two, by their sums.
         own_share = (total.view(rows, -1) - start_total.T).sigmoid_()
         return shared.lerp_(mixed, own_share[..., None].to(mixed.dtype))
 
