@@ -46,7 +46,7 @@ gpu-bundle: dist/libraries.tar.xz
 		| tar -czf dist/gpu-check.tar.gz --files-from - -C dist libraries.tar.xz
 
 dist/libraries.tar.xz: $(INSTALLED) tests/gpu/bundle.py
-	$(BIN)/python tests/gpu/bundle.py $@
+	$(BIN)/python tests/gpu/bundle.py $@ $(BUNDLE)
 
 fuzz: install
 	$(BIN)/python tests/support/fuzz.py
