@@ -70,7 +70,7 @@ class FieldVotes(SelfLabelling[FieldVotesSettings]):
         "answers that it was surest of, which may be wrong."
     )
     source = "ours, with the calibration of arXiv 2309.17249"
-    evidence = "raised field F1 by over 30 points on two schemas on a CPU, with one seed"
+    evidence = "raised field F1 by over 30 points on two schemas, with three seeds each"
     schema = FieldVotesSettings
     presets = {
         "smoke": {
