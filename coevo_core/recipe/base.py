@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from coevo_core.recipe.phases import Phase
     from coevo_core.recipe.run import Run
 
+ON_A_TOY = "learns on a toy task; no gain was measured on a real one"
 UNLABELLED = "no labelled training data"
 S = TypeVar("S", bound=Settings)
 # What the run supplies when a recipe needs it. The rest of its needs are the task's to offer.

@@ -131,7 +131,7 @@ def save_versatile_model(folder, playing_model):
     teach(model, prompter, lessons, 220, folder)
 
 
-def save_taught_model(folder, lessons, steps, words=()):
+def save_taught_model(folder, lessons, steps, words=(), spread=0.02):
     """Each instruction and worked example is one token, so it is quick to teach and to run."""
     shown = [lesson for _ in range(30) for lesson in lessons()]
     fixed = {text for prompt, _ in shown for _, text in prompt.turns()[:-1] if len(text) > 30}
@@ -140,7 +140,7 @@ def save_taught_model(folder, lessons, steps, words=()):
         for prompt, fills in shown
         for text in ("system\nuser\nassistant\n", prompt.user, *_pieces(prompt, fills))
     ]
-    sizes = {"initializer_range": 0.02, "max_position_embeddings": 2048}
+    sizes = {"initializer_range": spread, "max_position_embeddings": 2048}
     model = save_random_model(folder, words=[*words, *sorted(fixed)], texts=texts, **sizes)
     teach(model, Prompter(str(folder), None, Prompts()), lessons, steps, folder)
 

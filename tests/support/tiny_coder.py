@@ -29,7 +29,7 @@ PROBLEMS = [
 ]
 
 
-def save_coding_model(folder):
+def save_coding_model(folder, **options):
     rng = random.Random(0)
     toolbox = Toolbox((python_tool(SandboxSettings()),), 1, 24)
 
@@ -86,4 +86,4 @@ def save_coding_model(folder):
     def lessons():
         return [*sums(), *calls(), *code(), *puzzles()]
 
-    save_taught_model(folder, lessons, 160)
+    save_taught_model(folder, lessons, 160, **options)

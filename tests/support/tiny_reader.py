@@ -17,13 +17,13 @@ DOCUMENTS = {f"{n}.txt": f"The boat of Town{n} sails at {n} each day." for n in 
 PROMPTS = ["Describe a boat.", "Describe a town."]
 
 
-def save_reading_model(folder):
+def save_reading_model(folder, things="xyz", **options):
     rng = random.Random(0)
     toolbox = configure(preset_values("dr_zero", "smoke")).toolbox
 
     def lessons():
         passage, other = rng.choices([*DOCUMENTS.values()], k=2)
-        question, answer = f"How many more {rng.choice('xyz')}?\n", rng.choice("1112")
+        question, answer = f"How many more {rng.choice(things)}?\n", rng.choice("1112")
         looked = ["```search\nboat\n```\n", output_block(other)]
         tagged = f"<question>\n{question}</question>"
         aim = rng.choice(["easy", "of middling difficulty", "hard"])
@@ -62,4 +62,4 @@ def save_reading_model(folder):
         )
         yield claim_prompt(STYLE, claim), [rng.choice(["yes<", "yes<", "no<"])]
 
-    save_taught_model(folder, lessons, 160, words=["yes", "no"])
+    save_taught_model(folder, lessons, 160, words=["yes", "no"], **options)

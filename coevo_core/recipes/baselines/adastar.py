@@ -11,7 +11,7 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SMALL_FIT, STARTER
 from coevo_core.recipe.run import Run
@@ -44,6 +44,7 @@ class AdaSTaR(Recipe[AdaSTaRSettings]):
         "its own solutions that reach them."
     )
     source = "github.com/reiss-koh/AdaSTaR"
+    evidence = ON_A_TOY
     schema = AdaSTaRSettings
     presets = {
         "smoke": {**STARTER, "train_solver": {**SMALL_FIT, "steps": 2, "examples": 3}},

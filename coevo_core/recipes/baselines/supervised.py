@@ -6,7 +6,7 @@ from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, Preference, Training
 from coevo_core.config.validation import Values
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SHORT, SMALL_FIT, SMALL_UPDATE, STARTER, Presets
 from coevo_core.recipe.supervised import by_check, by_imitation, by_preference
@@ -54,6 +54,7 @@ class GRPO(Recipe[GRPOSettings]):
         "that score higher."
     )
     source = "arXiv 2402.03300"
+    evidence = ON_A_TOY
     schema = GRPOSettings
     presets = _presets(
         {**SMALL_UPDATE, "prompts": 12, "samples": 6},
@@ -68,6 +69,7 @@ class SFT(Recipe[SFTSettings]):
     summary = "A labelled baseline: SFT on your rows."
     description = "The model learns to imitate the right reply to each given question."
     source = "TRL's SFTTrainer"
+    evidence = ON_A_TOY
     schema = SFTSettings
     presets = _presets(
         {**SMALL_FIT, "steps": 2, "examples": 4},
@@ -84,6 +86,7 @@ class DPO(Recipe[DPOSettings]):
         "prefer the first."
     )
     source = "arXiv 2305.18290"
+    evidence = ON_A_TOY
     schema = DPOSettings
     presets = _presets(
         {**SMALL_FIT, "steps": 2, "examples": 4},

@@ -5,7 +5,7 @@ from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Training
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SEEN, SMALL_UPDATE, STARTER, TEST_TIME
 from coevo_core.recipe.run import Run
@@ -39,6 +39,7 @@ class TTRL(Recipe[TTRLSettings]):
         "commonest answer, which may be wrong."
     )
     source = "arXiv 2504.16084"
+    evidence = ON_A_TOY
     schema = TTRLSettings
     question_tokens = 512
     presets = {

@@ -19,6 +19,7 @@ from coevo_core.grading.questions import text_key
 from coevo_core.judging.prompts import claim_prompt
 from coevo_core.judging.rulings import Claim
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.curriculum import Filter, Verify
 from coevo_core.recipe.judges import gate
 from coevo_core.recipe.phases import Update
@@ -90,6 +91,7 @@ class Darc(FromDocuments[DarcSettings]):
         "rewarded for giving its commonest answer without it."
     )
     source = "arXiv 2601.13761"
+    evidence = ON_A_TOY
     schema = DarcSettings
     presets = {
         "smoke": {

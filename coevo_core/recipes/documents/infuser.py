@@ -16,6 +16,7 @@ from coevo_core.config.parts import Given
 from coevo_core.config.training import Training
 from coevo_core.data.items import CHOOSE
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.curriculum import Filter, Verify, by_checker
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SMALL_UPDATE
@@ -63,6 +64,7 @@ class Infuser(FromDocuments[InfuserSettings]):
         "second copy, the solver, is rewarded for giving the challenger's answers."
     )
     source = "arXiv 2606.09052"
+    evidence = ON_A_TOY
     schema = InfuserSettings
     supervision = "a labelled target set steers the challenger"
     presets = {

@@ -22,6 +22,7 @@ from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.grading.tags import tag_format
 from coevo_core.judging.rulings import Claim, Ruling, read_list, rubric_claims, share_met
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.curriculum import Filter, Verify
 from coevo_core.recipe.judges import gate, record_verdict, rule
 from coevo_core.recipe.lengths import FOUND, PASSAGE, REPLY
@@ -146,6 +147,7 @@ class Scope(FromDocuments[ScopeSettings]):
         "for meeting that list."
     )
     source = "arXiv 2605.31433"
+    evidence = ON_A_TOY
     schema = ScopeSettings
     presets = {
         "smoke": {

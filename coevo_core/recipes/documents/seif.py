@@ -24,7 +24,7 @@ from coevo_core.grading.tags import tag_format
 from coevo_core.judging.prompts import claim_prompt
 from coevo_core.judging.rulings import Claim, Ruling, read_list, share_met
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.curriculum import Filter, Verify
 from coevo_core.recipe.judges import gate, rule
 from coevo_core.recipe.phases import Update
@@ -109,6 +109,7 @@ class Seif(Recipe[SeifSettings]):
         "or a judge model finds."
     )
     source = "arXiv 2605.07465"
+    evidence = ON_A_TOY
     schema = SeifSettings
     presets = {
         "smoke": {

@@ -12,6 +12,7 @@ from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.fields import GroupSize, Section, setting
 from coevo_core.config.training import Training
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SMALL_UPDATE
 from coevo_core.recipe.roles import Shared, Trained
@@ -61,6 +62,7 @@ class Spice(FromDocuments[SpiceSettings]):
         "passage."
     )
     source = "arXiv 2510.24684"
+    evidence = ON_A_TOY
     schema = SpiceSettings
     presets = {
         "smoke": {

@@ -18,7 +18,7 @@ from coevo_core.grading.code_blocks import fenced
 from coevo_core.grading.programs import Check, as_label, checks_in
 from coevo_core.grading.questions import Parsed
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import HUMAN_EVAL, SHORT, SMALL_CODE, SMALL_UPDATE
 from coevo_core.recipe.roles import Shared, Trained
@@ -72,6 +72,7 @@ class AbsoluteZero(Recipe[AbsoluteZeroSettings]):
         "answers are right."
     )
     source = "arXiv 2505.03335"
+    evidence = ON_A_TOY
     schema = AbsoluteZeroSettings
     question_tokens = 1024
     presets = {

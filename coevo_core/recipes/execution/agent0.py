@@ -59,7 +59,7 @@ class Agent0(RZero):
         "times, and is rewarded for giving its own commonest answer, which may be wrong."
     )
     source = "arXiv 2511.16043"
-    evidence = "showed no gain in one small run on a CPU"
+    evidence = "learns on a toy task, and showed no gain in one small run on a real one"
     schema = Agent0Settings
     settings: Agent0Settings
     presets = {

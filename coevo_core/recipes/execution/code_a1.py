@@ -18,7 +18,7 @@ from coevo_core.config.training import Training
 from coevo_core.config.validation import Values
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import HUMAN_EVAL, SMALL_CODE, SMALL_UPDATE
 from coevo_core.recipe.roles import Trained
@@ -75,6 +75,7 @@ class CodeA1(Recipe[CodeA1Settings]):
         "A second copy, the challenger, writes those tests, and is rewarded for finding faults."
     )
     source = "arXiv 2603.15611"
+    evidence = ON_A_TOY
     schema = CodeA1Settings
     presets = {
         "smoke": {

@@ -17,7 +17,7 @@ from coevo_core.grading.programs import Check, checks_in, completed, passed
 from coevo_core.grading.python_text import literal, plain_call
 from coevo_core.grading.tags import last_tagged
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import HUMAN_EVAL, SMALL_CODE, SMALL_UPDATE
 from coevo_core.recipe.roles import Shared, Trained
@@ -82,6 +82,7 @@ class CURE(Recipe[CURESettings]):
         "ones."
     )
     source = "arXiv 2506.03136"
+    evidence = ON_A_TOY
     schema = CURESettings
     presets = {
         "smoke": {

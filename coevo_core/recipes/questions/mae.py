@@ -15,7 +15,7 @@ from coevo_core.grading.thinking import after_thinking
 from coevo_core.judging.prompts import judge_prompt
 from coevo_core.judging.ratings import UNREADABLE, Case, Rating
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.judges import rate
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Shared, Trained
@@ -53,6 +53,7 @@ class MAE(Recipe[MAESettings]):
         "and the judge rates both. Those ratings are the rewards, and no true answer is used."
     )
     source = "arXiv 2510.23595"
+    evidence = ON_A_TOY
     schema = MAESettings
     presets = {"smoke": judged.SMOKE, "paper": {"model": {"name": "Qwen/Qwen2.5-3B-Instruct"}}}
     needs = ("variants", "pool")

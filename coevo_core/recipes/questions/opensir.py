@@ -22,7 +22,7 @@ from coevo_core.config.training import Training
 from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.grading.tags import last_tagged
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SHORT, SMALL_UPDATE
 from coevo_core.recipe.roles import Shared, Trained
@@ -116,6 +116,7 @@ class OpenSIR(Recipe[OpenSIRSettings]):
         "wrong."
     )
     source = "github.com/EdinburghNLP/OpenSIR"
+    evidence = ON_A_TOY
     schema = OpenSIRSettings
     presets = {
         "smoke": {

@@ -19,7 +19,7 @@ from coevo_core.grading.thinking import after_thinking
 from coevo_core.judging.prompts import judge_prompt
 from coevo_core.judging.ratings import Case, Rating
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.judges import rate
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Shared, Trained
@@ -74,6 +74,7 @@ class SAGE(Recipe[SAGESettings]):
         "question."
     )
     source = "arXiv 2603.15255"
+    evidence = ON_A_TOY
     schema = SAGESettings
     presets = {
         "smoke": {**judged.SMOKE, "planner": {"max_tokens": 24}},

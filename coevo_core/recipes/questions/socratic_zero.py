@@ -18,7 +18,7 @@ from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.judging.ratings import UNREADABLE, Case
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify
 from coevo_core.recipe.judges import rate
 from coevo_core.recipe.lengths import QUESTION, REPLY
@@ -79,6 +79,7 @@ class SocraticZero(Recipe[SocraticZeroSettings]):
         "questions."
     )
     source = "arXiv 2509.24726"
+    evidence = ON_A_TOY
     schema = SocraticZeroSettings
     supervision = "distilled from a teacher"
     presets = {

@@ -16,7 +16,7 @@ from coevo_core.config.roles import Role
 from coevo_core.config.training import Training
 from coevo_core.grading.questions import text_key
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, vote_decoding
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SEEN, SHORT, SMALL_UPDATE, STARTER, TEST_TIME
@@ -79,6 +79,7 @@ class TTCS(Recipe[TTCSSettings]):
         "own commonest answer, which may be wrong."
     )
     source = "arXiv 2601.22628"
+    evidence = ON_A_TOY
     schema = TTCSSettings
     question_tokens = 512
     presets = {

@@ -136,7 +136,7 @@ def test_recipes_are_listed(cli):
     rows = json.loads(cli("recipes", "--format", "json").stdout)
     assert [row["name"] for row in rows[:2]] == ["r_zero", "ttcs"]
     assert all({"smoke", "paper"} <= set(row["presets"].split()) for row in rows)
-    assert rows[1]["evidence"] == "has only run"
+    assert rows[1]["evidence"].startswith("learns on a toy task")
 
 
 def test_a_query_spans_rounds_from_any_subfolder(cli, workspace):

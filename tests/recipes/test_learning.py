@@ -1,0 +1,81 @@
+"""Each role of a recipe earns more after it trains, and not if its rewards are shuffled."""
+
+from functools import cache
+
+import pytest
+from helpers import main, needs_bwrap, run_here, sets
+from recipes import tiny_runs, toys
+from recipes.learning import watch_updates
+
+from coevo_core.config.validation import leaves
+from coevo_core.recipe import phases
+from coevo_core.recipe.base import ON_A_TOY
+from coevo_core.recipe.roles import Frozen
+from coevo_core.recipes.catalog import RECIPES
+from coevo_core.training.rollouts import advantages
+from flows.pipeline import Pipeline
+from flows.workspace import Params
+
+UPDATE = {"prompts": 16, "prompts_per_update": "null", "batches": 1, "steps": 8, "examples": 12}
+SIZES = {
+    "rounds": 1,
+    "generate.questions": 160,
+    "given.limit": "null",
+    "compute.train_batch": 64,
+    "compute.sample_batch": 256,
+    **{f"train_{r}.{key}": size for r in ("challenger", "solver") for key, size in UPDATE.items()},
+}
+
+
+@pytest.fixture(scope="module")
+def model_of(tmp_path_factory):
+    @cache
+    def model_of(kind):
+        toys.MODELS[kind](folder := tmp_path_factory.mktemp(kind))
+        return folder
+
+    return model_of
+
+
+def start(name, model):
+    tiny_runs.write_files()
+    toys.write_sums()
+    toys.write_targets()
+    models = dict.fromkeys(("model.name", "embeddings.model", "teacher.model"), model)
+    keys = {key for key, _, _ in leaves(RECIPES[name].schema())}
+    usual = (f"{k}={value}" for k, value in (tiny_runs.TINY | models | SIZES).items() if k in keys)
+    own = (*(tiny_runs.CODING | tiny_runs.READING).get(name, ()), *toys.TOYS[name].settings)
+    assert main(["init", "w", "--recipe", name, "--preset", "smoke", *sets(*usual, *own)]) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[needs_bwrap] * (toy.model == "coding"))
+        for name, toy in toys.TOYS.items()
+    ],
+)
+def test_each_role_learns_from_its_rewards(name, model_of, monkeypatch, record_property):
+    start(name, model_of(toys.TOYS[name].model))
+    outcomes = watch_updates(monkeypatch, toys.TOYS[name])
+    run_here()
+    record_property("outcomes", said := [*map(str, outcomes)])
+    roles = Pipeline(Params.read()).recipe.roles
+    idle = {role for role, source in roles.items() if isinstance(source, Frozen)}
+    idle |= {"judge"} if name == "tool_r0" else set()  # it shares the weights, and earns nothing
+    assert {one.role for one in outcomes} == roles.keys() - idle
+    assert all(one.rises and one.needs_its_rewards for one in outcomes), said
+
+
+@pytest.mark.slow
+def test_an_update_that_goes_the_wrong_way_fails_the_check(model_of, monkeypatch):
+    monkeypatch.setattr(phases, "advantages", lambda own: [-one for one in advantages(own)])
+    start("grpo", model_of("sums"))
+    outcomes = watch_updates(monkeypatch, toys.TOYS["grpo"])
+    run_here()
+    assert [one.rises for one in outcomes] == [False]
+
+
+def test_only_a_recipe_with_a_check_claims_to_pass_one():
+    assert {name for name, recipe in RECIPES.items() if recipe.evidence == ON_A_TOY} <= {*toys.TOYS}

@@ -1,0 +1,227 @@
+"""The toy task on which each recipe learns: its model, its files and its scripted partners."""
+
+import json
+import random
+import re
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from recipes.learning import Effort
+from tiny import ASKS, END_OF_TURN, save_taught_model
+from tiny_coder import save_coding_model
+from tiny_reader import save_reading_model
+
+from coevo_core.data.items import with_choices
+from coevo_core.judging.prompts import judge_prompt
+from coevo_core.judging.ratings import Case
+from coevo_core.recipes.questions.opensir import explained_variant_prompt
+from coevo_core.recipes.questions.sage import plan_prompt
+from coevo_core.task.maths import challenger_prompt, solver_prompt
+from coevo_core.task.variants import variant_prompt
+
+STYLE = "examples"
+# Of the first weights. With less, rival answers get the same row, and an adapter cannot part them.
+SPREAD = 0.1
+ANSWERS = "3233"  # to each wording
+
+
+def write_targets():
+    """One letter is always right, so only the questions with that letter teach what is wanted."""
+    rows = (
+        {"question": with_choices(f"How many more {name}?", "1234"), "answer": "B"}
+        for name in "uvw"
+    )
+    Path("targets.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+def write_sums():
+    """The answer follows from the wording, and is most often the one that the models give least."""
+    rows = [
+        f"{ask.format(a, b)},{answer},The answer is \\boxed{{{answer}}}."
+        for ask, answer in zip(ASKS, ANSWERS, strict=True)
+        for a, b in product(range(1, 10), repeat=2)
+    ]
+    Path("sums.csv").write_text("\n".join(["question,answer,solution", *rows]))
+
+
+def save_sums_model(folder):
+    """It knows each role's layout, with short prompts. Its planner and its judge often slip."""
+    rng = random.Random(0)
+
+    def lessons():
+        old, new, answer = _asked(rng), f"{_asked(rng)}\n", f"{rng.choice('123')}}}"
+        work, plan = _solved(rng.choice("1112233")), rng.choice(["Add.", "Guess."])
+        yield solver_prompt(STYLE, old + rng.choice(["", f"\nPlan: {plan}"])), [work + END_OF_TURN]
+        yield challenger_prompt(STYLE), [new, answer]
+        shown = rng.choice([None, old, old, f"{old}\nA wrong solution: {work}"])
+        yield variant_prompt(STYLE, "", shown, rng.random() < 0.5), [new, answer]
+        yield explained_variant_prompt(STYLE, old), ["Add.\n", new, "sums</concepts>"]
+        yield plan_prompt(STYLE, old), [plan + rng.choice(["</plan>", "\n"])]
+        subject, judged = rng.choice([("question", ""), ("plan", plan), ("answer", work)])
+        verdict = rng.choice(["9</score>", "9</score>", "2</score>", "no\n", "no\n"])
+        yield judge_prompt(STYLE, Case(subject, "", old, judged)), [verdict]
+
+    save_taught_model(folder, lessons, 300, spread=SPREAD)
+
+
+MODELS = {
+    "sums": save_sums_model,
+    "reading": partial(save_reading_model, spread=SPREAD),
+    # The right choices of its three questions get the letters A, B and C.
+    "choosing": partial(save_reading_model, things="iae", spread=SPREAD),
+    "coding": partial(save_coding_model, spread=SPREAD),
+}
+
+
+def _asked(rng, ask=None):
+    return (ask or rng.choice(ASKS)).format(rng.randint(1, 9), rng.randint(1, 9))
+
+
+def _solved(answer):
+    return f"The answer is \\boxed{{{answer}}}."
+
+
+def _sums_challenger(prompt, rng):
+    asked = f"<question>\n{_asked(rng)}\n</question>"
+    return f"<idea>\nAdd.\n</idea>\n{asked}\n<concepts>sums</concepts>\n\\boxed{{3}}"
+
+
+def _sums_solver(prompt, rng):
+    """It is unsure of one wording alone, which a challenger has to find."""
+    return _solved(rng.choice("1112" if prompt.user.startswith("Sum") else "1"))
+
+
+def _sums_judge(prompt, rng):
+    """It likes one answer, one plan and the two shortest wordings."""
+    last = prompt.user.splitlines()[-1]
+    is_liked = re.match(r"Question: (Sum|Add)|Plan: Add|Answer: .*\{3\}", last)
+    return f"<score>{9 if is_liked else 2}</score>"
+
+
+def _sums_teacher(prompt, rng):
+    """It keeps a question's wording, and answers as `write_sums` does."""
+    wording = next(ask for ask in ASKS if ask.split("{")[0] in prompt.user)
+    if prompt.form[0].lead:
+        return f"<question>\n{_asked(rng, wording)}\n</question>"
+    return _solved(ANSWERS[ASKS.index(wording)])
+
+
+def _reading_solver(prompt, rng):
+    """It is unsure only of the questions about y."""
+    is_sure = " y?" not in prompt.user or rng.random() < 0.5
+    if "<answer>" in prompt.system:
+        return f"<answer>A {'town' if is_sure else 'boat'}.</answer>"
+    return f"\\boxed{{{1 if is_sure else 2}}}"
+
+
+def _reading_judge(prompt, rng):
+    """It passes every task. It likes replies about a town, and finds no reply that is z."""
+    if "Criterion:" not in prompt.user:
+        return None
+    is_met = "Reply:" not in prompt.user or ("town" in prompt.user and "Be z" not in prompt.user)
+    return f"<verdict>{'yes' if is_met else 'no'}</verdict>"
+
+
+def _filled(prompt, *fills):
+    left = iter(fills)
+    return "".join(one.lead + ("" if one.ends is None else next(left)) for one in prompt.form)
+
+
+def _choice_setter(prompt, rng):
+    return _filled(prompt, "How many more i?\n", "1}\n", "2\n", "3\n", "4\n")
+
+
+def _inventor(prompt, rng):
+    """It always wants the call that the model makes least."""
+    call = json.dumps([{"name": "ring", "arguments": {"n": 2}}])
+    return _filled(prompt, f"Ring bell {rng.randint(1, 99)}.\n", f"{call}\n", "Rings.\n")
+
+
+def _puzzle_setter(prompt, rng):
+    """It always sets the program that the model guesses least."""
+    if "python" in prompt.form[0].lead:
+        return _filled(prompt, "def f(x):\n    return x + 2\n```", "1\n")
+    return _filled(prompt, "1\n", "2\n", "Add.\n")
+
+
+def _puzzle_solver(prompt, rng):
+    """It can tell what adding 1 gives, and half of the time what adding 2 does."""
+    output = rng.choice("03") if "x + 2" in prompt.user else "2"
+    start = rng.choice("01") if "x + 2" in prompt.user else "1"
+    lead = prompt.form[0].lead
+    return _filled(prompt, f"{output if 'output' in lead else start}\n```")
+
+
+def _calls_judge(prompt, rng):
+    return f"<score>{9 if '2}' in prompt.user else 2}</score>"
+
+
+@dataclass(frozen=True)
+class Toy:
+    """A partner plays its role while another is under test, or else returns None for the model to.
+
+    The partners that are `always` there also play between the tests, and so shape the curriculum.
+    """
+
+    model: str
+    settings: tuple[str, ...] = ()
+    partners: dict = field(default_factory=dict)
+    always: tuple[str, ...] = ("judge", "teacher")
+    effort: Effort = field(default_factory=Effort)
+
+
+FOUR_EACH = ("train_challenger.samples=4", "train_solver.samples=4")
+_SUMS = Toy(
+    "sums",
+    partners={
+        "challenger": _sums_challenger,
+        "planner": lambda prompt, rng: "<plan>Add.</plan>",
+        "solver": _sums_solver,
+        "judge": _sums_judge,
+        "teacher": _sums_teacher,
+    },
+)
+_JUDGED = replace(_SUMS, settings=("train_solver.prompts=64", "train_solver.samples=1"))
+_READING = Toy("reading", partners={"solver": _reading_solver, "judge": _reading_judge})
+_CODING = Toy("coding")
+TOYS = {
+    **dict.fromkeys(("ttcs", "ttrl", "adastar", "grpo", "sft", "dpo"), _SUMS),
+    # The model's own votes would give each answer as often as the next.
+    "r_zero": replace(_SUMS, settings=("generate.questions=480",), always=("solver",)),
+    "mae": _JUDGED,
+    "sage": replace(_JUDGED, effort=Effort(groups=200)),
+    # It trains on its best groups alone, whose mean would be no fair measure.
+    "opensir": replace(_SUMS, settings=("filter.groups=1", "filter.questions=1")),
+    "socratic_zero": replace(_SUMS, settings=("reward.variants=1", "given.limit=200")),
+    **dict.fromkeys(("spice", "dr_zero", "darc", "scope"), _READING),
+    "seif": replace(_READING, partners={"judge": _reading_judge, "solver": lambda *_: "A town."}),
+    "infuser": Toy(
+        "choosing",
+        ("train_challenger.prompts=6", "given.source=targets.jsonl"),
+        {"challenger": _choice_setter},
+        always=("challenger",),
+        effort=Effort(groups=40),
+    ),
+    **dict.fromkeys(("cure", "code_a1"), _CODING),
+    "agent0": Toy(
+        "coding",
+        ("generate.questions=320", "vote.samples=4", *FOUR_EACH),
+        {"solver": _sums_solver},
+        always=("solver",),
+        effort=Effort(groups=60),
+    ),
+    "absolute_zero": Toy(
+        "coding",
+        ("train_solver.prompts=10", "reward.attempts=3"),
+        {"challenger": _puzzle_setter, "solver": _puzzle_solver},
+        effort=Effort(groups=64),
+    ),
+    "tool_r0": Toy(
+        "coding",
+        ("generate.questions=100",),
+        {"challenger": _inventor, "judge": _calls_judge},
+        always=("judge", "challenger"),
+    ),
+}
