@@ -31,8 +31,10 @@ from coevo_core.recipes.execution.code_a1 import CodeA1
 from coevo_core.recipes.execution.cure import CURE
 from coevo_core.recipes.execution.tool_r0 import ToolR0
 from coevo_core.recipes.jobs.calibrated_labels import CalibratedLabels
+from coevo_core.recipes.jobs.checked_working import CheckedWorking
 from coevo_core.recipes.jobs.field_votes import FieldVotes
 from coevo_core.recipes.jobs.play import Play
+from coevo_core.recipes.jobs.text_to_call import TextToCall
 from coevo_core.recipes.jobs.text_to_sql import TextToSql
 from coevo_core.recipes.questions.mae import MAE
 from coevo_core.recipes.questions.opensir import OpenSIR
@@ -64,9 +66,11 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "darc": Darc,
     "seif": Seif,
     "text_to_sql": TextToSql,
+    "text_to_call": TextToCall,
     "play": Play,
     "calibrated_labels": CalibratedLabels,
     "field_votes": FieldVotes,
+    "checked_working": CheckedWorking,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
     "grpo": GRPO,

@@ -4,9 +4,9 @@ import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from coevo_core.english import listed, plural
 from coevo_core.sql.filters import Filter, on_average, on_column, on_relation
 from coevo_core.sql.scopes import Kind, Reach, Relation, Scope, Term
-from coevo_core.sql.wording import listed, plural
 
 AGGREGATES = {
     "avg": ("average", "average", "mean"),

@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from coevo_core.english import indefinite
 from coevo_core.sql.scopes import Relation, Scope, Term
 from coevo_core.sql.text import literal
-from coevo_core.sql.wording import SCALES, indefinite
+from coevo_core.sql.wording import SCALES
 
 COMPARISONS = {
     ">": ("greater than", "above", "more than", "over", "higher than", "larger than"),

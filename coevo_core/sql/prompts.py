@@ -1,8 +1,9 @@
 """The prompts of the solver, which show no value from the database, and of the challenger."""
 
+from coevo_core.english import plural
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.sql.schema import Schema
-from coevo_core.sql.wording import plural, words
+from coevo_core.sql.wording import words
 
 REWORDINGS = (
     (

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any, Literal, NamedTuple
 
+from coevo_core.english import plural, singular
 from coevo_core.sql.samples import Sample
 from coevo_core.sql.schema import Column, Link, Schema
-from coevo_core.sql.wording import Scale, plural, scale_of, short_names, singular, words
+from coevo_core.sql.wording import Scale, scale_of, short_names, words
 
 Kind = Literal["shown", "names", "tested", "numbers", "groups"]  # each is a list of a `Sample`
 

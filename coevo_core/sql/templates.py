@@ -1,8 +1,8 @@
 """Writes a query together with a question that says what the query does."""
 
+from coevo_core.english import plural
 from coevo_core.sql.composing import EXTREMES, VERBS, Composer, Draft, having, ordered
 from coevo_core.sql.filters import on_column
-from coevo_core.sql.wording import plural
 
 # Each is a method of `Writer`, and is drawn as often as its number says.
 FORMS = {

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from coevo_core.english import name_in_words
 from coevo_core.sql.schema import Column, Table
 
 FEWEST_WORDS = 3
@@ -36,9 +37,7 @@ SCALES = {
 
 
 def words(named: Table | Column) -> str:
-    """Turns a name such as `UnitPrice` or `unit_price` into "unit price"."""
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", named.name)
-    return " ".join(re.sub(r"[_.]", " ", spaced).lower().split()) or named.name
+    return name_in_words(named.name)
 
 
 def short_names(column: Column, beside: Sequence[Column]) -> list[str]:
@@ -60,31 +59,6 @@ def scale_of(column: Column, beside: Sequence[Column]) -> Scale | None:
         return next((SCALES[word] for word in words(one).split() if word in SCALES), None)
 
     return own if [*map(scale, beside)].count(own := scale(column)) == 1 else None
-
-
-def plural(text: str) -> str:
-    """Guesses an English plural, and leaves a text that already looks like one."""
-    if re.search(r"(?:ss|us|x|ch|sh)$", text):
-        return f"{text}es"
-    if re.search(r"[^aeiou]y$", text):
-        return f"{text[:-1]}ies"
-    return text if re.search(r"(?:s|people|children|data|[^a-z])$", text) else f"{text}s"
-
-
-def singular(text: str) -> str:
-    """Undoes `plural`, as far as a guess can."""
-    for ending, stem in (("people", "person"), ("ies", "y"), (r"(ss|[^o]us|x|ch|sh)es", r"\1")):
-        if re.search(f"{ending}$", text):
-            return re.sub(f"{ending}$", stem, text)
-    return re.sub(r"(?<=\w[^sui])s$", "", text)
-
-
-def indefinite(text: str) -> str:
-    return f"{'an' if text[0] in 'aeio' else 'a'} {text}"
-
-
-def listed(parts: Sequence[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
 
 
 def fault_of(variation: str, original: str, values: Sequence[str]) -> str | None:

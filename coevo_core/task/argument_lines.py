@@ -15,14 +15,14 @@ from coevo_core.grading.calls import read_json
 def in_words(tool: Tool) -> str:
     lines = [f"Tool: {tool['name']}. {tool['description']}".strip()]
     for name, schema in arguments_of(tool).items():
-        choices = " or ".join(map(_spelled, schema.get("enum", ())))
-        kind = choices or " or ".join(_types(schema)) or "any value"
+        choices = " or ".join(map(as_text, schema.get("enum", ())))
+        kind = choices or " or ".join(types_of(schema)) or "any value"
         lines.append(f"- {name} ({kind}). {schema.get('description', '')}".strip())
     return "\n".join(lines)
 
 
 def as_lines(arguments: Mapping[str, Any]) -> str:
-    return "".join(f"{name}: {_spelled(value)}\n" for name, value in arguments.items())
+    return "".join(f"{name}: {as_text(value)}\n" for name, value in arguments.items())
 
 
 def read_lines(text: str, tool: Tool) -> dict[str, Any]:
@@ -35,13 +35,13 @@ def read_lines(text: str, tool: Tool) -> dict[str, Any]:
     return values
 
 
-def with_some_options(tool: Tool, rng: random.Random) -> Tool:
-    """Keeps the required arguments, and each of the others with an even chance."""
+def with_some_options(tool: Tool, rng: random.Random, chance: float = 0.5) -> Tool:
+    """Keeps the required arguments, and each of the others with that chance."""
     schema = tool["parameters"]
     kept = {
         name: own
         for name, own in schema.get("properties", {}).items()
-        if name in schema.get("required", ()) or rng.random() < 0.5
+        if name in schema.get("required", ()) or rng.random() < chance
     }
     return tool | {"parameters": schema | {"properties": kept}}
 
@@ -55,19 +55,19 @@ def _value(written: str, schema: dict[str, Any]) -> Any:
     value = read_json(written)
     text = value if isinstance(value, str) else written
     for choice in schema.get("enum", ()):
-        if _spelled(choice).casefold() == text.casefold():
+        if as_text(choice).casefold() == text.casefold():
             return choice
-    if "array" in (types := _types(schema)) and not isinstance(value, list):
+    if "array" in (types := types_of(schema)) and not isinstance(value, list):
         items = own if isinstance(own := schema.get("items"), dict) else {}
         return [_value(part.strip(), items) for part in text.split(",")]
     return text if value is None or "string" in types else value
 
 
-def _types(schema: dict[str, Any]) -> list[str]:
+def types_of(schema: dict[str, Any]) -> list[str]:
     options = [schema, *(one for one in schema.get("anyOf", ()) if isinstance(one, dict))]
     named = (one.get("type", []) for one in options)
     return [t for own in named for t in ([own] if isinstance(own, str) else own) if t != "null"]
 
 
-def _spelled(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)

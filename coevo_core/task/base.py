@@ -26,6 +26,7 @@ OFFERS = {
     "questions": "a prompt for writing new questions",
     "variants": "a prompt for rewriting a question",
     "working": "replies that can pause to call a tool",
+    "arithmetic": "problems whose working a calculator can check",
     "passages": "passages to write questions about",
     "programs": "programs with tests",
     "calls": "requests that tool calls serve",

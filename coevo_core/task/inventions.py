@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from coevo_core.data.call_items import with_menu
+from coevo_core.english import COUNTS
 from coevo_core.grading.calls import Call, as_calls, read_calls, read_json, spelled, tool_for
 from coevo_core.grading.questions import Parsed, text_key
 from coevo_core.grading.tags import last_tagged
@@ -16,8 +17,7 @@ from coevo_core.task.toolset import Toolset
 
 SHORTEST_REQUEST = 8  # characters
 SURPLUS_CALL = 0.25
-_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
-_SPELLED = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+_SPELLED = {word: str(number) for number, word in enumerate(COUNTS)}
 
 
 class Invention(NamedTuple):

@@ -58,7 +58,7 @@ LAYOUT = (
 
 class Maths(Task):
     name, kind = "maths", ANSWER
-    offers = ("votes", "checker", "replies", "questions", "variants", "working")
+    offers = ("votes", "checker", "replies", "questions", "variants", "working", "arithmetic")
     given_set, test_set = "starter_problems", "word_problems"
     recipe, recipe_for_data = "r_zero", "ttrl"
     right_if = "its final answer equals the expected one"

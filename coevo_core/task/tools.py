@@ -12,7 +12,16 @@ from coevo_core.data.columns import Names
 from coevo_core.data.sources import load_items
 from coevo_core.data.tool_files import Tool, read_values, servers_in
 from coevo_core.errors import InputError, blaming
-from coevo_core.grading.calls import Call, are_accepted, find_calls, read_calls, spelled, tool_for
+from coevo_core.grading.calls import (
+    Call,
+    are_accepted,
+    as_calls,
+    find_calls,
+    read_calls,
+    read_json,
+    spelled,
+    tool_for,
+)
 from coevo_core.grading.questions import Parsed
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.records import CALLS, HeldOut, Item
@@ -82,7 +91,7 @@ class Tools(Task):
     name, kind = "tools", CALLS
     offers = ("votes", "checker", "questions", "calls")
     test_set = "tool_requests"
-    recipe = "tool_r0"
+    recipe, recipe_for_data = "tool_r0", "text_to_call"
     right_if = "it calls the expected tools with the expected values"
     schema, section = ToolsetSettings, "toolset"
     flags = {"data": "toolset.path", "allow": "toolset.allow"}
@@ -155,6 +164,12 @@ class Tools(Task):
         found = read_calls(reply.text) or find_calls(reply.text)
         return Grade(self.read(reply), spelled(found), are_accepted(found, json.loads(item.answer)))
 
+    def ideal_reply(self, label: str) -> str:
+        """Makes the label's one call, with its arguments in the order of the tool's schema."""
+        ((name, given),) = as_calls(read_json(label))
+        order = arguments_of(self.toolset.by_name[name]) if self.toolset else {}
+        return _calling(Call(name, {key: given[key] for key in order if key in given} | given))
+
     def question_prompt(self, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:
         given = self.toolset.menu((), repr((topic, examples))) if self.toolset else ()
         prompt = inventor_prompt(self.style, Brief(topic or "everyday life", False, 1, 3, given))
@@ -173,10 +188,7 @@ def caller_prompt(style: str, request: str) -> Prompt:
             request,
         )
     examples = tuple(
-        (
-            with_menu(one.request, [one.tool]),
-            _tagged(reasoning=f"This needs {one.name}.", calls=one.calls),
-        )
+        (with_menu(one.request, [one.tool]), _calling(Call(one.name, one.arguments)))
         for one in EXAMPLES
     )
     system = "You serve a request by calling one of its tools."
@@ -236,6 +248,11 @@ def _request_prompt(style: str, brief: Brief) -> Prompt:
         Blank("</arguments>", None),
     )
     return Prompt(system, in_words(tool), examples, form)
+
+
+def _calling(call: Call) -> str:
+    calls = json.dumps([call._asdict()], ensure_ascii=False)
+    return _tagged(reasoning=f"This needs {call.name}.", calls=calls)
 
 
 def _tagged(**parts: str) -> str:

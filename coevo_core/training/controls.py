@@ -15,6 +15,7 @@ from coevo_core.training.rollouts import (
     Rule,
     advantages,
     advantages_in,
+    as_weights,
 )
 
 T = TypeVar("T", bound=Optimiser)
@@ -46,6 +47,8 @@ def solver_rollouts(
     }
     if control not in rules:
         return list(rollouts)
+    if rule is as_weights and not any(one.reply.logprobs for one in rollouts):
+        return _with_other_replies(rollouts, coin)
     controlled = [rollout for rollout in rollouts if rollout.role != role]
     own = (rollout for rollout in rollouts if rollout.role == role)
     for _, group in groupby(own, key=lambda one: one.group):
@@ -57,6 +60,19 @@ def solver_rollouts(
         ):
             controlled += (replace(one, reward=reward, advantage=advantage) for one in turns)
     return controlled
+
+
+def _with_other_replies(rollouts: Sequence[Rollout], rng: random.Random) -> list[Rollout]:
+    """Given replies teach as much whatever they earn, so each prompt gets a random one of them."""
+    taught = [one for one in rollouts if one.reward.weight]
+    return [
+        replace(
+            one,
+            reply=replace(other.reply, prompt=one.reply.prompt),
+            reward=replace(one.reward, label=other.reward.label),
+        )
+        for one, other in zip(taught, rng.sample(taught, len(taught)), strict=True)
+    ]
 
 
 def _replaced(rollout: Rollout, earns: bool) -> Reward:

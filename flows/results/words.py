@@ -40,7 +40,7 @@ REASONS = {
     "too_many_abstentions": "too many attempts gave no answer",
     "below_band": "too hard (attempts seldom agreed or succeeded)",
     "above_band": "too easy (attempts mostly agreed or succeeded)",
-    "never_solved": "no attempt returned its query's rows",
+    "never_solved": "no attempt gave its expected answer",
     "always_solved": "every attempt returned its query's rows",
     "other_rows": "most attempts agreed on other rows than its query's",
     "query_failed": "the query did not run",

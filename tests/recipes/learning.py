@@ -91,6 +91,8 @@ def watch_updates(monkeypatch, toy):
             return await replies(stage.frozen(policy), prompt, count, decoding)
         return [policy.force(prompt, partner(prompt, scheduler.rng())) for _ in range(count)]
 
+    for target, stand_in in toy.patches.items():
+        monkeypatch.setattr(target, stand_in)
     monkeypatch.setattr(Policy, "replies", answer)
     monkeypatch.setattr(update, "derive_seed", lambda *parts: derive_seed(*parts, stage.salt))
     for trainer in (grpo, fitting):

@@ -9,7 +9,6 @@ from recipes.learning import watch_updates
 
 from coevo_core.config.validation import leaves
 from coevo_core.recipe import phases
-from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.roles import Frozen
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.training.rollouts import advantages
@@ -21,6 +20,7 @@ SIZES = {
     "rounds": 1,
     "generate.questions": 160,
     "given.limit": "null",
+    "draw.texts": 240,
     "compute.train_batch": 64,
     "compute.sample_batch": 256,
     **{f"train_{r}.{key}": size for r in ("challenger", "solver") for key, size in UPDATE.items()},
@@ -43,16 +43,19 @@ def start(name, model):
     toys.write_targets()
     models = dict.fromkeys(("model.name", "embeddings.model", "teacher.model"), model)
     keys = {key for key, _, _ in leaves(RECIPES[name].schema())}
+    job = toys.TOYS[name].job()
+    keys -= {"given.source"} if job else set()
     usual = (f"{k}={value}" for k, value in (tiny_runs.TINY | models | SIZES).items() if k in keys)
     own = (*(tiny_runs.CODING | tiny_runs.READING).get(name, ()), *toys.TOYS[name].settings)
-    assert main(["init", "w", "--recipe", name, "--preset", "smoke", *sets(*usual, *own)]) == 0
+    flags = ("--recipe", name, "--preset", "smoke", *job, *sets(*usual, *own))
+    assert main(["init", "w", *flags]) == 0
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[needs_bwrap] * (toy.model == "coding"))
+        pytest.param(name, marks=[needs_bwrap] * (toy.model == "coding" or name == "text_to_sql"))
         for name, toy in toys.TOYS.items()
     ],
 )
@@ -77,5 +80,5 @@ def test_an_update_that_goes_the_wrong_way_fails_the_check(model_of, monkeypatch
     assert [one.rises for one in outcomes] == [False]
 
 
-def test_only_a_recipe_with_a_check_claims_to_pass_one():
-    assert {name for name, recipe in RECIPES.items() if recipe.evidence == ON_A_TOY} <= {*toys.TOYS}
+def test_every_recipe_has_a_check():
+    assert toys.TOYS.keys() == RECIPES.keys()

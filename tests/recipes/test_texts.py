@@ -1,4 +1,4 @@
-"""The recipes for `classify` and `extract` play a round on scripted replies and odds."""
+"""The recipes for unlabelled texts and problems play a round on scripted replies and odds."""
 
 import json
 from pathlib import Path
@@ -55,13 +55,6 @@ def test_texts_that_are_labelled_together_train_in_shares_of_at_most_an_even_par
     assert pairs == [("fine", "card")] * 4 + [("gone", "card_lost")] * 2
 
 
-def test_a_control_teaches_the_layout_with_the_labels_of_other_texts(random_model):
-    real, _ = sort_cards(random_model)
-    control, _ = sort_cards(random_model, control="format_only")
-    assert control.keys() == real.keys() and control != real
-    assert {*control.values()} <= {*real.values()}
-
-
 def test_values_that_stand_in_the_text_are_moved_to_their_likeliest_fields(random_model):
     fields = {"city": {"type": "string"}, "seats": {"type": "integer"}}
     Path("schema.json").write_text(json.dumps({"properties": fields}))
@@ -80,3 +73,22 @@ def test_values_that_stand_in_the_text_are_moved_to_their_likeliest_fields(rando
     learned, reasons = play("field_votes", random_model, texts, odds, script, **own)
     assert learned == {"4 seats to Oslo": '{"seats": 4, "city": "Oslo"}', "Hello": "{}"}
     assert reasons["Hmm"] == "no_label"
+
+
+def work_out(model, replies, **changes):
+    own = {"solver": {"max_tokens": 200}, "filter": {"share": 1.0}}
+    script = [(problem, texts) for problem, texts in replies.items()]
+    return play("checked_working", model, [*replies], None, script, **own | changes)[0]
+
+
+def test_one_sound_working_outvotes_others_and_trains_with_its_slip_corrected(random_model):
+    replies = {"Add 7 and 8": ["So 7 + 1 = 8. \\boxed{8}"] * 3 + ["So 7 + 8 = 16. \\boxed{16}"]}
+    assert work_out(random_model, replies) == {"Add 7 and 8": "So 7 + 8 = 15. \\boxed{15}"}
+    plain = work_out(random_model, replies, vote={"calculator": False})
+    assert plain == {"Add 7 and 8": "So 7 + 1 = 8. \\boxed{8}"}
+
+
+def test_working_that_no_calculator_can_follow_is_left_to_the_majority(random_model):
+    right, other = "Since x^2 = 9, \\boxed{3}", "Since x = 9, \\boxed{9}"
+    replies = {"Solve it": [right, other, right], "Guess it": ["I cannot."]}
+    assert work_out(random_model, replies) == {"Solve it": right}

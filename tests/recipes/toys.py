@@ -3,11 +3,13 @@
 import json
 import random
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 
+from recipes import toy_jobs
 from recipes.learning import Effort
 from tiny import ASKS, END_OF_TURN, save_taught_model
 from tiny_coder import save_coding_model
@@ -72,6 +74,7 @@ MODELS = {
     # The right choices of its three questions get the letters A, B and C.
     "choosing": partial(save_reading_model, things="iae", spread=SPREAD),
     "coding": partial(save_coding_model, spread=SPREAD),
+    "jobs": partial(toy_jobs.save_jobs_model, spread=SPREAD),
 }
 
 
@@ -170,6 +173,8 @@ class Toy:
     partners: dict = field(default_factory=dict)
     always: tuple[str, ...] = ("judge", "teacher")
     effort: Effort = field(default_factory=Effort)
+    job: Callable[[], tuple[str, ...]] = tuple  # it writes a user's files, and gives their flags
+    patches: dict = field(default_factory=dict)
 
 
 FOUR_EACH = ("train_challenger.samples=4", "train_solver.samples=4")
@@ -224,4 +229,25 @@ TOYS = {
         {"challenger": _inventor, "judge": _calls_judge},
         always=("judge", "challenger"),
     ),
+    "calibrated_labels": Toy("jobs", job=toy_jobs.classify),
+    "field_votes": Toy("jobs", (), {"solver": toy_jobs.quoting}, ("solver",), job=toy_jobs.extract),
+    "checked_working": Toy(
+        "jobs", (), {"solver": toy_jobs.miscounting}, ("solver",), job=toy_jobs.word_problems
+    ),
+    "text_to_call": Toy(
+        "jobs",
+        ("toolset.menu_characters=1",),
+        {"writer": lambda *_: ""},
+        always=("writer",),
+        effort=Effort(groups=24),
+        job=toy_jobs.tools,
+    ),
+    "text_to_sql": Toy(
+        "jobs",
+        ("generate.reworded=0", "challenger.max_tokens=16"),
+        {"solver": toy_jobs.querying},
+        job=toy_jobs.database,
+        patches={"coevo_core.task.sql.Sql.drafts": toy_jobs.drafts},
+    ),
+    "play": Toy("jobs", ("solver.max_tokens=3", "environment.turns=1"), job=toy_jobs.game),
 }

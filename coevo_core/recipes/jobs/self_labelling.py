@@ -100,9 +100,10 @@ class SelfLabelling(Recipe[S]):
             reason = "too_long" if not vote else "unsure" if vote.label else "no_label"
             run.decide(question, None if question.question_id in kept else reason, vote=vote)
 
+    def lesson(self, text: Decision) -> str:
+        """Returns the reply to imitate for a kept text."""
+        return text.label or ""
+
     def imitate(self, run: Run, text: Decision) -> None:
-        """Every reply here has the right layout, so a control also swaps the texts' answers."""
-        is_control = self.settings.control != "none"
-        label = (run.rng.choice(self.tables.usable("curriculum")) if is_control else text).label
-        assert label
-        run.reward(run.solver.force(self.solver_prompt(text.text), label), Reward(1, label=label))
+        reply = run.solver.force(self.solver_prompt(text.text), self.lesson(text))
+        run.reward(reply, Reward(1, label=text.label))

@@ -2,9 +2,10 @@
 
 import pytest
 
+from coevo_core.english import plural, singular
 from coevo_core.sql.schema import Column
 from coevo_core.sql.text import find_query, is_ordered, query_key
-from coevo_core.sql.wording import fault_of, plural, scale_of, short_names, singular
+from coevo_core.sql.wording import fault_of, scale_of, short_names
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,185 @@
+"""Tool calls with no labels. The method is our own, and docs/your-tools.md explains it.
+
+A frozen writer suggests values for one of the user's tools, and a request that states them.
+Templates word a second request, with its texts and fresh numbers. The solver imitates both calls.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from coevo_core.config.curriculum import Generation
+from coevo_core.config.fields import Section, Temperature, Text, setting
+from coevo_core.config.roles import Role
+from coevo_core.config.schema import Settings
+from coevo_core.config.training import Imitation
+from coevo_core.config.validation import Values
+from coevo_core.data.call_items import with_menu
+from coevo_core.data.tool_files import Tool
+from coevo_core.errors import InputError
+from coevo_core.grading.calls import Call, spelled
+from coevo_core.grading.questions import Parsed, text_key
+from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker
+from coevo_core.recipe.phases import Update
+from coevo_core.recipe.presets import DECAYING, SMALL_FIT
+from coevo_core.recipe.roles import Frozen, Trained
+from coevo_core.recipe.run import Run
+from coevo_core.records import TEMPLATE, Decision, Question, Vote
+from coevo_core.sampling.reply import Reply
+from coevo_core.scheduler import batched
+from coevo_core.task.argument_lines import as_text, read_lines, with_some_options
+from coevo_core.task.call_values import draw_arguments
+from coevo_core.task.call_wording import EXAMPLES, REQUEST, request_for, writer_prompt
+from coevo_core.task.inventions import SHORTEST_REQUEST, flattened, is_grounded
+from coevo_core.task.tools import Tools
+from coevo_core.task.toolset import Toolset, size_of
+from coevo_core.training.rollouts import Reward
+
+OPTIONS = 0.7  # the chance of each optional argument, which a small model tends to leave out
+
+
+class Attempts(Section):
+    samples: int = setting(4, "solver replies; with 0, no request is checked", shown=True, ge=0)
+    temperature: Temperature = setting(0.8, "of the solver")
+
+
+class TextToCallSettings(Settings):
+    task: Text | None = setting("tools", "it runs on no other", shown=True)
+    writer: Role = setting(Role(max_tokens=256), "The base model, which suggests values.")
+    solver: Role = setting(Role(max_tokens=512), "The role that makes calls.")
+    generate: Generation = setting(
+        Generation(questions=3000, temperature=0.8), "Each gives up to two requests."
+    )
+    vote: Attempts = setting(Attempts(), "A writer's request must lead the solver to its call.")
+    train_solver: Imitation = setting(  # type: ignore[assignment]
+        Imitation(steps=150, examples=32, learning_rate=1e-5), "SFT on the kept calls."
+    )
+
+
+_SETS: Values = {"eval": {"datasets": ["tool_requests"], "validation": []}}
+_SMALL: Values = {
+    **_SETS,
+    "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"},
+    "toolset": {"menu_characters": 1000},
+    "writer": {"max_tokens": 96},
+    "solver": {"max_tokens": 96},
+}
+
+
+class TextToCall(Recipe[TextToCallSettings]):
+    summary = "Templates and the model write requests for your tools; the solver learns the calls."
+    description = (
+        "Values are chosen for each tool's arguments, and a request is worded around them, by "
+        "templates or by the untrained model. The solver learns to turn each request back into "
+        "the call."
+    )
+    source = "coevo's own"
+    schema = TextToCallSettings
+    task: Tools
+    presets = {
+        "smoke": {
+            **_SMALL,
+            "generate": {"questions": 12},
+            "vote": {"samples": 2},
+            "train_solver": {**SMALL_FIT, "steps": 2, "examples": 4},
+        },
+        "learn": {
+            **_SMALL,
+            "generate": {"questions": 360},
+            "vote": {"samples": 0},  # a small solver can read few calls before it trains
+            "train_solver": {**DECAYING, "steps": 64, "examples": 6},
+        },
+        "paper": {**_SETS, "model": {"name": "Qwen/Qwen2.5-1.5B-Instruct"}, "rounds": 1},
+    }
+    question_tokens = 2048
+    needs = ("calls", "checker")
+    roles = {"writer": Frozen(), "solver": Trained()}
+    phases = (
+        Generate("write", over="drawn_tools", uses=["writer"]),
+        Solve("solve", uses=["vote"]),
+        Verify(by_checker),
+        Filter("select"),
+        Update("solver", "imitate", over="curriculum", uses=["solver"]),
+    )
+
+    @property
+    def toolset(self) -> Toolset:
+        if not self.task.toolset:
+            raise InputError("text_to_call needs your tools; add --data FILE, or set toolset.path")
+        return self.task.toolset
+
+    def writer_prompt(self) -> Prompt:
+        """It is as long as any, for `coevo plan` to measure."""
+        return writer_prompt(max(self.toolset.tools, key=size_of))
+
+    def drawn_tools(self, run: Run, count: int) -> list[Tool]:
+        """Every tool comes as often as the next, each time with other optional arguments."""
+        tools = run.rng.sample(self.toolset.tools, len(self.toolset.tools))
+        return [with_some_options(tools[n % len(tools)], run.rng, OPTIONS) for n in range(count)]
+
+    async def write(self, run: Run, tool: Tool) -> list[Question]:
+        async def parse(reply: Reply) -> Parsed:
+            request = reply.text.partition(REQUEST)[2].strip()
+            stated = _stated_in(request, _suggested(reply.text, tool))
+            parsed = await self._checked(request, Call(tool["name"], stated))
+            values = [*map(as_text, stated.values())]
+            faults = {
+                "truncated": reply.truncated,
+                "too_short": len(request) < SHORTEST_REQUEST,
+                # Equal values could belong to either argument.
+                "ungrounded": not values or len(set(values)) < len(values),
+            }
+            error = next((name for name, found in faults.items() if found), parsed.problem)
+            return parsed._replace(problem=error)
+
+        own = await run.ask("writer", writer_prompt(tool), parse=parse, topic=tool["name"])
+        drawn = draw_arguments(tool, _suggested(own.reply, tool), run.rng)
+        call = Call(tool["name"], {name: one.value for name, one in drawn.items()})
+        said = await self._checked(request_for(tool, drawn, run.rng), call)
+        return [
+            own,
+            Question(self.round, run.new_id("t"), *said, "", "", TEMPLATE, topic=own.topic),
+        ]
+
+    async def solve(self, run: Run, question: Question) -> None:
+        if question.source != TEMPLATE:
+            await run.attempt(question, self.settings.vote.samples)
+
+    def select(self, run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
+        kept = set[str]()
+        for question in questions:
+            vote, key = votes.get(question.question_id), text_key(question.text)
+            reason = "never_solved" if vote and not vote.agreement else None
+            if run.decide(question, "duplicate" if key in kept else reason, question.label, vote):
+                kept.add(key)
+
+    def imitate(self, run: Run, question: Decision) -> None:
+        lesson = self.task.ideal_reply(question.label or "")
+        reply = run.solver.force(self.solver_prompt(question.text), lesson)
+        run.reward(reply, Reward(1.0, label=question.label))
+
+    async def _checked(self, request: str, call: Call) -> Parsed:
+        """Adds a menu, and tries the call if it fits its schema and its tool may be called."""
+        toolset = self.toolset
+        error = None if toolset.fits(call) else "off_schema"
+        if not error and toolset.settings.allow and not await batched(toolset.work, call):
+            error = "call_failed"
+        text = with_menu(request, toolset.menu([call.name], request))
+        return Parsed(text.encode(errors="replace").decode(), spelled([call]), error)
+
+
+def _suggested(reply: str, tool: Tool) -> dict[str, Any]:
+    """Reads the writer's values, without any texts that it copied from its examples."""
+    shown = {line.partition(": ")[2] for _, ideal in EXAMPLES for line in ideal.splitlines()}
+    values = read_lines(reply.partition(REQUEST)[0], tool)
+    return {key: v for key, v in values.items() if not (isinstance(v, str) and v in shown)}
+
+
+def _stated_in(request: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Keeps the values that the request spells out, which it never does for a boolean."""
+    return {
+        name: value
+        for name, value in values.items()
+        if not isinstance(value, bool) and is_grounded(flattened(Call("", {name: value})), request)
+    }
