@@ -113,6 +113,11 @@ class TextToCall(Recipe[TextToCallSettings]):
         """It is as long as any, for `coevo plan` to measure."""
         return writer_prompt(max(self.toolset.tools, key=size_of))
 
+    def longest_solver_prompt(self, question: str) -> Prompt:
+        """It has a menu for training, because a test may bring menus of its own."""
+        largest = max(self.toolset.tools, key=size_of)["name"]
+        return self.solver_prompt(with_menu(question, self.toolset.menu([largest], "")))
+
     def drawn_tools(self, run: Run, count: int) -> list[Tool]:
         """Every tool comes as often as the next, each time with other optional arguments."""
         tools = run.rng.sample(self.toolset.tools, len(self.toolset.tools))
