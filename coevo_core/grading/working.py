@@ -45,12 +45,10 @@ def recalculated(question: str, reply: str) -> Working | None:
     Each step uses up numbers from the question or from earlier steps. Each result is a positive
     decimal, and is whole if all the question's numbers are.
     """
-    steps, given = [*_STEP.finditer(reply)], _numbers(question)
-    if not steps or len(steps) != reply.count("="):
+    if not (steps := _steps(reply)):
         return None
-    named = Counter(
-        Fraction(_WORDS[w]) for w in re.findall(r"\w+", question.lower()) if w in _WORDS
-    )
+    given, words = _numbers(question), re.findall(r"\w+", question.lower())
+    named = Counter(Fraction(_WORDS[word]) for word in words if word in _WORDS)
     left, fixes = given + named, dict[Fraction, str]()
     are_whole = all(number.denominator == 1 for number in given)
     text, start, answer = "", 0, ""
@@ -76,6 +74,20 @@ def recalculated(question: str, reply: str) -> Working | None:
     return Working(text, answer, not left - named - Counter([Fraction(answer)]))
 
 
+def bare_sums(reply: str) -> str:
+    """Returns the steps with no words, as in "3 * 4 = 12. 12 + 1 = 13.", if all are plain."""
+    return " ".join(f"{_plain(step['sum'])} = {step['result']}." for step in _steps(reply))
+
+
+def _steps(reply: str) -> list[re.Match[str]]:
+    steps = [*_STEP.finditer(reply)]
+    return steps if len(steps) == reply.count("=") else []
+
+
+def _plain(written: str) -> str:
+    return re.sub(r" ?([-+*/]) ?", r" \1 ", re.sub(_UNIT, "", written).translate(_SIGNS))
+
+
 def _value(number: str) -> Fraction:
     return Fraction(number.replace(",", ""))
 
@@ -89,7 +101,7 @@ def _corrected(text: str, fixes: dict[Fraction, str]) -> str:
 
 
 def _calculate(written: str) -> Fraction | None:
-    source = re.sub(_UNIT, "", written).translate(_SIGNS).replace(",", "")
+    source = _plain(written).replace(",", "")
 
     def value(node: ast.expr) -> Fraction:
         if isinstance(node, ast.BinOp):

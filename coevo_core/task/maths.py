@@ -60,7 +60,7 @@ class Maths(Task):
     name, kind = "maths", ANSWER
     offers = ("votes", "checker", "replies", "questions", "variants", "working", "arithmetic")
     given_set, test_set = "starter_problems", "word_problems"
-    recipe, recipe_for_data = "r_zero", "ttrl"
+    recipe, recipe_for_data = "r_zero", "checked_working"
     right_if = "its final answer equals the expected one"
 
     def prompt(self, question: str) -> Prompt:

@@ -83,9 +83,10 @@ def work_out(model, replies, **changes):
 
 def test_one_sound_working_outvotes_others_and_trains_with_its_slip_corrected(random_model):
     replies = {"Add 7 and 8": ["So 7 + 1 = 8. \\boxed{8}"] * 3 + ["So 7 + 8 = 16. \\boxed{16}"]}
-    assert work_out(random_model, replies) == {"Add 7 and 8": "So 7 + 8 = 15. \\boxed{15}"}
+    worded = work_out(random_model, replies, practice={"bare": False})
+    assert worded == {"Add 7 and 8": "So 7 + 8 = 15. \\boxed{15}"}
     plain = work_out(random_model, replies, vote={"calculator": False})
-    assert plain == {"Add 7 and 8": "So 7 + 1 = 8. \\boxed{8}"}
+    assert plain == {"Add 7 and 8": "7 + 1 = 8. The answer is \\boxed{8}."}
 
 
 def test_working_that_no_calculator_can_follow_is_left_to_the_majority(random_model):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from coevo_core.config.fields import Count, Section, Temperature, Text, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Role
-from coevo_core.grading.working import recalculated
+from coevo_core.grading.working import bare_sums, recalculated
 from coevo_core.recipe.curriculum import Filter, Solve, Verify
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT, STARTER
@@ -44,11 +44,16 @@ class Voting(Section):
     calculator: bool = setting(True, "false is a plain majority vote, as a control", shown=True)
 
 
+class Practice(Section):
+    bare: bool = setting(False, "learn the sums without the words around them", shown=True)
+
+
 class CheckedWorkingSettings(SelfLabellingSettings):
     task: Text | None = setting("maths", "the only one that it runs on", shown=True)
     given: Given = setting(Given(source="starter_problems"), "Your problems, with no answers.")
     solver: Role = setting(Role(max_tokens=1024), "The only role.")
     vote: Voting = setting(Voting(), "Replies are drawn until one answer is clearly ahead.")
+    practice: Practice = setting(Practice(), "What the solver imitates.")
 
 
 def totals(ballots: Sequence[Ballot]) -> list[tuple[str | None, float]]:
@@ -85,7 +90,8 @@ class CheckedWorking(SelfLabelling[CheckedWorkingSettings]):
             "solver": {"max_tokens": 80},
             "draw": {"texts": 480},
             "filter": {"share": 0.75},
-            "train_solver": {**DECAYING, "steps": 45, "examples": 8, "learning_rate": 5e-4},
+            "practice": {"bare": True},  # among words, a small model learns little of the sums
+            "train_solver": {**DECAYING, "steps": 50, "examples": 12},
             "eval": {"datasets": ["word_problems"]},
         },
         "paper": {**INSTRUCTED, "rounds": 2, "eval": {"datasets": ["gsm8k"], "validation": []}},
@@ -101,7 +107,7 @@ class CheckedWorking(SelfLabelling[CheckedWorkingSettings]):
         ),
         Verify("verify", uses=["vote"]),
         Filter("select"),
-        Update("solver", "imitate", over="curriculum", uses=["attempts", "vote"]),
+        Update("solver", "imitate", over="curriculum", uses=["attempts", "vote", "practice"]),
     )
 
     async def solve(self, run: Run, problem: Question) -> None:
@@ -118,10 +124,12 @@ class CheckedWorking(SelfLabelling[CheckedWorkingSettings]):
         return replace(counted, label=label, agreement=ahead / (ahead + COMPLETE), tied=not ahead)
 
     def lesson(self, problem: Decision) -> str:
-        """Returns the shortest of the best workings that lead to the label."""
+        """Returns the shortest of the soundest workings that lead to the label."""
         ballots = self._ballots(problem.text, self._attempts[problem.question_id])
         own = (one for one in ballots if one.answer == problem.label)
-        return min(own, key=lambda one: (-one.weight, len(one.working))).working
+        best = min(own, key=lambda one: (-one.weight, len(one.working)))
+        sums = self.settings.practice.bare and bare_sums(best.working)
+        return f"{sums} {self.task.ideal_reply(best.answer)}" if sums else best.working
 
     def _ballots(self, problem: str, attempts: Sequence[Attempt]) -> list[Ballot]:
         ballots = []

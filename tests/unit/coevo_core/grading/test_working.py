@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from coevo_core.grading.working import recalculated
+from coevo_core.grading.working import bare_sums, recalculated
 
 SHOP = "Ann has $1,200 and buys 3 lamps at $45 each. What is left?"
 
@@ -17,6 +17,7 @@ def test_a_slip_is_corrected_in_every_later_step():
     reply = boxed("They cost 3 x $45 = $145, so $1,200 - $145 = $1,055 is left.", "1,055")
     right = boxed("They cost 3 x $45 = $135, so $1,200 - $135 = $1065 is left.", 1065)
     assert recalculated(SHOP, reply) == (right, "1065", True)
+    assert bare_sums(right) == "3 * 45 = 135. 1,200 - 135 = 1065."
 
 
 @pytest.mark.parametrize(
