@@ -39,7 +39,8 @@ def test_init_shows_the_rows_as_it_read_them_and_chooses_the_recipe(init):
     said = init("--task", "maths", "--data", "sums.csv", "--eval", "test.csv", model="random_model")
     assert "16 rows of sums.csv" in said and "3. Sum 1 3" in said and "4. " not in said
     assert "never trains on" in said and "-> 2" in said and "very roughly" in said
-    assert (written()["recipe"], written()["eval"]["datasets"]) == ("ttrl", ["../test.csv"])
+    assert written()["recipe"] == "checked_working"
+    assert written()["eval"]["datasets"] == ["../test.csv"]
 
 
 @pytest.mark.parametrize(

@@ -197,7 +197,7 @@ def test_a_server_at_a_url_is_listed_and_called():
 def test_init_keeps_the_list_and_neither_the_secret_nor_the_server_is_needed(cli, random_model):
     row = {"question": "Where is 7?", "ground_truth": [{"order_status": {"order": [7]}}]}
     own = sets("model.precision=float32", "compute.device=cpu", "rounds=0")
-    own += sets("prompts.style=paper", "solver.max_tokens=4", "challenger.max_tokens=4")
+    own += sets("prompts.style=paper", "solver.max_tokens=4", "writer.max_tokens=4")
     from tiny import save_random_model
 
     save_random_model(Path("tiny"), max_position_embeddings=4096)

@@ -91,5 +91,6 @@ def test_one_sound_working_outvotes_others_and_trains_with_its_slip_corrected(ra
 
 def test_working_that_no_calculator_can_follow_is_left_to_the_majority(random_model):
     right, other = "Since x^2 = 9, \\boxed{3}", "Since x = 9, \\boxed{9}"
-    replies = {"Solve it": [right, other, right], "Guess it": ["I cannot."]}
+    alike = "Since x^2 = 9, \\boxed{\\frac{6}{2}}"
+    replies = {"Solve it": [other, right, alike, right, other, alike, other, "?"], "Guess": ["No."]}
     assert work_out(random_model, replies) == {"Solve it": right}

@@ -96,6 +96,7 @@ class CheckedWorking(SelfLabelling[CheckedWorkingSettings]):
         },
         "paper": {**INSTRUCTED, "rounds": 2, "eval": {"datasets": ["gsm8k"], "validation": []}},
     }
+    question_tokens = 512
     needs = ("pool", "arithmetic")
     phases = (
         DRAW,
@@ -132,14 +133,18 @@ class CheckedWorking(SelfLabelling[CheckedWorkingSettings]):
         return f"{sums} {self.task.ideal_reply(best.answer)}" if sums else best.working
 
     def _ballots(self, problem: str, attempts: Sequence[Attempt]) -> list[Ballot]:
-        ballots = []
-        for one in attempts:
-            if self.settings.vote.calculator and (sound := recalculated(problem, one.text)):
-                weight = COMPLETE if sound.is_complete else PARTIAL
-                ballots.append(Ballot(sound.answer, weight, sound.text))
-            elif one.answer and not one.truncated:
-                ballots.append(Ballot(one.answer, UNCHECKED, one.text))
+        """Equal answers all take the spelling of the first."""
+        ballots: list[Ballot] = []
+        for ballot in filter(None, (self._ballot(problem, one) for one in attempts)):
+            same = (one.answer for one in ballots if self.task.same(ballot.answer, one.answer))
+            ballots.append(ballot._replace(answer=next(same, ballot.answer)))
         return ballots
+
+    def _ballot(self, problem: str, attempt: Attempt) -> Ballot | None:
+        if self.settings.vote.calculator and (sound := recalculated(problem, attempt.text)):
+            return Ballot(sound.answer, COMPLETE if sound.is_complete else PARTIAL, sound.text)
+        is_whole = attempt.answer and not attempt.truncated
+        return Ballot(attempt.answer or "", UNCHECKED, attempt.text) if is_whole else None
 
     @cached_property
     def _attempts(self) -> dict[str, list[Attempt]]:
