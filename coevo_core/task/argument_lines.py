@@ -15,14 +15,14 @@ from coevo_core.grading.calls import read_json
 def in_words(tool: Tool) -> str:
     lines = [f"Tool: {tool['name']}. {tool['description']}".strip()]
     for name, schema in arguments_of(tool).items():
-        choices = " or ".join(map(as_text, schema.get("enum", ())))
+        choices = " or ".join(map(as_written, schema.get("enum", ())))
         kind = choices or " or ".join(types_of(schema)) or "any value"
         lines.append(f"- {name} ({kind}). {schema.get('description', '')}".strip())
     return "\n".join(lines)
 
 
 def as_lines(arguments: Mapping[str, Any]) -> str:
-    return "".join(f"{name}: {as_text(value)}\n" for name, value in arguments.items())
+    return "".join(f"{name}: {as_written(value)}\n" for name, value in arguments.items())
 
 
 def read_lines(text: str, tool: Tool) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def _value(written: str, schema: dict[str, Any]) -> Any:
     value = read_json(written)
     text = value if isinstance(value, str) else written
     for choice in schema.get("enum", ()):
-        if as_text(choice).casefold() == text.casefold():
+        if as_written(choice).casefold() == text.casefold():
             return choice
     if "array" in (types := types_of(schema)) and not isinstance(value, list):
         items = own if isinstance(own := schema.get("items"), dict) else {}
@@ -69,5 +69,5 @@ def types_of(schema: dict[str, Any]) -> list[str]:
     return [t for own in named for t in ([own] if isinstance(own, str) else own) if t != "null"]
 
 
-def as_text(value: Any) -> str:
+def as_written(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from coevo_core.data.tool_files import Tool
 from coevo_core.english import COUNTS, listed, name_in_words
-from coevo_core.task.argument_lines import arguments_of, as_text, types_of
+from coevo_core.task.argument_lines import arguments_of, as_written, types_of
 
 DEEPEST = 3  # levels of lists and objects, which also ends a schema that refers to itself
+MOST_PARTS = 10  # of one list or object
 MOST_WORDS = 5  # in a suggested value; a longer one is usually a description
 _QUOTED = re.compile(r"""(?<!\w)['"]([^'"]{1,40})['"](?!\w)""")
 _NO_VALUE = re.compile(r" or |[()]|YY|DD|HH")  # a list of choices, a remark or a date's layout
@@ -56,19 +57,16 @@ class _Drawing:
         schema, rng = self._resolved(schema), self.rng
         words = set(name_in_words(name).split())
         if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
-            return Stated(value := rng.choice(choices), as_text(value))
+            return Stated(value := rng.choice(choices), as_written(value))
         match [*types_of(schema), "string"][0]:
             case "boolean":
-                return Stated(value := rng.random() < 0.75, as_text(value))
+                return Stated(value := rng.random() < 0.75, as_written(value))
             case "integer" | "number" as kind:
                 return self._number(words, schema, kind == "integer")
             case "array" if depth:
                 return self._list(name, schema, hint, depth - 1)
             case "object" if depth:
-                inner = self.fields(schema.get("properties", {}), {}, depth - 1)
-                said = [f"{name_in_words(key)} {one.said}" for key, one in inner.items()]
-                values = {key: one.value for key, one in inner.items()}
-                return Stated(values, listed(said)) if inner else None
+                return self._object(schema, depth - 1)
             case "string":
                 return self._text(words, schema, hint)
         return None
@@ -108,13 +106,21 @@ class _Drawing:
         said = f"{value:,}" if "year" not in words and rng.random() < 0.3 else str(value)
         return Stated(value, f"${said}" if words & _MONEY and rng.random() < 0.5 else said)
 
+    def _object(self, schema: Schema, depth: int) -> Stated | None:
+        fields, required = schema.get("properties", {}), schema.get("required", ())
+        chosen = sorted(fields, key=lambda key: key not in required)[:MOST_PARTS]
+        inner = self.fields({key: fields[key] for key in fields if key in chosen}, {}, depth)
+        said = [f"{name_in_words(key)} {one.said}" for key, one in inner.items()]
+        values = {key: one.value for key, one in inner.items()}
+        return Stated(values, listed(said)) if inner else None
+
     def _list(self, name: str, schema: Schema, hint: Any, depth: int) -> Stated | None:
         rng, own = self.rng, {"description": schema.get("description", "")}
         items = own | dict(self._resolved(schema.get("items")))
         count = max(min(rng.randint(1, 5), schema.get("maxItems", 5)), schema.get("minItems", 1))
-        hints = [*(hint if isinstance(hint, list) else ()), *[None] * count][: min(count, 10)]
+        hints = [*(hint if isinstance(hint, list) else ()), *[None] * MOST_PARTS][:count]
         drawn = filter(None, (self.value(name, items, one, depth) for one in hints))
-        distinct = [*{as_text(one.value): one for one in drawn}.values()]
+        distinct = [*{as_written(one.value): one for one in drawn}.values()]
         if not distinct:
             return None
         values, said = [one.value for one in distinct], [one.said for one in distinct]

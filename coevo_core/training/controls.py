@@ -48,7 +48,7 @@ def solver_rollouts(
     if control not in rules:
         return list(rollouts)
     if rule is as_weights and not any(one.reply.logprobs for one in rollouts):
-        return _with_other_replies(rollouts, coin)
+        return with_other_replies(rollouts, coin)
     controlled = [rollout for rollout in rollouts if rollout.role != role]
     own = (rollout for rollout in rollouts if rollout.role == role)
     for _, group in groupby(own, key=lambda one: one.group):
@@ -62,7 +62,7 @@ def solver_rollouts(
     return controlled
 
 
-def _with_other_replies(rollouts: Sequence[Rollout], rng: random.Random) -> list[Rollout]:
+def with_other_replies(rollouts: Sequence[Rollout], rng: random.Random) -> list[Rollout]:
     """Given replies teach as much whatever they earn, so each prompt gets a random one of them."""
     taught = [one for one in rollouts if one.reward.weight]
     return [

@@ -24,6 +24,7 @@ from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Scoring
 from coevo_core.sampling.scoring import score_together
 from coevo_core.training import fitting, grpo
+from coevo_core.training.controls import with_other_replies
 from coevo_core.training.training_log import TrainingLog
 from tasks import update
 
@@ -241,20 +242,16 @@ class Trial:
         return [
             replace(one, reward=other.reward, advantage=other.advantage)
             for part in parts.values()
-            for one, other in _paired_at_random(part)
+            for one, other in zip(part, _rng_of(part).sample(part, len(part)), strict=True)
         ]
 
 
 def _with_other_replies(rollouts):
-    return [
-        replace(one, reply=replace(other.reply, prompt=one.reply.prompt))
-        for one, other in _paired_at_random(rollouts)
-    ]
+    return with_other_replies(rollouts, _rng_of(rollouts))
 
 
-def _paired_at_random(rollouts):
-    rng = random.Random(repr([(one.episode_id, one.reply.tokens) for one in rollouts]))
-    return zip(rollouts, rng.sample(rollouts, len(rollouts)), strict=True)
+def _rng_of(rollouts):
+    return random.Random(repr([(one.episode_id, one.reply.tokens) for one in rollouts]))
 
 
 def _is_held_out(rollout):

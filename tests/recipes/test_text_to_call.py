@@ -82,11 +82,12 @@ def test_a_text_needs_a_source_and_a_date_keeps_the_layout_that_its_schema_names
     assert {one["date"].value for one in drawn(own, date="01/02/2020")} == {"01/02/2020"}
 
 
-def played(model, requests, solver=(), **changes):
+def played(model, requests, solver=(), held_out=(), **changes):
     Path("tools.json").write_text(json.dumps([SHIP]))
     own = {"toolset": {"path": "tools.json"}, "generate": {"questions": len(requests)}}
     own |= {role: {"max_tokens": 300} for role in ("writer", "solver")}
-    recipe = in_memory(configure(merge(preset_values("text_to_call", "learn"), own | changes)))
+    values = merge(preset_values("text_to_call", "learn"), own | changes)
+    recipe = in_memory(configure(values), held_out=held_out)
     fills = [(r"Request:\Z", [f" {one}\n" for one in requests])]
     fills += [(r"city:\Z", [" Oslo\n"]), (r"boxes:\Z", [" 7\n"])]
     roles = policies(recipe, model, {"writer": fills, "solver": [*solver]})
@@ -104,6 +105,14 @@ def test_a_writers_request_trains_only_if_it_states_its_values(random_model):
     calls = [read_calls(one.reply.text)[0].arguments for one in rollouts]
     assert len(calls) == 4 and {"city": "Oslo", "boxes": 7} in calls
     assert all([*call] == ["city", "boxes"] for call in calls)
+
+
+def test_a_request_that_copies_a_test_request_never_trains_whoever_worded_it(random_model):
+    first, _ = played(random_model, ["Ship 7 boxes to Oslo.", "Post 7 boxes to Oslo."])
+    own, worded, *_ = first
+    tested = [first[own].text, first[worded].text]
+    again, _ = played(random_model, [own, "Post 7 boxes to Oslo."], held_out=tested)
+    assert [again[one].reason for one in (own, worded)] == ["held_out"] * 2
 
 
 def test_with_attempts_a_writers_request_must_lead_the_solver_to_its_call(random_model):

@@ -191,6 +191,8 @@ _SUMS = Toy(
 _JUDGED = replace(_SUMS, settings=("train_solver.prompts=64", "train_solver.samples=1"))
 _READING = Toy("reading", partners={"solver": _reading_solver, "judge": _reading_judge})
 _CODING = Toy("coding")
+_SHORT = {"coevo_core.recipe.base.Recipe.solver_prompt": toy_jobs.short_prompt}
+_LABELLING = Toy("jobs", always=("solver",), patches=_SHORT)
 TOYS = {
     **dict.fromkeys(("ttcs", "ttrl", "adastar", "grpo", "sft", "dpo"), _SUMS),
     # The model's own votes would give each answer as often as the next.
@@ -229,25 +231,31 @@ TOYS = {
         {"challenger": _inventor, "judge": _calls_judge},
         always=("judge", "challenger"),
     ),
-    "calibrated_labels": Toy("jobs", job=toy_jobs.classify),
-    "field_votes": Toy("jobs", (), {"solver": toy_jobs.quoting}, ("solver",), job=toy_jobs.extract),
-    "checked_working": Toy(
-        "jobs", (), {"solver": toy_jobs.miscounting}, ("solver",), job=toy_jobs.word_problems
+    "calibrated_labels": Toy(
+        "jobs",
+        effort=Effort(steps=150),
+        job=toy_jobs.classify,
+        patches=_SHORT | {"coevo_core.task.classify.Classify.weigh": toy_jobs.weighing},
+    ),
+    "field_votes": replace(_LABELLING, partners={"solver": toy_jobs.quoting}, job=toy_jobs.extract),
+    "checked_working": replace(
+        _LABELLING, partners={"solver": toy_jobs.miscounting}, job=toy_jobs.word_problems
     ),
     "text_to_call": Toy(
         "jobs",
         ("toolset.menu_characters=1",),
-        {"writer": lambda *_: ""},
+        partners={"writer": lambda *_: ""},
         always=("writer",),
-        effort=Effort(groups=24),
+        effort=Effort(steps=150, groups=40),
         job=toy_jobs.tools,
+        patches=_SHORT,
     ),
     "text_to_sql": Toy(
         "jobs",
         ("generate.reworded=0", "challenger.max_tokens=16"),
         {"solver": toy_jobs.querying},
         job=toy_jobs.database,
-        patches={"coevo_core.task.sql.Sql.drafts": toy_jobs.drafts},
+        patches=_SHORT | {"coevo_core.task.sql.Sql.drafts": toy_jobs.drafts},
     ),
     "play": Toy("jobs", ("solver.max_tokens=3", "environment.turns=1"), job=toy_jobs.game),
 }

@@ -28,7 +28,7 @@ from coevo_core.recipe.run import Run
 from coevo_core.records import TEMPLATE, Decision, Question, Vote
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import batched
-from coevo_core.task.argument_lines import as_text, read_lines, with_some_options
+from coevo_core.task.argument_lines import as_written, read_lines, with_some_options
 from coevo_core.task.call_values import draw_arguments
 from coevo_core.task.call_wording import EXAMPLES, REQUEST, request_for, writer_prompt
 from coevo_core.task.inventions import SHORTEST_REQUEST, flattened, is_grounded
@@ -128,7 +128,7 @@ class TextToCall(Recipe[TextToCallSettings]):
             request = reply.text.partition(REQUEST)[2].strip()
             stated = _stated_in(request, _suggested(reply.text, tool))
             parsed = await self._checked(request, Call(tool["name"], stated))
-            values = [*map(as_text, stated.values())]
+            values = [*map(as_written, stated.values())]
             faults = {
                 "truncated": reply.truncated,
                 "too_short": len(request) < SHORTEST_REQUEST,
@@ -141,11 +141,10 @@ class TextToCall(Recipe[TextToCallSettings]):
         own = await run.ask("writer", writer_prompt(tool), parse=parse, topic=tool["name"])
         drawn = draw_arguments(tool, _suggested(own.reply, tool), run.rng)
         call = Call(tool["name"], {name: one.value for name, one in drawn.items()})
-        said = await self._checked(request_for(tool, drawn, run.rng), call)
-        return [
-            own,
-            Question(self.round, run.new_id("t"), *said, "", "", TEMPLATE, topic=own.topic),
-        ]
+        text, label, error = await self._checked(request_for(tool, drawn, run.rng), call)
+        is_too_long = len(run.writer.prompter.encode_text(text)) > self.question_tokens
+        said = (text, label, "too_long" if is_too_long else error, "", "", TEMPLATE)
+        return [own, Question(self.round, run.new_id("t"), *said, topic=own.topic)]
 
     async def solve(self, run: Run, question: Question) -> None:
         if question.source != TEMPLATE:
