@@ -141,8 +141,11 @@ def preset_values(recipe: str, preset: str) -> Values:
 
 def for_task(preset: Values, name: str) -> Values:
     """Moves a preset to a task. If that is not its own, the task's built-in sets come with it."""
-    recipe, values = configure(preset | {"task": name}), preset | {"task": name}
-    if not isinstance(task := recipe.task, NamedTask) and task.name == configure(preset).task.name:
+    own, values = configure(preset).task, preset | {"task": name}
+    if name != own.name:
+        values.pop(own.section, None)
+    recipe = configure(values)
+    if not isinstance(task := recipe.task, NamedTask) and task.name == own.name:
         return values
     sets = {
         "datasets": [*filter(None, [task.test_set])],

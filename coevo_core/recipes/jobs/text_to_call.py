@@ -75,6 +75,7 @@ class TextToCall(Recipe[TextToCallSettings]):
         "the call."
     )
     source = "coevo's own"
+    evidence = "beat its best free baseline on BFCL's simple requests, with three seeds"
     schema = TextToCallSettings
     task: Tools
     presets = {
