@@ -7,7 +7,6 @@ first, and its vote counts for more if its steps use the problem's numbers, and 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from coevo_core.config.fields import Count, Section, Temperature, Text, setting
@@ -127,7 +126,7 @@ class CheckedWorking(SelfLabelling[CheckedWorkingSettings]):
 
     def lesson(self, problem: Decision) -> str:
         """Returns the shortest of the soundest workings that lead to the label."""
-        ballots = self._ballots(problem.text, self._attempts[problem.question_id])
+        ballots = self._ballots(problem.text, self.attempts[problem.question_id])
         own = (one for one in ballots if one.answer == problem.label)
         best = min(own, key=lambda one: (-one.weight, len(one.working)))
         sums = self.settings.practice.bare and bare_sums(best.working)
@@ -146,10 +145,3 @@ class CheckedWorking(SelfLabelling[CheckedWorkingSettings]):
             return Ballot(sound.answer, COMPLETE if sound.is_complete else PARTIAL, sound.text)
         is_whole = attempt.answer and not attempt.truncated
         return Ballot(attempt.answer or "", UNCHECKED, attempt.text) if is_whole else None
-
-    @cached_property
-    def _attempts(self) -> dict[str, list[Attempt]]:
-        attempts = defaultdict(list)
-        for attempt in self.tables.stream("attempts"):
-            attempts[attempt.question_id].append(attempt)
-        return attempts

@@ -132,12 +132,8 @@ class FieldVotes(SelfLabelling[FieldVotesSettings]):
 
     def proposed(self, run: Run, count: int | None = None) -> list[tuple[Question, list[Attempt]]]:
         """Pairs each text with the replies to it, of which the whole ones come first."""
-        attempts = defaultdict(list)
-        for attempt in self.tables.stream("attempts"):
-            attempts[attempt.question_id].append(attempt)
-        return [
-            (text, own) for text in self.tables.questions if (own := attempts[text.question_id])
-        ]
+        pairs = ((text, self.attempts[text.question_id]) for text in self.tables.questions)
+        return [(text, own) for text, own in pairs if own]
 
     async def weigh(self, run: Run, proposed: tuple[Question, list[Attempt]]) -> list[FieldOdds]:
         """Adds how likely the field is as the words' kind, and the words as the field's value."""

@@ -1,7 +1,9 @@
 """The round that recipes for plain texts share: draw texts, label them, and imitate the surest."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import Any, TypeVar
 
@@ -15,7 +17,7 @@ from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.curriculum import Filter
 from coevo_core.recipe.phases import Map, Update
 from coevo_core.recipe.run import Run
-from coevo_core.records import Decision, PoolEntry, Question, Vote
+from coevo_core.records import Attempt, Decision, PoolEntry, Question, Vote
 from coevo_core.training.rollouts import Reward
 
 NO_SETS: Values = {"datasets": [], "validation": []}
@@ -80,6 +82,14 @@ class SelfLabelling(Recipe[S]):
 
     def texts(self, run: Run, count: int) -> list[Question]:
         return self.tables.questions
+
+    @cached_property
+    def attempts(self) -> dict[str, list[Attempt]]:
+        """Holds the round's attempts by the id of their text."""
+        attempts = defaultdict(list)
+        for attempt in self.tables.stream("attempts"):
+            attempts[attempt.question_id].append(attempt)
+        return attempts
 
     def is_too_long(self, run: Run, question: Question) -> bool:
         prompter, own = run.solver.prompter, self.settings.solver
