@@ -16,9 +16,10 @@ from coevo_core.errors import InputError, RunError, blaming, suggest
 from coevo_core.models.weights import CARD
 from flows.dvc.cache import Cache
 from flows.dvc.finished import kept_training
-from flows.dvc.lock import Lock, parse_lock, read_lock
-from flows.pipeline import DVC_YAML, NOT_RESULTS, TRACK, Pipeline
-from flows.results.rounds import KeptResults
+from flows.dvc.lock import Entry, Lock, parse_lock, read_lock
+from flows.dvc.migration import ABSENT
+from flows.pipeline import DVC_YAML, NOT_RESULTS, TRACK, Node, Pipeline
+from flows.results.rounds import Results
 from flows.workspace import DVC_LOCK, PARAMS, Params
 from flows.workspace.servers import home
 from tasks.evaluate import EVALUATE
@@ -26,6 +27,37 @@ from tasks.files import MARKS
 
 PREFIX = "run-"
 DVC_CONFIG = Path(".dvc/config")
+NOT_CACHED = "DVC's cache lacks"
+
+
+class KeptResults(Results):
+    """Reads the results of a run that was replaced, where DVC's cache has its files."""
+
+    def __init__(self, pipeline: Pipeline, lock: Lock) -> None:
+        self._lock = lock
+        super().__init__(pipeline)
+
+    @property
+    def lacks_files(self) -> bool:
+        return any(cause.startswith(NOT_CACHED) for cause in self._causes.values())
+
+    def _check_files(self, node: Node, entry: Entry) -> str | None:
+        if all(self._cache.path(md5).exists() for md5 in {*entry.outs.values()} - {ABSENT}):
+            return None
+        return f"{NOT_CACHED} what {node} wrote"
+
+    def _changed(self, paths: tuple[Path, ...], entry: Entry) -> list[Path]:
+        return []
+
+    def place(self, output: Path) -> Path:
+        return self._cache.path(self._md5(output))
+
+    def folder(self, output: Path) -> dict[str, Path]:
+        return self._cache.listing(self._md5(output))
+
+    def _md5(self, output: Path) -> str:
+        maker = next(node for node in self.pipeline.nodes if output in node.outs)
+        return self._lock[maker.name].outs.get(output, ABSENT)
 
 
 @dataclass(frozen=True)
