@@ -49,7 +49,8 @@ class Status:
 class Forecast:
     """A stage is expected to take as long as it last did.
 
-    Until it has run, it is expected to take the mean time per sample of those that have.
+    Until it has run, it is expected to take the mean time per sample of those that have. Round 0
+    tells nothing, because it also tries the baselines, on few samples.
     """
 
     def __init__(self, nodes: Sequence[Node], pipeline: Pipeline) -> None:
@@ -82,7 +83,8 @@ class Forecast:
         started = time.monotonic()
         yield
         seconds, self._node = time.monotonic() - started, None
-        if share_run := 1 - _share(self._first):  # a resumed stage did only a part
+        share_run = 1 - _share(self._first)  # a resumed stage did only a part
+        if share_run and node.round:
             self._seconds[node.stage.name] = seconds / share_run
         self._waiting.remove(node)
         log.info(f"    done in {clock(seconds)}")

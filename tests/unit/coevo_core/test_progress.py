@@ -61,3 +61,14 @@ def test_a_resumed_run_counts_all_its_stages_and_forecasts_whole_ones(clock):
         clock.now = 100
     with run.running(second):
         assert run.status.run == f"This is stage {total} of {total}, and about 5:00 is left in all."
+
+
+def test_the_time_of_round_0_foretells_nothing(clock):
+    settings = configure(preset_values("r_zero", "smoke")).settings
+    pipeline = Pipeline(Params.from_text(params_file.render(settings)))
+    base, update = pipeline.find("evaluate", 0), pipeline.find("train_solver", 1)
+    run = Forecast([base, update], pipeline)
+    with run.running(base):
+        clock.now = 100
+    with run.running(update):
+        assert "left in all" not in run.status.run
