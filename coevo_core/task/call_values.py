@@ -100,7 +100,8 @@ class _Drawing:
         elif words & {"rate", "percent", "percentage"} and not is_whole and rng.random() < 0.7:
             points = rng.randint(1, 25)
             is_in_points = "percent" in described + " ".join(words) and "decimal" not in described
-            return Stated(points if is_in_points else points / 100, f"{points}%")
+            if low <= (rate := points if is_in_points else points / 100) <= high:
+                return Stated(rate, f"{points}%")
         if value in range(2, len(COUNTS)) and rng.random() < 0.25:
             return Stated(value, COUNTS[int(value)])
         said = f"{value:,}" if "year" not in words and rng.random() < 0.3 else str(value)

@@ -15,12 +15,13 @@ from coevo_core.config.validation import merge
 from coevo_core.data.call_items import MENU
 from coevo_core.data.tool_files import fits
 from coevo_core.english import COUNTS
-from coevo_core.grading.calls import read_calls
+from coevo_core.grading.calls import read_calls, spelled
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipe.phases import phases_of
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.task.call_values import draw_arguments
 from coevo_core.task.call_wording import request_for
+from coevo_core.task.toolset import Toolset
 
 
 def tool(description="Ships a parcel based on its size.", **arguments):
@@ -40,6 +41,7 @@ KINDS = {
     "box": {"$ref": "#/$defs/Box"},
     "floor": {"type": "integer", "minimum": -3, "maximum": -1},
     "share": {"type": "number", "minimum": 0, "maximum": 1},
+    "rate": {"type": "number", "minimum": 0.5, "maximum": 20},
     "corners": {"type": "array", "items": {"type": "integer"}, "maxItems": 2},
     "includeInsurance": {"type": "boolean"},
     "unit": {"type": "string", "description": "It is 'cm' or 'inch', and never 'YYYY'."},
@@ -105,6 +107,17 @@ def test_a_writers_request_trains_only_if_it_states_its_values(random_model):
     calls = [read_calls(one.reply.text)[0].arguments for one in rollouts]
     assert len(calls) == 4 and {"city": "Oslo", "boxes": 7} in calls
     assert all([*call] == ["city", "boxes"] for call in calls)
+
+
+def test_a_tool_is_not_called_for_a_request_that_is_already_faulty(random_model, monkeypatch):
+    called = []
+    monkeypatch.setattr(
+        Toolset, "work", lambda _, calls: called.extend(calls) or [True] * len(calls)
+    )
+    own = {"path": "tools.json", "servers": "mcp.json", "allow": ["ship"]}
+    decisions, _ = played(random_model, ["7 Oslo"], toolset=own)
+    faulty, worded = decisions.values()
+    assert faulty.reason == "too_short" and [spelled([one]) for one in called] == [worded.label]
 
 
 def test_a_request_that_copies_a_test_request_never_trains_whoever_worded_it(random_model):

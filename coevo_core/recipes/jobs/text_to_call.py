@@ -128,7 +128,6 @@ class TextToCall(Recipe[TextToCallSettings]):
         async def parse(reply: Reply) -> Parsed:
             request = reply.text.partition(REQUEST)[2].strip()
             stated = _stated_in(request, _suggested(reply.text, tool))
-            parsed = await self._checked(request, Call(tool["name"], stated))
             values = [*map(as_written, stated.values())]
             faults = {
                 "truncated": reply.truncated,
@@ -136,8 +135,8 @@ class TextToCall(Recipe[TextToCallSettings]):
                 # Equal values could belong to either argument.
                 "ungrounded": not values or len(set(values)) < len(values),
             }
-            error = next((name for name, found in faults.items() if found), parsed.problem)
-            return parsed._replace(problem=error)
+            fault = next((name for name, found in faults.items() if found), None)
+            return await self._checked(request, Call(tool["name"], stated), fault)
 
         own = await run.ask("writer", writer_prompt(tool), parse=parse, topic=tool["name"])
         drawn = draw_arguments(tool, _suggested(own.reply, tool), run.rng)
@@ -164,10 +163,10 @@ class TextToCall(Recipe[TextToCallSettings]):
         reply = run.solver.force(self.solver_prompt(question.text), lesson)
         run.reward(reply, Reward(1.0, label=question.label))
 
-    async def _checked(self, request: str, call: Call) -> Parsed:
-        """Adds a menu, and tries the call if it fits its schema and its tool may be called."""
+    async def _checked(self, request: str, call: Call, fault: str | None = None) -> Parsed:
+        """Adds a menu, and tries the call if nothing is wrong so far and its tool may be called."""
         toolset = self.toolset
-        error = None if toolset.fits(call) else "off_schema"
+        error = fault or (None if toolset.fits(call) else "off_schema")
         if not error and toolset.settings.allow and not await batched(toolset.work, call):
             error = "call_failed"
         text = with_menu(request, toolset.menu([call.name], request))
