@@ -9,9 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from coevo_core.corpus.passages import split
+from coevo_core.data.labels import read_labels
 from coevo_core.data.sources import load_items
+from coevo_core.data.tool_files import read_values, tools_in
 from coevo_core.errors import InputError
-from coevo_core.grading import answers, calls, code_blocks, programs, tags
+from coevo_core.grading import answers, calls, code_blocks, fields, programs, tags, working
 from coevo_core.grading.grader import same_answer
 from coevo_core.grading.instructions import rule_in
 from coevo_core.grading.questions import parse_question
@@ -20,6 +22,8 @@ from coevo_core.judging import ratings, rulings
 from coevo_core.recipes.documents.turns import read_turns
 from coevo_core.recipes.execution.cure import read_test
 from coevo_core.recipes.execution.puzzles import Proposal
+from coevo_core.sql.text import find_query
+from coevo_core.task.argument_lines import read_lines
 from coevo_core.task.inventions import Invention
 from coevo_core.task.prose import read_prose
 from coevo_core.tools import Toolbox
@@ -28,10 +32,13 @@ from flows.workspace import Params
 LONGEST, SLOW_SECONDS, HANG_SECONDS = 40_000, 1, 60  # characters: a reply of 10,000 tokens
 TAGS = ("question", "calls", "tools", "score", "answer", "reasoning", "input", "output", "wrong")
 TAGS += ("think", "tool_call")
+TYPES = ("string", "integer", "number", "boolean", "array", "object")
+TOOL = {"name": "a", "parameters": {"properties": {kind: {"type": kind} for kind in TYPES}}}
 PIECES = (
     *(f"<{slash}{tag}>" for tag in TAGS for slash in ("", "/")),
     *("```", "```\n", "```python\n", "```search\n", "```output\n", "```input\n", "\\boxed{", "\\("),
     *("\\text{", "\\frac", "The answer is ", "assert f(", ") == ", "def f(x):", '{"name": "a"'),
+    *("SELECT ", "WITH ", "/*", "3 + 4", " = 7", " x ", "7 - 1 = 5. ", "\\boxed{7}"),
     *(', "arguments": {', '"question"', '"answer"', "question,answer\n", "rounds: ", "eval:\n  "),
     *(
         "&a ",
@@ -57,10 +64,10 @@ def search(query: str) -> str:
     return ""
 
 
-def as_file(name):
+def as_file(name, reader=lambda path: load_items(str(path), {}, quiet=True)):
     def read(text):
         Path(folder, name).write_bytes(text.encode(errors="backslashreplace"))
-        load_items(str(Path(folder, name)), {}, quiet=True)
+        reader(Path(folder, name))
 
     return read
 
@@ -77,6 +84,10 @@ PARSERS = {
     "constraint": rule_in,
     "calls": lambda text: (calls.read_calls(f"<calls>{text}</calls>"), calls.find_calls(text)),
     "invention": lambda text: Invention.read(text, []).parsed,
+    "arguments": lambda text: read_lines("".join(f"{kind}: {text}\n" for kind in TYPES), TOOL),
+    "fields": lambda text: fields.compared(fields.find_fields(text)),
+    "query": find_query,
+    "working": lambda text: working.recalculated("3 and 4", f"3 + 4 = 7{text}"),
     "program": code_blocks.find_program,
     "assertions": programs.read_assertions,
     "test": lambda text: read_test(f"<input>f({text})</input><output>{text}</output>", "f"),
@@ -86,6 +97,8 @@ PARSERS = {
     "passages": lambda text: split(text, 400),
     "settings": lambda text: Params.from_text(text.encode(errors="replace").decode()),
     **{name: as_file(name) for name in ("a.csv", "a.jsonl", "a.json")},
+    "labels": as_file("labels.txt", lambda path: read_labels(path, lambda _: None)),
+    "tools": as_file("tools.json", lambda path: tools_in(read_values(path))),
 }
 
 
