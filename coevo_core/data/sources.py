@@ -22,6 +22,7 @@ from coevo_core.data.columns import (
     has_any,
     is_header,
     missing_column,
+    required,
 )
 from coevo_core.data.files import SUFFIXES, read_file
 from coevo_core.data.items import answer_reader
@@ -29,6 +30,7 @@ from coevo_core.data.layouts import flattened
 from coevo_core.data.open_items import instruction_item, rubric_item
 from coevo_core.data.reading_items import is_reading, reading_item
 from coevo_core.data.rows import Row, Warn, limited
+from coevo_core.data.texts import bare_rows
 from coevo_core.errors import InputError, blaming, suggest
 from coevo_core.hashing import digest
 from coevo_core.progress import log
@@ -84,7 +86,7 @@ def load_items(
             items = benchmark_items(benchmark, _hub_rows(benchmark.hub), warn)
             items = sample(items, benchmark.size if benchmark.subset else None)
         else:
-            rows = read_file(Path(source), names, warn) if is_file(source) else _hub_rows(source)
+            rows = _file_rows(Path(source), names, warn) if is_file(source) else _hub_rows(source)
             table = Table(flattened(rows), names)
             if read and not is_header(table.header, names):
                 raise missing_column(table.header, names)
@@ -110,6 +112,12 @@ def sample(items: Sequence[Asked], limit: int | None) -> list[Asked]:
 
 def files_of(source: str) -> list[Path]:
     return [Path(source), *answer_files(Path(source))] if is_file(source) else []
+
+
+def _file_rows(path: Path, names: Names, warn: Warn) -> list[Row]:
+    """Questions that need no answers may also come one to a line."""
+    bare = None if "answer" in required(names) else bare_rows(path, names, warn)
+    return read_file(path, names, warn) if bare is None else bare
 
 
 def _left_out(columns: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@ import io
 import re
 from pathlib import Path
 
-from coevo_core.data.columns import Names, is_header
+from coevo_core.data.columns import Names, candidates, is_header
 from coevo_core.data.delimited import SEPARATORS
 from coevo_core.data.files import read_bytes
 from coevo_core.data.grids import HEADER_WITHIN
@@ -30,13 +30,13 @@ def bare_rows(path: Path, names: Names, warn: Warn, has_header: bool = True) -> 
         return None
     if guess:
         warn(f"it is not UTF-8, and is read as {guess}; if a letter looks wrong, save it as UTF-8")
-    if suffix == ".csv":
-        lines = _records(text)
-    if is_header([lines[0][1]], names):
-        del lines[0]
+    if suffix != ".txt":
+        lines = _records(text, "," if suffix == ".csv" else "\t")
+    if is_header([header := lines[0][1]], names):
+        lines = [(n, line) for n, line in lines if line != header]
     elif has_header and suffix != ".txt":
         warn(f"line {lines.pop(0)[0]} is taken for the header of its one column")
-    column = names["question"][0]
+    column = (names.get("question") or ["question"])[0]
     return limited(Row(f"line {n}", {column: line.rstrip("\x1a")}) for n, line in lines)
 
 
@@ -46,19 +46,26 @@ def _is_table(top: list[str], suffix: str, names: Names) -> bool:
     if re.match(r'\s*(\{\s*"|\[\s*([{"]|$)|\{\s*$)', top[0]):
         return True
     if suffix == ".txt":
-        return (
-            len(first) > 1 and is_header(first, names) and " " not in "".join(map(str.strip, first))
-        )
+        return any(_is_no_prose(cells, names) for cells in (first, *others))
     if any(mark in top[0] for mark in SEPARATORS):
         return True
     return not is_header(first, names) and any(is_header(cells, names) for cells in others)
 
 
-def _records(text: str) -> list[tuple[int, str]]:
-    """With one column, a comma outside quotation marks is part of the text."""
+def _is_no_prose(cells: list[str], names: Names) -> bool:
+    """Tells whether a line is a header of single words, or one that also names the answers."""
+    are_words = " " not in "".join(map(str.strip, cells))
+    has_answer = bool(candidates("answer", cells, names))
+    return len(cells) > 1 and is_header(cells, names) and (are_words or has_answer)
+
+
+def _records(text: str, separator: str) -> list[tuple[int, str]]:
+    """With one column, a separator outside quotation marks is part of the text."""
     csv.field_size_limit(MAX_ROW_LENGTH)
-    reader = csv.reader(io.StringIO(text, newline=""), strict=True)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
     try:
-        return [(reader.line_num, ",".join(cells)) for cells in reader if "".join(cells).strip()]
+        return [
+            (reader.line_num, separator.join(cells)) for cells in reader if "".join(cells).strip()
+        ]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: not a line of CSV ({error})") from None

@@ -3,15 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 
-from coevo_core.data.cells import Cells, Table
-from coevo_core.data.columns import ANSWERS_OPTIONAL, Names
-from coevo_core.data.sources import is_file
-from coevo_core.data.texts import bare_rows
-from coevo_core.errors import InputError, blaming
-from coevo_core.progress import log
+from coevo_core.data.cells import Cells
+from coevo_core.errors import InputError
 from coevo_core.records import HeldOut, Item
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
@@ -25,8 +19,6 @@ TEXT_COLUMNS = (
 
 
 class TextTask(NamedTask):
-    """Its unlabelled texts may also come one to a line, with no header."""
-
     @abstractmethod
     def answer_in(self, cells: Cells) -> str:
         """Reads a row's true answer, as `read` would give it, and refuses one that cannot be."""
@@ -47,16 +39,6 @@ class TextTask(NamedTask):
         with suppress(*[InputError] * (not needs_answer)):
             answer = self.answer_in(cells)
         return Item(cells.id, cells.question, answer, kind=self.kind)
-
-    def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
-        if ANSWERS_OPTIONAL.items() <= names.items() and is_file(source):
-            own, warnings = {**self.columns, **{k: v for k, v in names.items() if v}}, list[str]()
-            with blaming(source):
-                if (rows := bare_rows(Path(source), own, warnings.append)) is not None:
-                    for warning in () if quiet else warnings:
-                        log.warning(f"{source}: {warning}")
-                    return Table(rows, own).items(partial(self.item, needs_answer=False))
-        return super().load(source, names, quiet=quiet)
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         def graded(answer: str | None) -> Grade:

@@ -9,6 +9,7 @@ import pytest
 from coevo_core import scheduler
 from coevo_core.data.columns import ANSWERS_OPTIONAL
 from coevo_core.data.labels import Label
+from coevo_core.data.sources import load_items
 from coevo_core.errors import InputError
 from coevo_core.recipes.catalog import configure
 from coevo_core.records import HeldOut, PoolEntry
@@ -54,12 +55,16 @@ def graded(task, truth, text):
         ("t.csv", 'text\n"well, a ""café"""\nno; thanks\n', "utf-8"),
         ("t.csv", 'Customer feedback\n"well, a ""café"""\nno; thanks\n', "utf-8"),
         ("t.csv", 'My tickets\ntext,label\n"well, a ""café""",a\nno; thanks,odd\n', "utf-8"),
-        ("t.jsonl", '{"message": "well, a \\"café\\""}\n{"message": "no; thanks"}', "utf-8"),
+        ("t.csv", 'text\nwell, a "café"\ntext\nno; thanks\n', "utf-8"),
+        ("t.tsv", 'text\n"well, a ""café"""\nno; thanks\n', "utf-8"),
+        ("t.txt", 'Quiz\ntext\tfinal answer\nwell, a "café"\t1\nno; thanks\t2', "utf-8"),
+        ("t.jsonl", '{"text": "well, a \\"café\\""}\n{"text": "no; thanks"}', "utf-8"),
     ],
 )
 def test_texts_are_read_with_or_without_a_header(name, content, encoding):
-    items = classify("a", "b").load(written(name, content, encoding), ANSWERS_OPTIONAL)
-    assert [item.question for item in items] == ['well, a "café"', "no; thanks"]
+    for load in (classify("a", "b").load, load_items):
+        items = load(written(name, content, encoding), ANSWERS_OPTIONAL)
+        assert [item.question for item in items] == ['well, a "café"', "no; thanks"]
 
 
 def test_one_column_keeps_a_comma_that_has_no_quotation_marks():
