@@ -30,8 +30,8 @@ def bare_rows(path: Path, names: Names, warn: Warn, has_header: bool = True) -> 
         return None
     if guess:
         warn(f"it is not UTF-8, and is read as {guess}; if a letter looks wrong, save it as UTF-8")
-    if suffix != ".txt":
-        lines = _records(text, "," if suffix == ".csv" else "\t")
+    if suffix == ".csv":
+        lines = _records(text)
     if is_header([header := lines[0][1]], names):
         lines = [(n, line) for n, line in lines if line != header]
     elif has_header and suffix != ".txt":
@@ -41,31 +41,33 @@ def bare_rows(path: Path, names: Names, warn: Warn, has_header: bool = True) -> 
 
 
 def _is_table(top: list[str], suffix: str, names: Names) -> bool:
-    """Prose has commas too, so in a .txt file only a header of several columns makes a table."""
-    first, *others = ([*filter(None, re.split(f"[{SEPARATORS}]", line))] for line in top)
+    first, *others = map(_cells, top)
     if re.match(r'\s*(\{\s*"|\[\s*([{"]|$)|\{\s*$)', top[0]):
         return True
     if suffix == ".txt":
-        return any(_is_no_prose(cells, names) for cells in (first, *others))
-    if any(mark in top[0] for mark in SEPARATORS):
+        return any(_heads_columns(line, names) for line in top)
+    if any(mark in top[0] for mark in SEPARATORS) or (suffix == ".tsv" and is_header(first, names)):
         return True
     return not is_header(first, names) and any(is_header(cells, names) for cells in others)
 
 
-def _is_no_prose(cells: list[str], names: Names) -> bool:
-    """Tells whether a line is a header of single words, or one that also names the answers."""
+def _heads_columns(line: str, names: Names) -> bool:
+    """Prose has commas too, so a header needs tabs, single words or a name for the answers."""
+    cells = _cells(line)
     are_words = " " not in "".join(map(str.strip, cells))
-    has_answer = bool(candidates("answer", cells, names))
-    return len(cells) > 1 and is_header(cells, names) and (are_words or has_answer)
+    is_no_prose = "\t" in line or are_words or bool(candidates("answer", cells, names))
+    return len(cells) > 1 and is_header(cells, names) and is_no_prose
 
 
-def _records(text: str, separator: str) -> list[tuple[int, str]]:
-    """With one column, a separator outside quotation marks is part of the text."""
+def _cells(line: str) -> list[str]:
+    return [*filter(None, re.split(f"[{SEPARATORS}]", line))]
+
+
+def _records(text: str) -> list[tuple[int, str]]:
+    """With one column, a comma outside quotation marks is part of the text."""
     csv.field_size_limit(MAX_ROW_LENGTH)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    reader = csv.reader(io.StringIO(text, newline=""), strict=True)
     try:
-        return [
-            (reader.line_num, separator.join(cells)) for cells in reader if "".join(cells).strip()
-        ]
+        return [(reader.line_num, ",".join(cells)) for cells in reader if "".join(cells).strip()]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: not a line of CSV ({error})") from None
