@@ -119,7 +119,7 @@ class TextToSql(Recipe[TextToSqlSettings]):
         "to write the queries, also for each new wording that led it back to the same rows."
     )
     source = "coevo's own"
-    evidence = "beat its best free baseline in the demo with three seeds, and on Spider with two"
+    evidence = "beat its best free baseline in the demo and on Spider, with three seeds each"
     schema = TextToSqlSettings
     presets = {
         "smoke": _SMALL,
