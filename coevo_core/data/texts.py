@@ -32,11 +32,11 @@ def bare_rows(path: Path, names: Names, warn: Warn, has_header: bool = True) -> 
         warn(f"it is not UTF-8, and is read as {guess}; if a letter looks wrong, save it as UTF-8")
     if suffix == ".csv":
         lines = _records(text)
-    if is_header([header := lines[0][1]], names):
-        lines = [(n, line) for n, line in lines if line != header]
+    column = (names.get("question") or ["question"])[0]
+    if is_header([first := lines[0][1]], names):
+        column, lines = first.strip(), [(n, line) for n, line in lines if line != first]
     elif has_header and suffix != ".txt":
         warn(f"line {lines.pop(0)[0]} is taken for the header of its one column")
-    column = (names.get("question") or ["question"])[0]
     return limited(Row(f"line {n}", {column: line.rstrip("\x1a")}) for n, line in lines)
 
 
@@ -52,10 +52,10 @@ def _is_table(top: list[str], suffix: str, names: Names) -> bool:
 
 
 def _heads_columns(line: str, names: Names) -> bool:
-    """Prose has commas too, so a header needs tabs, single words or a name for the answers."""
+    """Prose has commas too, so a header needs tabs, no spaces, or a column of ids or answers."""
     cells = _cells(line)
-    are_words = " " not in "".join(map(str.strip, cells))
-    is_no_prose = "\t" in line or are_words or bool(candidates("answer", cells, names))
+    has_more = any(candidates(role, cells, names) for role in ("id", "answer"))
+    is_no_prose = "\t" in line or " " not in line.strip() or has_more
     return len(cells) > 1 and is_header(cells, names) and is_no_prose
 
 

@@ -12,11 +12,7 @@ from flows.dvc.lock import Entry, Lock, read_lock
 from flows.dvc.migration import ABSENT
 from flows.pipeline import VERSION, Node, Pipeline
 from flows.results.query import Tables
-from tasks.files import (
-    BASE_MODEL,
-    ROUNDS,
-    Table,
-)
+from tasks.files import BASE_MODEL, ROUNDS, Table
 from tasks.parquet import read_rows
 
 R = TypeVar("R")

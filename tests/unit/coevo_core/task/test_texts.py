@@ -67,6 +67,21 @@ def test_texts_are_read_with_or_without_a_header(name, content, encoding):
         assert [item.question for item in items] == ['well, a "café"', "no; thanks"]
 
 
+def test_a_text_that_mentions_a_column_is_no_header():
+    texts = ["Where is it?", "Hi, question", "Thanks"]
+    items = load_items(written("t.txt", "\n".join(texts)), ANSWERS_OPTIONAL)
+    assert [item.question for item in items] == texts
+
+
+def test_one_column_of_messages_keeps_the_last_reply_out_of_the_question():
+    chat = json.dumps(
+        [{"role": "user", "content": "2 + 2?"}, {"role": "assistant", "content": "4"}]
+    )
+    cell = chat.replace('"', '""')
+    (item,) = load_items(written("t.csv", f'messages\n"{cell}"'), ANSWERS_OPTIONAL)
+    assert (item.question, item.answer) == ("2 + 2?", "4")
+
+
 def test_one_column_keeps_a_comma_that_has_no_quotation_marks():
     (item,) = classify("a", "b").load(written("t.csv", "text\nyes, please"), ANSWERS_OPTIONAL)
     assert item.question == "yes, please"
