@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from coevo_core.data.columns import Names, is_header
@@ -17,6 +17,8 @@ from coevo_core.text import decode
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
 _JSON_START = re.compile(r'\s*(\{\s*["\'}]|\[\s*[\[{\]"])')
+
+BareReader = Callable[[str, Path, Names, Warn], list[Row] | None]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -32,15 +34,17 @@ def read_bytes(path: Path) -> bytes:
     return raw
 
 
-def read_file(path: Path, names: Names, warn: Warn) -> list[Row]:
-    rows, guess = parse_rows(read_bytes(path), path, names, warn)
+def read_file(path: Path, names: Names, warn: Warn, bare: BareReader | None = None) -> list[Row]:
+    rows, guess = parse_rows(read_bytes(path), path, names, warn, bare)
     if guess:
         warn(f"it is not UTF-8, and is read as {guess}; if a letter looks wrong, save it as UTF-8")
     return rows
 
 
-def parse_rows(raw: bytes, path: Path, names: Names, warn: Warn) -> tuple[list[Row], str | None]:
-    """Returns the rows, and their encoding if it was guessed."""
+def parse_rows(
+    raw: bytes, path: Path, names: Names, warn: Warn, bare: BareReader | None = None
+) -> tuple[list[Row], str | None]:
+    """Returns the rows, and their encoding if it was guessed. `bare` has the first try at text."""
     if raw.startswith(b"PAR1"):
         return limited(_parquet_rows(raw)), None
     if raw.startswith(b"PK\x03\x04"):
@@ -48,6 +52,8 @@ def parse_rows(raw: bytes, path: Path, names: Names, warn: Warn) -> tuple[list[R
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("this is an old or encrypted Excel file; save it as xlsx or CSV")
     text, guess = decode(raw)
+    if bare and (rows := bare(text, path, names, warn)) is not None:
+        return rows, guess
     if {".json", ".jsonl"} & {*map(str.lower, path.suffixes)} or _JSON_START.match(text):
         return json_rows(text, lambda keys: is_header(keys, names)), guess
     return limited(delimited_rows(text, names, warn)), guess

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from coevo_core.data.cells import Cells, Table
-from coevo_core.data.columns import ANSWERS_OPTIONAL, is_header
+from coevo_core.data.columns import ANSWERS_OPTIONAL, Names, is_header
 from coevo_core.data.files import read_file
 from coevo_core.data.rows import Row, Warn
 from coevo_core.data.texts import bare_rows
@@ -60,13 +60,19 @@ def read_labels(path: Path, warn: Warn) -> list[Label]:
         return checked_labels(merged.values())
 
 
+def _described_lines(text: str, path: Path, names: Names, warn: Warn) -> list[Row] | None:
+    """A colon or a tab parts a label from its description."""
+
+    def described(row: Row) -> Row:
+        name, *rest = re.split(r":\s|\t", "".join(row.values.values()), maxsplit=1)
+        return Row(row.place, {"label": name, "description": "".join(rest)})
+
+    lines = bare_rows(text, path, names, warn, has_header=False)
+    return lines and [*map(described, lines)]
+
+
 def _rows(path: Path, warn: Warn) -> Iterator[Row]:
-    if (lines := bare_rows(path, NAMES, warn, has_header=False)) is not None:
-        for line in lines:
-            name, *described = re.split(r":\s|\t", line.values["label"], maxsplit=1)
-            yield Row(line.place, {"label": name, "description": "".join(described)})
-        return
-    for row in (rows := read_file(path, NAMES, warn)):
+    for row in (rows := read_file(path, NAMES, warn, _described_lines)):
         match row.values:
             case {"labels": list(names)}:
                 yield from (Row(row.place, {"label": name}) for name in names)

@@ -116,8 +116,7 @@ def files_of(source: str) -> list[Path]:
 
 def _file_rows(path: Path, names: Names, warn: Warn) -> list[Row]:
     """Questions that need no answers may also come one to a line."""
-    bare = None if "answer" in required(names) else bare_rows(path, names, warn)
-    return read_file(path, names, warn) if bare is None else bare
+    return read_file(path, names, warn, None if "answer" in required(names) else bare_rows)
 
 
 def _left_out(columns: Sequence[str]) -> list[str]:

@@ -7,29 +7,24 @@ from pathlib import Path
 
 from coevo_core.data.columns import Names, candidates, is_header
 from coevo_core.data.delimited import SEPARATORS
-from coevo_core.data.files import read_bytes
 from coevo_core.data.grids import HEADER_WITHIN
 from coevo_core.data.rows import MAX_ROW_LENGTH, Row, Warn, limited
 from coevo_core.errors import InputError
-from coevo_core.text import decode
-
-_BINARY = (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def bare_rows(path: Path, names: Names, warn: Warn, has_header: bool = True) -> list[Row] | None:
+def bare_rows(
+    text: str, path: Path, names: Names, warn: Warn, has_header: bool = True
+) -> list[Row] | None:
     """Returns a row for each text, or None if the file is a table or holds JSON.
 
     A first line with a column's usual name is a header. With `has_header`, so is any in a CSV file.
     """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in (".txt", ".csv", ".tsv") or (raw := read_bytes(path)).startswith(_BINARY):
+    if suffix not in (".txt", ".csv", ".tsv"):
         return None
-    text, guess = decode(raw)
     lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
     if not lines or _is_table([line for _, line in lines[:HEADER_WITHIN]], suffix, names):
         return None
-    if guess:
-        warn(f"it is not UTF-8, and is read as {guess}; if a letter looks wrong, save it as UTF-8")
     if suffix == ".csv":
         lines = _records(text)
     column = (names.get("question") or ["question"])[0]

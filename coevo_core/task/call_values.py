@@ -119,7 +119,8 @@ class _Drawing:
         rng, own = self.rng, {"description": schema.get("description", "")}
         items = own | dict(self._resolved(schema.get("items")))
         count = max(min(rng.randint(1, 5), schema.get("maxItems", 5)), schema.get("minItems", 1))
-        hints = [*(hint if isinstance(hint, list) else ()), *[None] * MOST_PARTS][:count]
+        hints = [*(hint if isinstance(hint, list) else ()), *[None] * MOST_PARTS]
+        hints = hints[: min(count, MOST_PARTS)]
         drawn = filter(None, (self.value(name, items, one, depth) for one in hints))
         distinct = [*{as_written(one.value): one for one in drawn}.values()]
         if not distinct:

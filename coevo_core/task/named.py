@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from coevo_core.data.cells import Cells
-from coevo_core.data.columns import ANSWERS_OPTIONAL, Names
+from coevo_core.data.columns import ANSWERS_OPTIONAL, Names, required
 from coevo_core.data.sources import load_items
 from coevo_core.data.values import checked_text
 from coevo_core.errors import InputError
@@ -44,7 +44,7 @@ class NamedTask(Task):
     def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
         names = {**self.columns, **{role: own for role, own in names.items() if own}}
         names = {**names, **(ANSWERS_OPTIONAL if self.needs_no_labels else {})}
-        needs_answer = not ANSWERS_OPTIONAL.items() <= names.items()
+        needs_answer = "answer" in required(names)
         return load_items(source, names, quiet=quiet, read=lambda row: self.item(row, needs_answer))
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:

@@ -71,7 +71,7 @@ class Outputs:
         read = {md5 for own in deps for path, md5 in own.items() if not path.is_relative_to(ROUNDS)}
         return digest(sorted(read))
 
-    def _say_what_is_older(self) -> None:
+    def say_what_is_older(self) -> None:
         """Warns that coevo or the user's data has changed since these results were made."""
         if stages := ", ".join(self.other_versions):
             log.warning(f"these results are from another version of coevo ({stages})")
@@ -87,7 +87,7 @@ class Outputs:
         return [node for node in nodes if not (node.is_bookkeeping or node.name in self._causes)]
 
     @property
-    def _first_cause(self) -> str:
+    def first_cause(self) -> str:
         return next(iter(self._causes.values()))
 
     def _last_with(self, nodes: list[Node]) -> int:

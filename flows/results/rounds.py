@@ -126,7 +126,7 @@ class Results(Outputs):
         """Finds a round as `scored_round` does, but only `best` needs scores."""
         if checkpoint == "best" and self.last < self.trained:
             raise InputError(
-                f"`best` needs every round's scores, and {self._first_cause}. "
+                f"`best` needs every round's scores, and {self.first_cause}. "
                 "`coevo run` scores them, or name the round by its number."
             )
         return self._round_called(checkpoint, self.trained)
@@ -134,20 +134,20 @@ class Results(Outputs):
     def _round_called(self, checkpoint: str, last: int) -> int:
         if last < 0:
             raise InputError(
-                f"no round is finished, because {self._first_cause}. `coevo run` does the work, "
+                f"no round is finished, because {self.first_cause}. `coevo run` does the work, "
                 "and `coevo runs` lists earlier runs."
             )
         rounds = {"base": 0, "latest": kept_after(last, self.gates), "best": self.best}
         rounds |= {str(round): round for round in range(last + 1)}
         if checkpoint not in rounds:
-            cause = f", because {self._first_cause}" if self._causes else ""
+            cause = f", because {self.first_cause}" if self._causes else ""
             raise InputError(
                 f"no finished round is called '{checkpoint}'{cause}. "
                 f"Choose from: {', '.join(rounds)}."
             )
         if (round := rounds[checkpoint]) is None:
             raise InputError("`best` is chosen on validation data, and eval.validation is empty")
-        self._say_what_is_older()
+        self.say_what_is_older()
         return round
 
 

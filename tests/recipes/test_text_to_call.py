@@ -154,3 +154,9 @@ def test_init_chooses_it_for_the_users_tools_and_a_run_trains(cli, select):
     run_here()
     assert select("from curriculum where kept") and select("from steps where grad_norm > 0")
     cli("report")
+
+
+def test_a_list_has_at_most_ten_parts():
+    many = tool(stops={"type": "array", "items": {"type": "string"}, "minItems": 30})
+    drawn = draw_arguments(many, {"stops": [f"stop {n}" for n in range(30)]}, random.Random(0))
+    assert len(drawn["stops"].value) == 10

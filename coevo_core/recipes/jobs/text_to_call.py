@@ -135,15 +135,14 @@ class TextToCall(Recipe[TextToCallSettings]):
                 # Equal values could belong to either argument.
                 "ungrounded": not values or len(set(values)) < len(values),
             }
-            fault = next((name for name, found in faults.items() if found), None)
-            return await self._checked(request, Call(tool["name"], stated), fault)
+            fault = next((name for name, found in faults.items() if found), "")
+            return await self._checked(run, request, Call(tool["name"], stated), fault)
 
         own = await run.ask("writer", writer_prompt(tool), parse=parse, topic=tool["name"])
         drawn = draw_arguments(tool, _suggested(own.reply, tool), run.rng)
         call = Call(tool["name"], {name: one.value for name, one in drawn.items()})
-        text, label, error = await self._checked(request_for(tool, drawn, run.rng), call)
-        is_too_long = len(run.writer.prompter.encode_text(text)) > self.question_tokens
-        said = (text, label, "too_long" if is_too_long else error, "", "", TEMPLATE)
+        text, label, error = await self._checked(run, request_for(tool, drawn, run.rng), call)
+        said = (text, label, error, "", "", TEMPLATE)
         return [own, Question(self.round, run.new_id("t"), *said, topic=own.topic)]
 
     async def solve(self, run: Run, question: Question) -> None:
@@ -163,14 +162,18 @@ class TextToCall(Recipe[TextToCallSettings]):
         reply = run.solver.force(self.solver_prompt(question.text), lesson)
         run.reward(reply, Reward(1.0, label=question.label))
 
-    async def _checked(self, request: str, call: Call, fault: str | None = None) -> Parsed:
+    async def _checked(self, run: Run, request: str, call: Call, fault: str = "") -> Parsed:
         """Adds a menu, and tries the call if nothing is wrong so far and its tool may be called."""
         toolset = self.toolset
-        error = fault or (None if toolset.fits(call) else "off_schema")
-        if not error and toolset.settings.allow and not await batched(toolset.work, call):
-            error = "call_failed"
         text = with_menu(request, toolset.menu([call.name], request))
-        return Parsed(text.encode(errors="replace").decode(), spelled([call]), error)
+        text = text.encode(errors="replace").decode()
+        if not fault and len(run.writer.prompter.encode_text(text)) > self.question_tokens:
+            fault = "too_long"
+        if not (fault or toolset.fits(call)):
+            fault = "off_schema"
+        if not fault and toolset.settings.allow and not await batched(toolset.work, call):
+            fault = "call_failed"
+        return Parsed(text, spelled([call]), fault or None)
 
 
 def _suggested(reply: str, tool: Tool) -> dict[str, Any]:
