@@ -96,7 +96,8 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     change("control=random_reward", "rounds=1")
     run_here()
     replaced = select("select distinct role, parts['method'] is not null yes from rollouts")
-    assert all(row["yes"] == (row["role"] == "solver") for row in replaced)
+    is_replaced = recipe != "sft"  # whose given replies change places instead
+    assert all(row["yes"] == (row["role"] == "solver" and is_replaced) for row in replaced)
 
 
 def test_unlabelled_questions_serve_only_the_recipes_that_need_no_answers(cli, select, start):
