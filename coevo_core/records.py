@@ -303,13 +303,17 @@ class Mark:
 
 @dataclass(frozen=True)
 class Baseline:
-    """It is one way to ask the untrained model, with its headline score on `split`."""
+    """It is one way to ask the untrained model, with its headline score on `split`.
+
+    One `with_source` reads what the trained model does without, and is never chosen.
+    """
 
     round: int
     way: str
     split: str
     score: float
     chosen: bool
+    with_source: bool = False
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from coevo_core.recipe.traits import (
 from tasks import files, mapping, merge, update
 from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
 from tasks.evaluate import EVALUATE, OF_BASE
-from tasks.files import BASE_MODEL, HELD_OUT, INDEX, MOMENTS, PASSAGES, File, WeightsFolder
+from tasks.files import BASE_MODEL, HELD_OUT, MOMENTS, File, WeightsFolder
 from tasks.load_data import LOAD_DATA, LOAD_LABELLED, START_POOL
 from tasks.parquet import schema_of
 from tasks.pin_model import PIN_MODEL
@@ -57,7 +57,7 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
     if isinstance(phase, Update) and phase.starts_from:
         weights[phase.role] = wiring.weights([phase.starts_from], phase)[phase.starts_from]
     inputs: list[File] = [BASE_MODEL] * bool(roles) + [*filter(None, weights.values())]
-    inputs += [*wiring.tables(names, phase), HELD_OUT, PASSAGES, INDEX]
+    inputs += [*wiring.tables(names, phase), HELD_OUT, *wiring.library(phase)]
     outputs: list[File] = [WeightsFolder(phase.role)] if isinstance(phase, Update | Merge) else []
     outputs += [*wiring.made(phase), *wiring.kept(phase)]
     if isinstance(phase, Update) and "gradients" in recipe.needs:
@@ -84,7 +84,8 @@ def _evaluation(wiring: Wiring) -> Stage:
     recipe, uses = wiring.recipe, wiring.recipe.answer_uses
     weights = wiring.weights(answering_roles(recipe), None)
     state = [table for table in wiring.tables((), None) if table.view in recipe.state]
-    searches = (PASSAGES, INDEX) if recipe.settings.eval.context == "search" else ()
+    is_searching = recipe.settings.eval.context == "search" or recipe.ways()
+    searches = wiring.library(None) if is_searching else ()
     state += [files.GIVEN] * takes_given_task(recipe)
     return replace(
         EVALUATE,

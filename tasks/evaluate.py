@@ -99,12 +99,14 @@ def _write_baselines(job: Job, own: _Evaluation, base: "Scorecard") -> None:
     from coevo_core.evaluation.verdicts import percent
 
     ways, evals = own.baselines.find_best(base, own.answer)
-    job.write(BASELINES, ways)
+    job.write(BASELINES, ways := ways + own.baselines.with_source(base, own.answer))
     job.write(BASELINE_EVALS, evals)
     job.write(BASELINE_MARKS, marks(evals))
     for one in ways:
         if one.chosen:
             log.info(f"For free it does best with {one.way}: {percent(one.score)} on {one.split}.")
+        if one.with_source:
+            log.info(f"With {one.way}, it scores {percent(one.score)} on the test.")
 
 
 def _best_free(job: Job) -> "Scorecard":
@@ -132,7 +134,7 @@ def _shards(job: Job) -> list[Shard]:
 # The catalog adds the weights, the state and the passages that the recipe answers with.
 EVALUATE = Stage(
     name="evaluate",
-    version=9,
+    version=10,
     run=evaluate,
     params=("recipe", "task", "prompts", "solver", "eval", "sandbox"),
     inputs=(

@@ -28,6 +28,7 @@ from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.role_models import RoleModels
 from coevo_core.training import team
 from coevo_core.training.influence import Influence, Moments
+from coevo_core.training.trials import Trials
 from tasks.files import BASE_MODEL, EVALS, MOMENTS, SOLVER
 from tasks.stage import Job, read_base
 
@@ -88,6 +89,15 @@ def load_influence(job: Job, trained: str) -> Influence:
         shard(model, device, "float32")
     moments = next(map(Moments.load, job.paths(MOMENTS.previous)), Moments({}, 0))
     return Influence(model, moments, job.recipe.training(trained).temperature)
+
+
+def load_trials(job: Job, beside: RoleModels) -> Trials:
+    """Loads a copy of the solver with an adapter to throw away."""
+    weights, tuning = job.weights(SOLVER.previous), job.settings.tuning
+    tuning = tuning.model_copy(update={"method": "lora"})
+    model = load_trainee(job.base, weights, tuning, beside.device, job.seed)
+    models = replace(beside, weights={"solver": weights}, trained="solver", trainee=model)
+    return Trials(models, job.settings.solver)
 
 
 def keep_base_loaded() -> None:

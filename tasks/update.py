@@ -50,7 +50,7 @@ def _train(job: Job, phase: Update, label: str, recorded: Collection[str]) -> Tr
     from coevo_core.models.sharding import whole_weights
     from coevo_core.training import fitting, grpo
     from coevo_core.training.influence import Moments
-    from tasks.policies import load_influence, load_policies
+    from tasks.policies import load_influence, load_policies, load_trials
 
     recipe, role, control = job.recipe, phase.role, job.settings.control
     settings = recipe.training(role)
@@ -60,11 +60,12 @@ def _train(job: Job, phase: Update, label: str, recorded: Collection[str]) -> Tr
     roles, sampler = with_decoding(policies, settings.decoding), policies[role].sampler
     influence = load_influence(job, role) if MOMENTS.previous in job.stage.inputs else None
     assert models
+    trials = load_trials(job, models) if "trials" in recipe.needs and role != "solver" else None
 
     def play(batch: int) -> list[Rollout]:
         sampler.sync()
         seed = derive_seed(job.seed, batch)
-        rollouts = phase.play(Run(recipe, roles, batch, label, influence), seed)
+        rollouts = phase.play(Run(recipe, roles, batch, label, influence, trials), seed)
         if LABELLED in job.stage.inputs:
             own_seed = derive_seed(seed, LABELLED.view)
             rollouts += labelled_rollouts(Run(recipe, roles, batch), rollouts, own_seed)

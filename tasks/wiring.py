@@ -12,7 +12,17 @@ from coevo_core.recipe.phases import Map, Merge, Phase, Update, phases_of, role_
 from coevo_core.recipe.roles import Frozen
 from coevo_core.recipe.traits import apart, has_pool, roles_among
 from tasks import files
-from tasks.files import COUNTS, CURRICULUM, POOL, VERDICTS, StateTable, Table, WeightsFolder, of
+from tasks.files import (
+    COUNTS,
+    CURRICULUM,
+    POOL,
+    VERDICTS,
+    File,
+    StateTable,
+    Table,
+    WeightsFolder,
+    of,
+)
 
 PLAYED = (files.QUESTIONS, files.ATTEMPTS, files.VOTES, CURRICULUM)
 ALWAYS = ("recipe", "task", "seed", "prompts", "sandbox")
@@ -67,6 +77,10 @@ class Wiring:
         ]
         made = (table for phase in earlier for table in self.made(phase))
         return [*state, *(table for table in made if table.name.partition(".")[0] in names)]
+
+    def library(self, before: Phase | None) -> list[File]:
+        """Lists the files behind a search of the corpus."""
+        return [files.PASSAGES, files.INDEX]
 
     def kept(self, phase: Phase) -> list[Table[Any]]:
         return [table for table in self._state if self._keeper(table) == phase]

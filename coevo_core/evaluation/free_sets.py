@@ -11,7 +11,7 @@ from coevo_core.config.training import Decoding
 from coevo_core.evaluation.eval_sets import EvalSet
 from coevo_core.evaluation.prompts import eval_prompt
 from coevo_core.prompting import Prompt, Prompter, prompt_tokens
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import Recipe, Way
 from coevo_core.recipe.run import Run
 from coevo_core.records import Eval, HeldOut
 from coevo_core.sampling.policy import Policy
@@ -45,6 +45,20 @@ class Prompted(EvalSet):
 
     def _warn_of_long(self, prompter: Prompter) -> None:
         """A prompt that does not fit only makes this way lose."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InAWay(EvalSet):
+    """It is answered in one of the recipe's other `ways`."""
+
+    way: Way
+
+    def prompt(self, item: HeldOut) -> Prompt:
+        return self.way.prompt(item.question)
+
+    async def answer(self, run: Run, item: HeldOut) -> Reply:
+        prompt, answer = self.prompt(item), self.way.answer
+        return await (answer(run, prompt) if answer else run.solver.reply(prompt))
 
 
 @dataclass(frozen=True, kw_only=True)

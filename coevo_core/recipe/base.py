@@ -1,9 +1,9 @@
 """A recipe holds a method and none of the plumbing: its roles, its state and its phases."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from coevo_core.config.parts import ToolUse
 from coevo_core.config.schema import Settings
@@ -33,7 +33,20 @@ SUPPLIES = {
     "embeddings": "the model that `embeddings.model` names",
     "sandbox": "the sandbox, whatever the task",
     "gradients": "the solver's gradients, while another role trains",
+    "trials": "a copy of the solver for throwaway updates, while another role trains",
 }
+
+
+class Way(NamedTuple):
+    """The untrained model may also be asked with this prompt, and `answer` in this way.
+
+    One `with_source` reads what the trained model does without, and so is no baseline.
+    """
+
+    name: str
+    prompt: Callable[[str], Prompt]
+    answer: Callable[["Run", Prompt], Awaitable[Reply]] | None = None
+    with_source: bool = False
 
 
 class Recipe(Generic[S]):
@@ -97,6 +110,10 @@ class Recipe(Generic[S]):
     async def pick(self, run: "Run", item: HeldOut, replies: Sequence[Reply]) -> int | None:
         """Chooses among the samples for a held-out question, if the method has a way to."""
         return None
+
+    def ways(self) -> Sequence[Way]:
+        """Lists other ways to do the job with no training, which round 0 scores."""
+        return ()
 
     def training(self, role: str) -> Any:
         """Returns the settings of this round's update of that role."""

@@ -28,6 +28,7 @@ _RUN = {
     "batch",
     "rewards",
     "influence",
+    "trials",
     "item",
     "sample",
     "group",

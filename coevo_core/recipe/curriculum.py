@@ -6,6 +6,7 @@ from itertools import groupby
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from coevo_core.grading.questions import text_key
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import FromSettings, Map, Step, bound
 from coevo_core.recipe.run import Run, finished
@@ -44,6 +45,16 @@ def keep_labelled(run: Run, questions: Sequence[Question], votes: Mapping[str, V
         vote = votes.get(question.question_id)
         label = vote.label if vote else question.label
         run.decide(question, None if label else "no_label", label, vote)
+
+
+def keep_solved(run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
+    """Keeps each question once, with its writer's answer, unless every attempt at it failed."""
+    kept = set[str]()
+    for question in questions:
+        vote, key = votes.get(question.question_id), text_key(question.text)
+        reason = "never_solved" if vote and not vote.agreement else None
+        if run.decide(question, "duplicate" if key in kept else reason, question.label, vote):
+            kept.add(key)
 
 
 def _well_formed(run: Run, count: None) -> Iterator[Question]:

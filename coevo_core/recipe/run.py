@@ -56,10 +56,11 @@ class Run:
         batch: int = 0,
         label: str = "q",
         influence: Any = None,
+        trials: Any = None,
     ) -> None:
         self.recipe, self.roles, self.batch, self._label = recipe, roles, batch, label
         self.rewards: list[Rewarded] = []
-        self.influence = influence  # for a recipe that needs gradients
+        self.influence, self.trials = influence, trials  # if it needs gradients, or trials
         self._ledger, self._attempts = recipe.tables.ledger, Counter[str]()
         self._added: list[tuple[Key, str, Any]] = []
         self.is_shard = False

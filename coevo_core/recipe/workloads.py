@@ -40,6 +40,7 @@ def workload_of(
     """`kinds` says whether each role's weights are base, lora or full."""
     model, training = shape_of(base.name, base.hub_revision), trained and recipe.training(trained)
     local = [one for one in beside.models if not one.server]
+    has_copy = bool({"gradients", "trials"} & {*recipe.needs})
     return Workload(
         model=model,
         precision=base.precision,
@@ -48,7 +49,7 @@ def workload_of(
         frozen={role: kind for role, kind in kinds.items() if role != trained},
         tuning=recipe.settings.tuning if trained else None,
         has_reference=isinstance(training, Preference) or bool(getattr(training, "kl", 0)),
-        has_influence="gradients" in recipe.needs and trained not in (None, "solver"),
+        has_influence=has_copy and trained not in (None, "solver"),
         side_models=tuple(shape_of(one.model) if one.model else model for one in local),
         encoder_bytes=encoder_bytes(beside.encoder) if beside.encoder else 0,
     )

@@ -36,6 +36,9 @@ from coevo_core.recipes.jobs.field_votes import FieldVotes
 from coevo_core.recipes.jobs.play import Play
 from coevo_core.recipes.jobs.text_to_call import TextToCall
 from coevo_core.recipes.jobs.text_to_sql import TextToSql
+from coevo_core.recipes.knowledge.se_bench import SeBench
+from coevo_core.recipes.knowledge.seal import Seal
+from coevo_core.recipes.knowledge.self_evolution import SelfEvolution
 from coevo_core.recipes.questions.mae import MAE
 from coevo_core.recipes.questions.opensir import OpenSIR
 from coevo_core.recipes.questions.r_zero_family import RZeroFamily
@@ -65,6 +68,9 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "scope": Scope,
     "darc": Darc,
     "seif": Seif,
+    "self_evolution": SelfEvolution,
+    "seal": Seal,
+    "se_bench": SeBench,
     "text_to_sql": TextToSql,
     "text_to_call": TextToCall,
     "play": Play,

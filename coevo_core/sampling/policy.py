@@ -89,6 +89,11 @@ class Policy:
         sampled = (True,) * len(tokens)
         return Reply(self._encode(prompt), tokens, sampled, text=text, ended=True, role=self.role)
 
+    def document(self, title: str, text: str) -> Reply:
+        """Makes a text to train on by SFT as it stands under its title, outside any chat."""
+        lead, tokens = (tuple(self.prompter.encode_text(one)) for one in (f"{title}\n", text))
+        return Reply(lead, tokens, (True,) * len(tokens), text=text, ended=True, role=self.role)
+
     def span(self, reply: Reply, start: int, end: int) -> Reply:
         """Returns the reply with only the tokens of `reply.text[start:end]` left to train on."""
         places, mark = range(len(reply.tokens)), self._opened(reply.prompt)

@@ -5,7 +5,8 @@ import shutil
 import site
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -48,6 +49,15 @@ def server_command(isolation: str, files: Mapping[str, Path]) -> list[str]:
         *("--dir", SCRATCH, "--remount-ro", "/", "--chdir", "/"),
         *("--setenv", "PYTHONPATH", PACKAGES, PYTHON, "-S", *_SERVER),
     ]
+
+
+def installed(libraries: Sequence[str]) -> dict[str, Path]:
+    """Maps the files of installed libraries to their places in the sandbox."""
+    return {
+        f"{PACKAGES}/{top}": Path(str(found.locate_file(top)))
+        for found in map(distribution, libraries)
+        for top in sorted({file.parts[0] for file in found.files or ()} - {"..", "__pycache__"})
+    }
 
 
 def _mounts(files: Mapping[str, Path]) -> list[str]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import lru_cache
-from importlib.metadata import distribution
 from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.errors import InputError
 from coevo_core.sandbox import queries
-from coevo_core.sandbox.bubblewrap import PACKAGES
+from coevo_core.sandbox.bubblewrap import installed
 from coevo_core.sandbox.runner import Execution, Program, Sandbox
 from coevo_core.sql.copies import engine_of, private_copy, state_of
 from coevo_core.sql.text import is_ordered
@@ -55,7 +54,7 @@ class Runner:
         copy = (copying := stack.enter_context(ExitStack())).enter_context(private_copy(path))
         self._path = f"/database/{copy.name}" if is_isolated else str(copy)
         libraries = _DUCKDB_NEEDS if self._engine == queries.DUCKDB else ()
-        files = {self._path: copy} | _installed(libraries)
+        files = {self._path: copy} | installed(libraries)
         only_sqlite = self._engine == queries.SQLITE
         sandbox = Sandbox(settings, files, [queries.__name__, *libraries], only_sqlite)
         self._sandbox = stack.enter_context(sandbox)
@@ -96,12 +95,3 @@ def _result(run: Execution) -> Result:
     kind, _, message = (run.error or "").partition("\n")[0].partition(": ")
     shown = "".join(filter(str.isprintable, message or kind))
     return Result(problem=FAILED, message=shown)
-
-
-def _installed(libraries: Sequence[str]) -> dict[str, Path]:
-    """Maps the libraries' files to their places in the sandbox."""
-    return {
-        f"{PACKAGES}/{top}": Path(str(found.locate_file(top)))
-        for found in map(distribution, libraries)
-        for top in sorted({file.parts[0] for file in found.files or ()} - {"..", "__pycache__"})
-    }

@@ -33,6 +33,7 @@ OFFERS = {
     "rubrics": "open-ended tasks with rubrics",
     "constraints": "instructions with constraints",
     "database": "a database to query",
+    "functions": "a Python library with documented functions",
     "games": "an environment to play games in",
     "classes": "a list of labels to choose from",
     "fields": "a JSON Schema to fill in",

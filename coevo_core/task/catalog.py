@@ -12,6 +12,7 @@ from coevo_core.task.code import Code
 from coevo_core.task.documents import Documents
 from coevo_core.task.environment import Environment
 from coevo_core.task.extract import Extract
+from coevo_core.task.library import Library
 from coevo_core.task.maths import Maths
 from coevo_core.task.named import NamedTask
 from coevo_core.task.prose import Instructions, Open
@@ -30,6 +31,7 @@ _ALL: tuple[type[Task], ...] = (
     Environment,
     Classify,
     Extract,
+    Library,
 )
 TASKS = {task.name: task for task in _ALL}
 # The columns of a file tell these apart, so any run can be scored on their questions.

@@ -46,6 +46,7 @@ def parser() -> ArgumentParser:
     _diagnosing(partial(command, "diagnosing"))
     _exporting(partial(command, "exporting"))
     _asking(partial(command, "asking"))
+    _renaming(partial(command, "renaming"))
     _benchmarking(partial(command, "benchmarking"))
     return root
 
@@ -54,7 +55,9 @@ def _starting(command: Command) -> None:
     init = command("init", "make a workspace", _saved_settings)
     init.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
     init.add_argument("--task", metavar="KIND", help="your kind of job; see `coevo recipes`")
-    init.add_argument("--data", metavar="PATH", help="your texts, documents, database or tools")
+    init.add_argument(
+        "--data", metavar="PATH", help="your texts, documents, database, tools or library"
+    )
     for flag, use in (("--eval", "to test on"), ("--validation", "to choose the best round on")):
         init.add_argument(flag, action="append", metavar="FILE", help=f"rows {use}; repeatable")
     init.add_argument("--labels", help="for classify: A,B,C or a file of labels")
@@ -262,6 +265,12 @@ def _asking(command: Command) -> None:
     ask.add_argument("--round", help=ROUND)
     ask.add_argument("--passage", metavar="TEXT", help="to read, where eval.context is passage")
     ask.add_argument("--format", choices=("table", "json"), default="table")
+
+
+def _renaming(command: Command) -> None:
+    scramble = command("scramble", "write a library that no model has seen, with tasks to test on")
+    scramble.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    scramble.add_argument("--seed", type=int, default=0, help="of the names (default: 0)")
 
 
 def _benchmarking(command: Command) -> None:

@@ -42,7 +42,7 @@ def render(results: Results, conclusion: Conclusion) -> str:
         training=training.Training(results),
         health=results.read(HEALTH),
         audits=summary.audits(results),
-        baselines=results.read(BASELINES, 0),
+        baselines=[one for one in results.read(BASELINES, 0) if not one.with_source],
         protocols=results.read(PROTOCOLS, 0),
         every_setting=[(key, value) for key, _, value in leaves(results.settings)],
     )

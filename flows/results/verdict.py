@@ -85,7 +85,7 @@ def conclude(
     if verdict == "better" and (plain := _lost_to_round_0(results)):
         verdict = "inconclusive"
         reasons.append(f"The change from that is {in_points(plain)}, so no gain is clear.")
-    reasons += beside_random_play(results)
+    reasons += [*_beside_source(results), *beside_random_play(results)]
     if not is_real:
         verdict = f"control only ({verdict})"  # or it could pass for the run that won
         reasons.insert(0, f"This run is a control: it {CONTROLS[results.settings.control]}.")
@@ -135,6 +135,14 @@ def _about_baseline(results: Results) -> list[str]:
         how = "With no validation questions, the run must beat the way that does best on the test."
     plain = percent(headline(results.scores, TEST)[0].score)
     return [f"{how} Asked just as the trained one is, the untrained model scores {plain}."]
+
+
+def _beside_source(results: Results) -> Iterator[str]:
+    for way in (one for one in results.read(BASELINES, 0) if one.with_source):
+        said = f"With {way.way}, the untrained model scores {percent(way.score)}."
+        if way.score > judged_test(results).score:
+            said += " That beats this training, so if you can search the source, do that instead."
+        yield said
 
 
 def _lost_to_round_0(results: Results) -> Score | None:

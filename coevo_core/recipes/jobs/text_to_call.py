@@ -4,7 +4,7 @@ A frozen writer suggests values for one of the user's tools, and a request that 
 Templates word a second request, with its texts and fresh numbers. The solver imitates both calls.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from coevo_core.config.curriculum import Generation
@@ -17,15 +17,15 @@ from coevo_core.data.call_items import with_menu
 from coevo_core.data.tool_files import Tool
 from coevo_core.errors import InputError
 from coevo_core.grading.calls import Call, spelled
-from coevo_core.grading.questions import Parsed, text_key
+from coevo_core.grading.questions import Parsed
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker
+from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker, keep_solved
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT
 from coevo_core.recipe.roles import Frozen, Trained
 from coevo_core.recipe.run import Run
-from coevo_core.records import TEMPLATE, Decision, Question, Vote
+from coevo_core.records import TEMPLATE, Decision, Question
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import batched
 from coevo_core.task.argument_lines import as_written, read_lines, with_some_options
@@ -100,7 +100,7 @@ class TextToCall(Recipe[TextToCallSettings]):
         Generate("write", over="drawn_tools", uses=["writer"]),
         Solve("solve", uses=["vote"]),
         Verify(by_checker),
-        Filter("select"),
+        Filter(keep_solved),
         Update("solver", "imitate", over="curriculum", uses=["solver"]),
     )
 
@@ -148,14 +148,6 @@ class TextToCall(Recipe[TextToCallSettings]):
     async def solve(self, run: Run, question: Question) -> None:
         if question.source != TEMPLATE:
             await run.attempt(question, self.settings.vote.samples)
-
-    def select(self, run: Run, questions: Sequence[Question], votes: Mapping[str, Vote]) -> None:
-        kept = set[str]()
-        for question in questions:
-            vote, key = votes.get(question.question_id), text_key(question.text)
-            reason = "never_solved" if vote and not vote.agreement else None
-            if run.decide(question, "duplicate" if key in kept else reason, question.label, vote):
-                kept.add(key)
 
     def imitate(self, run: Run, question: Decision) -> None:
         lesson = self.task.ideal_reply(question.label or "")

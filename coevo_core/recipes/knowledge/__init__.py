@@ -1,0 +1,1 @@
+"""Recipes that teach a model from a source which it then does without."""

@@ -1,0 +1,173 @@
+"""Tasks for the user's Python library, each answered by a call and checked by running it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.metadata import PackageNotFoundError
+from pathlib import Path
+
+from coevo_core.config import fields
+from coevo_core.config.fields import Section, setting
+from coevo_core.corpus.library import Library as Shelf
+from coevo_core.data.cells import Cells, as_text
+from coevo_core.data.package_docs import Function, read_functions, source_files
+from coevo_core.errors import InputError, blaming
+from coevo_core.grading.code_blocks import find_program
+from coevo_core.grading.python_text import parsed
+from coevo_core.hashing import digest_files
+from coevo_core.prompting import Prompt
+from coevo_core.records import Item, Passage
+from coevo_core.sandbox.comparing import agree
+from coevo_core.sandbox.packages import Outcome, Package, Runner, outcome_of, runner_of
+from coevo_core.scheduler import Turn, batched
+from coevo_core.task.base import Labelled, Text
+from coevo_core.task.named import NamedTask
+from coevo_core.training.rollouts import Reward
+
+SHOWN = 3  # functions
+# Each has a function of an invented library, a call and its task.
+EXAMPLES = (
+    (
+        Function(
+            "kit.vorp",
+            "(text: str, width: int) -> str",
+            ("text", "width"),
+            "Centre `text` in `width`.",
+        ),
+        "kit.vorp('hello', 9)",
+        "Put 'hello' in the middle of a field that is 9 characters wide.",
+    ),
+    (
+        Function(
+            "kit.dalm", "(values: list[int]) -> list[int]", ("values",), "Cube each of `values`."
+        ),
+        "kit.dalm([4, -1, 7])",
+        "What do I get if I raise every number in [4, -1, 7] to the third power?",
+    ),
+    (
+        Function(
+            "kit.snib", "(miles: float) -> float", ("miles",), "Convert `miles` to kilometres."
+        ),
+        "kit.snib(26.2)",
+        "How many kilometres are 26.2 miles?",
+    ),
+)
+
+
+class Source(Section):
+    path: fields.Text | None = setting(None, "a package's folder, or one module", shown=True)
+    requires: list[fields.Text] = setting([], "installed libraries that it imports", shown=True)
+
+
+class Library(NamedTask):
+    name = kind = "library"
+    offers = ("checker", "replies", "functions")
+    recipe = "se_bench"
+    right_if = "it calls the library, and gives the same value as the expected call"
+    schema, section, flags = Source, "library", {"data": "library.path"}
+    columns = {
+        "question": ("question", "task", "prompt", "instruction", "text", "input"),
+        "answer": ("call", "code", "program", "answer", "solution", "completion", "output"),
+    }
+
+    @property
+    def files(self) -> list[Path]:
+        with blaming("library.path"):
+            return [file for path in super().files for file in source_files(path)]
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        path = self._path
+        with blaming("library.path"):
+            return read_functions(path)
+
+    def validate(self) -> None:
+        if error := self._runner.run(["None"])[0].error:
+            raise InputError(
+                f"library.path: it cannot be imported in the sandbox ({error}). Name any installed "
+                "library that it needs in library.requires."
+            )
+        own = self.settings.eval
+        for source in (one for one in own.sources if one not in own.keep):
+            items = self.load(source, own.names, quiet=True)
+            for item, found in zip(items, self.run([one.answer for one in items]), strict=True):
+                if found.error:
+                    raise InputError(
+                        f"{source}: the call of the row {item.id} fails: {found.error}"
+                    )
+
+    def examples(self) -> list[str]:
+        return [*map(str, self.functions[:SHOWN])]
+
+    def item(self, cells: Cells, needs_answer: bool) -> Item:
+        """Tasks that start with the same call share a cluster in the intervals."""
+        value, column = cells.by_role("answer")
+        program = find_program(as_text(value or "", column).strip()) or ""
+        if needs_answer and not (program and parsed(program)):
+            raise InputError(f"'{column}' should be Python that calls the library")
+        called = program.rpartition("\n")[2].partition("(")[0]
+        return Item(cells.id, cells.question, program, kind=self.kind, document=called or None)
+
+    def prompt(self, question: str) -> Prompt:
+        return Prompt(_request(f"the library {self._path.stem}"), question)
+
+    def documented_prompt(self, question: str, functions: Sequence[Function]) -> Prompt:
+        def shown(question: str, functions: Sequence[Function]) -> str:
+            return "\n\n".join([*map(str, functions), f"Task: {question}"])
+
+        documented = [function for function, _, _ in EXAMPLES]
+        examples = tuple((shown(task, documented), call) for _, call, task in EXAMPLES[1:])
+        system = _request("one of the documented functions")
+        return Prompt(system, shown(question, functions), examples * (self.style == "examples"))
+
+    def search(self, question: str, count: int) -> list[Function]:
+        """Returns the functions whose documentation best matches the question, the best first."""
+        return [self.functions[int(one.passage_id)] for one in self._shelf.search(question, count)]
+
+    def ideal_reply(self, label: str) -> str:
+        return f"```python\n{label}\n```" if "\n" in label else label
+
+    def read(self, reply: Text) -> str | None:
+        program = (find_program(reply.text) or "").strip().strip("`")
+        return program if program and parsed(program) else None
+
+    def run(self, programs: Sequence[str]) -> list[Outcome]:
+        return [*map(outcome_of, self._runner.run(programs))]
+
+    def same(self, one: str, other: str) -> bool:
+        found, expected = self.run([one, other])
+        return not (found.error or expected.error) and agree(found.value, expected.value)
+
+    async def check(self, question: Labelled, reply: Text) -> Reward:
+        answer, error = self.read(reply), None
+        for program in filter(None, (question.label, answer)):
+            error = (await batched(self.run, program, Turn.EARLY)).error
+        reward = self.match(answer, question.label)
+        if answer and error:
+            return Reward(0, reward.parts, label=reward.label, problem=error, feedback=error)
+        return reward
+
+    @cached_property
+    def _path(self) -> Path:
+        if not self.settings.library.path:
+            raise InputError(
+                "the task library needs a package; add --data DIR, or set library.path"
+            )
+        return Path(self.settings.library.path).resolve()
+
+    @cached_property
+    def _shelf(self) -> Shelf:
+        texts = enumerate(map(str, self.functions))
+        return Shelf([Passage(0, str(number), "", text) for number, text in texts])
+
+    @cached_property
+    def _runner(self) -> Runner:
+        modules = tuple(dict.fromkeys(one.name.rpartition(".")[0] for one in self.functions))
+        package = Package(self._path, modules, tuple(self.settings.library.requires))
+        try:
+            return runner_of(package, self.settings.sandbox, digest_files(self.files))
+        except PackageNotFoundError as error:
+            raise InputError(f"library.requires: {error.name} is not installed") from None
+
+
+def _request(what: str) -> str:
+    return f"Answer with one Python expression that calls {what}, and nothing else."
