@@ -6,15 +6,15 @@ from coevo_core.config.fields import Section, setting
 from coevo_core.config.parts import Given
 from coevo_core.config.roles import Judge, Role, Teacher
 from coevo_core.config.schema import Settings
-from coevo_core.config.training import Decoding, Imitation, Preference, Training
+from coevo_core.config.training import Contrast, Decoding, Imitation, Preference, Training
 from coevo_core.judging.ratings import Case
 from coevo_core.judging.rulings import Claim
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import Recipe, Way
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker
 from coevo_core.recipe.judges import rate, rule
 from coevo_core.recipe.phases import Map, Merge, Update
-from coevo_core.recipe.roles import Frozen, Shared, Trained
+from coevo_core.recipe.roles import Encoder, Frozen, Shared, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
 from coevo_core.recipes.execution.agent0 import Agent0
@@ -34,10 +34,12 @@ __all__ = [
     "Case",
     "Chat",
     "Claim",
+    "Contrast",
     "CorpusSettings",
     "CurriculumSettings",
     "Decision",
     "Decoding",
+    "Encoder",
     "Filter",
     "Frozen",
     "Generate",
@@ -72,6 +74,7 @@ __all__ = [
     "Update",
     "Verify",
     "Vote",
+    "Way",
     "advantages",
     "by_checker",
     "centred",

@@ -7,6 +7,7 @@ ANSWER, CODE, CALLS = "answer", "code", "calls"
 TEXT, INSTRUCTIONS, RUBRIC = "text", "instructions", "rubric"
 GAME = "game"
 
+ENCODER = "encoder"  # the name of the role that embeds texts, which writes none
 TEMPLATE = "template"  # the `source` of a question that no model wrote
 
 

@@ -17,7 +17,7 @@ from coevo_core.recipe.traits import (
 from tasks import files, mapping, merge, update
 from tasks.corpus import EMBED_CORPUS, LOAD_CORPUS
 from tasks.evaluate import EVALUATE, OF_BASE
-from tasks.files import BASE_MODEL, HELD_OUT, MOMENTS, File, WeightsFolder
+from tasks.files import BASE_MODEL, ENCODER, HELD_OUT, MOMENTS, File, WeightsFolder
 from tasks.load_data import LOAD_DATA, LOAD_LABELLED, START_POOL
 from tasks.parquet import schema_of
 from tasks.pin_model import PIN_MODEL
@@ -63,13 +63,15 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
     if isinstance(phase, Update) and "gradients" in recipe.needs:
         inputs += [MOMENTS.previous] * (phase.role != "solver")
         outputs += [MOMENTS] * (phase.role == "solver")
+    if ENCODER in outputs:
+        names, outputs = [*names, "embeddings"], [*outputs, files.VECTORS]
     if isinstance(phase, Update) and phase.role == "solver":
         names, inputs = [*names, "labelled.share"], [*inputs, files.LABELLED]
     params, reads = wiring.sections([*ALWAYS, *names]), tuple(dict.fromkeys(inputs))
     stage = partial(Stage, phase.name, VERSION, params=params, inputs=reads, outputs=tuple(outputs))
     if isinstance(phase, Merge):
         return stage(partial(merge.run, phase), weights=weights)
-    stage = partial(stage, accelerator=bool(roles), weights=weights)
+    stage = partial(stage, accelerator=bool(roles) or ENCODER in outputs, weights=weights)
     if isinstance(phase, Update):
         return stage(partial(update.run, wiring, phase), samples=partial(update.samples, phase))
     assert isinstance(phase, Map)

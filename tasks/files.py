@@ -118,6 +118,8 @@ MOMENTS = Trained("moments.safetensors")
 DOCUMENTS = RunTable("documents.parquet", view="documents", record=records.Document)
 PASSAGES = RunTable("passages.parquet", view="passages", record=records.Passage)
 INDEX = RunFile("index")
+# These two make a round's folder an index, as INDEX is for the untrained encoder.
+ENCODER, VECTORS = WeightsFolder(records.ENCODER), Trained("vectors.npy")
 POOL = _table("pool", records.PoolEntry)
 COUNTS = _table("counts", records.Count)
 GIVEN = RunTable("given.parquet", view="given", record=records.PoolEntry)

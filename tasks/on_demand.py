@@ -8,6 +8,7 @@ from coevo_core.config.roles import Teacher
 from coevo_core.models.source import BaseModel
 from coevo_core.recipe.base import Recipe
 from coevo_core.sampling.policy import Policy
+from tasks.files import BASE_MODEL
 from tasks.stage import Job
 
 
@@ -16,7 +17,7 @@ def policies_on_demand(
 ) -> Callable[[], dict[str, Policy]]:
     @cache
     def load() -> dict[str, Policy]:
-        if not job.stage.accelerator:
+        if BASE_MODEL not in job.stage.inputs:
             return {}
         from tasks.policies import load_policies
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coevo_core.corpus.indexes import BM25, Dense
@@ -13,7 +14,18 @@ from coevo_core.errors import InputError
 from coevo_core.progress import log
 from coevo_core.recipe.tables import Tables
 from coevo_core.records import Count
-from tasks.files import COUNTS, EVALS, GIVEN, HELD_OUT, INDEX, LABELLED, PASSAGES, POOL, Table
+from tasks.files import (
+    COUNTS,
+    EVALS,
+    GIVEN,
+    HELD_OUT,
+    INDEX,
+    LABELLED,
+    PASSAGES,
+    POOL,
+    VECTORS,
+    Table,
+)
 
 if TYPE_CHECKING:
     from tasks.stage import Job
@@ -49,6 +61,14 @@ def require_recorded(job: "Job", kept: Collection[str]) -> None:
             )
 
 
+def index_of(job: "Job") -> Path | None:
+    """Finds the folder with the newest encoder and its vectors, if the search is dense."""
+    trained = (
+        path for one in job.stage.inputs if one.name == VECTORS.name for path in job.paths(one)
+    )
+    return next(iter([*(path.parent for path in trained), *job.paths(INDEX)]), None)
+
+
 def _stream(job: "Job", name: str) -> Iterable[Any]:
     if name == "held_out_answers":  # so that a recipe can keep them out of training
         return (row.answer for row in job.stream(HELD_OUT) if row.split not in (SEEN, KEEP))
@@ -70,8 +90,8 @@ def _stream(job: "Job", name: str) -> Iterable[Any]:
 
 def _library(job: "Job") -> Library:
     """Only an evaluation may read a passage that holds a held-out question."""
-    saved = job.paths(INDEX)
-    library = Library(job.read(PASSAGES), (lambda _: Dense.load(*saved)) if saved else BM25)
+    saved = index_of(job)
+    library = Library(job.read(PASSAGES), (lambda _: Dense.load(saved)) if saved else BM25)
     if EVALS in job.stage.outputs:
         return library
     if leaks := leaking((passage.text for passage in library.trained), job.read(HELD_OUT)):

@@ -11,6 +11,7 @@ from coevo_core.recipe.curriculum import Filter, Verify
 from coevo_core.recipe.phases import Map, Merge, Phase, Update, phases_of, role_of
 from coevo_core.recipe.roles import Frozen
 from coevo_core.recipe.traits import apart, has_pool, roles_among
+from coevo_core.records import ENCODER
 from tasks import files
 from tasks.files import (
     COUNTS,
@@ -79,8 +80,10 @@ class Wiring:
         return [*state, *(table for table in made if table.name.partition(".")[0] in names)]
 
     def library(self, before: Phase | None) -> list[File]:
-        """Lists the files behind a search of the corpus."""
-        return [files.PASSAGES, files.INDEX]
+        """Lists the files behind a search of the corpus, with any encoder's newest weights."""
+        trained: list[File] = [files.ENCODER, files.VECTORS] * (ENCODER in self.recipe.roles)
+        is_new = any(getattr(phase, "role", None) == ENCODER for phase in self._earlier(before))
+        return [files.PASSAGES, files.INDEX, *(one if is_new else one.previous for one in trained)]
 
     def kept(self, phase: Phase) -> list[Table[Any]]:
         return [table for table in self._state if self._keeper(table) == phase]

@@ -16,6 +16,12 @@ class Corpus(Section):
     text_column: list[Text] = setting([], "its name in your tables; empty tries the common names")
 
 
+class Catalogue(Corpus):
+    """A table is read as one entry for each row."""
+
+    id_column: list[Text] = setting([], "its name in your catalogue; empty tries the common names")
+
+
 class Retrieval(Section):
     method: Literal["bm25", "dense"] = setting("bm25", "bm25, or dense by embeddings.model")
     results: int = setting(3, "passages that a search returns", ge=1, le=100)

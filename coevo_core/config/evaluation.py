@@ -32,6 +32,7 @@ CREDITS: tuple[str, ...] = (
     "constraints",
     "rubric",
     "score",
+    "ndcg",
 )
 # These are scored only on the questions that have them.
 SUBSETS = ("with_rows", "no_rows")

@@ -1,4 +1,4 @@
-"""The settings of a training stage. Their class chooses the loss: GRPO, SFT or DPO."""
+"""The settings of a training stage. Their class chooses the loss: GRPO, SFT, DPO or InfoNCE."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -104,3 +104,9 @@ class Preference(Imitation):
     """An example for DPO is a reply below its group's mean, beside a random one above it."""
 
     beta: float = setting(0.1, "how firmly DPO holds to the round's first weights", gt=0)
+
+
+class Contrast(Imitation):
+    """An example for an encoder is a query and its passage, against the step's other passages."""
+
+    scale: float = setting(20.0, "of the cosines: 1 over InfoNCE's temperature", gt=0)

@@ -47,7 +47,7 @@ class Dense:
     """Scores by cosine under a sentence-transformers model, which is saved with the vectors."""
 
     def __init__(self, encoder: Any, vectors: Scores) -> None:
-        self._encoder, self._vectors = encoder, vectors
+        self.encoder, self._vectors = encoder, vectors
 
     @classmethod
     def embed(cls, texts: Sequence[str], model: str, device: str) -> Self:
@@ -57,23 +57,27 @@ class Dense:
 
         revision = pinned("embeddings.model", model).hub_revision
         encoder = SentenceTransformer(model, revision=revision, device=choose_device(device))
+        return cls.by(encoder, texts)
+
+    @classmethod
+    def by(cls, encoder: Any, texts: Sequence[str]) -> Self:
         return cls(encoder, encoder.encode_document(list(texts), **_UNIT))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Loads the encoder on the CPU, where short queries are quick, to leave the GPU free."""
+    def load(cls, folder: Path, device: str = "cpu") -> Self:
+        """Short queries are quick on the CPU, which leaves the GPU free."""
         from sentence_transformers import SentenceTransformer
 
-        encoder = SentenceTransformer(str(folder / "encoder"), device="cpu", local_files_only=True)
+        encoder = SentenceTransformer(str(folder / "encoder"), device=device, local_files_only=True)
         return cls(encoder, np.load(folder / "vectors.npy", mmap_mode="r"))
 
     def save(self, folder: Path) -> None:
-        self._encoder.save(str(folder / "encoder"), create_model_card=False)
+        self.encoder.save(str(folder / "encoder"), create_model_card=False)
         np.save(folder / "vectors.npy", self._vectors)
 
     def scores(self, query: str) -> Scores:
         # Not `@`: the threads of NumPy's BLAS would go on spinning, and slow PyTorch's.
-        return np.einsum("pd,d->p", self._vectors, self._encoder.encode_query(query, **_UNIT))
+        return np.einsum("pd,d->p", self._vectors, self.encoder.encode_query(query, **_UNIT))
 
 
 _UNIT = {"normalize_embeddings": True, "show_progress_bar": False}

@@ -1,13 +1,13 @@
 """Offers a corpus's passages to a recipe, to draw from and to search."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 from threading import Lock
 
 import numpy as np
 
 from coevo_core.config.corpus import CorpusSettings
-from coevo_core.corpus.indexes import BM25, Dense, Index
+from coevo_core.corpus.indexes import BM25, Dense, Index, Scores
 from coevo_core.corpus.passages import read_corpus
 from coevo_core.hashing import digest
 from coevo_core.records import Passage
@@ -32,15 +32,29 @@ class Library:
 
     def search(self, query: str, count: int, held_out: bool = False) -> list[Passage]:
         """Returns the best passages first. Only an evaluation may search the `held_out` ones."""
-        with self._lock:  # tools run in threads, and neither a stemmer nor a tokenizer may
-            scores = self._index.scores(query[:LONGEST_QUERY])
-        if not held_out:
-            scores[self._held_out] = -np.inf
+        scores = self._scores({query: 1.0}, held_out)
         found = np.flatnonzero(scores > -np.inf)
         if len(found) > count:
             found = found[scores[found] >= np.partition(scores[found], -count)[-count]]
         best = found[np.argsort(-scores[found], kind="stable")[:count]]
         return [self.passages[number] for number in best]
+
+    def rank(self, queries: Mapping[str, float], count: int, held_out: bool = False) -> list[str]:
+        """Names the sources of the best passages for a weighted sum of queries, best first."""
+        scores, sources = self._scores(queries, held_out), dict[str, None]()
+        for number in np.argsort(-scores, kind="stable"):
+            if len(sources) == count or scores[number] == -np.inf:
+                break
+            sources[self.passages[number].source] = None
+        return [*sources]
+
+    def _scores(self, queries: Mapping[str, float], held_out: bool) -> Scores:
+        with self._lock:  # tools run in threads, and neither a stemmer nor a tokenizer may
+            each = [w * self._index.scores(q[:LONGEST_QUERY]) for q, w in queries.items() if w]
+        scores = np.sum(each, axis=0)
+        if not held_out:
+            scores[self._held_out] = -np.inf
+        return scores
 
     @cached_property
     def digest(self) -> str:

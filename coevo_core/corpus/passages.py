@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
 
-from coevo_core.config.corpus import Corpus
+from coevo_core.config.corpus import Catalogue, Corpus
 from coevo_core.config.sets import ALMANAC
+from coevo_core.corpus.catalogues import entries, is_table
 from coevo_core.corpus.formats import Content, read_contents
 from coevo_core.corpus.near_copies import near_copies
 from coevo_core.data.almanac import ARTICLES
@@ -120,6 +121,9 @@ def _contents(settings: Corpus) -> Iterator[tuple[str, Content]]:
     if not os.path.exists(settings.path):  # noqa: PTH110 (Path's own raises on a long name)
         raise InputError(f"corpus.path: there is no folder or file '{settings.path}'")
     root = Path(settings.path)
+    if isinstance(settings, Catalogue) and is_table(root):
+        yield from entries(settings)
+        return
     for path, error in _files(root) if root.is_dir() else [(root, None)]:
         name = path.relative_to(root).as_posix() if root.is_dir() else root.name
         try:

@@ -33,6 +33,7 @@ KINDS = {
     GAME: "games",
     "classify": "texts to label",
     "extract": "texts to take fields from",
+    "search": "requests for an entry",
     "library": "tasks for a library",
 }
 

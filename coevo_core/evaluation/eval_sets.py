@@ -27,6 +27,7 @@ from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import gather
 from coevo_core.task.base import Grade
+from coevo_core.task.named import NamedTask
 from coevo_core.voting.vote import tally
 
 
@@ -105,7 +106,10 @@ class EvalSet:
         return eval_prompt(self.recipe, item, self.set.split != NO_TOOLS)
 
     async def answer(self, run: Run, item: HeldOut) -> Reply:
-        return await self.recipe.answer(run, self.prompt(item))
+        """A job's own way to answer means nothing on a set of another kind."""
+        task, prompt = self.recipe.task, self.prompt(item)
+        is_other = isinstance(task, NamedTask) and item.kind != task.kind
+        return await (run.solver.reply(prompt) if is_other else self.recipe.answer(run, prompt))
 
     def _warn_of_long(self, prompter: Prompter) -> None:
         own = self.recipe.settings.solver.instruction

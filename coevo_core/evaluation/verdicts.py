@@ -22,6 +22,7 @@ METRICS = {
     "constraints": "share of instructions followed",
     "rubric": "share of the rubric met",
     "score": "mean score from the checker",
+    "ndcg": "quality of the first five results (NDCG@5)",
     "runs": "share of queries that run",
     "with_rows": "accuracy where the expected query returns rows",
     "no_rows": "accuracy where the expected query returns no rows",

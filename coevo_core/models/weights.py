@@ -33,6 +33,11 @@ def lora_weights(folder: Path) -> Weights:
     return Weights("lora", digest_files([folder / TENSORS]), folder=folder)
 
 
+def full_weights(folder: Path) -> Weights:
+    """Names any whole model, with or without a card."""
+    return Weights("full", _hash(folder), folder=folder)
+
+
 def write_card(
     folder: Path, kind: str, parent: Weights, *others: Weights, **provenance: object
 ) -> None:

@@ -8,15 +8,16 @@ from typing import Any
 
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.roles import Role
-from coevo_core.config.training import Optimiser, Training
+from coevo_core.config.training import Contrast, Optimiser, Training
 from coevo_core.errors import InputError, suggest
 from coevo_core.recipe.base import SUPPLIES, Recipe, tasks_for, unnamed_tasks_for
 from coevo_core.recipe.curriculum import Generate
 from coevo_core.recipe.phases import Map, Merge, Phase, Update, phases_of
-from coevo_core.recipe.roles import Frozen, Shared, Trained
+from coevo_core.recipe.roles import Encoder, Frozen, Shared, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
 from coevo_core.recipe.traits import has_corpus, has_pool, roles_among, trained_roles, updated_roles
+from coevo_core.records import ENCODER
 from coevo_core.task.base import OFFERS
 from coevo_core.task.catalog import find_task
 
@@ -71,10 +72,22 @@ def _of_roles(recipe: Recipe[Any]) -> Iterator[str]:
             yield f"the role '{name}' must be Trained(), Shared() or Frozen()"
         if name in _RUN or not NAME.fullmatch(name):
             yield f"a role cannot be called '{name}'"
-        if not isinstance(getattr(recipe.settings, name, None), Role):
+        if isinstance(role, Encoder) or name == ENCODER:
+            yield from _of_encoder(recipe, name)
+        elif not isinstance(getattr(recipe.settings, name, None), Role):
             yield f"the role '{name}' needs a section `{name}: Role` in the schema"
         if isinstance(role, Shared) and role.of not in trained_roles(recipe):
             yield f"the role '{name}' shares the weights of '{role.of}', which has none of its own"
+
+
+def _of_encoder(recipe: Recipe[Any], name: str) -> Iterator[str]:
+    settings = recipe.settings
+    if name != ENCODER or not isinstance(recipe.roles[name], Encoder):
+        yield f'an Encoder() is the role "{ENCODER}", and no other role has that name'
+    if not (isinstance(settings, CorpusSettings) and settings.retrieval.method == "dense"):
+        yield "it trains an encoder, so it needs passages and `retrieval.method: dense`"
+    if not isinstance(getattr(settings, f"train_{ENCODER}", None), Contrast):
+        yield f"the schema needs a section `train_{ENCODER}: Contrast`"
 
 
 def _of_answer(recipe: Recipe[Any]) -> Iterator[str]:
@@ -140,7 +153,7 @@ def _of_phases(recipe: Recipe[Any]) -> Iterator[str]:
 
 def _of_phase(recipe: Recipe[Any], phase: Phase, tables: list[str]) -> Iterator[str]:
     """`tables` are those that exist before it runs."""
-    known = [*type(recipe.settings).model_fields, *tables]
+    known = [*type(recipe.settings).model_fields, *recipe.roles, *tables]
     for name in (*phase.uses, *getattr(phase, "always_uses", ())):
         if name.partition(".")[0] not in known:
             yield f"it uses '{name}', which is no role, section or earlier table"

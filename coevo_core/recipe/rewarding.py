@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from coevo_core.errors import InputError, RunError
+from coevo_core.records import ENCODER
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Key
 from coevo_core.training.rollouts import Reward, Rollout, Rule, advantages_in
@@ -63,12 +64,16 @@ def in_role_groups(
 
 def rollouts_of(number: int, group: Sequence[Rewarded], rule: Rule) -> Iterator[Rollout]:
     """A reply that had no room in the context was never written, and counts for nothing."""
-    written = [one for one in group if any(reply.tokens for reply in one.replies)]
+    written = [one for one in group if any(map(_is_written, one.replies))]
     standings = advantages_in([one.reward for one in written], rule)
     for one, advantage in zip(written, standings, strict=True):
         for turn, reply in zip(one.turns, one.replies, strict=True):
-            if reply.tokens:
+            if _is_written(reply):
                 yield Rollout(number, reply, one.reward, advantage, one.episode_id, turn)
+
+
+def _is_written(reply: Reply) -> bool:
+    return bool(reply.tokens) or reply.role == ENCODER
 
 
 def _misuse(wanted: str, found: object) -> InputError:

@@ -27,4 +27,9 @@ class Frozen(_Role):
     """It never trains. It is the model or server that its section names, or else the base model."""
 
 
+@dataclass(frozen=True)
+class Encoder(Trained):
+    """It starts as `embeddings.model`, and every dense search uses its newest weights."""
+
+
 Source = Trained | Shared | Frozen

@@ -15,7 +15,7 @@ from coevo_core.grading.questions import Parsed
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.rewarding import Rewarded, as_replies, as_reward
-from coevo_core.records import Attempt, Decision, Passage, PoolEntry, Question, Vote
+from coevo_core.records import ENCODER, Attempt, Decision, Passage, PoolEntry, Question, Vote
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.reply import Reply
@@ -135,6 +135,10 @@ class Run:
         episode_id = f"r{self.recipe.round}-{self._label}{self._number}"
         key, turns = scheduler.next_key(), [next(self._turns) for _ in replies]
         self.rewards.append(Rewarded(key, named, replies, reward, episode_id, turns))
+
+    def pair(self, query: str, passage_id: str, **parts: float) -> None:
+        """Has the encoder learn to find that passage by the query."""
+        self.reward(Reply((), text=query, role=ENCODER), Reward(1.0, parts, passage_id=passage_id))
 
     async def ask(
         self,

@@ -11,6 +11,7 @@ from coevo_core.data.sources import Loader, load_items
 from coevo_core.recipe.base import Recipe, unnamed_tasks_for
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Frozen, Trained
+from coevo_core.records import ENCODER
 from coevo_core.task.base import Task
 from coevo_core.task.catalog import BY_KIND
 
@@ -33,7 +34,8 @@ def updated_roles(recipe: Recipe[Any]) -> list[str]:
 
 
 def roles_among(recipe: Recipe[Any], names: Iterable[str]) -> list[str]:
-    return [role for role in recipe.roles if role in {*names}]
+    """Lists those that are language models."""
+    return [role for role in recipe.roles if role in {*names} - {ENCODER}]
 
 
 def answering_roles(recipe: Recipe[Any]) -> list[str]:
@@ -42,7 +44,7 @@ def answering_roles(recipe: Recipe[Any]) -> list[str]:
 
 def apart(recipe: Recipe[Any], role: str) -> Teacher | None:
     """Returns the settings of a frozen role that has a model or a server of its own."""
-    own = getattr(recipe.settings, role)
+    own = getattr(recipe.settings, role, None)
     is_teacher = isinstance(recipe.roles[role], Frozen) and isinstance(own, Teacher)
     return own if is_teacher and (own.model or own.server) else None
 

@@ -36,6 +36,7 @@ from coevo_core.recipes.jobs.field_votes import FieldVotes
 from coevo_core.recipes.jobs.play import Play
 from coevo_core.recipes.jobs.text_to_call import TextToCall
 from coevo_core.recipes.jobs.text_to_sql import TextToSql
+from coevo_core.recipes.knowledge.cohyde import CoHyde
 from coevo_core.recipes.knowledge.se_bench import SeBench
 from coevo_core.recipes.knowledge.seal import Seal
 from coevo_core.recipes.knowledge.self_evolution import SelfEvolution
@@ -71,6 +72,7 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "self_evolution": SelfEvolution,
     "seal": Seal,
     "se_bench": SeBench,
+    "cohyde": CoHyde,
     "text_to_sql": TextToSql,
     "text_to_call": TextToCall,
     "play": Play,

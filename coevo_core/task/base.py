@@ -34,6 +34,7 @@ OFFERS = {
     "constraints": "instructions with constraints",
     "database": "a database to query",
     "functions": "a Python library with documented functions",
+    "entries": "entries to find",
     "games": "an environment to play games in",
     "classes": "a list of labels to choose from",
     "fields": "a JSON Schema to fill in",

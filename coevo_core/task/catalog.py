@@ -16,6 +16,7 @@ from coevo_core.task.library import Library
 from coevo_core.task.maths import Maths
 from coevo_core.task.named import NamedTask
 from coevo_core.task.prose import Instructions, Open
+from coevo_core.task.search import Search
 from coevo_core.task.sql import Sql
 from coevo_core.task.tools import Tools
 
@@ -32,6 +33,7 @@ _ALL: tuple[type[Task], ...] = (
     Classify,
     Extract,
     Library,
+    Search,
 )
 TASKS = {task.name: task for task in _ALL}
 # The columns of a file tell these apart, so any run can be scored on their questions.

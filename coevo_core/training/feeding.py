@@ -29,12 +29,17 @@ Play = Callable[[int], list[Rollout]]  # from a batch's number to its rollouts
 def shared_arguments(
     models: RoleModels, settings: Optimiser, checkpoints: Path, seed: int
 ) -> dict[str, Any]:
-    return {
-        "output_dir": str(checkpoints),
-        "seed": seed,
+    return optimiser_arguments(settings, checkpoints, seed) | {
         "use_cpu": models.device == "cpu",
         "bf16": models.base.precision == "bfloat16",
         "activation_checkpointing": models.compute.gradient_checkpointing,
+    }
+
+
+def optimiser_arguments(settings: Optimiser, checkpoints: Path, seed: int) -> dict[str, Any]:
+    return {
+        "output_dir": str(checkpoints),
+        "seed": seed,
         "learning_rate": settings.learning_rate,
         "lr_scheduler_type": SCHEDULERS[settings.schedule],
         "warmup_steps": settings.warmup_steps,

@@ -242,9 +242,12 @@ def _diagnosing(command: Command) -> None:
 
 
 def _exporting(command: Command) -> None:
-    export = command("export", "write the best solver as a plain Hugging Face model folder")
+    export = command("export", "write the best model as a plain Hugging Face model folder")
     export.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
     export.add_argument("--round", help=ROUND)
+    export.add_argument(
+        "--role", choices=("solver", "encoder"), help="default: the encoder, if the run trains one"
+    )
     form = export.add_mutually_exclusive_group()
     form.add_argument(
         "--precision",

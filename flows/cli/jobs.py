@@ -104,7 +104,7 @@ def _sets(recipe: Recipe[Any], flags: Flags, preset: str) -> Values:
     sets: Values = {}
     if "data" in flags:
         sets["seen"] = []
-        if has_corpus(recipe) and "rubrics" not in recipe.needs:
+        if has_corpus(recipe) and {"rubrics", "entries"}.isdisjoint(recipe.needs):
             sets |= {"datasets": [CLOZE], "validation": []}
     if "eval" in flags:
         sets |= {"validation": []} | ({} if preset == "smoke" else {"limit": None})

@@ -70,9 +70,11 @@ class LoggedModels:
             if role == "solver":
                 _write_loader(folder, results)
             for name in () if _linked(weights, location) else weights:
+                (folder / name).parent.mkdir(exist_ok=True)
                 (folder / name).symlink_to(weights[name].resolve())
-            for file in sorted(folder.iterdir(), key=lambda file: file.stat().st_size):
-                self._client.upload(file, location)
+            for file in sorted(filter(Path.is_file, folder.rglob("*")), key=os.path.getsize):
+                within = None if file.parent == folder else file.parent.name
+                self._client.upload(file, location, within)
 
 
 def _write_loader(folder: Path, results: Results) -> None:
@@ -95,8 +97,8 @@ def _linked(files: Mapping[str, Path], location: str) -> bool:
 
     unlink()  # what an interrupted try left
     try:
-        target.mkdir(parents=True, exist_ok=True)
         for name, file in files.items():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
             os.link(file, target / name)
     except OSError:  # another file system, or one with no links
         unlink()

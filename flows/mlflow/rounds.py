@@ -8,7 +8,7 @@ from coevo_core.data.held_out import TEST, VALIDATION
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from coevo_core.hashing import digest
-from coevo_core.records import Score
+from coevo_core.records import ENCODER, Score
 from flows.mlflow import metrics
 from flows.mlflow.descriptions import aliases_note, use_note
 from flows.mlflow.experiment import PARENT, Experiment, Logged
@@ -50,6 +50,8 @@ class Rounds:
         may_choose = not identity.is_kept or model.is_new(newest) or not model.is_described
         if is_real and may_choose and model.is_latest(newest):
             model.mark_best(solvers.get(best or 0))
+            if encoders := versions.get(ENCODER):
+                self._registered(ENCODER, False).mark_best(encoders.get(best or 0))
             model.describe(aliases_note(best, solvers, run.link))
         return use_note(best, solvers, is_real)
 
@@ -87,17 +89,20 @@ class Rounds:
     def _version(self, results: Results, child: Logged) -> Any:
         """Finds or registers the version that has these weights under these prompts."""
         role, round, base = child.tags["role"], int(child.tags["round"]), results.base
+        card = results.origin(role, round)
         is_control = results.settings.control != "none"
         tags = results.lineage(role, round) | {
             "prompts": digest(results.settings.model_dump(include={"recipe", "prompts", role})),
-            "base_model": base.name,
-            "base_revision": base.revision,
+            "base_model": card.get("base_model", base.name),  # an encoder has its own
+            "base_revision": card["base"] if "base_model" in card else base.revision,
         }
         tags |= {"control": results.settings.control} if is_control else {}
         model = self._models.ensure(
             results, child, digest(role, is_control, *(tags[key] for key in IDENTIFYING))
         )
-        scores = [row for row in results.scores if row.round == round and role == "solver"]
+        scores = [
+            row for row in results.scores if row.round == round and role in ("solver", ENCODER)
+        ]
         self._models.score(model, child, [*metrics.score_points(scores)])
         registered = self._registered(role, is_control)
         # An earlier release kept controls with the real models, and hashed the prompts otherwise.

@@ -137,4 +137,5 @@ class Outputs:
 
     def folder(self, output: Path) -> dict[str, Path]:
         """Says where each file in a stage's folder can be read, by its name."""
-        return {path.name: path for path in output.iterdir()}
+        files = (path for path in output.rglob("*") if path.is_file())
+        return {path.relative_to(output).as_posix(): path for path in files}

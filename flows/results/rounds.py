@@ -113,9 +113,13 @@ class Results(Outputs):
         """Says where each file of the role's weights can be read, by its name."""
         return self.folder(WeightsFolder(role).path(round))
 
+    def origin(self, role: str, round: int) -> dict[str, Any]:
+        """Reads the card of the role's weights."""
+        return json.loads(self.weights(role, round)[CARD].read_text())
+
     def lineage(self, role: str, round: int) -> dict[str, str]:
         """Reads the hash of the role's weights, and that of their parent, from their card."""
-        card = json.loads(self.weights(role, round)[CARD].read_text())
+        card = self.origin(role, round)
         return {"role": role} | {key: str(card[key]) for key in ("round", "hash", "parent")}
 
     def scored_round(self, checkpoint: str) -> int:

@@ -18,7 +18,7 @@ from flows.pipeline import Node
 from flows.run import ranks
 from flows.workspace import preflight
 from tasks.evaluate import EVALUATE
-from tasks.files import BASE_MODEL, WeightsFolder
+from tasks.files import BASE_MODEL
 from tasks.pin_model import PIN_MODEL
 from tasks.stage import read_base
 
@@ -65,7 +65,8 @@ def workloads(
     is_pinned = pinned.exists() and all(node.stage.name != PIN_MODEL.name for node in nodes)
     base = read_base(pinned) if is_pinned else unpinned(settings.model, precision)
     prompter, start = Prompter.of(base, settings.prompts), "lora" if base.adapter else "base"
-    lengths = {role: longest_sequence(recipe, role, prompter, ()) for role in recipe.roles}
+    speaking = roles_among(recipe, recipe.roles)
+    lengths = {role: longest_sequence(recipe, role, prompter, ()) for role in speaking}
     eval_judge = settings.eval.judge if RUBRIC in preflight.held_out_kinds(recipe) else None
     for node in nodes:
         stage = node.stage
@@ -75,7 +76,7 @@ def workloads(
         }
         if not (kinds and stage.accelerator):
             continue
-        trained = next((f.name for f in stage.outputs if isinstance(f, WeightsFolder)), None)
+        trained = next((role for role in node.weights if role in speaking), None)
         roles = [role for role in roles_among(recipe, stage.params) if not apart(recipe, role)]
         beside = side_models_of(recipe, stage.params)
         beside = beside.with_judge(eval_judge if stage.name == EVALUATE.name else None)

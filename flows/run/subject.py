@@ -11,6 +11,8 @@ from typing import Any
 from coevo_core.config.roles import Teacher
 from coevo_core.config.schema import Allocation
 from coevo_core.config.validation import Values, merge
+from coevo_core.corpus.indexes import Dense
+from coevo_core.corpus.library import Library
 from coevo_core.errors import InputError
 from coevo_core.models.adapter import find_adapter
 from coevo_core.models.checks import require_trained_on
@@ -29,7 +31,7 @@ from flows.process.environment import keep_freed_memory
 from flows.results.rounds import Results
 from flows.workspace import Params, preflight
 from tasks.evaluate import EVALUATE
-from tasks.files import POOL, StateTable
+from tasks.files import PASSAGES, POOL, VECTORS, StateTable
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,10 @@ def checkpoint(results: Results, round: int) -> Subject:
     state = {table.view: results.read(table, round) for table in tables}
     state |= {"pool": results.read(POOL, 0)[:1]} if takes_given_task(recipe) else {}  # for its kind
     own = Tables.outside_a_run(recipe.settings, **state) if state else None
+    if VECTORS in stage.inputs:
+        own = own or Tables.outside_a_run(recipe.settings)
+        index = VECTORS.path(round).parent.resolve()
+        own.library = Library(results.read(PASSAGES, 0), lambda _: Dense.load(index))
     return Subject(base, others.pop("solver"), round, others, own)
 
 

@@ -1,4 +1,4 @@
-"""`coevo export` takes a solver, or the questions that it trained on, out of its workspace."""
+"""`coevo export` takes a model, or the questions that it trained on, out of its workspace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,9 @@ from tempfile import TemporaryDirectory
 from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel, read_config
 from coevo_core.progress import log
+from coevo_core.records import ENCODER
 from flows.cli.export.data_set import save_questions
+from flows.cli.export.encoder import save_encoder
 from flows.cli.export.model_card import ADAPTER, model_card
 from flows.cli.export.usage import Usage
 from flows.cli.solver import Solver, find_solver
@@ -18,15 +20,26 @@ PRECISIONS = ("float32", "bfloat16", "float16")
 
 
 def export(
-    folder: Path, round: str | None, precision: str | None, adapter: bool, questions: bool
+    folder: Path,
+    round: str | None,
+    role: str | None,
+    precision: str | None,
+    adapter: bool,
+    questions: bool,
 ) -> None:
     scaffold.check_unused(folder, "export")
     folder = folder.resolve()
     solver = find_solver(round or ("latest" if questions else None))
     form = "" if questions else _form(solver, precision or "float32", adapter)
+    has_encoder, is_of_solver = ENCODER in solver.recipe.roles, precision or adapter or questions
+    if role == ENCODER and (is_of_solver or not has_encoder):
+        cause = "takes no other form" if has_encoder else "is no role of this recipe"
+        raise InputError(f"--role: the encoder {cause}")
     with _all_at_once(folder) as partial:
         if questions:
             save_questions(solver, partial)
+        elif has_encoder and not (is_of_solver or role == "solver"):
+            save_encoder(solver, partial)
         else:
             _save_model(solver, form, partial)
     print(folder)

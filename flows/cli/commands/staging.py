@@ -5,6 +5,7 @@ import sys
 
 from coevo_core.errors import InputError
 from coevo_core.progress import log
+from coevo_core.records import ENCODER
 from coevo_core.sampling.server_account import telling_what_is_spent
 from coevo_core.training import team
 from flows import workspace
@@ -51,7 +52,8 @@ def _work(pipeline: Pipeline, node: Node, shard: int | None) -> None:
             recovery.back_up_lock()
             recovery.remove_strays()
             _keep_weights(node)
-        if node.stage.trains and node.stage.accelerator and team.size() < compute.processes:
+        is_shared = node.stage.accelerator and node.weights.keys() - {ENCODER}
+        if is_shared and team.size() < compute.processes:
             from flows.run.ranks import run_as_ranks
 
             if status := run_as_ranks(node, compute):

@@ -41,8 +41,8 @@ def model_card(usage: Usage, form: str) -> str:
     name = base.name if base.hub_revision else Path(base.name).resolve().name
     sections = {
         "Data": data_in_words(solver, trained_questions(solver.results, solver.round)),
-        "Verdict": _verdict(solver),
-        "Scores": _scores(solver),
+        "Verdict": verdict_in_words(solver),
+        "Scores": scores_in_words(solver),
         "Prompt": _prompt(usage),
         "Serving": "" if form == ADAPTER else _serving(usage),
         "Use": _use(usage, form),
@@ -105,7 +105,7 @@ def _origin(solver: Solver, name: str, form: str) -> str:
     return "\n".join(line for line in lines if line)
 
 
-def _verdict(solver: Solver) -> str:
+def verdict_in_words(solver: Solver) -> str:
     results = solver.results
     if results.last < 0:
         return UNSCORED
@@ -115,7 +115,7 @@ def _verdict(solver: Solver) -> str:
     return paragraphs(f"{lead}{other}.", bullets([*found.reasons, *found.cautions]))
 
 
-def _scores(solver: Solver) -> str:
+def scores_in_words(solver: Solver) -> str:
     rows = [
         {
             "Data set": f"{row.dataset} ({row.items:,} {row.split} questions)",

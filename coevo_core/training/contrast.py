@@ -1,0 +1,54 @@
+"""Hands pairs of a query and its passage to sentence-transformers, which trains by InfoNCE."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from sentence_transformers import SentenceTransformerTrainer, SentenceTransformerTrainingArguments
+from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
+from transformers import PrinterCallback
+
+from coevo_core.config.training import Contrast
+from coevo_core.training.determinism import deterministically
+from coevo_core.training.feeding import on_one_gpu, optimiser_arguments, run
+from coevo_core.training.rollouts import Rollout
+from coevo_core.training.training_log import TrainingLog
+
+
+def train(
+    encoder: Any,
+    settings: Contrast,
+    pairs: Sequence[Rollout],
+    passages: Mapping[str, str],
+    training_log: TrainingLog,
+    scratch: Path,
+    seed: int,
+) -> None:
+    """Trains the encoder in place. It takes minutes, so it keeps no checkpoints."""
+    training_log.add_batch(pairs, gaps=[])
+    if not pairs:
+        return
+    columns = {
+        "query": [pair.reply.text for pair in pairs],
+        "document": [passages[pair.reward.passage_id or ""] for pair in pairs],
+    }
+    arguments = SentenceTransformerTrainingArguments(
+        **optimiser_arguments(settings, scratch, seed),
+        use_cpu=encoder.device.type == "cpu",
+        max_steps=settings.steps,
+        per_device_train_batch_size=settings.examples,
+        batch_sampler="no_duplicates",  # or a query's own passage would count against it
+        prompts={name: encoder.prompts.get(name, "") for name in columns},
+        save_strategy="no",
+    )
+    trainer = SentenceTransformerTrainer(
+        encoder, on_one_gpu(arguments), Dataset.from_dict(columns), loss=info_nce(encoder, settings)
+    )
+    trainer.remove_callback(PrinterCallback)
+    with deterministically(encoder):
+        run(trainer, training_log, scratch)
+
+
+def info_nce(encoder: Any, settings: Contrast) -> Any:
+    return MultipleNegativesRankingLoss(encoder, scale=settings.scale)
