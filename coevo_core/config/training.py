@@ -85,6 +85,10 @@ class Training(Optimiser):
         return self.batches * self.steps_per_batch
 
 
+class JointTraining(Training):
+    pcgrad: bool = setting(True, "where the roles' gradients conflict, project each off the other")
+
+
 class OneRollout(Training):
     samples: Count = setting(1, "replies per prompt; a group spans several prompts")
 

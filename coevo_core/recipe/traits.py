@@ -44,9 +44,8 @@ def answering_roles(recipe: Recipe[Any]) -> list[str]:
 
 def apart(recipe: Recipe[Any], role: str) -> Teacher | None:
     """Returns the settings of a frozen role that has a model or a server of its own."""
-    own = getattr(recipe.settings, role, None)
-    is_teacher = isinstance(recipe.roles[role], Frozen) and isinstance(own, Teacher)
-    return own if is_teacher and (own.model or own.server) else None
+    own = getattr(recipe.settings, role) if isinstance(recipe.roles[role], Frozen) else None
+    return own if isinstance(own, Teacher) and (own.model or own.server) else None
 
 
 def takes_given_task(recipe: Recipe[Any]) -> bool:

@@ -30,6 +30,7 @@ from coevo_core.recipes.execution.agent0 import Agent0
 from coevo_core.recipes.execution.code_a1 import CodeA1
 from coevo_core.recipes.execution.cure import CURE
 from coevo_core.recipes.execution.tool_r0 import ToolR0
+from coevo_core.recipes.jobs.ace_sql import AceSql
 from coevo_core.recipes.jobs.calibrated_labels import CalibratedLabels
 from coevo_core.recipes.jobs.checked_working import CheckedWorking
 from coevo_core.recipes.jobs.field_votes import FieldVotes
@@ -74,6 +75,7 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "se_bench": SeBench,
     "cohyde": CoHyde,
     "text_to_sql": TextToSql,
+    "ace_sql": AceSql,
     "text_to_call": TextToCall,
     "play": Play,
     "calibrated_labels": CalibratedLabels,

@@ -1,8 +1,9 @@
-"""The prompts of the solver, which show no value from the database, and of the challenger."""
+"""The prompts of the roles that work on a database. A schema shows none of its values."""
 
 from coevo_core.english import plural
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.sql.schema import Schema
+from coevo_core.sql.selections import spelled, used_by
 from coevo_core.sql.wording import words
 
 REWORDINGS = (
@@ -27,6 +28,16 @@ def solver_prompt(schema: Schema, style: str, question: str) -> Prompt:
     system = f"Answer with one {schema.engine} query and nothing else. The tables are:\n"
     examples = _examples(schema) if is_small else ()
     return Prompt(system + schema.text(with_types=not is_small), question, examples)
+
+
+def selector_prompt(schema: Schema, style: str, question: str) -> Prompt:
+    system = (
+        "List the columns that a query for the question needs, and nothing else. Write a line for "
+        "each table, as table(column, column). The tables are:\n"
+    )
+    shown = _examples(schema) if style == "examples" else ()
+    examples = tuple((asked, spelled(used_by(query, schema), schema)) for asked, query in shown)
+    return Prompt(system + schema.text(with_types=style == "paper"), question, examples)
 
 
 def challenger_prompt(question: str) -> Prompt:

@@ -55,6 +55,12 @@ def query_key(query: str) -> str:
     return " ".join(token if token[0] in "'\"" else token.lower() for token in tokens)
 
 
+def names_in(query: str) -> set[str]:
+    """Returns its words and its quoted names, in lower case."""
+    names = (one for one in _tokens(query) if re.match(r'[\w"`]', one))
+    return {(one[1:-1].replace('""', '"') if one[0] in '"`' else one).lower() for one in names}
+
+
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

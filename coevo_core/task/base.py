@@ -106,6 +106,11 @@ class Task(ABC):
     }  # of `coevo init`, with their keys
 
     @classmethod
+    def best_recipe(cls, flags: Mapping[str, str]) -> str:
+        """Chooses the recipe for these flags of `coevo init`."""
+        return ("data" in flags and cls.recipe_for_data) or cls.recipe
+
+    @classmethod
     def assignments(cls, flags: Mapping[str, str]) -> list[str]:
         """Turns flags of `coevo init` into assignments, as `--set` takes them."""
         return [f"{cls.flags[flag]}={value}" for flag, value in flags.items()]

@@ -1,22 +1,25 @@
 """Questions about the user's database, each answered by a query and checked by running it."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from coevo_core.config import fields
 from coevo_core.config.fields import Count, Section, setting
+from coevo_core.corpus.library import Library
 from coevo_core.data.cells import Cells, as_text
 from coevo_core.data.columns import Names
 from coevo_core.data.given import Needs, given_items
 from coevo_core.data.values import chat_text
+from coevo_core.english import name_in_words
 from coevo_core.errors import InputError, blaming
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.hashing import digest
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt
-from coevo_core.records import HeldOut, Item, PoolEntry
+from coevo_core.records import HeldOut, Item, Passage, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Turn, batched
@@ -27,12 +30,15 @@ from coevo_core.sql.drafts import draw_drafts
 from coevo_core.sql.prompts import solver_prompt
 from coevo_core.sql.runner import Result, Runner, runner_of
 from coevo_core.sql.schema import Schema
+from coevo_core.sql.selections import shortlist
 from coevo_core.sql.text import LONGEST_QUERY, find_query, query_key
 from coevo_core.task.base import Grade, Labelled, Text
 from coevo_core.task.named import NamedTask
 from coevo_core.training.rollouts import Reward
 
 LONGEST_SCHEMA = 50_000  # characters; the model's context may allow fewer
+LARGE_SCHEMA = 10_000  # characters, which are about half of a small model's context
+MOST_MATCHES = 50  # tables, from which a shortlist is made
 EXAMPLES = 3
 
 
@@ -40,6 +46,9 @@ class Database(Section):
     path: fields.Text | None = setting(None, "a SQLite or DuckDB file", shown=True)
     tables: list[fields.Text] = setting([], "and views to use; empty is all", shown=True)
     exclude: list[fields.Text] = setting([], "columns to hide, as TABLE.COLUMN", shown=True)
+    shortlist: Count | None = setting(
+        None, "most characters of the schema in a prompt; null is all"
+    )
     max_rows: Count = setting(100_000, "a query that returns more fails")
 
 
@@ -48,12 +57,21 @@ class Sql(NamedTask):
     offers = ("votes", "checker", "replies", "database")
     recipe = "text_to_sql"
     right_if = "its query returns the same rows as the expected query"
-    shorten = ", or name fewer tables in sql.tables"
+    shorten = ", or name fewer tables in sql.tables, or set a smaller sql.shortlist"
     schema, section, flags = Database, "sql", {"data": "sql.path"}
     columns = {
         "question": ("question", "prompt", "instruction", "utterance", "text", "input"),
         "answer": ("query", "sql", "gold_sql", "sql_query", "answer", "completion", "output"),
     }
+
+    @classmethod
+    def best_recipe(cls, flags: Mapping[str, str]) -> str:
+        """A large schema needs a recipe that selects from it."""
+        with suppress(InputError, KeyError):  # reading the database says what is wrong with it
+            engine_of(path := Path(flags["data"]).resolve())
+            if len(_schema_of(path, state_of(path)).text(with_types=False)) > LARGE_SCHEMA:
+                return "ace_sql"
+        return cls.recipe
 
     @property
     def files(self) -> list[Path]:
@@ -75,12 +93,20 @@ class Sql(NamedTask):
             ):
                 raise InputError("it leaves no column to ask about")
         schema = Schema(whole.engine, tuple(kept))
-        if (length := len(schema.text(with_types=True))) > LONGEST_SCHEMA:
+        if not own.shortlist and (length := len(schema.text(with_types=True))) > LONGEST_SCHEMA:
             raise InputError(
                 f"the {len(kept):,} tables of {path} take {length:,} characters of the prompt, and "
-                f"the limit is {LONGEST_SCHEMA:,}; name fewer in sql.tables"
+                f"the limit is {LONGEST_SCHEMA:,}; name fewer in sql.tables, or set sql.shortlist"
             )
         return schema
+
+    def shown_for(self, question: str) -> Schema:
+        """Returns the database, or with `sql.shortlist` the tables that best match the question."""
+        schema, most, typed = self.database, self.settings.sql.shortlist, self.style == "paper"
+        if not most or len(schema.text(typed)) <= most:
+            return schema
+        found = self._tables.search(question, MOST_MATCHES)
+        return shortlist(schema, [schema.tables[int(p.passage_id)] for p in found], most, typed)
 
     def validate(self) -> None:
         settings = self.settings
@@ -130,7 +156,7 @@ class Sql(NamedTask):
         return Item(cells.id, cells.question, query, kind=self.kind, document=cluster)
 
     def prompt(self, question: str) -> Prompt:
-        return solver_prompt(self.database, self.style, question)
+        return solver_prompt(self.shown_for(question), self.style, question)
 
     def ideal_reply(self, label: str) -> str:
         """Returns the whole text of a perfect reply. Only a query of several lines is fenced."""
@@ -193,6 +219,13 @@ class Sql(NamedTask):
                 f"{self._path.name}: {result.message}.{more}"
             )
         return results
+
+    @cached_property
+    def _tables(self) -> Library:
+        """A table's own name counts twice."""
+        names = ([t.name, t.name, *(one.name for one in t.columns)] for t in self.database.tables)
+        texts = (" ".join(map(name_in_words, own)) for own in names)
+        return Library([Passage(0, str(number), "", text) for number, text in enumerate(texts)])
 
     @cached_property
     def _path(self) -> Path:

@@ -28,7 +28,7 @@ from coevo_core.models.sharding import is_sharded
 from coevo_core.models.tree import score_as_tree
 from coevo_core.progress import log
 from coevo_core.sampling.role_models import RoleModels
-from coevo_core.training import mismatch, passes, team
+from coevo_core.training import mismatch, passes, pcgrad, team
 from coevo_core.training.feeding import (
     Play,
     forget_passes,
@@ -152,6 +152,17 @@ class RolloutTrainer(GRPOTrainer):
     def _gradient(self, model: LanguageModel, update: Sequence[Rollout], count: object) -> Tensor:
         if not update:
             return idle_step(self)
+        roles = dict.fromkeys(rollout.role for rollout in update)
+        if len(roles) == 1 or not getattr(self._settings, "pcgrad", False):
+            return self._backward(model, update, count)
+        losses, gradients = [], []
+        for role in roles:
+            losses.append(self._backward(model, [one for one in update if one.role == role], count))
+            gradients.append(pcgrad.taken_from(model))
+        pcgrad.set_sum(gradients)
+        return torch.stack(losses).sum()
+
+    def _backward(self, model: LanguageModel, update: Sequence[Rollout], count: object) -> Tensor:
         step = super().training_step
         losses = self._micro_batch.run(
             partial(passes.own_passes, update, self._split),

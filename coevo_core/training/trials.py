@@ -1,7 +1,7 @@
 """Trains a copy of the solver on a few texts, asks it some questions, and undoes the training."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 
@@ -30,7 +30,7 @@ class Trials:
     """Its updates are too many and too short for TRL, which takes seconds to start a trainer."""
 
     def __init__(self, models: RoleModels, solver: Role) -> None:
-        self._model: LanguageModel = models.trainee
+        self._model = cast(LanguageModel, models.trainee)
         sampler = TransformersSampler(models)
         self._policy = Policy("solver", solver, "", sampler, models.prompter)
         trained = (weights for weights in self._model.parameters() if weights.requires_grad)

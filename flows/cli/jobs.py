@@ -21,7 +21,6 @@ from coevo_core.recipes.catalog import (
     preset_names,
     preset_values,
 )
-from coevo_core.task.base import Task
 from coevo_core.task.catalog import find_task
 from coevo_core.task.chat import Chat
 from coevo_core.task.named import NamedTask
@@ -53,7 +52,7 @@ def choose(
         if task or not recipe:
             raise InputError("--like brings its own task, and needs a --recipe")
         task, alike = _like(flags["like"])
-    recipe = recipe or (_best_recipe(find_task(task), flags) if task else DEFAULT_RECIPE)
+    recipe = recipe or (find_task(task).best_recipe(flags) if task else DEFAULT_RECIPE)
     preset = preset or _preset(recipe, is_job=bool(task or flags))
     plain = configure(values := preset_values(recipe, preset))
     is_chat = "replies" in plain.needs and "data" in flags
@@ -71,10 +70,6 @@ def choose(
     if chosen.task.needs_no_labels and "questions" in chosen.needs:
         values = merge(values, _challenger_examples(chosen, flags.get("data"), typed))
     return Choice(preset, values, assignments)
-
-
-def _best_recipe(task: type[Task], flags: Flags) -> str:
-    return ("data" in flags and task.recipe_for_data) or task.recipe
 
 
 def _assignments(recipe: Recipe[Any], flags: Flags) -> list[str]:

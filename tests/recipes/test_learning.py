@@ -81,4 +81,6 @@ def test_an_update_that_goes_the_wrong_way_fails_the_check(model_of, monkeypatch
 
 
 def test_every_recipe_has_a_check():
-    assert toys.TOYS.keys() == RECIPES.keys()
+    """Some have theirs in a file of their own, as a whole job beside its control."""
+    whole_jobs = {"self_evolution", "seal", "se_bench", "cohyde", "ace_sql"}
+    assert toys.TOYS.keys() == RECIPES.keys() - whole_jobs

@@ -8,31 +8,27 @@ The solver imitates the queries at first. After that it earns 1 for the right ro
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, cast
 
 from coevo_core.config.curriculum import Generation
-from coevo_core.config.fields import Count, GroupSize, Section, Share, Temperature, Text, setting
+from coevo_core.config.fields import GroupSize, Section, Share, Temperature, setting
 from coevo_core.config.roles import Role
-from coevo_core.config.schema import Settings
-from coevo_core.config.training import Imitation, Training
+from coevo_core.config.training import Training
 from coevo_core.config.validation import Values, merge
 from coevo_core.conversations import MARK
 from coevo_core.grading.questions import Parsed, text_key
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker, vote_decoding
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT, SMALL_UPDATE
 from coevo_core.recipe.roles import Trained
 from coevo_core.recipe.run import Run, Written
+from coevo_core.recipes.jobs.on_database import DatabaseSettings, OnDatabase, Practice
 from coevo_core.records import TEMPLATE, Attempt, Decision, Question, Vote
 from coevo_core.sampling.reply import Reply
 from coevo_core.sql.composing import Draft
 from coevo_core.sql.prompts import challenger_prompt
 from coevo_core.sql.wording import fault_of
-from coevo_core.task.sql import Sql
 from coevo_core.training.rollouts import Reward
 from coevo_core.voting.vote import tally
 
@@ -49,26 +45,20 @@ class Attempts(Section):
     temperature: Temperature = setting(0.8, "of the solver")
 
 
-class Practice(Section):
-    sft_rounds: Count | None = setting(1, "before GRPO takes over; null is all", shown=True)
+class MorePractice(Practice):
     sft_questions: int = setting(
         0, "more in those rounds, which are not reworded", shown=True, ge=0
     )
 
 
-class TextToSqlSettings(Settings):
-    task: Text | None = setting("sql", "it runs on no other", shown=True)
+class TextToSqlSettings(DatabaseSettings):
     challenger: Role = setting(Role(max_tokens=128), "The role that rewords questions.")
-    solver: Role = setting(Role(max_tokens=512), "The role that writes queries.")
     train_challenger: Training = setting(
         Training(batches=5, prompts=128, samples=4), "GRPO against the frozen solver's attempts."
     )
     generate: Drafting = setting(Drafting(questions=4000), "Templates write the round's queries.")
     vote: Attempts = setting(Attempts(), "The solver's attempts check a wording.")
-    practice: Practice = setting(Practice(), "Which of the next two sections trains the solver.")
-    train_solver: Imitation = setting(  # type: ignore[assignment]
-        Imitation(steps=200, examples=32, learning_rate=1e-5), "SFT on the kept pairs."
-    )
+    practice: MorePractice = setting(MorePractice(), "Whether SFT or GRPO trains the solver.")
     train_solver_grpo: Training = setting(
         Training(prompts=128, samples=8), "GRPO on the kept questions."
     )
@@ -111,7 +101,7 @@ def challenger_reward(success: float, share: float) -> float:
     return max(0.0, 1 - 2 * abs(success - 0.5) - share)
 
 
-class TextToSql(Recipe[TextToSqlSettings]):
+class TextToSql(OnDatabase[TextToSqlSettings]):
     summary = "Templates write queries on your database, and a challenger rewords their questions."
     description = (
         "Templates write queries on the database, each with a question that says what it does. One "
@@ -127,7 +117,6 @@ class TextToSql(Recipe[TextToSqlSettings]):
         "learn": merge(_SMALL, _LEARN),
         "paper": _NO_SETS,
     }
-    question_tokens = 400
     needs = ("votes", "checker", "database")
     roles = {"challenger": Trained(), "solver": Trained()}
     phases = (
@@ -147,17 +136,13 @@ class TextToSql(Recipe[TextToSqlSettings]):
     def challenger_prompt(self, question: str) -> Prompt:
         return challenger_prompt(question)
 
-    def training(self, role: str) -> Any:
-        is_grpo = role == "solver" and not self._imitates
-        return self.settings.train_solver_grpo if is_grpo else super().training(role)
-
     def drafts(self, run: Run, count: int) -> list[Draft]:
-        return self._sql.drafts(count, run.rng)
+        return self.task.drafts(count, run.rng)
 
     def lessons(self, run: Run, count: int) -> list[tuple[Draft, float]]:
         """Pairs each of the round's drafts with its chance to be reworded."""
         own = self.settings
-        drafts = self.drafts(run, count + own.practice.sft_questions * self._imitates)
+        drafts = self.drafts(run, count + own.practice.sft_questions * self.imitates)
         return [(one, own.generate.reworded * (n < count)) for n, one in enumerate(drafts)]
 
     async def challenge(self, run: Run, draft: Draft) -> None:
@@ -171,7 +156,7 @@ class TextToSql(Recipe[TextToSqlSettings]):
 
     async def write(self, run: Run, lesson: tuple[Draft, float]) -> list[Question]:
         draft, chance = lesson
-        error = "held_out" if self._is_held_out(draft.query) else None
+        error = "held_out" if self.is_held_out(draft.query) else None
         said = (draft.question, draft.query, error, "", "", TEMPLATE)
         faithful = Question(self.round, run.new_id("t"), *said, topic=draft.form)
         if error or run.rng.random() >= chance:
@@ -180,14 +165,14 @@ class TextToSql(Recipe[TextToSqlSettings]):
 
     async def solve(self, run: Run, question: Question) -> None:
         """To be imitated, a template's own wording needs no check."""
-        if question.source != TEMPLATE or not self._imitates:
+        if question.source != TEMPLATE or not self.imitates:
             await run.attempt(question, self.settings.vote.samples)
 
     async def verify(self, run: Run, question: Question, attempts: Sequence[Attempt]) -> Vote:
         """The label is the template's query, unless the attempts agree on one with other rows."""
         vote = await by_checker(run, question, attempts)
         answers = [one.answer for one in attempts if one.answer]
-        results = zip(answers, self._sql.run(answers), strict=True)
+        results = zip(answers, self.task.run(answers), strict=True)
         rival = tally((answer for answer, result in results if not result.problem), self.task.same)
         is_outvoted = vote.agreement < OUTVOTED <= rival.votes / len(attempts)
         return (
@@ -207,8 +192,8 @@ class TextToSql(Recipe[TextToSqlSettings]):
 
     async def practise(self, run: Run, question: Decision) -> None:
         prompt = self.solver_prompt(question.text)
-        if self._imitates:
-            reply = run.solver.force(prompt, self._sql.ideal_reply(question.label or ""))
+        if self.imitates:
+            reply = run.solver.force(prompt, self.task.ideal_reply(question.label or ""))
             run.reward(reply, Reward(1.0, label=question.label))
         else:
             reply = await run.solver.reply(prompt)
@@ -218,9 +203,7 @@ class TextToSql(Recipe[TextToSqlSettings]):
         def parse(reply: Reply) -> Parsed:
             text = after_thinking(reply.text).replace(MARK, "").strip().partition("\n")[0].strip()
             fault = "truncated" if reply.truncated else fault_of(text, draft.question, draft.values)
-            return Parsed(
-                text, draft.query, "held_out" if self._is_held_out(draft.query) else fault
-            )
+            return Parsed(text, draft.query, "held_out" if self.is_held_out(draft.query) else fault)
 
         prompt = challenger_prompt(draft.question)
         return await run.ask(
@@ -229,32 +212,16 @@ class TextToSql(Recipe[TextToSqlSettings]):
 
     def _fate(self, question: Question, vote: Vote | None) -> str | None:
         # A test set may have grown since the questions were written.
-        if question.problem or self._is_held_out(question.label or ""):
+        if question.problem or self.is_held_out(question.label or ""):
             return "held_out"
         if vote is None:
             return None
         faults = {
             "other_rows": vote.label != question.label,
             "never_solved": vote.agreement == 0,
-            "always_solved": vote.agreement == 1 and not self._imitates,
+            "always_solved": vote.agreement == 1 and not self.imitates,
         }
         return next((name for name, found in faults.items() if found), None)
-
-    def _is_held_out(self, query: str) -> bool:
-        """Equal queries have equal rows however they are spelled, so the rows decide."""
-        return bool(self._held_out) and self._sql.run([query])[0].bag in self._held_out
-
-    @cached_property
-    def _held_out(self) -> set[str]:
-        return {result.bag for result in self._sql.run(self.tables.held_out_answers)}
-
-    @property
-    def _imitates(self) -> bool:
-        return self.round <= (self.settings.practice.sft_rounds or self.round)
-
-    @property
-    def _sql(self) -> Sql:
-        return cast(Sql, self.task)
 
 
 def _shares(texts: Sequence[str | None]) -> list[float]:
