@@ -15,6 +15,7 @@ from coevo_core.prompting import Prompter
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipe.phases import Update, phases_of, role_of
 from coevo_core.recipe.run import Run, finished
+from coevo_core.recipe.traits import roles_among
 from coevo_core.recipes.catalog import RECIPES, configure, preset_values
 from coevo_core.records import Count, Passage
 from coevo_core.sampling.policy import Policy
@@ -86,7 +87,7 @@ def select(recipe, questions, votes):
 
 
 def policies(recipe, model, script, drawn=None, seed=None):
-    lenders = {name: role_of(role) for name, role in recipe.roles.items()}
+    lenders = {name: role_of(recipe.roles[name]) for name in roles_among(recipe, recipe.roles)}
     borrowing, prompter = [*filter(lenders.get, lenders)], prompter_of(model)
     sampler = KeyedSampler(prompter, script, borrowing, drawn, seed)
     return {
