@@ -25,7 +25,7 @@ from tasks.stage import Stage
 from tasks.watch import WATCH, watching
 from tasks.wiring import ALWAYS, Wiring
 
-VERSION = 8  # of every phase's stage
+VERSION = 9  # of every phase's stage
 _SETUP = (LOAD_CORPUS, LOAD_DATA, PIN_MODEL, EMBED_CORPUS, START_POOL, LOAD_LABELLED)
 _RESERVED = {stage.name for stage in (*_SETUP, EVALUATE)} | {WATCH, "check", "check_data", "track"}
 

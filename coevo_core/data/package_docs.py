@@ -14,12 +14,18 @@ MOST_FILES, LONGEST_DOCSTRING = 2000, 1500
 _NOT_THE_LIBRARY = {"tests", "test", "conftest", "setup", "__main__"}
 
 
+class Parameter(NamedTuple):
+    name: str
+    is_required: bool = True
+    by_name: bool = False
+
+
 class Function(NamedTuple):
     """`name` is the whole of what a caller writes, as in `shapes.flat.area`."""
 
     name: str
     signature: str
-    parameters: tuple[str, ...]
+    parameters: tuple[Parameter, ...]
     docstring: str
 
     @property
@@ -92,6 +98,17 @@ def _imports(
 
 def _function(name: str, node: ast.FunctionDef, docstring: str) -> Function:
     returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-    parameters = tuple(one.arg for one in (*node.args.posonlyargs, *node.args.args))
     text = docstring[:LONGEST_DOCSTRING].encode(errors="replace").decode()
-    return Function(name, f"({ast.unparse(node.args)}){returns}", parameters, text)
+    return Function(
+        name, f"({ast.unparse(node.args)}){returns}", tuple(_parameters(node.args)), text
+    )
+
+
+def _parameters(arguments: ast.arguments) -> Iterator[Parameter]:
+    """An optional one is passed by its name, and is left out if it cannot be."""
+    placed = [*arguments.posonlyargs, *arguments.args]
+    required = placed[: len(placed) - len(arguments.defaults)]
+    yield from (Parameter(one.arg) for one in required)
+    yield from (Parameter(one.arg, False, True) for one in arguments.args if one not in required)
+    for one, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        yield Parameter(one.arg, default is None, True)

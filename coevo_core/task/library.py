@@ -1,15 +1,18 @@
 """Tasks for the user's Python library, each answered by a call and checked by running it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError
 from pathlib import Path
+from typing import NamedTuple
 
 from coevo_core.config import fields
 from coevo_core.config.fields import Section, setting
 from coevo_core.corpus.library import Library as Shelf
 from coevo_core.data.cells import Cells, as_text
 from coevo_core.data.package_docs import Function, read_functions, source_files
+from coevo_core.english import listed
 from coevo_core.errors import InputError, blaming
 from coevo_core.grading.code_blocks import find_program
 from coevo_core.grading.python_text import parsed
@@ -24,31 +27,39 @@ from coevo_core.task.named import NamedTask
 from coevo_core.training.rollouts import Reward
 
 SHOWN = 3  # functions
-# Each has a function of an invented library, a call and its task.
+_MARKED = re.compile(r"`+\w+`+|\*\w+\*")
+
+
+class Example(NamedTuple):
+    """It is a function of an invented library, with its docstring in other words."""
+
+    function: Function
+    values: dict[str, object]
+    reworded: str
+
+
 EXAMPLES = (
-    (
+    Example(
         Function(
-            "kit.vorp",
-            "(text: str, width: int) -> str",
-            ("text", "width"),
-            "Centre `text` in `width`.",
+            "kit.vorp", "(line: str, width: int) -> str", (), "Centre `line` in `width` columns."
         ),
-        "kit.vorp('hello', 9)",
-        "Put 'hello' in the middle of a field that is 9 characters wide.",
+        {"line": "good morning", "width": 20},
+        "Put `line` in the middle of a field that is `width` characters wide.",
     ),
-    (
+    Example(
         Function(
-            "kit.dalm", "(values: list[int]) -> list[int]", ("values",), "Cube each of `values`."
+            "kit.dalm",
+            "(values: list[int]) -> list[int]",
+            (),
+            "Return the cube of each of `values`.",
         ),
-        "kit.dalm([4, -1, 7])",
-        "What do I get if I raise every number in [4, -1, 7] to the third power?",
+        {"values": [4, -1, 7]},
+        "What do I get if I raise every number in `values` to the third power?",
     ),
-    (
-        Function(
-            "kit.snib", "(miles: float) -> float", ("miles",), "Convert `miles` to kilometres."
-        ),
-        "kit.snib(26.2)",
-        "How many kilometres are 26.2 miles?",
+    Example(
+        Function("kit.snib", "(miles: float) -> float", (), "Convert `miles` to kilometres."),
+        {"miles": 26.2},
+        "How far is `miles` miles in km?",
     ),
 )
 
@@ -114,8 +125,11 @@ class Library(NamedTask):
         def shown(question: str, functions: Sequence[Function]) -> str:
             return "\n\n".join([*map(str, functions), f"Task: {question}"])
 
-        documented = [function for function, _, _ in EXAMPLES]
-        examples = tuple((shown(task, documented), call) for _, call, task in EXAMPLES[1:])
+        documented = [one.function for one in EXAMPLES]
+        examples = tuple(
+            (shown(filled(one.reworded, one.values), documented), call_of(one.function, one.values))
+            for one in EXAMPLES[:2]
+        )
         system = _request("one of the documented functions")
         return Prompt(system, shown(question, functions), examples * (self.style == "examples"))
 
@@ -167,6 +181,23 @@ class Library(NamedTask):
             return runner_of(package, self.settings.sandbox, digest_files(self.files))
         except PackageNotFoundError as error:
             raise InputError(f"library.requires: {error.name} is not installed") from None
+
+
+def call_of(function: Function, values: Mapping[str, object]) -> str:
+    named = {one.name for one in function.parameters if one.by_name}
+    given = (f"{name}=" * (name in named) + repr(value) for name, value in values.items())
+    return f"{function.name}({', '.join(given)})"
+
+
+def filled(wording: str, values: Mapping[str, object]) -> str:
+    """Puts each value where the wording marks its name, and adds the others at the end."""
+    marked = {one.strip("`*") for one in _MARKED.findall(wording)}
+    rest = [f"{name} = {value!r}" for name, value in values.items() if name not in marked]
+    text = _MARKED.sub(
+        lambda one: repr(values[name]) if (name := one[0].strip("`*")) in values else one[0],
+        wording,
+    )
+    return f"{text} Use {listed(rest)}." if rest else text
 
 
 def _request(what: str) -> str:

@@ -4,10 +4,9 @@ Several processes share the sampling, and each then makes every pass of the upda
 """
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -156,10 +155,12 @@ class ImitationTrainer(_Fed, SFTTrainer):
         return with_gradient(rollouts, kl=0)
 
     def _split(self, batch: Sequence[Rollout], rows: int) -> Sequence[Sequence[Rollout]]:
-        """The rollouts of a pass have one weight."""
-        ordered = sorted(batch, key=lambda rollout: rollout.advantage)
-        groups = groupby(ordered, key=lambda rollout: rollout.advantage)
-        return [some for _, alike in groups for some in in_rows([*alike], rows)]
+        """The rollouts of a pass have one weight. Repeated prompts go apart, so the rest pack."""
+        repeats, groups = Counter[tuple[int, ...]](), defaultdict(list)
+        for rollout in sorted(batch, key=lambda rollout: rollout.advantage):
+            repeats[rollout.reply.prompt] += 1
+            groups[rollout.advantage, repeats[rollout.reply.prompt] > 1].append(rollout)
+        return [some for alike in groups.values() for some in in_rows(alike, rows)]
 
     def _as_pass(self, examples: Sequence[Rollout], batch: Sequence[Rollout]) -> dict[str, Any]:
         replies = [rollout.reply for rollout in examples]

@@ -10,7 +10,7 @@ from coevo_core.models.loading import LanguageModel
 from coevo_core.models.tree import Tree, TreeAttention
 from coevo_core.sampling.reply import Reply
 
-MOST_NODES = 0.5  # of the rows' tokens, above which a tree saves too little
+MOST_NODES = 0.75  # of the padded rows' tokens, above which a tree saves too little
 
 
 def as_one_row(model: LanguageModel, replies: Sequence[Reply]) -> dict[str, Any] | None:
@@ -29,7 +29,8 @@ def as_one_row(model: LanguageModel, replies: Sequence[Reply]) -> dict[str, Any]
         if is_trained
     ]
     nodes = sorted({node for parent, node in edges if node == parent + 1})
-    if len(nodes) < len(edges) or len(tree.tokens) > MOST_NODES * sum(map(len, tree.paths)):
+    padded = len(replies) * max(map(len, tree.paths))
+    if len(nodes) < len(edges) or len(tree.tokens) > MOST_NODES * padded:
         return None
     trained = torch.zeros(1, len(tree.tokens), dtype=torch.long)
     trained[0, nodes] = 1

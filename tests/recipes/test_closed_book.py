@@ -75,11 +75,13 @@ def test_the_most_difficult_pair_is_replayed_first(random_model, monkeypatch):
     assert difficulty([], []) == difficulty([-1], [0]) == 1
 
 
-def test_it_rehearses_its_own_whole_replies(random_model):
+def test_it_rehearses_its_own_replies_as_far_as_they_go(random_model):
     recipe = recipe_of("seal", rehearsal={"prompts": 1000}, train_solver={"steps": 1000})
     script = {"solver": [("Describe", ["Nice."]), ("", ["on and on " * 99])]}
     rollouts = play_phase(recipe, "train_solver", policies(recipe, random_model, script))
-    assert {one.reply.text for one in rollouts} == {FERRY.text, "Nice."}
+    whole = {one.reply.text for one in rollouts if not one.reply.truncated}
+    cut = [one.reply for one in rollouts if one.reply.truncated]
+    assert whole == {FERRY.text, "Nice."} and {len(one.tokens) for one in cut} == {56}
     assert recipe.settings.eval.keep and not recipe.settings.corpus.held_out
 
 

@@ -5,6 +5,7 @@ back if it clearly loses its arithmetic.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from coevo_core.config.evaluation import Evaluation
@@ -16,7 +17,6 @@ from coevo_core.data.catalog import WRITTEN
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.run import Run
-from coevo_core.recipe.traits import task_of
 from coevo_core.records import Decision, Item
 from coevo_core.training.rollouts import Reward
 
@@ -72,10 +72,5 @@ class ClosedBook(Recipe[S]):
             reply = run.solver.force(self.solver_prompt(lesson.text), text)
             run.reward(reply, Reward(1.0, label=lesson.label))
         else:
-            await self._rehearse(run, lesson)
-
-    async def _rehearse(self, run: Run, item: Item) -> None:
-        task = task_of(self, item.kind)
-        prompt = task.prompt(item.question) if item.answer else Prompt("", item.question)
-        if not (reply := await run.solver.reply(prompt)).truncated:
-            run.reward(run.solver.force(prompt, reply.text), 1.0, rehearsed=1)
+            reply = await run.solver.reply(Prompt("", lesson.question))
+            run.reward(replace(reply, logprobs=()), 1.0, rehearsed=1)  # a given reply, to a control

@@ -159,9 +159,7 @@ class CoHyde(FromDocuments[CoHydeSettings]):
                 "too_short": len(words(text)) < MIN_WORDS,
                 "copied_from_prompt": text_key(text) in text_key(str(prompt.turns())),
             }
-            return Parsed(
-                text, passage.source, next((k for k, is_so in faults.items() if is_so), None)
-            )
+            return Parsed(text, passage.source, next(filter(faults.get, faults), None))
 
         prompt = self.challenger_prompt(self.passage(run, passage))
         return await run.ask("challenger", prompt, passage, parse=parse)

@@ -99,9 +99,7 @@ class FromPassages(ClosedBook[S], FromDocuments[S]):
                 "copied_from_prompt": text in (one[3] for one in EXAMPLES),
                 "answer_in_question": answer and occurs_in(answer, text),
             }
-            return Parsed(
-                text, answer, next((name for name, is_so in faults.items() if is_so), None)
-            )
+            return Parsed(text, answer, next(filter(faults.get, faults), None))
 
         text = getattr(run, role).prompter.clip(
             passage.text, self.settings.challenger.passage_tokens

@@ -1,11 +1,11 @@
 """SE-Bench (arXiv 2602.04811): SFT on calls of a library, with its documentation removed.
 
-The released recipe needs tasks with tests. Here the untrained model writes a call from a function's
-documentation, the sandbox runs it, and the model words its task. A task is kept if any attempt
-with the documentation in view gives that value. The docstring's own wording makes a second task.
+The released recipe needs tasks with tests. Here the untrained model picks a function's arguments from
+its documentation, the sandbox runs the call, and the model words its task. That is kept if any
+attempt with the documentation in view gives the value. The docstring's wording is a second task.
 """
 
-import re
+import random
 from collections.abc import Sequence
 
 from coevo_core.config.curriculum import Generation
@@ -13,8 +13,7 @@ from coevo_core.config.fields import Section, Temperature, Text, setting
 from coevo_core.config.roles import Role
 from coevo_core.conversations import MARK
 from coevo_core.data.package_docs import Function
-from coevo_core.english import listed
-from coevo_core.grading.literal_calls import LiteralCall
+from coevo_core.grading.python_text import literal
 from coevo_core.grading.questions import MIN_WORDS, Parsed, words
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.recipe.base import Way
@@ -27,8 +26,9 @@ from coevo_core.recipes.knowledge.closed_book import ClosedBook, ClosedBookSetti
 from coevo_core.records import TEMPLATE, Question
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Turn, batched
-from coevo_core.task.library import EXAMPLES, SHOWN, Library
+from coevo_core.task.library import EXAMPLES, SHOWN, Library, call_of, filled
 
+OPTIONS = 0.3  # the chance of each optional argument
 _LINE = ("\n",)
 
 
@@ -46,36 +46,30 @@ class SeBenchSettings(ClosedBookSettings):
     vote: Attempts = setting(Attempts(), "A writer's task must lead back to its value.")
 
 
-def call_prompt(function: Function) -> Prompt:
-    examples = tuple((str(shown), call) for shown, call, _ in EXAMPLES)
-    system = "Call the function once, with arguments of your own that are plain values."
-    return Prompt(system, str(function), examples, (Blank(f"{function.name}(", _LINE),))
+def values_prompt(function: Function, names: Sequence[str]) -> Prompt:
+    """A small model that is asked for a whole call mostly passes it variables."""
+    examples = tuple(
+        (str(one.function), "".join(f"{name} = {value!r}\n" for name, value in one.values.items()))
+        for one in EXAMPLES
+    )
+    form = tuple(Blank(f"{name} =", _LINE) for name in names) or (Blank(ends=None),)
+    return Prompt("Give each argument a literal value to try.", str(function), examples, form)
 
 
-def task_prompt(plain: str) -> Prompt:
-    """It shows the docstring's wording and not the call, so that no task names its function."""
-    system = "Ask for the same thing in your own words. Keep every value, and do not answer."
-    examples = tuple((plain_task(shown, call), task) for shown, call, task in _READ_EXAMPLES)
-    return Prompt(system, plain, examples, (Blank(ends=_LINE),))
+def wording_prompt(summary: str) -> Prompt:
+    """It does not show the function's name, so that no task gives that away."""
+    system = "Ask for the same thing in other words. Keep each name that is in backticks."
+    examples = tuple((one.function.summary, one.reworded) for one in EXAMPLES)
+    return Prompt(system, summary, examples, (Blank(ends=_LINE),))
 
 
-def plain_task(function: Function, call: LiteralCall) -> str:
-    """Puts the call's values where the docstring's summary names them, and adds any others."""
-    values = call.by_name(function.parameters)
-    left = dict(values)
-
-    def filled(found: re.Match[str]) -> str:
-        name = found[0].strip("`*")
-        return repr(left.pop(name, values[name])) if name in values else found[0]
-
-    text = re.sub(r"`+\w+`+|\*\w+\*", filled, function.summary)
-    rest = [f"{name} = {value!r}" for name, value in left.items()]
-    return f"{text} Use {listed(rest)}." if rest else text
-
-
-_READ_EXAMPLES = [
-    (one, read, task) for one, call, task in EXAMPLES if (read := LiteralCall.read(call))
-]
+def varied(value: object, rng: random.Random) -> object:
+    """Changes a whole number, or a list of them."""
+    if type(value) is int:
+        return rng.randint(min(2 * value, 1), max(2 * value, 9))
+    if type(value) is list and value and all(type(one) is int for one in value):
+        return [rng.randint(-9, 3 * max(*value, 9)) for _ in range(rng.randint(3, 7))]
+    return value
 
 
 class SeBench(ClosedBook[SeBenchSettings]):
@@ -99,9 +93,9 @@ class SeBench(ClosedBook[SeBenchSettings]):
         "learn": {
             "writer": {"max_tokens": 56},
             "solver": {"max_tokens": 80},
-            "generate": {"questions": 600},
+            "generate": {"questions": 480},
             "vote": {"samples": 0},
-            "train_solver": {**DECAYING, "steps": 120, "examples": 16},
+            "train_solver": {**DECAYING, "steps": 80, "examples": 16},
         },
         "paper": {
             "rounds": 1,
@@ -124,7 +118,7 @@ class SeBench(ClosedBook[SeBenchSettings]):
 
     def writer_prompt(self) -> Prompt:
         """It is as long as any, for `coevo plan` to measure."""
-        return call_prompt(self._longest[0])
+        return values_prompt(longest := self._longest[0], [one.name for one in longest.parameters])
 
     def longest_solver_prompt(self, question: str) -> Prompt:
         return self.task.documented_prompt(question, self._longest)
@@ -141,28 +135,25 @@ class SeBench(ClosedBook[SeBenchSettings]):
         return [functions[number % len(functions)] for number in range(count)]
 
     async def write(self, run: Run, function: Function) -> list[Question]:
-        reply = await run.writer.reply(call_prompt(function))
-        call, error = await self._working_call(run, reply.text.strip())
-        text = plain_task(function, call) if call else reply.text
-        error = error or ("too_long" if len(words(text)) > self.question_tokens else None)
-        said = (text.replace(MARK, ""), call and str(call), error, reply.text, "", TEMPLATE)
+        names = [
+            one.name for one in function.parameters if one.is_required or run.rng.random() < OPTIONS
+        ]
+        reply = await run.writer.reply(values_prompt(function, names))
+        values, error = await self._working_values(run, function, names, reply.text)
+        text, call = filled(function.summary, values).replace(MARK, ""), call_of(function, values)
+        is_too_long = len(run.writer.prompter.encode_text(text)) > self.question_tokens
+        said = (text, call, "too_long" if is_too_long else error, reply.text, "", TEMPLATE)
         tokens = sum(reply.sampled)
         plain = Question(self.round, run.new_id("t"), *said, tokens=tokens, topic=function.name)
-        if error or not call:
+        if plain.problem:
             return [plain]
 
         def parse(reply: Reply) -> Parsed:
             text = reply.text.replace(MARK, "").strip()
-            faults = {
-                "truncated": reply.truncated,
-                "too_short": len(words(text)) < MIN_WORDS,
-                "lacks_a_value": not call.is_stated_in(text),
-            }
-            return Parsed(
-                text, plain.label, next((one for one, is_so in faults.items() if is_so), None)
-            )
+            faults = {"truncated": reply.truncated, "too_short": len(words(text)) < MIN_WORDS}
+            return Parsed(filled(text, values), call, next(filter(faults.get, faults), None))
 
-        prompt = task_prompt(plain.text)
+        prompt = wording_prompt(function.summary)
         return [plain, await run.ask("writer", prompt, plain, parse=parse, topic=function.name)]
 
     async def solve(self, run: Run, question: Question) -> None:
@@ -173,15 +164,19 @@ class SeBench(ClosedBook[SeBenchSettings]):
             prompt = self.task.documented_prompt(question.text, run.rng.sample(shown, len(shown)))
             await run.attempt(question, self.settings.vote.samples, prompt=prompt)
 
-    async def _working_call(self, run: Run, text: str) -> tuple[LiteralCall | None, str | None]:
-        """A small model repeats its arguments, so other numbers are tried first."""
-        if not (call := LiteralCall.read(text)):
-            return None, "no_call"
-        for one in (call.varied(run.rng), call):
-            found = await batched(self.task.run, str(one), Turn.EARLY)
+    async def _working_values(
+        self, run: Run, function: Function, names: Sequence[str], reply: str
+    ) -> tuple[dict[str, object], str | None]:
+        """A small model repeats its values, so other numbers are tried first."""
+        lines = (line.partition("=")[2] for line in reply.splitlines())
+        own = {name: one[0] for name, one in zip(names, map(literal, lines), strict=False) if one}
+        if len(own) < len(names):
+            return own, "no_literal"
+        for values in ({name: varied(one, run.rng) for name, one in own.items()}, own):
+            found = await batched(self.task.run, call_of(function, values), Turn.EARLY)
             if not found.error and found.value is not None:
-                return one, None
-        return call, "call_failed" if found.error else "no_value"
+                return values, None
+        return own, "call_failed" if found.error else "no_value"
 
     @property
     def _longest(self) -> list[Function]:

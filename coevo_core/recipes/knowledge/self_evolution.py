@@ -183,7 +183,7 @@ class SelfEvolution(FromPassages[SelfEvolutionSettings]):
             "off_passage": grounded_share(label, self._passages[question.passage_id or ""].text)
             < GROUNDED,
         }
-        return next((name for name, found in faults.items() if found), None)
+        return next(filter(faults.get, faults), None)
 
     async def _hardest(self, run: Run) -> list[Pair]:
         """Rates each earlier pair once. A test set may have grown since it was written."""

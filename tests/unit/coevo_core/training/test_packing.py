@@ -38,3 +38,9 @@ def test_replies_that_share_a_whole_prompt_keep_their_own_rows(random_model):
     model = make_models(random_model, method="lora").trainee
     assert as_one_row(model, [*REPLIES, REPLIES[0]]) is None
     assert as_one_row(model, [*REPLIES, Reply(REPLIES[0].prompt, (7,), (True,))]) is None
+
+
+def test_one_long_text_pads_no_other(random_model):
+    model = make_models(random_model, method="lora").trainee
+    texts = [Reply((n,), (5,) * size, (True,) * size) for n, size in ((10, 90), (11, 9), (12, 9))]
+    assert as_one_row(model, texts)["input_ids"].numel() == 3 + 108
