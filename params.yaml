@@ -34,7 +34,7 @@ generate:                       # Templates write the round's queries.
 vote:                           # The solver's attempts check a wording.
   samples: 4                    # solver replies per question
   temperature: 0.7              # of the solver
-train_solver:                   # SFT on the kept pairs.
+train_solver:                   # SFT on the templates' queries.
   learning_rate: 0.0015         # for AdamW
   warmup_steps: 2               # in which each round's learning rate rises from 0
   schedule: linear              # or linear, where the rate falls to 0 in each round
@@ -43,7 +43,7 @@ train_solver:                   # SFT on the kept pairs.
   examples: 12                  # per step
 sandbox:                        # Where model-written code runs.
   isolation: sqlite             # sqlite runs only its queries; none lets any code do all that you can
-practice:                       # Which of the next two sections trains the solver.
+practice:                       # Whether SFT or GRPO trains the solver.
   sft_rounds: 1                 # before GRPO takes over; null is all
   sft_questions: 800            # more in those rounds, which are not reworded
 train_solver_grpo:              # GRPO on the kept questions.

@@ -6,7 +6,7 @@ from coevo_core.config.curriculum import Generation
 from coevo_core.config.parts import Rows
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
-from coevo_core.config.training import Imitation, Optimiser, Training
+from coevo_core.config.training import Contrast, Imitation, Optimiser, Training
 from coevo_core.config.validation import Values
 
 Presets = dict[str, Values]
@@ -80,7 +80,7 @@ def for_one_gpu(paper: Settings) -> Values:
             changes[name] = {"max_tokens": min(section.max_tokens, most)}
         elif isinstance(section, Generation) and section.questions:
             changes[name] = {"questions": min(section.questions, QUESTIONS)}
-        elif isinstance(section, Optimiser):
+        elif isinstance(section, Optimiser) and not isinstance(section, Contrast):  # it has no LoRA
             rate = float(f"{section.learning_rate * LORA_RATE:g}")
             changes[name] = {"learning_rate": rate, "top_p": 1.0}
         if isinstance(section, Training):

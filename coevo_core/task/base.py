@@ -96,6 +96,7 @@ class Task(ABC):
     recipe: ClassVar[str]  # that `coevo init --task` chooses
     recipe_for_data: ClassVar[str | None] = None  # in its place, when there is `--data`
     right_if: ClassVar[str]  # it ends the report's sentence "A reply is right if"
+    examples_are: ClassVar[str] = "It trains on questions that it makes up"  # for `coevo init`
     shorten: ClassVar[str] = ""  # it ends the advice on a prompt that outgrows the model
 
     # It adds this section to the settings, and a key `path` there names a file that it reads.

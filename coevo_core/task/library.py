@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError
 from pathlib import Path
@@ -21,7 +22,7 @@ from coevo_core.prompting import Prompt
 from coevo_core.records import Item, Passage
 from coevo_core.sandbox.comparing import agree
 from coevo_core.sandbox.packages import Outcome, Package, Runner, outcome_of, runner_of
-from coevo_core.scheduler import Turn, batched
+from coevo_core.scheduler import Turn, batched, gather
 from coevo_core.task.base import Labelled, Text
 from coevo_core.task.named import NamedTask
 from coevo_core.training.rollouts import Reward
@@ -74,6 +75,7 @@ class Library(NamedTask):
     offers = ("checker", "replies", "functions")
     recipe = "se_bench"
     right_if = "it calls the library, and gives the same value as the expected call"
+    examples_are = "It makes up tasks for the library's functions"
     schema, section, flags = Source, "library", {"data": "library.path"}
     columns = {
         "question": ("question", "task", "prompt", "instruction", "text", "input"),
@@ -152,13 +154,14 @@ class Library(NamedTask):
         return not (found.error or expected.error) and agree(found.value, expected.value)
 
     async def check(self, question: Labelled, reply: Text) -> Reward:
-        answer, error = self.read(reply), None
-        for program in filter(None, (question.label, answer)):
-            error = (await batched(self.run, program, Turn.EARLY)).error
+        """If the label's own call fails, nothing can be scored."""
+        answer = self.read(reply)
+        programs = (answer or "None", question.label or "None")
+        found, expected = await gather(batched(self.run, one, Turn.EARLY) for one in programs)
         reward = self.match(answer, question.label)
-        if answer and error:
-            return Reward(0, reward.parts, label=reward.label, problem=error, feedback=error)
-        return reward
+        if answer and found.error:
+            reward = replace(reward, problem=found.error, feedback=found.error)
+        return reward.unless("label_fails" if expected.error else None)
 
     @cached_property
     def _path(self) -> Path:

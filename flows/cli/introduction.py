@@ -24,7 +24,7 @@ def introduce(recipe: Recipe[Any]) -> None:
             f"It trains on {len(passages):,} passages", [_cut(p.text) for p in passages[:EXAMPLES]]
         )
     elif examples := recipe.task.examples():
-        _show("It trains on questions that it makes up", [*map(_cut, examples[:EXAMPLES])])
+        _show(recipe.task.examples_are, [*map(_cut, examples[:EXAMPLES])])
     elif has_pool(recipe) and given.source and given.source not in BENCHMARKS:
         items = given_items(given, needs := given_needs(recipe))
         count = min(len(items) - given.held_back, given.limit or len(items))

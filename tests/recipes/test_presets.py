@@ -84,6 +84,14 @@ PUBLISHED = {
     | {"rounds": 1, "reward.attempts": 10, "reward.copied": 0.8, "train_solver.kl": 0},
     "seif": section("train_solver", prompts=384, samples=5, kl=0.01, temperature=1)
     | {"rounds": 3, "reward.hard": 0.5, "judge.frozen_at": "previous"},
+    "self_evolution": section("train_solver", examples=16, learning_rate=1e-6)
+    | {"rounds": 8, "generate.temperature": 0.5, "filter.replayed": 2000},
+    "seal": section("reward", candidates=5, passages=50, trials=3, epochs=10, learning_rate=1e-3)
+    | section("train_challenger", steps=10, examples=10, learning_rate=3e-4, top_p=0.95)
+    | {"rounds": 2, "tuning.rank": 32, "notes.kind": "implications"},
+    "se_bench": section("train_solver", examples=32, learning_rate=1e-5)
+    | section("vote", samples=5, temperature=0.6),
+    "ace_sql": section("train_solver_grpo", prompts=16, samples=8, learning_rate=1e-6, kl=0.001),
     "adastar": section("train_solver", steps=40, learning_rate=1e-5) | {"practice.growth": 1.2},
 }
 
@@ -125,3 +133,8 @@ def test_a_derived_smoke_preset_caps_every_section_of_rows():
 
     changes = for_smoke(Own())
     assert changes["given"] == changes["labelled"] == {"limit": 24}
+
+
+def test_an_encoder_keeps_its_learning_rate_on_one_gpu():
+    paper, gpu = (configure(preset_values("cohyde", one)).settings for one in ("paper", "gpu"))
+    assert gpu.train_encoder == paper.train_encoder

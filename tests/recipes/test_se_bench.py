@@ -16,6 +16,7 @@ from coevo_core.config.validation import merge
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.records import Question
+from coevo_core.task.library import call_of
 
 pytestmark = needs_bwrap
 NAMES = dict(zip(THINGS, "abcd", strict=True))
@@ -29,27 +30,33 @@ def recipe_on(source, rows=(), **changes):
     return in_memory(configure(values), **dict(rows))
 
 
-SHOUT = (
-    '''def xol(text, mark=""):\n    """Shout `text`."""\n    return text.upper() + mark or None'''
-)
+SHOUT = '''def xol(text):\n    """Shout `text`."""\n    return text.upper() or None'''
 
 
 def test_a_task_trains_without_the_documentation_if_its_call_runs_and_is_found_again(random_model):
-    calls = ["'hi', mark='!')", "'lo')", "'so')", "open('x'))", "[])", "'')"]
-    worded = {"hi": "Yell hi with a !", "lo": "Yell it for me.", "so": "Please whisper so."}
-    script = {"writer": [(f"Shout '{key}'", [text]) for key, text in worded.items()]}
-    script["writer"].append(("", [f"{call}\n" for call in calls]))
-    script["solver"] = [("Yell", ["zq.xol('hi!')", "'HI!'"]), ("", ["'SO'"])]
+    values = [" 'hi'", " 'lo'", " 'so'", " open('x')", " []", " ''"]
+    worded = ["Yell `text` for me.", "Yell.", "Please whisper it."]
+    script = {"writer": [("literal value", [f"{one}\n" for one in values]), ("", worded)]}
+    script["solver"] = [("Yell 'hi'", ["zq.xol('Hi')", "'HI'"]), ("", ["'SO'"])]
     recipe = recipe_on(SHOUT, generate={"questions": 6})
     roles = policies(recipe, random_model, script)
     *_, decisions, rollouts = (play_phase(recipe, name, roles) for name in ROUND)
     assert [one.reason for one in decisions] == [
-        *("kept", "kept", "kept", "lacks_a_value", "kept", "never_solved"),
-        *("no_call", "call_failed", "no_value"),
+        *("kept", "kept", "kept", "too_short", "kept", "never_solved"),
+        *("no_literal", "call_failed", "no_value"),
     ]
-    assert decisions[0].text == "Shout 'hi'. Use mark = '!'."
-    assert [one.reply.text for one in rollouts[:2]] == ["zq.xol('hi', mark='!')"] * 2
+    texts = [decisions[number].text for number in (0, 1, 5)]
+    assert texts == ["Shout 'hi'.", "Yell 'hi' for me.", "Please whisper it. Use text = 'so'."]
+    assert [one.reply.text for one in rollouts[:2]] == ["zq.xol('hi')"] * 2
     assert not any("xol" in roles["solver"].prompter.decode(one.reply.prompt) for one in rollouts)
+
+
+def test_an_argument_is_passed_by_name_only_if_it_is_optional_or_must_be():
+    source = 'def f(a, b=1, /, c=2, *rest, d, e=3):\n    """Does it."""'
+    (function,) = recipe_on(source).task.functions
+    assert [one.name for one in function.parameters if one.is_required] == ["a", "d"]
+    values = {one.name: 7 for one in function.parameters}
+    assert call_of(function, values) == "zq.f(7, c=7, d=7, e=7)"
 
 
 def test_five_samples_yield_an_example_as_often_as_the_method_says(random_model):
@@ -72,8 +79,7 @@ def test_it_teaches_a_library_that_the_model_cannot_guess(cli, select, tmp_path,
     def writing(role, prompt, rng):
         if role != "writer":
             return None
-        lead = prompt.form[0].lead
-        return f"{lead})" if lead else about(thing_in(prompt.user), rng)
+        return about(thing_in(prompt.user), rng)
 
     taught.script(monkeypatch, writing)
     defined = (f'def {NAMES[one]}():\n    """Get {one}."""\n    return "{one}"' for one in THINGS)

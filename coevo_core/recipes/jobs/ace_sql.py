@@ -23,7 +23,7 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Way
+from coevo_core.recipe.base import ON_A_TOY, Way
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT, SMALL_UPDATE
 from coevo_core.recipe.roles import Shared, Trained
@@ -101,6 +101,7 @@ class AceSql(OnDatabase[AceSqlSettings]):
         "writes the query, and sees only those columns."
     )
     source = "arXiv 2606.05906"
+    evidence = ON_A_TOY
     schema = AceSqlSettings
     presets = {
         "smoke": _SMALL,
@@ -157,7 +158,7 @@ class AceSql(OnDatabase[AceSqlSettings]):
     def _imitate(self, run: Run, question: Question, needed: Selection) -> None:
         """A selector may list too much, so the solver also meets a table that it does not need."""
         text, shown = question.text, self.task.shown_for(question.text)
-        if {name for name in needed if "." not in name} <= {one.name for one in shown.tables}:
+        if needed == used_by(question.label or "", shown):  # or the shortlist lacks a table
             run.reward(run.selector.force(self.selector_prompt(text), spelled(needed, shown)), 1.0)
         spare = run.rng.choice(shown.tables)
         more = {spare.name, *(f"{spare.name}.{one.name}" for one in spare.columns[:3])}

@@ -1,8 +1,9 @@
 """SE-Bench (arXiv 2602.04811): SFT on calls of a library, with its documentation removed.
 
-The released recipe needs tasks with tests. Here the untrained model picks a function's arguments from
-its documentation, the sandbox runs the call, and the model words its task. That is kept if any
-attempt with the documentation in view gives the value. The docstring's wording is a second task.
+The released recipe needs tasks with tests. Here the untrained model picks a function's arguments
+from its documentation, the sandbox runs the call, and the model rewords the docstring as its task.
+That is kept if any attempt with the documentation in view gives the value. The docstring as it
+stands makes a second task.
 """
 
 import random
@@ -16,7 +17,7 @@ from coevo_core.data.package_docs import Function
 from coevo_core.grading.python_text import literal
 from coevo_core.grading.questions import MIN_WORDS, Parsed, words
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipe.base import Way
+from coevo_core.recipe.base import ON_A_TOY, Way
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker, keep_solved
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT
@@ -79,6 +80,7 @@ class SeBench(ClosedBook[SeBenchSettings]):
         "it. It then learns to answer such tasks with the documentation taken away."
     )
     source = "arXiv 2602.04811"
+    evidence = ON_A_TOY
     schema = SeBenchSettings
     task: Library
     presets = {

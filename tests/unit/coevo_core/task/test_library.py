@@ -107,3 +107,10 @@ def test_a_scrambled_library_answers_its_own_tasks_under_names_that_follow_the_s
     for row in (json.loads(line) for lines in sets.values() for line in lines):
         assert eval(row["call"].replace(f"{first.stem}.", ""), library) is not None
         assert not any(name in row["question"] for name in names[0])
+
+
+@needs_bwrap
+def test_a_reply_to_a_label_that_fails_is_not_scored():
+    task = task_on(package(__init__=defined("f")))
+    check = scheduler.run(task.check(PoolEntry(0, "", "", "kit.f()"), Reply((), text="kit.f(2)")))
+    assert (check.weight, check.problem) == (0, "label_fails")
