@@ -109,9 +109,9 @@ class CoHyde(FromDocuments[CoHydeSettings]):
         "learn": {
             "challenger": {"max_tokens": 40, "passage_tokens": 128},
             "solver": {"max_tokens": 40},
-            "generate": {"questions": 1600},
-            "train_encoder": {"steps": 100, "examples": 48},
-            "train_solver": {**DECAYING, "steps": 40, "examples": 12},
+            "generate": {"questions": 1200},
+            "train_encoder": {"steps": 75, "examples": 48},
+            "train_solver": {**DECAYING, "steps": 20, "examples": 12},
             "train_solver_dpo": {**SMALL_FIT, "steps": 20, "examples": 8},
         },
         "paper": {

@@ -101,8 +101,8 @@ class SelfEvolution(FromPassages[SelfEvolutionSettings]):
         "learn": {
             "challenger": {"max_tokens": 32},
             "solver": {"max_tokens": 80},
-            "generate": {"questions": 1200, "temperature": 0.8},
-            "train_solver": {**DECAYING, "steps": 150, "examples": 16},
+            "generate": {"questions": 800, "temperature": 0.8},
+            "train_solver": {**DECAYING, "steps": 80, "examples": 16},
             **ON_CLOZE,
         },
         "gpu": {"rounds": 1, "generate": {"answers_first": True}, "practice": {"readings": 1}},
