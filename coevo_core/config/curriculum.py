@@ -39,6 +39,11 @@ class Voting(Section):
     max_abstentions: Share = setting(0.4, "a vote with a larger share of non-answers is void")
 
 
+class Checking(Section):
+    samples: int = setting(4, "solver replies; with 0, no wording is checked", shown=True, ge=0)
+    temperature: Temperature = setting(0.8, "of the solver")
+
+
 class Stopping(Section):
     stopping: Literal["none", "decided", "adaptive", "esc", "dsc"] = setting(
         "none", "ends a clear vote early: none, decided, adaptive, esc or dsc"

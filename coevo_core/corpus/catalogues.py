@@ -54,6 +54,6 @@ def _entry(cells: Cells) -> Item:
     if not (id_ := cell_text(*cells.by_role("id"))):
         raise InputError("it has no id")
     name = cell_text(cells.get(*NAMES), "name")
-    name = name if " " in name else name_in_words(name)
+    name = name if name.split()[1:] else name_in_words(name)
     text = ": ".join(filter(None, (name, cell_text(*cells.by_role("question")))))
     return Item(" ".join(id_.split()), text, "")

@@ -160,7 +160,8 @@ class ImitationTrainer(_Fed, SFTTrainer):
         for rollout in sorted(batch, key=lambda rollout: rollout.advantage):
             repeats[rollout.reply.prompt] += 1
             groups[rollout.advantage, repeats[rollout.reply.prompt] > 1].append(rollout)
-        return [some for alike in groups.values() for some in in_rows(alike, rows)]
+        largest_first = sorted(groups.values(), key=len, reverse=True)  # to find a limit early
+        return [some for alike in largest_first for some in in_rows(alike, rows)]
 
     def _as_pass(self, examples: Sequence[Rollout], batch: Sequence[Rollout]) -> dict[str, Any]:
         replies = [rollout.reply for rollout in examples]

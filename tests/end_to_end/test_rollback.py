@@ -32,7 +32,8 @@ def init(cli, playing_model):
     def start(*assignments):
         job = ("--recipe", "sft", "--task", "maths", "--data", "train.csv", "--eval", "test.csv")
         own = ("model.precision=float32", f"compute.device={DEVICE}", "solver.max_tokens=16")
-        own += ("eval.limit=null", "eval.samples=0", *assignments)
+        own += ("eval.limit=null", "eval.samples=0")
+        own += ("eval.grading=strict", *assignments)  # a harmed model's gibberish may end in 1
         cli("init", "w", *job, "--model", playing_model, "--preset", "smoke", *sets(*own))
 
     return start

@@ -7,8 +7,8 @@ Templates word a second request, with its texts and fresh numbers. The solver im
 from collections.abc import Mapping
 from typing import Any
 
-from coevo_core.config.curriculum import Generation
-from coevo_core.config.fields import Section, Temperature, Text, setting
+from coevo_core.config.curriculum import Checking, Generation
+from coevo_core.config.fields import Text, setting
 from coevo_core.config.roles import Role
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation
@@ -39,11 +39,6 @@ from coevo_core.training.rollouts import Reward
 OPTIONS = 0.7  # the chance of each optional argument, which a small model tends to leave out
 
 
-class Attempts(Section):
-    samples: int = setting(4, "solver replies; with 0, no request is checked", shown=True, ge=0)
-    temperature: Temperature = setting(0.8, "of the solver")
-
-
 class TextToCallSettings(Settings):
     task: Text | None = setting("tools", "it runs on no other", shown=True)
     writer: Role = setting(Role(max_tokens=256), "The base model, which suggests values.")
@@ -51,7 +46,7 @@ class TextToCallSettings(Settings):
     generate: Generation = setting(
         Generation(questions=3000, temperature=0.8), "Each gives up to two requests."
     )
-    vote: Attempts = setting(Attempts(), "A writer's request must lead the solver to its call.")
+    vote: Checking = setting(Checking(), "A writer's request must lead the solver to its call.")
     train_solver: Imitation = setting(  # type: ignore[assignment]
         Imitation(steps=150, examples=32, learning_rate=1e-5), "SFT on the kept calls."
     )

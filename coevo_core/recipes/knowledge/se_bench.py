@@ -9,8 +9,8 @@ stands makes a second task.
 import random
 from collections.abc import Sequence
 
-from coevo_core.config.curriculum import Generation
-from coevo_core.config.fields import Section, Temperature, Text, setting
+from coevo_core.config.curriculum import Checking, Generation
+from coevo_core.config.fields import Text, setting
 from coevo_core.config.roles import Role
 from coevo_core.conversations import MARK
 from coevo_core.data.package_docs import Function
@@ -33,18 +33,15 @@ OPTIONS = 0.3  # the chance of each optional argument
 _LINE = ("\n",)
 
 
-class Attempts(Section):
-    samples: int = setting(5, "solver replies; with 0, no wording is checked", shown=True, ge=0)
-    temperature: Temperature = setting(0.6, "of the solver")
-
-
 class SeBenchSettings(ClosedBookSettings):
     task: Text | None = setting("library", "it runs on no other", shown=True)
     writer: Role = setting(Role(max_tokens=128), "The base model, which writes calls and tasks.")
     generate: Generation = setting(
         Generation(questions=4000, temperature=0.9), "Each is a call, with up to two tasks."
     )
-    vote: Attempts = setting(Attempts(), "A writer's task must lead back to its value.")
+    vote: Checking = setting(
+        Checking(samples=5, temperature=0.6), "A writer's task must lead back to its value."
+    )
 
 
 def values_prompt(function: Function, names: Sequence[str]) -> Prompt:
