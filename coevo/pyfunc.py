@@ -14,6 +14,7 @@ from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, base_weights, read_weights
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.catalog import configure
+from coevo_core.records import ENCODER
 from coevo_core.scheduler import gather
 
 SPEC = "serving.json"
@@ -31,6 +32,8 @@ class Solver:
             if homes and isinstance(section, dict) and section.get("path"):
                 found = homes[0] / section["path"]
                 section["path"] = str(found) if found.exists() else section["path"]
+        if (folder / ENCODER).is_dir():
+            spec["settings"]["embeddings"]["model"] = str(folder.resolve() / ENCODER)
         self._recipe = configure(spec["settings"] | {"compute": {"sampler": "transformers"}})
         base = _find_base(BaseModel(**spec["base"]), self._recipe.settings.model.name, homes)
         if choose_precision("auto", choose_device("auto")) == "float32":

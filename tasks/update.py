@@ -4,11 +4,9 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from coevo_core.config.training import Training
-from coevo_core.corpus.indexes import Dense
 from coevo_core.errors import InputError
 from coevo_core.hashing import derive_seed
-from coevo_core.models.pins import pinned
-from coevo_core.models.weights import follow_umask, full_weights, write_card
+from coevo_core.models.weights import follow_umask, write_card
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import Update, with_decoding
 from coevo_core.recipe.remedies import remedies
@@ -18,6 +16,7 @@ from coevo_core.records import Decision
 from coevo_core.training import controls, team
 from coevo_core.training.rollouts import Rollout
 from coevo_core.training.training_log import TrainingLog
+from tasks.encoder import train_encoder
 from tasks.files import (
     CURRICULUM,
     ENCODER,
@@ -29,9 +28,8 @@ from tasks.files import (
     WeightsFolder,
     of,
 )
-from tasks.on_demand import policies_on_demand
 from tasks.stage import Job
-from tasks.tables import index_of, require_recorded, state_rows
+from tasks.tables import require_recorded, state_rows
 from tasks.wiring import Wiring
 
 
@@ -40,7 +38,7 @@ def run(wiring: Wiring, phase: Update, job: Job) -> None:
     if CURRICULUM in job.stage.inputs:
         _require_kept(recipe.tables.curriculum, phase.shape(recipe)[0] if phase.full_batches else 1)
     label = "q" if QUESTIONS in job.stage.outputs else f"{role}-"
-    train = _train_encoder if role == ENCODER.name else _train
+    train = train_encoder if role == ENCODER.name else _train
     if log := train(job, phase, label, recorded):
         job.write(of(role, ROLLOUTS), log.rollouts)
         job.write(of(role, STEPS), log.steps)
@@ -107,34 +105,6 @@ def _train(job: Job, phase: Update, label: str, recorded: Collection[str]) -> Tr
     write_card(folder, job.settings.tuning.method, models.weights[role], **origin, **job.provenance)
     if moments:
         moments.save(job.output(MOMENTS))
-    return log
-
-
-def _train_encoder(job: Job, phase: Update, label: str, recorded: Collection[str]) -> TrainingLog:
-    """Saves the new encoder, and its vectors of the passages."""
-    from coevo_core.models.hardware import choose_device
-    from coevo_core.training import contrast
-
-    recipe, role, index = job.recipe, phase.role, index_of(job)
-    assert index
-    settings, library = recipe.training(role), recipe.tables.library
-    roles = with_decoding(policies_on_demand(job)(), settings.decoding)
-    pairs = phase.play(Run(recipe, roles, label=label), job.seed)
-    require_recorded(job, recorded)
-    for policy in roles.values():
-        policy.sampler.sleep()
-    control, rule = job.settings.control, phase.advantage_rule(recipe)
-    pairs = controls.solver_rollouts(control, pairs, recipe.task.read, job.seed, rule, role)
-    log = TrainingLog(job.round, role, recipe.tables.ledger)
-    encoder = Dense.load(index, choose_device(job.settings.compute.device)).encoder
-    texts = {passage.passage_id: passage.text for passage in library.passages}
-    contrast.train(encoder, settings, pairs, texts, log, job.scratch / "steps", job.seed)
-    folder = job.output(ENCODER)
-    Dense.by(encoder, [*texts.values()]).save(folder.parent)
-    follow_umask(folder)
-    base = pinned("embeddings.model", job.settings.embeddings.model)
-    origin = {"role": role, "round": job.round, "base": base.revision, "base_model": base.name}
-    write_card(folder, "full", full_weights(index / role), **origin, **job.provenance)
     return log
 
 

@@ -99,7 +99,12 @@ class Evaluation(Section):
 
     @property
     def sources(self) -> list[str]:
-        return [*self.datasets, *self.validation, *self.seen, *self.keep]
+        return [*self.of_task, *self.keep]
+
+    @property
+    def of_task(self) -> list[str]:
+        """Lists the sets that the run's own task reads, which those to keep are not."""
+        return [*self.datasets, *self.validation, *self.seen]
 
     @field_validator("datasets", "validation", "seen", "keep")
     @classmethod

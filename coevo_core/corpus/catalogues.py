@@ -44,8 +44,8 @@ def _rows(path: Path, names: Names) -> Iterator[Row]:
             id_, text = names["id"][0], names["question"][0]
             for key, value in row.values.items():
                 yield Row(f"item '{key}'", {"name": key, id_: key, text: value})
-        elif row.place.startswith("item '") and isinstance(row.values, Mapping):
-            yield row._replace(values={"key": row.place[6:-1], **row.values})
+        elif row.key is not None:
+            yield row._replace(values={"key": row.key, **row.values})
         else:
             yield row
 

@@ -20,6 +20,14 @@ class Index(Protocol):
         """Returns each passage's score, which is minus infinity for an unrelated one."""
 
 
+def best(scores: Scores, count: int) -> list[int]:
+    """Returns the places of the highest scores, the best first, and none that is unrelated."""
+    found = np.flatnonzero(scores > -np.inf)
+    if len(found) > count:
+        found = found[scores[found] >= np.partition(scores[found], -count)[-count]]
+    return found[np.argsort(-scores[found], kind="stable")[:count]].tolist()
+
+
 class BM25:
     """Scores passages by their words. English ones are stemmed, and its stop words left out."""
 

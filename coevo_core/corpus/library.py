@@ -7,7 +7,7 @@ from threading import Lock
 import numpy as np
 
 from coevo_core.config.corpus import CorpusSettings
-from coevo_core.corpus.indexes import BM25, Dense, Index, Scores
+from coevo_core.corpus.indexes import BM25, Dense, Index, Scores, best
 from coevo_core.corpus.passages import read_corpus
 from coevo_core.hashing import digest
 from coevo_core.records import Passage
@@ -32,12 +32,7 @@ class Library:
 
     def search(self, query: str, count: int, held_out: bool = False) -> list[Passage]:
         """Returns the best passages first. Only an evaluation may search the `held_out` ones."""
-        scores = self._scores({query: 1.0}, held_out)
-        found = np.flatnonzero(scores > -np.inf)
-        if len(found) > count:
-            found = found[scores[found] >= np.partition(scores[found], -count)[-count]]
-        best = found[np.argsort(-scores[found], kind="stable")[:count]]
-        return [self.passages[number] for number in best]
+        return [self.passages[one] for one in best(self._scores({query: 1.0}, held_out), count)]
 
     def rank(self, queries: Mapping[str, float], count: int, held_out: bool = False) -> list[str]:
         """Names the sources of the best passages for a weighted sum of queries, best first."""

@@ -70,7 +70,7 @@ def _keyed(document: dict[str, dict[str, Any]]) -> list[Row]:
     if all(map(str.isdecimal, numbers)):  # by column, as pandas writes a table
         numbers = list(dict.fromkeys(number for column in document.values() for number in column))
         document = {n: {name: cells.get(n) for name, cells in document.items()} for n in numbers}
-    return [Row(f"item '{key}'", row) for key, row in document.items()]
+    return [Row(f"item '{key}'", row, key=key) for key, row in document.items()]
 
 
 def _objects(values: list[Any]) -> bool:

@@ -24,11 +24,13 @@ class Row(NamedTuple):
     """Holds a row's values.
 
     One with a `separator` is a spreadsheet's, in which lists and numbers are only typed text.
+    One from an object of objects has the `key` that it stood under.
     """
 
     place: str
     values: Mapping[str, Any]
     separator: str | None = None
+    key: str | None = None
 
 
 def check_size(size: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from coevo_core.errors import InputError
 from coevo_core.prompting import Prompt, Prompter, prompt_tokens
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import has_corpus, roles_among
+from coevo_core.recipe.traits import has_corpus, speaking_roles
 
 RESULT_FENCES = 32  # tokens around a tool's result, generously
 MESSAGE = 256  # tokens that a conversation's next message is given, beside any reply that it quotes
@@ -62,9 +62,7 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
         needed = _filled(recipe, prompt, prompter, min(writer.max_tokens, recipe.question_tokens))
         reply = getattr(settings, role).max_tokens
         if prompter.context and needed + reply > prompter.context:
-            keys = " or ".join(
-                f"{name}.max_tokens" for name in roles_among(recipe, recipe.roles)[::-1]
-            )
+            keys = " or ".join(f"{name}.max_tokens" for name in speaking_roles(recipe)[::-1])
             if has_corpus(recipe):
                 keys += ", challenger.passage_tokens or tools.result_tokens"
             raise InputError(

@@ -38,6 +38,10 @@ def roles_among(recipe: Recipe[Any], names: Iterable[str]) -> list[str]:
     return [role for role in recipe.roles if role in {*names} - {ENCODER}]
 
 
+def speaking_roles(recipe: Recipe[Any]) -> list[str]:
+    return roles_among(recipe, recipe.roles)
+
+
 def answering_roles(recipe: Recipe[Any]) -> list[str]:
     return roles_among(recipe, ["solver", *recipe.answer_uses])
 

@@ -1,10 +1,7 @@
 """Runs each query in a fresh cell of the sandbox, on a read-only copy of the database."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import lru_cache
-from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +9,8 @@ from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.errors import InputError
 from coevo_core.sandbox import queries
 from coevo_core.sandbox.bubblewrap import installed
-from coevo_core.sandbox.runner import Execution, Program, Sandbox
+from coevo_core.sandbox.lasting import Lasting
+from coevo_core.sandbox.runner import Execution, Sandbox
 from coevo_core.sql.copies import engine_of, private_copy, state_of
 from coevo_core.sql.text import is_ordered
 
@@ -43,14 +41,11 @@ class Result(NamedTuple):
         )
 
 
-class Runner:
-    """It remembers its results, and its sandbox lasts as long as it does."""
-
+class Runner(Lasting):
     def __init__(self, path: Path, settings: SandboxSettings) -> None:
+        super().__init__()
         self._engine, self._megabytes = engine_of(path), settings.megabytes
-        self._results: dict[tuple[str, int, int], Result] = {}
-        stack, is_isolated = ExitStack(), settings.isolation == "bubblewrap"
-        Finalize(self, stack.close, exitpriority=0)  # a stage that was forked skips atexit
+        stack, is_isolated = self._stack, settings.isolation == "bubblewrap"
         copy = (copying := stack.enter_context(ExitStack())).enter_context(private_copy(path))
         self._path = f"/database/{copy.name}" if is_isolated else str(copy)
         libraries = _DUCKDB_NEEDS if self._engine == queries.DUCKDB else ()
@@ -68,23 +63,14 @@ class Runner:
 
     def run(self, texts: Sequence[str], most_rows: int, sampled: int = 0) -> list[Result]:
         """Returns each query's result, with the values of its first `sampled` rows."""
-        keys = [(text, most_rows, sampled) for text in texts]
-        new = [key for key in dict.fromkeys(keys) if key not in self._results]
-        source = f"from {queries.__name__} import summary"
-        calls = ((self._engine, self._path, *key, self._megabytes) for key in new)
-        runs = self._sandbox.run([Program(source, f"summary{call!a}") for call in calls])
-        self._results.update(zip(new, map(_result, runs), strict=True))
-        return [self._results[key] for key in keys]
+        limits = (most_rows, sampled, self._megabytes)
+        calls = [(self._engine, self._path, text, *limits) for text in texts]
+        return [*map(_result, self._call(queries.summary, calls))]
 
 
 def runner_of(path: Path, settings: SandboxSettings) -> Runner:
     """Returns this process's runner for the file as it is now."""
-    return _kept(path.resolve(), settings, state_of(path), os.getpid())
-
-
-@lru_cache(maxsize=1)
-def _kept(path: Path, settings: SandboxSettings, *identity: object) -> Runner:
-    return Runner(path, settings)
+    return Runner.kept(path.resolve(), settings, state_of(path))
 
 
 def _result(run: Execution) -> Result:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from coevo_core.config import fields
 from coevo_core.config.fields import Section, setting
-from coevo_core.corpus.library import Library as Shelf
+from coevo_core.corpus.indexes import BM25, best
 from coevo_core.data.cells import Cells, as_text
 from coevo_core.data.package_docs import Function, read_functions, source_files
 from coevo_core.english import listed
@@ -19,9 +19,9 @@ from coevo_core.grading.code_blocks import find_program
 from coevo_core.grading.python_text import parsed
 from coevo_core.hashing import digest_files
 from coevo_core.prompting import Prompt
-from coevo_core.records import Item, Passage
+from coevo_core.records import Item
 from coevo_core.sandbox.comparing import agree
-from coevo_core.sandbox.packages import Outcome, Package, Runner, outcome_of, runner_of
+from coevo_core.sandbox.packages import Outcome, Package, Runner, outcome_of
 from coevo_core.scheduler import Turn, batched, gather
 from coevo_core.task.base import Labelled, Text
 from coevo_core.task.named import NamedTask
@@ -100,7 +100,7 @@ class Library(NamedTask):
                 "library that it needs in library.requires."
             )
         own = self.settings.eval
-        for source in (one for one in own.sources if one not in own.keep):
+        for source in own.of_task:
             items = self.load(source, own.names, quiet=True)
             for item, found in zip(items, self.run([one.answer for one in items]), strict=True):
                 if found.error:
@@ -137,7 +137,7 @@ class Library(NamedTask):
 
     def search(self, question: str, count: int) -> list[Function]:
         """Returns the functions whose documentation best matches the question, the best first."""
-        return [self.functions[int(one.passage_id)] for one in self._shelf.search(question, count)]
+        return [self.functions[one] for one in best(self._index.scores(question), count)]
 
     def ideal_reply(self, label: str) -> str:
         return f"```python\n{label}\n```" if "\n" in label else label
@@ -172,16 +172,15 @@ class Library(NamedTask):
         return Path(self.settings.library.path).resolve()
 
     @cached_property
-    def _shelf(self) -> Shelf:
-        texts = enumerate(map(str, self.functions))
-        return Shelf([Passage(0, str(number), "", text) for number, text in texts])
+    def _index(self) -> BM25:
+        return BM25([*map(str, self.functions)])
 
     @cached_property
     def _runner(self) -> Runner:
         modules = tuple(dict.fromkeys(one.name.rpartition(".")[0] for one in self.functions))
         package = Package(self._path, modules, tuple(self.settings.library.requires))
         try:
-            return runner_of(package, self.settings.sandbox, digest_files(self.files))
+            return Runner.kept(package, self.settings.sandbox, digest_files(self.files))
         except PackageNotFoundError as error:
             raise InputError(f"library.requires: {error.name} is not installed") from None
 

@@ -63,7 +63,7 @@ class Search(NamedTask):
         if len(known) < 2:
             raise InputError("corpus.path: a search needs at least two entries or documents")
         own = self.settings.eval
-        for source in (one for one in own.sources if one not in own.keep):
+        for source in own.of_task:
             for item in self.load(source, own.names, quiet=True):
                 if unknown := sorted({*item.answer.split("\n")} - known):
                     raise InputError(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from coevo_core.config import fields
 from coevo_core.config.fields import Count, Section, setting
-from coevo_core.corpus.library import Library
+from coevo_core.corpus.indexes import BM25, best
 from coevo_core.data.cells import Cells, as_text
 from coevo_core.data.columns import Names
 from coevo_core.data.given import Needs, given_items
@@ -19,7 +19,7 @@ from coevo_core.grading.thinking import after_thinking
 from coevo_core.hashing import digest
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt
-from coevo_core.records import HeldOut, Item, Passage, PoolEntry
+from coevo_core.records import HeldOut, Item, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Turn, batched
@@ -103,17 +103,17 @@ class Sql(NamedTask):
     def shown_for(self, question: str) -> Schema:
         """Returns the database, or with `sql.shortlist` the tables that best match the question."""
         schema, most, typed = self.database, self.settings.sql.shortlist, self.style == "paper"
-        if not most or len(schema.text(typed)) <= most:
+        if not most or self._length <= most:
             return schema
-        found = self._tables.search(question, MOST_MATCHES)
-        return shortlist(schema, [schema.tables[int(p.passage_id)] for p in found], most, typed)
+        found = best(self._index.scores(question), MOST_MATCHES)
+        return shortlist(schema, [schema.tables[one] for one in found], most, typed)
 
     def validate(self) -> None:
         settings = self.settings
         self.prompt("")
         self.run([])  # it starts the sandbox
         self.examples()
-        for source in (one for one in settings.eval.sources if one not in settings.eval.keep):
+        for source in settings.eval.of_task:
             self._check_queries(source, self.load(source, settings.eval.names, quiet=True))
         for key in ("given", "labelled"):
             if (own := getattr(settings, key, None)) and own.source:
@@ -221,11 +221,14 @@ class Sql(NamedTask):
         return results
 
     @cached_property
-    def _tables(self) -> Library:
+    def _length(self) -> int:
+        return len(self.database.text(with_types=self.style == "paper"))
+
+    @cached_property
+    def _index(self) -> BM25:
         """A table's own name counts twice."""
         names = ([t.name, t.name, *(one.name for one in t.columns)] for t in self.database.tables)
-        texts = (" ".join(map(name_in_words, own)) for own in names)
-        return Library([Passage(0, str(number), "", text) for number, text in enumerate(texts)])
+        return BM25([" ".join(map(name_in_words, own)) for own in names])
 
     @cached_property
     def _path(self) -> Path:

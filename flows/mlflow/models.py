@@ -13,6 +13,7 @@ from mlflow.models import Model
 from mlflow.pyfunc import add_to_model
 
 from coevo import pyfunc
+from coevo_core.records import ENCODER
 from flows.mlflow import metrics
 from flows.mlflow.experiment import OURS, Experiment, Logged
 from flows.mlflow.store import local_folder
@@ -65,16 +66,18 @@ class LoggedModels:
     def _store(self, results: Results, role: str, round: int, location: str) -> None:
         """Gives the model its own files, because another setting will replace the round's."""
         weights = results.weights(role, round)
+        if role == "solver" and ENCODER in results.recipe.roles:  # it searches with that
+            weights |= {f"{ENCODER}/{k}": v for k, v in results.weights(ENCODER, round).items()}
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
             if role == "solver":
                 _write_loader(folder, results)
             for name in () if _linked(weights, location) else weights:
-                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).symlink_to(weights[name].resolve())
             for file in sorted(filter(Path.is_file, folder.rglob("*")), key=os.path.getsize):
-                within = None if file.parent == folder else file.parent.name
-                self._client.upload(file, location, within)
+                within = "/".join(file.relative_to(folder).parts[:-1])
+                self._client.upload(file, location, within or None)
 
 
 def _write_loader(folder: Path, results: Results) -> None:

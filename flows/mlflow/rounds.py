@@ -91,8 +91,11 @@ class Rounds:
         role, round, base = child.tags["role"], int(child.tags["round"]), results.base
         card = results.origin(role, round)
         is_control = results.settings.control != "none"
+        asked = results.settings.model_dump(include={"recipe", "prompts", role})
+        if role == "solver" and ENCODER in results.recipe.roles:  # its version holds that too
+            asked[ENCODER] = results.origin(ENCODER, round)["hash"]
         tags = results.lineage(role, round) | {
-            "prompts": digest(results.settings.model_dump(include={"recipe", "prompts", role})),
+            "prompts": digest(asked),
             "base_model": card.get("base_model", base.name),  # an encoder has its own
             "base_revision": card["base"] if "base_model" in card else base.revision,
         }

@@ -11,7 +11,7 @@ from coevo_core.models.source import unpinned
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import longest_sequence
-from coevo_core.recipe.traits import apart, roles_among
+from coevo_core.recipe.traits import apart, roles_among, speaking_roles
 from coevo_core.recipe.workloads import side_models_of, workload_of
 from coevo_core.records import RUBRIC
 from flows.pipeline import Node
@@ -65,7 +65,7 @@ def workloads(
     is_pinned = pinned.exists() and all(node.stage.name != PIN_MODEL.name for node in nodes)
     base = read_base(pinned) if is_pinned else unpinned(settings.model, precision)
     prompter, start = Prompter.of(base, settings.prompts), "lora" if base.adapter else "base"
-    speaking = roles_among(recipe, recipe.roles)
+    speaking = speaking_roles(recipe)
     lengths = {role: longest_sequence(recipe, role, prompter, ()) for role in speaking}
     eval_judge = settings.eval.judge if RUBRIC in preflight.held_out_kinds(recipe) else None
     for node in nodes:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import outputs, run_here
-from mlflow import MlflowClient, artifacts
+from mlflow import MlflowClient, artifacts, pyfunc
 from recipes import taught
 from recipes.playing import policies
 from recipes.taught import THINGS, about
@@ -132,6 +132,9 @@ def test_the_encoder_learns_is_versioned_and_leaves_as_a_plain_folder(
     assert "NDCG@5" in Path(cli("report").stdout.strip()).read_text()
     (asked,) = json.loads(cli("ask", "Get jam now", "--format", "json").stdout)
     assert asked["trained"]["answer"] == "spoon"
+    for thing, entry in ENTRIES.items():
+        found = cli("search", f"Get {thing} now", "--format", "json")
+        assert json.loads(found.stdout)[0]["source"] == entry
 
     before = outputs(Path())
     cli(*Pipeline(Params.read()).find("train_encoder", 2).arguments)
@@ -146,6 +149,10 @@ def test_the_encoder_learns_is_versioned_and_leaves_as_a_plain_folder(
         requests = encoder.encode_query([f"Get {thing} now" for thing in THINGS])
         found = encoder.similarity(requests, encoder.encode_document(entries)).argmax(dim=1)
         assert found.tolist() == [0, 1, 2, 3]
+    solver = client.get_model_version_by_alias("w-solver", "best").source
+    served = pyfunc.load_model(artifacts.download_artifacts(solver, tracking_uri=uri))
+    answers = served.predict([f"Get {thing} now" for thing in THINGS])
+    assert [one["answer"] for one in answers] == [*ENTRIES.values()]
     cli("export", "../rewriter", "--role", "solver")
     assert Path("../rewriter/generation_config.json").exists()
     assert taught.control_score(select) < 0.9

@@ -43,7 +43,7 @@ def test_a_task_trains_without_the_documentation_if_its_call_runs_and_is_found_a
     *_, decisions, rollouts = (play_phase(recipe, name, roles) for name in ROUND)
     assert [one.reason for one in decisions] == [
         *("kept", "kept", "kept", "too_short", "kept", "never_solved"),
-        *("no_literal", "call_failed", "no_value"),
+        *("malformed", "call_failed", "no_result"),
     ]
     texts = [decisions[number].text for number in (0, 1, 5)]
     assert texts == ["Shout 'hi'.", "Yell 'hi' for me.", "Please whisper it. Use text = 'so'."]

@@ -8,8 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from coevo_core.config.corpus import Catalogue
+from coevo_core.corpus.catalogues import entries
+from coevo_core.corpus.facts import facts_in
 from coevo_core.corpus.passages import split
 from coevo_core.data.labels import read_labels
+from coevo_core.data.package_docs import read_functions
 from coevo_core.data.sources import load_items
 from coevo_core.data.tool_files import read_values, tools_in
 from coevo_core.errors import InputError
@@ -25,6 +29,7 @@ from coevo_core.recipes.execution.puzzles import Proposal
 from coevo_core.sql.text import find_query
 from coevo_core.task.argument_lines import read_lines
 from coevo_core.task.inventions import Invention
+from coevo_core.task.library import filled
 from coevo_core.task.prose import read_prose
 from coevo_core.tools import Toolbox
 from flows.workspace import Params
@@ -97,6 +102,10 @@ PARSERS = {
     "passages": lambda text: split(text, 400),
     "settings": lambda text: Params.from_text(text.encode(errors="replace").decode()),
     **{name: as_file(name) for name in ("a.csv", "a.jsonl", "a.json")},
+    "facts": facts_in,
+    "library's task": lambda text: filled(text, {"x": text}),
+    "package": as_file("kit.py", read_functions),
+    "catalogue": as_file("shop.json", lambda path: [*entries(Catalogue(path=str(path)))]),
     "labels": as_file("labels.txt", lambda path: read_labels(path, lambda _: None)),
     "tools": as_file("tools.json", lambda path: tools_in(read_values(path))),
 }

@@ -129,9 +129,7 @@ class SeBench(ClosedBook[SeBenchSettings]):
         return [Way("the best-matching documentation in its prompt", prompt, with_source=True)]
 
     def functions(self, run: Run, count: int) -> list[Function]:
-        """Every function comes as often as the next."""
-        functions = run.rng.sample(self.task.functions, len(self.task.functions))
-        return [functions[number % len(functions)] for number in range(count)]
+        return self.tables.draw("functions", self.task.functions, count, run.rng)
 
     async def write(self, run: Run, function: Function) -> list[Question]:
         names = [
@@ -170,12 +168,12 @@ class SeBench(ClosedBook[SeBenchSettings]):
         lines = (line.partition("=")[2] for line in reply.splitlines())
         own = {name: one[0] for name, one in zip(names, map(literal, lines), strict=False) if one}
         if len(own) < len(names):
-            return own, "no_literal"
+            return own, "malformed"
         for values in ({name: varied(one, run.rng) for name, one in own.items()}, own):
             found = await batched(self.task.run, call_of(function, values), Turn.EARLY)
             if not found.error and found.value is not None:
                 return values, None
-        return own, "call_failed" if found.error else "no_value"
+        return own, "call_failed" if found.error else "no_result"
 
     @property
     def _longest(self) -> list[Function]:

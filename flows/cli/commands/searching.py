@@ -8,10 +8,12 @@ from coevo_core.errors import InputError
 from coevo_core.evaluation.intervals import share
 from coevo_core.grading.questions import text_key
 from coevo_core.recipe.traits import has_corpus
-from coevo_core.records import Item, Passage
+from coevo_core.records import ENCODER, Item, Passage
 from flows import workspace
+from flows.cli.solver import find_solver
 from flows.process.console import print_rows
 from flows.workspace import Params
+from tasks.files import VECTORS
 
 
 def search(query: str | None, questions: str | None, assignments: list[str], format: str) -> None:
@@ -19,6 +21,8 @@ def search(query: str | None, questions: str | None, assignments: list[str], for
     recipe = Params.read(assignments, origin).recipe
     if not has_corpus(recipe):
         raise InputError(f"{recipe.settings.recipe} has no corpus to search")
+    if ENCODER in recipe.roles and not assignments and VECTORS.path(1).exists():
+        recipe = find_solver(None).recipe
     count = recipe.settings.retrieval.results
     if questions is None:
         found = recipe.tables.library.search(query or "", count, held_out=True)

@@ -19,6 +19,7 @@ FILES = [
     ROOT / "coevo_core/grading/questions.py",
 ]
 HOLDS_A_REASON = re.compile(r"problem|error|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
+MAY_GIVE_ONE = re.compile(r"str \| None|tuple\[.*, str \| None\]").fullmatch
 # The records that hold one, and every function that has a parameter for one.
 TAKERS = {"Parsed", "Decision", "Reward", "Ruling", "Rating"} | {
     name
@@ -60,7 +61,7 @@ def reasons_in(source):
                 yield from (f"failed_{subject}" for subject in claims if subject != "constraint")
             case ast.Call(function, arguments) if ast.unparse(function).split(".")[-1] in TAKERS:
                 places = arguments
-            case ast.FunctionDef(returns=kind) if kind and ast.unparse(kind) == "str | None":
+            case ast.FunctionDef(returns=kind) if kind and MAY_GIVE_ONE(ast.unparse(kind)):
                 places = [one.value for one in ast.walk(node) if isinstance(one, ast.Return)]
         yield from (code for place in places for code in codes(place))
 
@@ -80,6 +81,7 @@ def test_the_reasons_in_the_source_are_exactly_those_that_have_words():
         'reward.unless("brand_new" if slow else None)',
         'faults["brand_new"] = True',
         'def flaw(self) -> str | None:\n    return "brand_new" if dull else None',
+        'def read(self) -> tuple[int, str | None]:\n    return 0, "brand_new"',
     ],
 )
 def test_a_new_reason_would_be_found(source):
