@@ -3,7 +3,7 @@
 from coevo_core.config.corpus import CorpusSettings
 from coevo_core.config.curriculum import CurriculumSettings
 from coevo_core.config.fields import Section, setting
-from coevo_core.config.parts import Given
+from coevo_core.config.parts import Given, Merging
 from coevo_core.config.roles import Judge, Role, Teacher
 from coevo_core.config.schema import Settings
 from coevo_core.config.training import Contrast, Decoding, Imitation, Preference, Training
@@ -48,6 +48,7 @@ __all__ = [
     "Judge",
     "Map",
     "Merge",
+    "Merging",
     "Passage",
     "Policy",
     "PoolEntry",

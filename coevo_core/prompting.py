@@ -86,6 +86,14 @@ class Prompt:
         """Puts the user's own instruction before the system text."""
         return replace(self, system=_paragraphs(instruction, self.system)) if instruction else self
 
+    def followed(self, reply: str, message: str) -> "Prompt":
+        """Goes on with the conversation: the model gave that reply, and now reads the message."""
+        return replace(self, examples=(*self.examples, (self.user, reply)), user=message)
+
+    def begun(self, text: str, ends: tuple[str, ...] = ()) -> "Prompt":
+        """Has the reply go on from that text, through one of `ends`."""
+        return replace(self, form=(Blank(text, ends),))
+
     def turns(self) -> list[tuple[str, str]]:
         """With no system text at all, the model's template adds its own, as it does elsewhere."""
         shown = [

@@ -153,6 +153,15 @@ class Count:
 
 
 @dataclass(frozen=True)
+class Spent:
+    """A shard of one of the recipe's own maps sampled these tokens."""
+
+    round: int
+    stage: str
+    tokens: int
+
+
+@dataclass(frozen=True)
 class Verdict:
     """A verdict is one reply of a judge. If it is unreadable, it has no score."""
 
@@ -250,7 +259,8 @@ class Eval:
     """It is one graded reply to a held-out question. The greedy one has no `sample` number.
 
     `chosen` marks the sample that passes most of the solver's own tests, if it writes any.
-    `credit` is partial, by metric. `verdicts` is the JSON of a judge's replies.
+    `credit` is partial, by metric. `verdicts` is the JSON of a judge's replies, and `others` that
+    of the other replies which the recipe sets beside a greedy one.
     """
 
     round: int
@@ -278,6 +288,7 @@ class Eval:
     credit: dict[str, float] = field(default_factory=dict)
     lenient_credit: dict[str, float] = field(default_factory=dict)
     verdicts: str | None = None
+    others: str | None = None
 
 
 @dataclass(frozen=True)

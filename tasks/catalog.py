@@ -65,6 +65,7 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
         outputs += [MOMENTS] * (phase.role == "solver")
     if ENCODER in outputs:
         names, outputs = [*names, "embeddings"], [*outputs, files.VECTORS]
+        inputs += [BASE_MODEL]  # for its precision
     if isinstance(phase, Update) and phase.role == "solver":
         names, inputs = [*names, "labelled.share"], [*inputs, files.LABELLED]
     params, reads = wiring.sections([*ALWAYS, *names]), tuple(dict.fromkeys(inputs))
@@ -72,6 +73,7 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
     if isinstance(phase, Merge):
         return stage(partial(merge.run, phase), weights=weights)
     stage = partial(stage, accelerator=bool(roles) or ENCODER in outputs, weights=weights)
+    stage = partial(stage, roles=tuple(roles))
     if isinstance(phase, Update):
         return stage(partial(update.run, wiring, phase), samples=partial(update.samples, phase))
     assert isinstance(phase, Map)
@@ -93,6 +95,7 @@ def _evaluation(wiring: Wiring) -> Stage:
         EVALUATE,
         params=wiring.sections([*EVALUATE.params, *uses], training=False),
         inputs=(BASE_MODEL, *filter(None, weights.values()), *state, *searches, *EVALUATE.inputs),
+        roles=tuple(answering_roles(recipe)),
         weights=weights,
     )
 

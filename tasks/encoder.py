@@ -33,7 +33,8 @@ def train_encoder(job: Job, phase: Update, label: str, recorded: Collection[str]
     log = TrainingLog(job.round, role, recipe.tables.ledger)
     encoder = Dense.load(index, choose_device(job.settings.compute.device)).encoder
     texts = {passage.passage_id: passage.text for passage in library.passages}
-    contrast.train(encoder, settings, pairs, texts, log, job.scratch / "steps", job.seed)
+    scratch, precision = job.scratch / "steps", job.base.precision
+    contrast.train(encoder, settings, pairs, texts, log, scratch, job.seed, precision)
     folder = job.output(ENCODER)
     Dense.by(encoder, [*texts.values()]).save(folder.parent)
     follow_umask(folder)

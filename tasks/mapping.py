@@ -15,7 +15,7 @@ from coevo_core.recipe.curriculum import Generate
 from coevo_core.recipe.phases import Map, with_decoding
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.traits import given_needs, given_of
-from coevo_core.records import Attempt, Decision, Question, Vote
+from coevo_core.records import Attempt, Decision, Question, Spent, Vote
 from tasks.files import Table
 from tasks.on_demand import policies_on_demand
 from tasks.stage import Job, Shard, spans_of
@@ -52,6 +52,7 @@ def shards(wiring: Wiring, phase: Map, job: Job) -> Sequence[Shard]:
     def play(span: range) -> list[Iterable[Any]]:
         roles = with_decoding(policies(), phase.decoding(job.settings))
         ledger.recorded.clear()
+        before = ledger.tokens
         # Shards are played in order, so one pass over the items serves all of this process's.
         items = [item for _, item in islice((p for p in numbered if p[0] >= span.start), len(span))]
         rows = phase.play(Run(recipe, roles, label=label), items, job.seed, span.start)
@@ -62,7 +63,9 @@ def shards(wiring: Wiring, phase: Map, job: Job) -> Sequence[Shard]:
                 f"{phase.name} must return a {record.__name__}, and not {odd[0]!r:.60}"
             )
         others = (ledger.rows(name) for name in recorded if name != phase.makes)
-        return [[replace(row, round=job.round) for row in rows], *others, *state_rows(job, kept)]
+        spent = [[Spent(job.round, phase.name, ledger.tokens - before)]] * (not phase.table)
+        rows = [replace(row, round=job.round) for row in rows]
+        return [rows, *others, *state_rows(job, kept), *spent]
 
     count = sum(1 for _ in phase.items(recipe, job.seed))
     replies = phase.samples(job.settings) * phase.replies(job.settings)
@@ -74,7 +77,8 @@ def shards(wiring: Wiring, phase: Map, job: Job) -> Sequence[Shard]:
 
 
 def _tables(wiring: Wiring, phase: Map) -> list[Table[Any]]:
-    return [*wiring.recorded(phase).values(), *wiring.kept(phase)]
+    spent = (table for table in wiring.made(phase) if table.record is Spent)
+    return [*wiring.recorded(phase).values(), *wiring.kept(phase), *spent]
 
 
 def _counted(rows: Iterable[Any]) -> Iterator[Any]:

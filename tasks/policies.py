@@ -22,7 +22,7 @@ from coevo_core.prompting import Prompter
 from coevo_core.recipe.assembly import assemble
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.phases import role_of
-from coevo_core.recipe.traits import apart, roles_among
+from coevo_core.recipe.traits import apart
 from coevo_core.recipe.workloads import side_models_of
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.role_models import RoleModels
@@ -42,7 +42,7 @@ def load_policies(
     """Returns a policy for each of the stage's roles, and the models that share one sampler."""
     recipe, policies, models = job.whole_recipe, dict[str, Policy](), None
     base = job.base.without_int8() if EVALS in job.stage.outputs else job.base
-    roles = roles_among(recipe, job.stage.params)
+    roles = job.stage.roles
     if weights := {role: job.weights(folder) for role, folder in job.stage.weights.items()}:
         borrowing = {role: lender for role in roles if (lender := role_of(recipe.roles[role]))}
         asked = [*asked, *(entry.text for entry in recipe.tables.given)]

@@ -66,7 +66,7 @@ def served_answering(
     settings = recipe.settings
     one = load_served(recipe, base, "solver", Teacher(model=name, server=url), settings.prompts)
     roles = answering_roles(recipe)
-    return {role: replace(one, role=role, settings=getattr(settings, role)) for role in roles}
+    return {role: replace(one, role=role, settings=recipe.settings_of(role)) for role in roles}
 
 
 def _api_of(settings: Settings, url: str, name: str) -> str:

@@ -44,8 +44,8 @@ class Stage:
 
     `params` are sections of the settings, or keys in one. `samples` is the most replies it draws.
     `shards` lists the parts that separate workers may do, and loads no model. `absent` are files
-    that the recipe has no use for: they read as empty, and are not written. `weights` says where
-    each role that it loads starts from, with None for the base model.
+    that the recipe has no use for: they read as empty, and are not written. `roles` are those
+    that speak in it, and `weights` says where each that it loads starts, with None for the base.
     """
 
     name: str
@@ -57,6 +57,7 @@ class Stage:
     accelerator: bool = False
     samples: Callable[[Any], int] = lambda recipe: 0
     shards: Callable[["Job"], Sequence[Shard]] = lambda job: ()
+    roles: Sequence[str] = ()
     weights: Mapping[str, WeightsFolder | None] = field(default_factory=dict, hash=False)
     absent: tuple[File, ...] = ()
 

@@ -18,6 +18,7 @@ from tasks.files import (
     PROTOCOLS,
     QUESTIONS,
     SCORES,
+    SPENT,
     STEPS,
     VERDICTS,
     VOTES,
@@ -37,9 +38,7 @@ def watching(phases: Sequence[Stage], is_branch_point: bool) -> Stage:
     made = [(one, table) for one in phases for table in one.outputs if isinstance(table, Table)]
     steps, verdicts = ([t for _, t in made if t.view == kind.view] for kind in (STEPS, VERDICTS))
     steps = [*(table.earlier for table in steps), *steps]
-    # What an update samples is in its steps, even where it writes the other tables too.
-    sampled = (QUESTIONS.view, ATTEMPTS.view, VERDICTS.view)
-    spent = {t: one.name for one, t in made if t.view in ((STEPS.view,) if one.trains else sampled)}
+    spent = {table: one.name for one in phases for table in _with_tokens(one)}
     inputs: tuple[File, ...] = (
         *ALL_QUESTIONS,
         ATTEMPTS,
@@ -48,6 +47,7 @@ def watching(phases: Sequence[Stage], is_branch_point: bool) -> Stage:
         *verdicts,
         GIVEN,
         *steps,
+        *(table for table in spent if table.view == SPENT.view),
     )
     return Stage(
         name=WATCH,
@@ -57,6 +57,13 @@ def watching(phases: Sequence[Stage], is_branch_point: bool) -> Stage:
         inputs=(*inputs, *SO_FAR, PROTOCOLS, HEALTH.earlier, GATES.earlier),
         outputs=(HEALTH, ALARMS, GATES),
     )
+
+
+def _with_tokens(stage: Stage) -> list[Table[Any]]:
+    """An update's steps, or a map's own count, hold all that it sampled. Or else its rows do."""
+    tables = [table for table in stage.outputs if isinstance(table, Table)]
+    whole = [table for table in tables if table.view in (STEPS.view, SPENT.view)]
+    return whole or [t for t in tables if t.view in (QUESTIONS.view, ATTEMPTS.view, VERDICTS.view)]
 
 
 def _watch(

@@ -51,7 +51,8 @@ class Wiring:
         named = (name for phase in self.phases for name in phase.names(self.recipe))
         claimed = {*Settings.model_fields, *OF_SETUP, *self.recipe.roles, *named}
         claimed.update(() if training else OF_TRAINING)
-        wanted = dict.fromkeys([*names, *(name for name in known if name not in claimed)])
+        wanted = dict.fromkeys(map(self.recipe.section_of, names))
+        wanted |= dict.fromkeys(name for name in known if name not in claimed)
         return tuple(name for name in wanted if name.partition(".")[0] in known)
 
     def weights(
@@ -66,7 +67,7 @@ class Wiring:
                 folder = WeightsFolder(role_of(source) or name)
                 found[folder.name] = folder if folder.name in written else folder.previous
             elif not apart(self.recipe, name):
-                frozen_at = getattr(getattr(self.recipe.settings, name), "frozen_at", None)
+                frozen_at = getattr(self.recipe.settings_of(name), "frozen_at", None)
                 found[name] = files.SOLVER.previous if frozen_at == "previous" else None
         return found
 
@@ -92,6 +93,8 @@ class Wiring:
         own: list[Table[Any]] = []
         if isinstance(phase, Update):
             own += [of(phase.role, files.ROLLOUTS), of(phase.role, files.STEPS)]
+        elif isinstance(phase, Map) and not phase.table:  # the others' rows hold their tokens
+            own += [of(phase.name, files.SPENT)]
         return [*own, *self.recorded(phase).values()]
 
     def recorded(self, phase: Phase) -> dict[str, Table[Any]]:
@@ -132,5 +135,5 @@ class Wiring:
         return self.phases[: self.phases.index(phase)] if phase else self.phases
 
     def _judges(self, names: Any) -> bool:
-        own = (getattr(self.recipe.settings, role) for role in roles_among(self.recipe, names))
+        own = (self.recipe.settings_of(role) for role in roles_among(self.recipe, names))
         return any(isinstance(section, Judge) for section in own)

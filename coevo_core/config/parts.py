@@ -1,7 +1,9 @@
 """The settings of the parts that several recipes use."""
 
+from typing import Literal
+
 from coevo_core.config.evaluation import Columns
-from coevo_core.config.fields import Count, Section, Text, setting
+from coevo_core.config.fields import Count, Section, Share, Text, setting
 
 
 class Rows(Section):
@@ -29,3 +31,11 @@ class Embeddings(Section):
 class ToolUse(Section):
     turns: int = setting(4, "most calls", shown=True, ge=1, le=64)
     result_tokens: Count = setting(512, "that the model reads of each result")
+
+
+class Merging(Section):
+    method: Literal["mean", "ties", "dare_ties", "dare_linear"] = setting(
+        "mean", "mean, or PEFT's ties, dare_ties or dare_linear", shown=True
+    )
+    density: float = setting(0.5, "share of each change that PEFT's methods keep", gt=0, le=1)
+    noise: Share = setting(0.0, "relative deviation of each singular value of an adapter")

@@ -52,6 +52,14 @@ class Training(Optimiser):
     sample_ahead: bool = setting(
         False, "sample the next batch during this one's last step, and so one step stale"
     )
+    shorten: Literal["asrr", "dr_saf", "effort"] | None = setting(
+        None, "a reward for short replies: asrr, dr_saf or effort"
+    )
+    shorten_from: Share = setting(1.0, "the accuracy from which a group pays under asrr")
+    shorten_weight: float = setting(0.5, "the most that a reply pays under asrr", ge=0)
+    shorten_window: Count | None = setting(
+        None, "the excess tokens that cost that much; null is a twelfth of max_tokens"
+    )
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -114,3 +122,4 @@ class Contrast(Imitation):
     """An example for an encoder is a query and its passage, against the step's other passages."""
 
     scale: float = setting(20.0, "of the cosines: 1 over InfoNCE's temperature", gt=0)
+    retained: Share = setting(0.4, "of the round's first weights, which are averaged back in")

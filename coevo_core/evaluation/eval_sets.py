@@ -8,10 +8,12 @@ from statistics import fmean
 from typing import Any, ClassVar
 
 from coevo_core import scheduler
+from coevo_core.config.evaluation import CREDITS
 from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Decoding
-from coevo_core.data.held_out import NO_TOOLS, TEST, QuestionSet, question_sets
+from coevo_core.data.held_out import KEEP, NO_TOOLS, TEST, QuestionSet, question_sets
 from coevo_core.data.sources import sample
+from coevo_core.evaluation.others import OWN, Other, as_json
 from coevo_core.evaluation.prompts import eval_prompt, prompt_as_read, stand_in
 from coevo_core.grading import grader
 from coevo_core.hashing import derive_seed, digest, digest_files
@@ -65,6 +67,9 @@ class EvalSet:
             outline.append(way.__qualname__)
         if files := task_of(self.recipe, kind).files:
             outline.append(digest_files(files))
+        is_other = self.set.split == KEEP and kind != self.recipe.task.kind
+        metric = settings.eval.metric
+        metric = "accuracy" if is_other and kind in (ANSWER, CODE) and metric in CREDITS else metric
         judge = settings.eval.judge_model or "the base model"
         return Protocol(
             round=self.recipe.round,
@@ -78,7 +83,7 @@ class EvalSet:
             samples=self.set.samples,
             temperature=settings.eval.temperature,
             grader=grader.VERSION,
-            metric=settings.eval.metric,
+            metric=metric,
             grading=settings.eval.grading,
             seconds=settings.sandbox.seconds if runs_code else None,
             judge=judge if kind == RUBRIC else None,
@@ -135,10 +140,24 @@ class EvalSet:
             chosen = await recipe.pick(Run(recipe, roles), shown, samples)
         grades = await gather(task.grade(item, reply, self.judge) for reply in replies)
         numbers, weights = (None, *range(self.set.samples)), roles["solver"].weights
-        return [
+        first, *rows = (
             replace(self._row(item, reply, grade, n, weights), chosen=n is not None and n == chosen)
             for n, reply, grade in zip(numbers, replies, grades, strict=True)
-        ]
+        )
+        others = await self._others(Run(recipe, greedy), item, replies[0])
+        return [replace(first, others=others), *rows]
+
+    async def _others(self, run: Run, item: HeldOut, reply: Reply) -> str | None:
+        """Only the recipe's own way of answering, on a test of its own task, has any."""
+        recipe, task = self.recipe, self.recipe.task
+        if (type(self), self.set.split, item.kind) != (EvalSet, TEST, task.kind):
+            return None
+        if not (named := await recipe.others(run, self.prompt(item), reply)):
+            return None
+        named = {OWN: reply, **named}
+        grades = await gather(task.grade(item, one, self.judge) for one in named.values())
+        pairs = zip(named.items(), grades, strict=True)
+        return as_json([Other.of(way, one, grade, task) for (way, one), grade in pairs])
 
     def _row(
         self, item: HeldOut, reply: Reply, graded: Grade, sample: int | None, weights: str

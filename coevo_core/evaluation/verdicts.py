@@ -72,14 +72,15 @@ def sentence(score: Score) -> str:
 
 
 def range_warnings(scores: Sequence[Score]) -> list[str]:
-    """Warns of a validation set that is too hard or too easy to show progress."""
+    """Warns of a validation set that is too hard or too easy, unless it has shown progress."""
+    moved = {row.dataset for row in scores if row.headline and row.verdict == "better"}
     return [
         f"the base model scores {percent(row.score)} on {row.dataset}, which is too "
         f"{'hard' if row.score < FLOOR else 'easy'} to show progress; "
         "choose other questions in the setting eval.validation"
         for row in scores
         if row.headline and (row.round, row.split) == (0, VALIDATION)
-        if not FLOOR <= row.score <= CEILING
+        if not (FLOOR <= row.score <= CEILING or row.dataset in moved)
     ]
 
 

@@ -12,6 +12,8 @@ from coevo_core.grading.python_text import literal, parsed, plain_call, unparsed
 from coevo_core.sandbox.comparing import agree
 from coevo_core.sandbox.runner import Execution, Program, run_programs
 
+WRONG = "its answer is wrong"
+
 
 class Check(NamedTuple):
     """States one thing that a program must do.
@@ -107,4 +109,4 @@ def _judged(run: Execution, check: Check) -> Execution:
         is_right = run.output.split() == check.expected.split()
     else:
         is_right = any(agree(run.value, value) for value in literal(check.expected) or ())
-    return run if is_right else replace(run, ending="failed", error="its answer is wrong")
+    return run if is_right else replace(run, ending="failed", error=WRONG)

@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from peft.tuners.lora import LoraLayer
+from peft.utils import merge_utils
 from torch import Tensor
 
+from coevo_core.config.parts import Merging
 from coevo_core.config.schema import Tuning
 from coevo_core.errors import InputError
 from coevo_core.models.loading import (
@@ -22,6 +24,7 @@ from coevo_core.models.loading import (
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, follow_umask
 
+MEAN = Merging()
 Parts = Sequence[tuple[Weights, float]]
 
 
@@ -32,6 +35,8 @@ def merge(
     shares: Sequence[float],
     tuning: Tuning,
     folder: Path,
+    how: Merging = MEAN,
+    seed: int = 0,
 ) -> None:
     """Saves the merged weights as a trained role's, without a card.
 
@@ -45,10 +50,13 @@ def merge(
     if other := {parent.kind for parent, _ in parts} - {tuning.method}:
         raise InputError(f"tuning.method is {tuning.method}, so {other.pop()} weights cannot merge")
     model = load_trainee(base.unquantized(), start, tuning, "cpu", seed=0)
+    torch.manual_seed(seed)
     if tuning.method == "lora":
-        _add_adapters(model, base, parts)
-    else:
+        _add_adapters(model, base, parts, how)
+    elif how.method == "mean":
         _add_models(model, base, parts)
+    elif parts:
+        _add_pruned(model, base, parts, how)
     save_trainee(model, folder)
     follow_umask(folder)
 
@@ -63,7 +71,20 @@ def _add_models(model: LanguageModel, base: BaseModel, parts: Parts) -> None:
             weight.add_(theirs.pop(name), alpha=share)
 
 
-def _add_adapters(model: LanguageModel, base: BaseModel, parts: Parts) -> None:
+def _add_pruned(model: LanguageModel, base: BaseModel, parts: Parts, how: Merging) -> None:
+    parents = [dict(load_backbone(base, p, "cpu", "float32").named_parameters()) for p, _ in parts]
+    for name, weight in model.named_parameters():
+        weight.add_(_pruned([own.pop(name) - weight for own in parents], parts, how))
+
+
+def _pruned(changes: list[Tensor], parts: Parts, how: Merging) -> Tensor:
+    """TIES divides by the number of changes that agree, so its shares are scaled to a mean of 1."""
+    shares = torch.tensor([share for _, share in parts])
+    shares *= len(parts) if how.method.endswith("ties") else 1
+    return getattr(merge_utils, how.method)(changes, shares, how.density)
+
+
+def _add_adapters(model: LanguageModel, base: BaseModel, parts: Parts, how: Merging) -> None:
     """Stacks the parents' factors, which gives the exact sum, and cuts that down to the rank.
 
     PEFT's `add_weighted_adapter` refuses a mixture of experts, rounds a stack to the base's
@@ -80,11 +101,28 @@ def _add_adapters(model: LanguageModel, base: BaseModel, parts: Parts) -> None:
             ups = [up * shares[name] * layer.scaling[name] for name, (up, _) in factors.items()]
             downs = [down for _, down in factors.values()]
             up, down = factors[TRAINED_ADAPTER]
-            left, right = _truncated(torch.cat(ups, dim=2), torch.cat(downs, dim=1), down.size(1))
+            stack = torch.cat(ups, dim=2), torch.cat(downs, dim=1)
+            if how.method != "mean" and parts:
+                stack = _pruned_stack(layer, parts, how, down.size(1))
+            left, right = _truncated(*stack, down.size(1))
+            left *= (1 + how.noise * torch.randn(left.size(0), 1, left.size(2))).clamp(min=0)
             # Rows as long as a new adapter's keep a learning rate's effect the same.
             length, rank = down.norm(dim=2).mean(), right.size(1)
             down[:, :rank] = right * length
             up[:, :, :rank] = left / (length * layer.scaling[TRAINED_ADAPTER])
+
+
+def _pruned_stack(layer: Any, parts: Parts, how: Merging, rank: int) -> tuple[Tensor, Tensor]:
+    """Factors the first adapter plus the pruned changes from it, at a little over that rank."""
+
+    def whole(name: str) -> Tensor:
+        return torch.matmul(*_factors(layer, name)).float() * layer.scaling[name]
+
+    first = whole(TRAINED_ADAPTER)
+    changes = [whole(f"parent{number}") - first for number in range(len(parts))]
+    merged = first + _pruned(changes, parts, how)
+    left, values, right = torch.svd_lowrank(merged, min(2 * rank, *merged.shape[1:]), niter=4)
+    return left * values[:, None], right.mT
 
 
 def _factors(layer: Any, adapter: str) -> tuple[Tensor, Tensor]:

@@ -47,7 +47,7 @@ def assemble(
     longest = max(
         longest_sequence(recipe, role, prompter, asked)
         for role in lenders
-        if hasattr(settings, role)
+        if hasattr(settings, recipe.section_of(role))
     )
     kinds = {role: own.kind for role, own in weights.items()}
     work = workload_of(recipe, base, kinds, trained, longest, beside or SideModels())
@@ -84,7 +84,8 @@ def assemble(
     policies = {
         role: Policy(role, own, weights[lender or role].hash, sampler, prompter, lender, spend)
         for role, lender in lenders.items()
-        if (own := getattr(settings, role, None))  # some weights are only for comparing with
+        # Some weights are only for comparing with.
+        if (own := getattr(settings, recipe.section_of(role), None))
     }
     return policies, models
 

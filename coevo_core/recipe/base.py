@@ -33,6 +33,7 @@ SUPPLIES = {
     "embeddings": "the model that `embeddings.model` names",
     "sandbox": "the sandbox, whatever the task",
     "gradients": "the solver's gradients, while another role trains",
+    "teacher_scores": "a teacher with the solver's tokens, which can score the solver's replies",
     "trials": "a copy of the solver for throwaway updates, while another role trains",
 }
 
@@ -111,13 +112,29 @@ class Recipe(Generic[S]):
         """Chooses among the samples for a held-out question, if the method has a way to."""
         return None
 
+    async def others(self, run: "Run", prompt: Prompt, reply: Reply) -> Mapping[str, Reply]:
+        """Gives other replies to a test question by their names, to grade beside the greedy one."""
+        return {}
+
     def ways(self) -> Sequence[Way]:
         """Lists other ways to do the job with no training, which round 0 scores."""
         return ()
 
     def training(self, role: str) -> Any:
         """Returns the settings of this round's update of that role."""
-        return getattr(self.settings, f"train_{role}")
+        return getattr(self.settings, f"train_{self.section_of(role)}")
+
+    def section_of(self, name: str) -> str:
+        """Names the section of a role. Any other name stays as it is."""
+        return getattr(self.roles.get(name), "like", None) or name
+
+    def settings_of(self, role: str) -> Any:
+        return getattr(self.settings, self.section_of(role))
+
+    @property
+    def shortens(self) -> bool:
+        """Tells whether it trains for short replies, so that the report plots their length."""
+        return bool(getattr(self.training("solver"), "shorten", None))
 
     @property
     def supervision(self) -> str:

@@ -74,8 +74,8 @@ def _of_roles(recipe: Recipe[Any]) -> Iterator[str]:
             yield f"a role cannot be called '{name}'"
         if isinstance(role, Encoder) or name == ENCODER:
             yield from _of_encoder(recipe, name)
-        elif not isinstance(getattr(recipe.settings, name, None), Role):
-            yield f"the role '{name}' needs a section `{name}: Role` in the schema"
+        elif not isinstance(getattr(recipe.settings, role.like or name, None), Role):
+            yield f"the role '{name}' needs a section `{role.like or name}: Role` in the schema"
         if isinstance(role, Shared) and role.of not in trained_roles(recipe):
             yield f"the role '{name}' shares the weights of '{role.of}', which has none of its own"
 
@@ -92,7 +92,8 @@ def _of_encoder(recipe: Recipe[Any], name: str) -> Iterator[str]:
 
 def _of_answer(recipe: Recipe[Any]) -> Iterator[str]:
     for name in recipe.answer_uses:
-        if name.partition(".")[0] not in (*type(recipe.settings).model_fields, *recipe.state):
+        known = (*type(recipe.settings).model_fields, *recipe.state, *recipe.roles)
+        if name.partition(".")[0] not in known:
             yield f"`answer_uses` has '{name}', which is no role or section"
 
 
@@ -166,12 +167,16 @@ def _of_phase(recipe: Recipe[Any], phase: Phase, tables: list[str]) -> Iterator[
             hint = 'Add "pool" to `needs`.' if over == "pool" else suggest(over, tables)
             yield f"it is over '{over}', which is no method or earlier table. {hint}"
     if isinstance(phase, Update):
-        if not isinstance(getattr(recipe.settings, f"train_{phase.role}", None), Optimiser):
-            yield f"the schema needs a section `train_{phase.role}: Training`"
+        section = f"train_{recipe.section_of(phase.role)}"
+        if not isinstance(getattr(recipe.settings, section, None), Optimiser):
+            yield f"the schema needs a section `{section}: Training`"
         if phase.starts_from not in (None, *trained_roles(recipe)):
             yield f"it starts from '{phase.starts_from}', which is no Trained() role"
     if isinstance(phase, Merge):
         if not phase.of or set(phase.of) - set(trained_roles(recipe)):
             yield "it must merge Trained() roles"
-        if phase.shares and len(phase.shares) != len(phase.of):
+        if isinstance(phase.shares, str):
+            if not callable(getattr(recipe, phase.shares, None)):
+                yield f"the recipe has no method '{phase.shares}'"
+        elif phase.shares and len(phase.shares) != len(phase.of):
             yield "it needs one share for each role"

@@ -21,6 +21,7 @@ def prompt_of(recipe: Recipe[Any], role: str, question: str = QUESTION) -> Promp
 
     Arguments called `question` and `passage` get their stand-ins, and any other that of a reply.
     """
+    role = recipe.section_of(role)
     usual = getattr(recipe, f"{role}_prompt", recipe.solver_prompt)
     method = getattr(recipe, f"longest_{role}_prompt", usual)
     texts = {"question": question, "passage": PASSAGE}
@@ -36,7 +37,7 @@ def role_prompts(recipe: Recipe[Any], question: str = QUESTION) -> dict[str, Pro
 
 
 def _as_read(recipe: Recipe[Any], role: str, question: str = QUESTION) -> Prompt:
-    return prompt_of(recipe, role, question).instructed(getattr(recipe.settings, role).instruction)
+    return prompt_of(recipe, role, question).instructed(recipe.settings_of(role).instruction)
 
 
 def longest_sequence(
@@ -45,7 +46,7 @@ def longest_sequence(
     """Measures a prompt with its replies, for a new question or one of those `asked`."""
     question = max([recipe.question_tokens, *(len(prompter.encode_text(text)) for text in asked)])
     prompt = _filled(recipe, _as_read(recipe, role), prompter, question)
-    turns, most = recipe.roles[role].turns, getattr(recipe.settings, role).max_tokens
+    turns, most = recipe.roles[role].turns, recipe.settings_of(role).max_tokens
     longest = prompt + turns * most + (turns - 1) * MESSAGE
     return min(longest, prompter.context or longest)
 
@@ -62,7 +63,8 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
         needed = _filled(recipe, prompt, prompter, min(writer.max_tokens, recipe.question_tokens))
         reply = getattr(settings, role).max_tokens
         if prompter.context and needed + reply > prompter.context:
-            keys = " or ".join(f"{name}.max_tokens" for name in speaking_roles(recipe)[::-1])
+            sections = dict.fromkeys(map(recipe.section_of, speaking_roles(recipe)[::-1]))
+            keys = " or ".join(f"{name}.max_tokens" for name in sections)
             if has_corpus(recipe):
                 keys += ", challenger.passage_tokens or tools.result_tokens"
             raise InputError(

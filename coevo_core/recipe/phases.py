@@ -1,7 +1,7 @@
 """The three kinds of phase. Each phase of a recipe becomes one stage of every round."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from coevo_core import scheduler
@@ -9,7 +9,7 @@ from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Imitation, Preference, Training
 from coevo_core.errors import InputError
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.rewarding import in_role_groups, rollouts_of
+from coevo_core.recipe.rewarding import in_role_groups, rollouts_of, shortened
 from coevo_core.recipe.roles import Shared
 from coevo_core.recipe.run import Run, finished, stored
 from coevo_core.sampling.policy import Policy
@@ -66,7 +66,7 @@ class Update(Phase):
     def names(self, recipe: Recipe[Any]) -> list[str]:
         """It uses every role, unless `uses` names some."""
         roles = () if recipe.roles.keys() & set(self.uses) else recipe.roles
-        own = ("control", "tuning", self.role, f"train_{self.role}", *roles)
+        own = ("control", "tuning", self.role, f"train_{recipe.section_of(self.role)}", *roles)
         return [*own, *self.uses, *_table(self.over)]
 
     def shape(self, recipe: Recipe[Any]) -> tuple[int, int]:
@@ -101,6 +101,13 @@ class Update(Phase):
             name for name, role in recipe.roles.items() if (role_of(role) or name) == self.role
         )
         groups = in_role_groups(run.rewards, [*roles])
+        settings, most = recipe.training(self.role), None
+        if getattr(settings, "shorten", None):
+            most = recipe.settings_of(self.role).max_tokens
+        groups = [
+            (number, shortened(own, settings, most) if most and own[0].role == self.role else own)
+            for number, own in groups
+        ]
         values = [[one.reward.value for one in own] for _, own in groups]
         rule = self.rule_for(values) if self.rule_for else self.advantage_rule(recipe)
         return [rollout for number, own in groups for rollout in rollouts_of(number, own, rule)]
@@ -169,14 +176,25 @@ class Map(Phase):
 
 @dataclass(frozen=True)
 class Merge(Phase):
-    """Gives a role the weighted mean `of` other roles' newest weights, by equal `shares`."""
+    """Gives a role the weighted mean `of` roles' newest weights, by equal `shares`.
+
+    Those may be the name of a method that takes the role. `by` names a section of `Merging`.
+    """
 
     role: str
     of: Sequence[str]
-    shares: Sequence[float] = field(default=(), kw_only=True)
+    _: KW_ONLY
+    shares: Sequence[float] | str = ()
+    by: str | None = None
 
     def names(self, recipe: Recipe[Any]) -> list[str]:
-        return ["tuning", *self.uses]
+        return ["tuning", *filter(None, [self.by]), *self.uses]
+
+    def parents(self, recipe: Recipe[Any]) -> list[tuple[str, float]]:
+        """Lists each role that has a share, with that share."""
+        own = self.shares or [1 / len(self.of)] * len(self.of)
+        shares = getattr(recipe, own)(self.role) if isinstance(own, str) else own
+        return [pair for pair in zip(self.of, shares, strict=True) if pair[1]]
 
 
 @dataclass(frozen=True)
@@ -187,6 +205,20 @@ class _Method:
 
     def __call__(self, run: Run, count: int | None) -> list[Any]:
         return list(getattr(run.recipe, self.name)(run, count))
+
+
+def for_role(role: str, method: str) -> Step:
+    """Makes an episode, or a source of items, of a recipe's method that takes the role first."""
+    return _ForRole(role, method)
+
+
+@dataclass(frozen=True)
+class _ForRole:
+    role: str
+    method: str
+
+    def __call__(self, run: Run, given: Any) -> Any:
+        return getattr(run.recipe, self.method)(self.role, run, given)
 
 
 def phases_of(recipe: Recipe[Any]) -> list[Phase]:

@@ -7,10 +7,12 @@ from inspect import iscoroutine
 from numbers import Real
 from typing import Any, NamedTuple
 
+from coevo_core.config.training import Training
 from coevo_core.errors import InputError, RunError
 from coevo_core.records import ENCODER
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import Key
+from coevo_core.training.length_rewards import length_terms
 from coevo_core.training.rollouts import Reward, Rollout, Rule, advantages_in
 
 
@@ -23,6 +25,10 @@ class Rewarded(NamedTuple):
     reward: Reward
     episode_id: str
     turns: Sequence[int]  # each reply's number among those that its episode has rewarded
+
+    @property
+    def role(self) -> str:
+        return self.replies[0].role
 
 
 def as_reward(given: object) -> Reward:
@@ -52,7 +58,7 @@ def in_role_groups(
     """Returns the groups of those roles, which are numbered within each role."""
     groups: dict[str, dict[Hashable, list[Rewarded]]] = defaultdict(lambda: defaultdict(list))
     for one in sorted(rewards, key=lambda one: one.key):
-        groups[one.replies[0].role][one.group].append(one)
+        groups[one.role][one.group].append(one)
     for group in (group for role in roles for group in groups[role].values()):
         replies = [id(reply) for one in group for reply in one.replies if reply.tokens]
         if len(set(replies)) < len(replies):
@@ -60,6 +66,16 @@ def in_role_groups(
                 "the recipe rewards one reply twice in a group; add the two rewards up"
             )
     return [pair for role in roles for pair in enumerate(groups[role].values())]
+
+
+def shortened(group: Sequence[Rewarded], settings: Training, max_tokens: int) -> list[Rewarded]:
+    """Adds the length reward as the part `length`. A reply that was not scored has no say."""
+    scored = [one for one in group if one.reward.weight and not one.reward.by_token]
+    right = [one.reward.is_right for one in scored]
+    lengths = [sum(sum(reply.sampled) for reply in one.replies) for one in scored]
+    terms = length_terms(settings, max_tokens, right, lengths) if scored else []
+    paid = {one.key: one.reward.plus(length=term) for one, term in zip(scored, terms, strict=True)}
+    return [one._replace(reward=paid.get(one.key, one.reward)) for one in group]
 
 
 def rollouts_of(number: int, group: Sequence[Rewarded], rule: Rule) -> Iterator[Rollout]:

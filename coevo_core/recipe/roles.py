@@ -5,9 +5,13 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class _Role:
-    """`turns` is the most replies that one of its conversations holds, which sizes its memory."""
+    """`turns` is the most replies that one of its conversations holds, which sizes its memory.
+
+    One that is `like` another role takes that one's sections of the settings, and its prompt.
+    """
 
     turns: int = field(default=1, kw_only=True)
+    like: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -33,3 +37,8 @@ class Encoder(Trained):
 
 
 Source = Trained | Shared | Frozen
+
+
+def numbered(role: str, count: int) -> list[str]:
+    """Names a role and those that are like it, as in `solver`, `solver_2` and `solver_3`."""
+    return [role, *(f"{role}_{number}" for number in range(2, count + 1))]

@@ -131,6 +131,10 @@ class Run:
             passage_id=reward.passage_id or getattr(about, "passage_id", None),
         )
         replies = as_replies(work.raw if isinstance(work, Written | Sampled) else work)
+        if reward.by_token and [len(reward.by_token)] != [len(one.tokens) for one in replies]:
+            raise InputError(
+                "a reward by token needs one reply, and a number for each of its tokens"
+            )
         named = ("item", self.group) if group is None else ("named", group)
         episode_id = f"r{self.recipe.round}-{self._label}{self._number}"
         key, turns = scheduler.next_key(), [next(self._turns) for _ in replies]

@@ -48,7 +48,7 @@ def answering_roles(recipe: Recipe[Any]) -> list[str]:
 
 def apart(recipe: Recipe[Any], role: str) -> Teacher | None:
     """Returns the settings of a frozen role that has a model or a server of its own."""
-    own = getattr(recipe.settings, role) if isinstance(recipe.roles[role], Frozen) else None
+    own = recipe.settings_of(role) if isinstance(recipe.roles[role], Frozen) else None
     return own if isinstance(own, Teacher) and (own.model or own.server) else None
 
 

@@ -19,6 +19,16 @@ from coevo_core.recipe.traits import has_pool
 from coevo_core.recipes.baselines.adastar import AdaSTaR
 from coevo_core.recipes.baselines.supervised import DPO, GRPO, SFT
 from coevo_core.recipes.baselines.ttrl import TTRL
+from coevo_core.recipes.brevity.asrr import ASRR
+from coevo_core.recipes.brevity.dr_saf import DrSaf
+from coevo_core.recipes.brevity.effort_control import EffortControl
+from coevo_core.recipes.brevity.self_braking import SelfBraking
+from coevo_core.recipes.combining.acdc import Acdc
+from coevo_core.recipes.combining.self_moe import SelfMoE
+from coevo_core.recipes.distillation.copd import CoPD
+from coevo_core.recipes.distillation.distil import Distil
+from coevo_core.recipes.distillation.remit import ReMiT
+from coevo_core.recipes.distillation.vpd import VPD
 from coevo_core.recipes.documents.darc import Darc
 from coevo_core.recipes.documents.dr_zero import DrZero
 from coevo_core.recipes.documents.infuser import Infuser
@@ -47,6 +57,20 @@ from coevo_core.recipes.questions.r_zero_family import RZeroFamily
 from coevo_core.recipes.questions.sage import SAGE
 from coevo_core.recipes.questions.socratic_zero import SocraticZero
 from coevo_core.recipes.questions.ttcs import TTCS
+from coevo_core.recipes.revision.b_star import BStar
+from coevo_core.recipes.revision.cleaner import Cleaner
+from coevo_core.recipes.revision.cocos import CoCoS
+from coevo_core.recipes.revision.exit import ExIt
+from coevo_core.recipes.revision.reveal import ReVeal
+from coevo_core.recipes.revision.score import SCoRe
+from coevo_core.recipes.revision.self_refine import SelfRefine
+from coevo_core.recipes.revision.self_rewarding import SelfRewarding
+from coevo_core.recipes.revision.smart import Smart
+from coevo_core.recipes.revision.sphere import Sphere
+from coevo_core.recipes.revision.toolace_r import ToolAceR
+from coevo_core.recipes.teams.comas import CoMAS
+from coevo_core.recipes.teams.cory import Cory
+from coevo_core.recipes.teams.multiagent_finetuning import Multiagent
 from coevo_core.records import TEXT
 from coevo_core.task.base import Task
 from coevo_core.task.catalog import find_task
@@ -81,6 +105,30 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "calibrated_labels": CalibratedLabels,
     "field_votes": FieldVotes,
     "checked_working": CheckedWorking,
+    "cocos": CoCoS,
+    "score": SCoRe,
+    "reveal": ReVeal,
+    "exit": ExIt,
+    "self_rewarding": SelfRewarding,
+    "self_refine": SelfRefine,
+    "sphere": Sphere,
+    "toolace_r": ToolAceR,
+    "cleaner": Cleaner,
+    "smart": Smart,
+    "b_star": BStar,
+    "asrr": ASRR,
+    "dr_saf": DrSaf,
+    "effort_control": EffortControl,
+    "self_braking": SelfBraking,
+    "multiagent_finetuning": Multiagent,
+    "cory": Cory,
+    "comas": CoMAS,
+    "distil": Distil,
+    "vpd": VPD,
+    "copd": CoPD,
+    "remit": ReMiT,
+    "self_moe": SelfMoE,
+    "acdc": Acdc,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
     "grpo": GRPO,

@@ -43,6 +43,15 @@ class Embedder:
         return upper + upper.T
 
 
+def centres_of(vectors: Vectors, most: int) -> Vectors:
+    """Finds k-means centres as unit vectors. The seed is fixed, so each keeps its number."""
+    from sklearn.cluster import KMeans
+
+    count = min(most, len(np.unique(vectors, axis=0)))
+    centres = KMeans(count, random_state=0).fit(vectors).cluster_centers_
+    return centres / np.linalg.norm(centres, axis=1, keepdims=True)
+
+
 _embedder = cache(Embedder)
 
 

@@ -74,7 +74,11 @@ class Policy:
         """Returns the log-probability of each token of that reply to the prompt."""
         tokens = self.prompter.encode_text(reply) if isinstance(reply, str) else reply.tokens
         lead = self.prompter.encode_text(prompt.form[0].lead) if isinstance(reply, str) else ()
-        request = Scoring((*self._encode(prompt), *lead), tuple(tokens))
+        return await self.rescore(Reply((*self._encode(prompt), *lead), tuple(tokens)))
+
+    async def rescore(self, reply: Reply) -> list[float]:
+        """Returns the log-probability of each token of a reply, after its own prompt's tokens."""
+        request = Scoring(reply.prompt, reply.tokens)
         return await batched(Scorer(self.sampler, self.borrowed or self.role), request, Turn.MODEL)
 
     async def choose(self, prompt: Prompt, options: Sequence[str]) -> list[float]:
@@ -88,6 +92,26 @@ class Policy:
         tokens = (*self.prompter.encode_text(text), self.prompter.end_of_reply)
         sampled = (True,) * len(tokens)
         return Reply(self._encode(prompt), tokens, sampled, text=text, ended=True, role=self.role)
+
+    def spliced(
+        self, prompt: Prompt, parts: Sequence[tuple[str, bool]], truncated: bool = False
+    ) -> Reply:
+        """Forces a reply of several texts, each with whether it is trained on."""
+        (first, trains), *rest = parts
+        written = [(first.removeprefix(self._opened(self._encode(prompt))), trains), *rest]
+        encoded = [(self.prompter.encode_text(text), trains) for text, trains in written]
+        encoded += [([self.prompter.end_of_reply], True)] * (not truncated)
+        return replace(
+            self.force(prompt, "".join(text for text, _ in parts)),
+            tokens=tuple(token for own, _ in encoded for token in own),
+            sampled=tuple(trains for own, trains in encoded for _ in own),
+            truncated=truncated,
+        )
+
+    def result_block(self, result: str, most_tokens: int) -> str:
+        """Fences the start of a tool's result, as the model will read it."""
+        start = result[: most_tokens * LONGEST_TOKEN].encode(errors="replace").decode()
+        return self.prompter.escape_special(output_block(self.prompter.clip(start, most_tokens)))
 
     def document(self, title: str, text: str) -> Reply:
         """Makes a text to train on by SFT as it stands under its title, outside any chat."""
@@ -147,8 +171,7 @@ class Policy:
 
     def _with_result(self, reply: Reply, result: str, most_tokens: int) -> Reply | None:
         """Returns None if the result would leave no room to go on."""
-        start = result[: most_tokens * LONGEST_TOKEN].encode(errors="replace").decode()
-        text = self.prompter.escape_special(output_block(self.prompter.clip(start, most_tokens)))
+        text = self.result_block(result, most_tokens)
         if self._room(reply, Blank(text)) <= 0:
             return None
         lead = tuple(self.prompter.encode_text(text))
@@ -213,8 +236,7 @@ class Chat:
     async def reply(self, message: str = "") -> Reply:
         """Returns the first reply to the prompt, and after that the reply to each `message`."""
         if self.replies:
-            said = (*self.prompt.examples, (self.prompt.user, self.replies[-1].text))
-            self.prompt = replace(self.prompt, examples=said, user=message)
+            self.prompt = self.prompt.followed(self.replies[-1].text, message)
         elif message:
             self.prompt = replace(self.prompt, user=f"{self.prompt.user}\n\n{message}")
         self.replies.append(await self.policy.reply(self.prompt))

@@ -8,7 +8,8 @@ class Reply:
     """`sampled` is False at the tokens that the harness wrote, which are never trained on.
 
     `odds` are the likeliest first words of a weighed blank, each with its probability. Replies
-    with the same `call` were sampled with the same weights and decoding.
+    with the same `call` were sampled with the same weights and decoding. An answer that took
+    several replies has the `earlier` ones.
     """
 
     prompt: tuple[int, ...]
@@ -22,6 +23,15 @@ class Reply:
     tool_calls: int = 0
     role: str = field(default="solver", compare=False)
     call: int = field(default=0, compare=False)
+    earlier: tuple["Reply", ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def cost(self) -> int:
+        """Counts the tokens that were sampled for it and on the way to it."""
+        return sum(self.sampled) + sum(one.cost for one in self.earlier)
+
+    def after(self, *earlier: "Reply") -> "Reply":
+        return replace(self, earlier=(*self.earlier, *earlier))
 
     def led_by(self, lead: tuple[int, ...], text: str) -> "Reply":
         """Returns the reply with what the harness writes next."""

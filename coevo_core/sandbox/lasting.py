@@ -23,7 +23,8 @@ class Lasting:
     @classmethod
     def kept(cls, source: Hashable, settings: SandboxSettings, state: Hashable) -> Self:
         """Returns this process's one for the source in that `state`."""
-        return _kept(cls, source, settings, state, os.getpid())
+        kind: Any = cls
+        return _kept(kind, source, settings, state, os.getpid())
 
     def _call(self, function: Any, arguments: Sequence[tuple[object, ...]]) -> list[Execution]:
         """Calls one of coevo's functions in a fresh cell, once for each new tuple of literals."""

@@ -25,6 +25,7 @@ OFFERS = {
     "replies": "a whole reply to imitate for each label",
     "questions": "a prompt for writing new questions",
     "variants": "a prompt for rewriting a question",
+    "reasoning": "replies that reason before they answer",
     "working": "replies that can pause to call a tool",
     "arithmetic": "problems whose working a calculator can check",
     "passages": "passages to write questions about",
@@ -187,6 +188,10 @@ class Task(ABC):
     async def check(self, question: Labelled, reply: Text) -> Reward:
         """Scores a reply from 0 to 1. One that could not be scored gets the weight 0."""
         return self.match(self.read(reply), question.label)
+
+    async def inspect(self, question: str, reply: Text) -> str:
+        """Says what is wrong with a reply, as far as that shows with no label, or else nothing."""
+        return "It gives no answer." * (self.read(reply) is None)
 
     def ideal_reply(self, label: str) -> str:
         """Writes a perfect reply, if the task offers `replies`."""

@@ -38,6 +38,7 @@ EXAMPLES = (
         (("doubled([1, 5])", "[2, 10]"), ("doubled([])", "[]")),
     ),
 )
+LOADS = Check("call", "0", "0")
 IN_A_BLOCK = (Blank(f"{FENCE}python\n", (FENCE,)),)
 
 
@@ -61,6 +62,14 @@ class Code(Task):
         program = completed(question.text, self.read(reply))
         runs = await run_checks(self.settings.sandbox, program, checks_in(question.label))
         return passing_reward(runs, bool(program))
+
+    async def inspect(self, question: str, reply: Text) -> str:
+        """It runs the program, and any lines `assert call == value` of the problem itself."""
+        if not (program := completed(question, self.read(reply))):
+            return "It has no program."
+        return await first_failure(
+            self.settings.sandbox, program, programs.read_assertions(question)
+        )
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         program = completed(item.question, found := find_program(reply.text))
@@ -99,6 +108,19 @@ def run_checks(
 ) -> Awaitable[list[Execution]]:
     """Runs each check of a program, together with those that other episodes wait for."""
     return batched(_in_sandbox(programs.run_checks, sandbox), (program, checks), Turn.EARLY)
+
+
+async def first_failure(
+    sandbox: SandboxSettings, program: str | None, calls: Sequence[Check]
+) -> str:
+    """Says how the program fails to load or fails the first of these checks, or else nothing."""
+    checks = [LOADS, *calls]
+    for check, run in zip(checks, await run_checks(sandbox, program, checks), strict=True):
+        if run.ending != "finished":
+            found = f"gives {run.value!r}" if run.error == programs.WRONG else f"fails: {run.error}"
+            wanted = f"`{check.given}` should give {check.expected}, but it"
+            return f"{'It' if check is LOADS else wanted} {found}"
+    return ""
 
 
 def execute(sandbox: SandboxSettings, wanted: Sequence[Program]) -> Awaitable[list[Execution]]:

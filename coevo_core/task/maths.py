@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from coevo_core.grading.accepted import accepted_by
 from coevo_core.grading.answers import final_answer, last_box
@@ -58,7 +59,8 @@ LAYOUT = (
 
 class Maths(Task):
     name, kind = "maths", ANSWER
-    offers = ("votes", "checker", "replies", "questions", "variants", "working", "arithmetic")
+    offers: ClassVar[tuple[str, ...]] = ("votes", "checker", "replies", "questions", "variants")
+    offers += ("reasoning", "working", "arithmetic")
     given_set, test_set = "starter_problems", "word_problems"
     recipe, recipe_for_data = "r_zero", "checked_working"
     right_if = "its final answer equals the expected one"

@@ -181,8 +181,7 @@ class Sql(NamedTask):
         found = self.run([answer])[0] if answer else Result(problem="no_answer")
         expected = self.run([label])[0] if label else Result(problem="no_label")
         is_right, error = found.matches(expected, label or ""), found.problem
-        # An engine's message may quote any value that the query has read.
-        if found.message and not self.settings.sql.exclude:
+        if self._may_quote(found):
             error = f"{error}: {found.message}"
         parts = {"match": is_right, "format": answer is not None, "runs": not error}
         said = f"The rows are {'right' if is_right else 'wrong'}."
@@ -201,12 +200,23 @@ class Sql(NamedTask):
             await batched(self.run, query, Turn.EARLY)  # beside those of the other episodes
         return self.match(answer, question.label)
 
+    async def inspect(self, question: str, reply: Text) -> str:
+        if not (query := self.read(reply)):
+            return "It has no query."
+        if not (found := await batched(self.run, query, Turn.EARLY)).problem:
+            return "It returns nothing." * found.is_blank
+        return f"It fails: {found.message}." if self._may_quote(found) else "It fails."
+
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         check = await self.check(PoolEntry(0, item.item_id, item.question, item.answer), reply)
         (gold,) = self._check_queries(item.dataset, [Item(item.item_id, "", item.answer)])
         credit = {"runs": check.parts["runs"], "with_rows" if gold.rows else "no_rows": check.value}
         answer = self.read(reply)
         return Grade(answer, answer, check.value == 1, check.problem, credit)
+
+    def _may_quote(self, result: Result) -> bool:
+        """An engine's message may hold any value that the query has read."""
+        return bool(result.message) and not self.settings.sql.exclude
 
     def _check_queries(self, source: str, items: Sequence[Item]) -> list[Result]:
         labelled = [item for item in items if item.answer]

@@ -24,6 +24,7 @@ def train(
     training_log: TrainingLog,
     scratch: Path,
     seed: int,
+    precision: str,
 ) -> None:
     """Trains the encoder in place. It takes minutes, so it keeps no checkpoints."""
     training_log.add_batch(pairs, gaps=[])
@@ -36,6 +37,7 @@ def train(
     arguments = SentenceTransformerTrainingArguments(
         **optimiser_arguments(settings, scratch, seed),
         use_cpu=encoder.device.type == "cpu",
+        bf16=precision == "bfloat16",
         max_steps=settings.steps,
         per_device_train_batch_size=settings.examples,
         batch_sampler="no_duplicates",  # or a query's own passage would count against it
@@ -46,8 +48,12 @@ def train(
         encoder, on_one_gpu(arguments), Dataset.from_dict(columns), loss=info_nce(encoder, settings)
     )
     trainer.remove_callback(PrinterCallback)
+    first = [weights.detach().clone() for weights in encoder.parameters()]
     with deterministically(encoder):
         run(trainer, training_log, scratch)
+    trainer.accelerator.unwrap_model(encoder, keep_fp32_wrapper=False)  # it embeds in float32
+    for weights, old in zip(encoder.parameters(), first, strict=True):
+        weights.data.lerp_(old, settings.retained)
 
 
 def info_nce(encoder: Any, settings: Contrast) -> Any:

@@ -54,7 +54,7 @@ def solver_rollouts(
     for _, group in groupby(own, key=lambda one: one.group):
         # The turns of a conversation share one reward, which is replaced once.
         chats = [[*turns] for _, turns in groupby(group, key=lambda one: id(one.reward))]
-        rewards = [_replaced(turns[-1], rules[control](turns[-1].reply)) for turns in chats]
+        rewards = [_replaced(own[-1], rules[control](own[-1].reply), coin) for own in chats]
         for turns, reward, advantage in zip(
             chats, rewards, advantages_in(rewards, rule), strict=True
         ):
@@ -75,6 +75,9 @@ def with_other_replies(rollouts: Sequence[Rollout], rng: random.Random) -> list[
     ]
 
 
-def _replaced(rollout: Rollout, earns: bool) -> Reward:
+def _replaced(rollout: Rollout, earns: bool, rng: random.Random) -> Reward:
+    """Advantages by token change places within their reply."""
     old = rollout.reward
-    return replace(old, value=float(earns), parts=old.parts | {"method": old.value})
+    by_token = tuple(rng.sample(old.by_token, len(old.by_token)))
+    parts = old.parts | {"method": old.value}
+    return replace(old, value=float(earns), parts=parts, by_token=by_token)

@@ -19,6 +19,7 @@ from trl.trainer.utils import pad
 
 from coevo_core.batching import in_groups, shuffled_batches
 from coevo_core.config.training import Imitation, Preference
+from coevo_core.errors import InputError
 from coevo_core.models.loading import LanguageModel
 from coevo_core.sampling.reply import Reply
 from coevo_core.sampling.role_models import RoleModels
@@ -125,6 +126,8 @@ class _Fed:
         training_log, settings = self._log, self._settings
         if not training_log.steps:
             training_log.lessons = team.agreed(self._play(0))
+            if any(one.reward.by_token for one in training_log.lessons):
+                raise InputError("a reward by token needs an update by GRPO")
             training_log.add_batch(training_log.lessons, gaps=[])
         if not training_log.lessons:
             return idle_step(self)

@@ -183,7 +183,7 @@ class RolloutTrainer(GRPOTrainer):
         if self.state.global_step:
             return batch
         # The KL term's first gradient is only rounding, which AdamW would blow up into a step.
-        return batch | {"tool_mask": batch["tool_mask"] * (batch["advantages"] != 0)[:, None]}
+        return batch | {"tool_mask": batch["tool_mask"] * batch["advantages"].any(1, keepdim=True)}
 
     def _compute_loss(self, model: LanguageModel, batch: Pass) -> Tensor:
         """The importance weights scale the advantages, and so all of the loss but its KL term.
@@ -195,7 +195,7 @@ class RolloutTrainer(GRPOTrainer):
             old = batch.get("old_per_token_logps", outputs[0].detach())
             gaps = old - batch["sampler_logprobs"]
             weights = mismatch.importance_weights(gaps, settings.top_p, settings.importance_cap)
-            batch = batch | {"advantages": batch["advantages"][:, None] * weights}
+            batch = batch | {"advantages": batch["advantages"] * weights}
         self._outputs = [outputs]
         return super()._compute_loss(model, batch)
 

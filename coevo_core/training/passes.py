@@ -106,7 +106,7 @@ def collate(rollouts: Sequence[Rollout], filler: int, device: torch.device) -> P
         "tool_mask": padded([reply.sampled for reply in replies], "right").long(),
         "sampler_logprobs": padded([*map(_sampler_logprobs, replies)], "right", nan),
         "extra_clip": torch.tensor(extra_clips, device=device),
-        "advantages": torch.tensor([rollout.advantage for rollout in rollouts], device=device),
+        "advantages": padded([rollout.token_advantages for rollout in rollouts], "right"),
     }
 
 

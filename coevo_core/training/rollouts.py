@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
+from itertools import compress, repeat
 from statistics import fmean, pstdev, stdev
 
 from coevo_core.records import Question
@@ -17,8 +17,8 @@ Rule = Callable[[Sequence[float]], list[float]]  # from a group's rewards to its
 class Reward:
     """`value` trains, `weight` scales its advantage, and `extra_clip` adds to its `clip_high`.
 
-    A reward of weight 0 is also left out of its group's baseline. The rest explains it in
-    `rollouts`.
+    A reward of weight 0 is also left out of its group's baseline. So is one that has an advantage
+    `by_token`, which trains in place of its value. The rest explains it in `rollouts`.
     """
 
     value: float
@@ -30,11 +30,25 @@ class Reward:
     extra_clip: float = 0.0
     passage_id: str | None = None
     feedback: str = ""  # what a checker can tell the model, without giving the label away
+    by_token: Sequence[float] = ()
 
     @classmethod
     def of(cls, question: Question, value: float, **parts: float) -> "Reward":
         """Makes a reward that records the question's label, and why it is unusable if it is."""
         return cls(value, parts, label=question.label, problem=question.problem)
+
+    @classmethod
+    def of_tokens(cls, advantages: Sequence[float], sampled: Sequence[bool]) -> "Reward":
+        """Gives each token its own advantage. The value is their mean over those that train."""
+        return cls(fmean([*compress(advantages, sampled)] or [0]), by_token=tuple(advantages))
+
+    @property
+    def is_right(self) -> bool:
+        return self.parts.get("match", self.value) >= 1
+
+    def plus(self, **terms: float) -> "Reward":
+        """Adds the terms to its value, and keeps each as a part."""
+        return replace(self, value=self.value + sum(terms.values()), parts=self.parts | terms)
 
     def unless(self, error: str | None) -> "Reward":
         """A reply that an `error` kept from being scored is neither rewarded nor punished."""
@@ -55,6 +69,12 @@ class Rollout:
     @property
     def role(self) -> str:
         return self.reply.role
+
+    @property
+    def token_advantages(self) -> list[float]:
+        return [
+            self.advantage * one for one in self.reward.by_token or [1] * len(self.reply.tokens)
+        ]
 
 
 def advantages(rewards: Sequence[float]) -> list[float]:
@@ -79,6 +99,11 @@ def centred(rewards: Sequence[float]) -> list[float]:
     return [reward - mean for reward in rewards]
 
 
+def leave_one_out(rewards: Sequence[float]) -> list[float]:
+    """RLOO takes the distance from the mean of the group's other rewards."""
+    return [one and one * len(rewards) / (len(rewards) - 1) for one in centred(rewards)]
+
+
 def damped(groups: Sequence[Sequence[float]]) -> Rule:
     """Makes DuGRPO's rule for a batch, which adds the mean deviation of the varied groups.
 
@@ -96,10 +121,12 @@ def as_weights(rewards: Sequence[float]) -> list[float]:
 
 
 def advantages_in(rewards: Sequence[Reward], rule: Rule = advantages) -> list[float]:
-    """Applies the rule to one group, without the rewards of weight 0."""
-    counted = [reward.value for reward in rewards if reward.weight]
+    """Applies the rule to one group, without the rewards of weight 0 and those by token."""
+    are_compared = [bool(reward.weight) and not reward.by_token for reward in rewards]
+    counted = [reward.value for reward in compress(rewards, are_compared)]
     standings = iter(rule(counted) if counted else ())
-    return [next(standings) * reward.weight if reward.weight else 0.0 for reward in rewards]
+    pairs = zip(rewards, are_compared, strict=True)
+    return [one.weight * (next(standings) if is_compared else 1.0) for one, is_compared in pairs]
 
 
 def group_relative(

@@ -10,6 +10,8 @@ from coevo_core.config.validation import leaves
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from flows.report import answers, breakdown, opening, practice, scores, status, training
 from flows.report.glossary import Glossary
+from flows.report.lengths import Lengths
+from flows.report.others import Others
 from flows.results import summary, words
 from flows.results.rounds import Results
 from flows.results.verdict import Conclusion
@@ -24,6 +26,7 @@ def render(results: Results, conclusion: Conclusion) -> str:
         for name in ("page.css", "page.js")
     )
     environment, is_tested = _environment(), bool(results.settings.eval.datasets)
+    is_shortened = results.judged > 0 and results.recipe.shortens
     environment.globals["glossary"] = Glossary()
     return environment.get_template("page.html").render(
         style=style,
@@ -38,6 +41,8 @@ def render(results: Results, conclusion: Conclusion) -> str:
         scores=scores.Scores(results, conclusion.comparisons) if is_tested else None,
         answers=answers.Answers(results) if is_tested else None,
         breakdown=breakdown.Breakdown(results),
+        others=Others(results),
+        lengths=Lengths(results) if is_tested and is_shortened else None,
         practice=practice.Practice(results),
         training=training.Training(results),
         health=results.read(HEALTH),

@@ -11,7 +11,7 @@ from coevo_core.models.source import unpinned
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import longest_sequence
-from coevo_core.recipe.traits import apart, roles_among, speaking_roles
+from coevo_core.recipe.traits import apart, speaking_roles
 from coevo_core.recipe.workloads import side_models_of, workload_of
 from coevo_core.records import RUBRIC
 from flows.pipeline import Node
@@ -77,7 +77,7 @@ def workloads(
         if not (kinds and stage.accelerator):
             continue
         trained = next((role for role in node.weights if role in speaking), None)
-        roles = [role for role in roles_among(recipe, stage.params) if not apart(recipe, role)]
+        roles = [role for role in stage.roles if not apart(recipe, role)]
         beside = side_models_of(recipe, stage.params)
         beside = beside.with_judge(eval_judge if stage.name == EVALUATE.name else None)
         longest = max(lengths[role] for role in roles or kinds)

@@ -115,7 +115,7 @@ def policies(
     if server:
         served = _served(recipe, base, weights["solver"], server)
         roles = answering_roles(recipe)
-        yield {r: replace(served, role=r, settings=getattr(recipe.settings, r)) for r in roles}
+        yield {r: replace(served, role=r, settings=recipe.settings_of(r)) for r in roles}
         return
     from coevo_core.recipe.assembly import assemble_answering
 

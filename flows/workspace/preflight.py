@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from coevo_core.config.schema import MODEL_KEYS, Settings
+from coevo_core.config.roles import Teacher
+from coevo_core.config.schema import MODEL_KEYS, Model, Prompts, Settings
 from coevo_core.config.sets import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.corpus.passages import check_corpus
 from coevo_core.data.given import given_items
@@ -49,7 +50,20 @@ def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     check_prompts(recipe, prompter)
     for key, other in () if pinned else local_models(recipe).items():
         find_config(other, None, key)
+    if "teacher_scores" in recipe.needs:
+        _check_teacher(recipe.settings.teacher, prompter)
     return prompter
+
+
+def _check_teacher(teacher: Teacher, solver: Prompter) -> None:
+    if not teacher.model:
+        raise InputError("teacher.model: name the model to learn from")
+    theirs = Prompter.of(unpinned(Model(name=teacher.model), "auto"), Prompts())
+    if theirs.tokenizer.get_vocab() != solver.tokenizer.get_vocab():
+        raise InputError(
+            f"teacher.model: '{teacher.model}' has other tokens than the solver, so it cannot "
+            "score the solver's replies. Choose a larger model of the same family."
+        )
 
 
 def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:

@@ -6,8 +6,9 @@ import shutil
 import pytest
 from helpers import SELF_CONTAINED, outputs, query, shell
 from paths import ROOT
+from recipes.families import RELATIVES
+from recipes.tiny_runs import learners
 
-from coevo_core.recipe.roles import Frozen
 from coevo_core.recipes.catalog import configure, preset_values
 from tasks.catalog import stages_of
 from tasks.files import SOLVER
@@ -41,7 +42,7 @@ def test_smoke_trains_both_roles_and_gives_the_same_bytes_under_prefect_and_dvc(
     assert all(step["sampler_gap"] < 0.1 for step in steps)
 
 
-@pytest.mark.parametrize("recipe", [name for name in SELF_CONTAINED if name != "r_zero"])
+@pytest.mark.parametrize("recipe", sorted({*SELF_CONTAINED} - {"r_zero", *RELATIVES}))
 def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recipe):
     """DVC runs the round up to the solver's update, and Prefect the rest."""
     shell("coevo", "init", "w", "--recipe", recipe, "--preset", "smoke", cwd=tmp_path)
@@ -51,7 +52,7 @@ def test_every_role_of_a_smoke_preset_learns_from_its_own_reward(tmp_path, recip
     shell("dvc", "repro", f"{update.name}_1", cwd=folder)
     shell("coevo", "run", cwd=folder)
     assert "up to date" in shell("dvc", "status", cwd=folder).stdout
-    rewarded = {name for name, role in configured.roles.items() if not isinstance(role, Frozen)}
+    rewarded = learners(configured)
     if recipe == "tool_r0":
         rewarded.remove("judge")  # which only borrows the solver's weights
     # SFT learns from equal rewards too, which are then its advantages.

@@ -236,6 +236,8 @@ class Trial:
 
     def _with_other_rewards(self, rollouts):
         """DPO needs a winner in each group, so its rewards stay within theirs."""
+        if any(one.reward.by_token for one in rollouts):
+            return _with_other_tokens(rollouts)
         parts = defaultdict(list)
         for one in rollouts:
             parts[isinstance(self._settings, Preference) and one.group].append(one)
@@ -248,6 +250,15 @@ class Trial:
 
 def _with_other_replies(rollouts):
     return with_other_replies(rollouts, _rng_of(rollouts))
+
+
+def _with_other_tokens(rollouts):
+    every = [advantage for one in rollouts for advantage in one.reward.by_token]
+    dealt = iter(_rng_of(rollouts).sample(every, len(every)))
+    rewards = (
+        replace(r.reward, by_token=[next(dealt) for _ in r.reward.by_token]) for r in rollouts
+    )
+    return [replace(one, reward=reward) for one, reward in zip(rollouts, rewards, strict=True)]
 
 
 def _rng_of(rollouts):

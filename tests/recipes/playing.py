@@ -91,7 +91,7 @@ def policies(recipe, model, script, drawn=None, seed=None):
     borrowing, prompter = [*filter(lenders.get, lenders)], prompter_of(model)
     sampler = KeyedSampler(prompter, script, borrowing, drawn, seed)
     return {
-        role: Policy(role, getattr(recipe.settings, role), "w", sampler, prompter, lender)
+        role: Policy(role, recipe.settings_of(role), "w", sampler, prompter, lender)
         for role, lender in lenders.items()
     }
 

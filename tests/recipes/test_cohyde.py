@@ -11,17 +11,22 @@ from mlflow import MlflowClient, artifacts, pyfunc
 from recipes import taught
 from recipes.playing import policies
 from recipes.taught import THINGS, about
+from torch.nn.utils import parameters_to_vector
 
 from coevo_core.config.corpus import Catalogue
 from coevo_core.config.training import Contrast
 from coevo_core.config.validation import merge
+from coevo_core.corpus.indexes import Dense
 from coevo_core.corpus.library import Library
 from coevo_core.corpus.passages import read_corpus
 from coevo_core.errors import InputError
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.records import Decision, Passage
+from coevo_core.sampling.reply import Reply
 from coevo_core.task.search import ndcg
+from coevo_core.training.rollouts import Reward, Rollout
+from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline
 from flows.workspace import Params
 from flows.workspace.servers import tracking_uri
@@ -118,6 +123,7 @@ def test_the_encoder_learns_is_versioned_and_leaves_as_a_plain_folder(
         rows = (f"{name} {about(thing, rng)[4:]},{ENTRIES[thing]}" for thing in THINGS * 8)
         Path(f"{name}.csv").write_text("\n".join(["query,answer", *rows]))
     own = ("rounds=2", "generate.questions=120", f"embeddings.model={tmp_path / 'model'}")
+    own += ("train_encoder.retained=0.1",)
     own += ("train_encoder.steps=40", "train_encoder.learning_rate=0.003", "train_solver.steps=40")
     flags = taught.tiny_flags(tmp_path / "model", [*ENTRIES.values(), "We sell it."], *own)
     sets = ("--data", "shop.json", "--eval", "test.csv", "--validation", "tune.csv")
@@ -156,3 +162,19 @@ def test_the_encoder_learns_is_versioned_and_leaves_as_a_plain_folder(
     cli("export", "../rewriter", "--role", "solver")
     assert Path("../rewriter/generation_config.json").exists()
     assert taught.control_score(select) < 0.9
+
+
+def test_an_update_keeps_its_share_of_the_first_weights(random_model, tmp_path):
+    from coevo_core.training.contrast import train
+
+    pairs = [Rollout(0, Reply((), text=one), Reward(1.0, passage_id=one), 1.0) for one in THINGS]
+    moves = []
+    for retained in (0.0, 0.4):
+        encoder = Dense.embed(THINGS, str(random_model), "cpu").encoder
+        first = parameters_to_vector(encoder.parameters()).detach()
+        settings = Contrast(steps=1, examples=4, learning_rate=0.01, retained=retained)
+        log = TrainingLog(1, "encoder")
+        train(encoder, settings, pairs, ENTRIES, log, tmp_path / str(retained), 0, "float32")
+        moves.append(parameters_to_vector(encoder.parameters()).detach() - first)
+    assert moves[0].abs().max() > 0.005
+    torch.testing.assert_close(moves[1], 0.6 * moves[0])

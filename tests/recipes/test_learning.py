@@ -1,6 +1,7 @@
 """Each role of a recipe earns more after it trains, and not if its rewards are shuffled."""
 
 from functools import cache
+from pathlib import Path
 
 import pytest
 from helpers import main, needs_bwrap, run_here, sets
@@ -9,12 +10,12 @@ from recipes.learning import watch_updates
 
 from coevo_core.config.validation import leaves
 from coevo_core.recipe import phases
-from coevo_core.recipe.roles import Frozen
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.training.rollouts import advantages
 from flows.pipeline import Pipeline
 from flows.workspace import Params
 
+SANDBOXED = ("text_to_sql", "smart")
 UPDATE = {"prompts": 16, "prompts_per_update": "null", "batches": 1, "steps": 8, "examples": 12}
 SIZES = {
     "rounds": 1,
@@ -44,6 +45,8 @@ def start(name, model):
     models = dict.fromkeys(("model.name", "embeddings.model", "teacher.model"), model)
     keys = {key for key, _, _ in leaves(RECIPES[name].schema())}
     job = toys.TOYS[name].job()
+    if "teacher.model=teacher" in toys.TOYS[name].settings:
+        toys.save_sums_teacher(Path("teacher"), model)
     keys -= {"given.source"} if job else set()
     usual = (f"{k}={value}" for k, value in (tiny_runs.TINY | models | SIZES).items() if k in keys)
     own = (*(tiny_runs.CODING | tiny_runs.READING).get(name, ()), *toys.TOYS[name].settings)
@@ -55,7 +58,7 @@ def start(name, model):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[needs_bwrap] * (toy.model == "coding" or name == "text_to_sql"))
+        pytest.param(name, marks=[needs_bwrap] * (toy.model == "coding" or name in SANDBOXED))
         for name, toy in toys.TOYS.items()
     ],
 )
@@ -64,10 +67,10 @@ def test_each_role_learns_from_its_rewards(name, model_of, monkeypatch, record_p
     outcomes = watch_updates(monkeypatch, toys.TOYS[name])
     run_here()
     record_property("outcomes", said := [*map(str, outcomes)])
-    roles = Pipeline(Params.read()).recipe.roles
-    idle = {role for role, source in roles.items() if isinstance(source, Frozen)}
-    idle |= {"judge"} if name == "tool_r0" else set()  # it shares the weights, and earns nothing
-    assert {one.role for one in outcomes} == roles.keys() - idle
+    idle = {"judge"} if name == "tool_r0" else set()  # it shares the weights, and earns nothing
+    assert {one.role for one in outcomes} == tiny_runs.learners(
+        Pipeline(Params.read()).recipe
+    ) - idle
     assert all(one.rises and one.needs_its_rewards for one in outcomes), said
 
 
@@ -82,5 +85,5 @@ def test_an_update_that_goes_the_wrong_way_fails_the_check(model_of, monkeypatch
 
 def test_every_recipe_has_a_check():
     """Some have theirs in a file of their own, as a whole job beside its control."""
-    whole_jobs = {"self_evolution", "seal", "se_bench", "cohyde", "ace_sql"}
+    whole_jobs = {"self_evolution", "seal", "se_bench", "cohyde", "ace_sql", "remit"}
     assert toys.TOYS.keys() == RECIPES.keys() - whole_jobs

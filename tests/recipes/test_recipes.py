@@ -67,6 +67,8 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert ("not labelled by the solver's votes" in page) == (recipe in CHECKED)
     assert "sails at" in page.partition('id="questions"')[2] or not has_corpus(pipeline.recipe)
     assert ("own tests choose" in page) == (recipe == "cure")
+    assert ("Other ways to answer" in page) == bool(select("from evals where others is not null"))
+    assert ("Accuracy against tokens" in page) == pipeline.recipe.shortens
     if recipe in CODING.keys() - {"agent0"}:
         assert "checks short answers" in cli("audit", code=2).stderr
     if recipe in ("spice", "dr_zero"):

@@ -10,6 +10,7 @@ from itertools import compress
 import pytest
 from helpers import SELF_CONTAINED, needs_bwrap
 from paths import ROOT
+from recipes.families import MEMBERS
 from recipes.playing import play, prompter_of
 from recipes.scenarios import SCENARIOS
 from scripted import CUT, KeyedSampler, without
@@ -105,7 +106,8 @@ def test_neither_chance_nor_the_order_of_replies_changes_a_record(random_model, 
 
 def test_every_recipe_has_a_scenario_and_every_record_has_one():
     recorded = {scenario.recipe for scenario in SCENARIOS.values()}
-    assert {*SELF_CONTAINED} - recorded == {"grpo", "sft", "dpo"}  # test_supervised.py has those
+    scripted_apart = {"grpo", "sft", "dpo", *MEMBERS}  # in their families' own test files
+    assert {*SELF_CONTAINED} - scripted_apart == recorded
     assert {path.stem for path in RECORDED.iterdir()} == set(SCENARIOS)
 
 

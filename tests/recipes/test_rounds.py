@@ -2,6 +2,7 @@
 
 import pytest
 from recipes import tiny_runs
+from recipes.families import RELATIVES
 from safetensors.torch import load_file
 
 from coevo_core.config import params_file
@@ -32,7 +33,7 @@ def run(request):
     return run
 
 
-@pytest.mark.parametrize("name", tiny_runs.cases())
+@pytest.mark.parametrize("name", tiny_runs.cases(is_slow=lambda name: name in RELATIVES))
 def test_a_round_moves_the_weights_and_fills_the_tables(run, name, monkeypatch):
     drawn = tiny_runs.count_training_tokens(monkeypatch)
     pipeline, select = run(name)

@@ -9,10 +9,11 @@ from helpers import DEVICE, SELF_CONTAINED, needs_bwrap
 from tiny_coder import PROBLEMS
 from tiny_reader import DOCUMENTS, PROMPTS
 
+from coevo_core.config.training import Imitation
 from coevo_core.config.validation import leaves
 from coevo_core.evaluation.eval_sets import EvalSet
-from coevo_core.recipe.roles import Frozen
-from coevo_core.recipe.traits import has_corpus, trained_roles
+from coevo_core.recipe.phases import role_of
+from coevo_core.recipe.traits import has_corpus, updated_roles
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.sampling.transformers_sampler import TransformersSampler
 
@@ -26,7 +27,10 @@ CODING = {
     "cure": CODE,
     "code_a1": (*CODE, "reward.tests=1"),
     "sage on code": CODE,
+    "reveal": CODE,
+    "cleaner": ("erase.share=0.5",),
 }
+SANDBOXED = (*CODING, "smart")
 DOCS_HERE = ("corpus.path=docs",)
 READING = {
     "spice": DOCS_HERE,
@@ -59,7 +63,7 @@ CARD = {"generate": "questions", "solve": "attempts", "verify": "votes", "filter
 def cases(is_slow=lambda name: False):
     return [
         pytest.param(
-            name, marks=[pytest.mark.slow] * is_slow(name) + [needs_bwrap] * (name in CODING)
+            name, marks=[pytest.mark.slow] * is_slow(name) + [needs_bwrap] * (name in SANDBOXED)
         )
         for name in dict.fromkeys([*SELF_CONTAINED, *CODING])
     ]
@@ -119,7 +123,7 @@ def check_tables(select, recipe, drawn):
     (judged,) = select("select count(*) n, count(score) readable from verdicts")
     assert select("select sum(verdicts) n from health")[0]["n"] == judged["n"]
     assert judged["readable"] or not judged["n"]
-    assert bool(select("from scores where split = 'no_tools'")) == (name == "agent0")
+    assert bool(select("from scores where split = 'no_tools'")) == bool(recipe.tools())
     assert bool(select("from attempts where tool_calls > 0")) == (name in ("agent0", "dr_zero"))
     if has_corpus(recipe):
         trained = "(from passages where not held_out)"
@@ -134,14 +138,19 @@ def check_tables(select, recipe, drawn):
 
 def _check_training(select, recipe):
     roles = select("select distinct role from rollouts where advantage != 0")
-    frozen = {name for name, role in recipe.roles.items() if isinstance(role, Frozen)}
-    idle = frozen | ({"judge"} if recipe.settings.recipe == "tool_r0" else set())
-    assert {row["role"] for row in roles} == set(recipe.roles) - idle
+    idle = {"judge"} if recipe.settings.recipe == "tool_r0" else set()
+    assert {row["role"] for row in roles} == learners(recipe) - idle
     level = select("select role from rollouts group by role having min(reward) = max(reward)")
-    assert bool(level) == (recipe.settings.recipe == "sft")  # which imitates every row alike
+    assert not level or type(recipe.training("solver")) is Imitation  # which may imitate all alike
     moved = select("select role from steps group by role having max(grad_norm) > 1e-3")
-    assert {row["role"] for row in moved} == set(trained_roles(recipe))
+    assert {row["role"] for row in moved} == set(updated_roles(recipe))
     assert not select("from steps where sampler_gap > 1e-3")
+
+
+def learners(recipe):
+    """Lists the roles whose replies train some weights."""
+    updated = updated_roles(recipe)
+    return {name for name, role in recipe.roles.items() if (role_of(role) or name) in updated}
 
 
 def _check_votes(select, name):

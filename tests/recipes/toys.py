@@ -11,13 +11,16 @@ from pathlib import Path
 
 from recipes import toy_jobs
 from recipes.learning import Effort
-from tiny import ASKS, END_OF_TURN, save_taught_model
+from tiny import ASKS, END_OF_TURN, save_taught_model, teach
 from tiny_coder import save_coding_model
 from tiny_reader import save_reading_model
+from transformers import AutoModelForCausalLM
 
+from coevo_core.config.schema import Prompts
 from coevo_core.data.items import with_choices
 from coevo_core.judging.prompts import judge_prompt
 from coevo_core.judging.ratings import Case
+from coevo_core.prompting import Prompter
 from coevo_core.recipes.questions.opensir import explained_variant_prompt
 from coevo_core.recipes.questions.sage import plan_prompt
 from coevo_core.task.maths import challenger_prompt, solver_prompt
@@ -68,6 +71,17 @@ def save_sums_model(folder):
     save_taught_model(folder, lessons, 300, spread=SPREAD)
 
 
+def save_sums_teacher(folder, student):
+    """It has the student's tokens, and answers as `write_sums` does."""
+    rng, model = random.Random(0), AutoModelForCausalLM.from_pretrained(student)
+
+    def lessons():
+        for ask, answer in zip(ASKS, ANSWERS, strict=True):
+            yield solver_prompt(STYLE, _asked(rng, ask)), [_solved(answer) + END_OF_TURN]
+
+    teach(model, Prompter(str(student), None, Prompts()), lessons, 60, folder)
+
+
 MODELS = {
     "sums": save_sums_model,
     "reading": partial(save_reading_model, spread=SPREAD),
@@ -109,6 +123,12 @@ def _sums_teacher(prompt, rng):
     if prompt.form[0].lead:
         return f"<question>\n{_asked(rng, wording)}\n</question>"
     return _solved(ANSWERS[ASKS.index(wording)])
+
+
+async def _sums_scorer(recipe, run, scorer, prompt):
+    """It likes one answer in a solution, and is swayed by another in a critique."""
+    solution, _, critique = prompt.user.partition("The critique:")
+    return str(2 + ("{3}" in solution) - ("{3}" in critique))
 
 
 def _reading_solver(prompt, rng):
@@ -193,7 +213,20 @@ _READING = Toy("reading", partners={"solver": _reading_solver, "judge": _reading
 _CODING = Toy("coding")
 _SHORT = {"coevo_core.recipe.base.Recipe.solver_prompt": toy_jobs.short_prompt}
 _LABELLING = Toy("jobs", always=("solver",), patches=_SHORT)
+_ANSWERED = Toy("sums", ("vote.labels=true",))
+_MEMBERS = ("solver", "solver_2", "solver_3")
 TOYS = {
+    **dict.fromkeys(("cocos", "score", "exit", "toolace_r", "b_star", "sphere"), _ANSWERED),
+    **dict.fromkeys(("self_rewarding", "self_refine", "smart", "cory", "vpd"), _ANSWERED),
+    **dict.fromkeys(("asrr", "dr_saf", "effort_control", "self_braking"), _ANSWERED),
+    **dict.fromkeys(("copd", "self_moe", "acdc"), _ANSWERED),
+    "reveal": _CODING,
+    "cleaner": Toy("coding", ("vote.labels=true",)),
+    "distil": Toy("sums", ("teacher.model=teacher",)),
+    "multiagent_finetuning": Toy(
+        "sums", ("debate.questions=160",), dict.fromkeys(_MEMBERS, _sums_teacher), _MEMBERS
+    ),
+    "comas": Toy("sums", patches={"coevo_core.recipes.teams.comas.CoMAS._score": _sums_scorer}),
     **dict.fromkeys(("ttcs", "ttrl", "adastar", "grpo", "sft", "dpo"), _SUMS),
     # The model's own votes would give each answer as often as the next.
     "r_zero": replace(_SUMS, settings=("generate.questions=480",), always=("solver",)),

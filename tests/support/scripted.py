@@ -49,6 +49,10 @@ class KeyedSampler:
             on_progress(Ended(len(group), {number: group}))
         return groups
 
+    def score(self, role, requests):
+        """The script's `scores` give each role's log-probability of any token."""
+        return [[self.script["scores"][role]] * len(one.tokens) for one in requests]
+
     def _complete(self, role, request):
         prompt = without(self.drawn, self.prompter.decode(request.prompt))
         matching = (own for pattern, own in self.script[role] if re.search(pattern, prompt, re.S))

@@ -18,9 +18,7 @@ from coevo_core.sampling.reply import Reply
 from coevo_core.sandbox.comparing import agree
 from coevo_core.sandbox.runner import Program
 from coevo_core.scheduler import gather
-from coevo_core.task.code import execute, run_checks
-
-LOADS = Check("call", "0", "0")
+from coevo_core.task.code import LOADS, execute, run_checks
 
 
 @dataclass(frozen=True)

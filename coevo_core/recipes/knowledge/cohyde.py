@@ -35,7 +35,17 @@ from coevo_core.sampling.reply import Reply
 from coevo_core.task.search import EXAMPLES, RANKED, Search, ndcg, rewrite_in
 from coevo_core.training.rollouts import Reward
 
-_RATE: Values = {"learning_rate": 5e-5, "warmup_steps": 5, "schedule": "linear"}
+_RATE: Values = {"learning_rate": 1e-4, "warmup_steps": 5, "schedule": "linear"}
+# Left to itself, a small model starts most requests alike.
+OPENINGS: tuple[str, ...] = (
+    "Can you",
+    "Could you help me",
+    "How",
+    "I need",
+    "I want to",
+    "I'm looking for",
+)
+OPENINGS += ("Is there", "My", "Please", "What", "Where can I", "Which")
 
 
 class Rewriting(Section):
@@ -70,14 +80,14 @@ class CoHydeSettings(CorpusSettings):
     )
 
 
-def request_prompt(style: str, entry: str) -> Prompt:
+def request_prompt(style: str, entry: str, opening: str = "") -> Prompt:
     system = (
         "Write one thing that a person might ask for, which this entry would serve. Use everyday "
         "words and a detail of their own, and do not name the entry."
     )
     if style == "paper":
         return Prompt(system, entry)
-    return Prompt(system, entry, EXAMPLES, (Blank(ends=("\n",)),))
+    return Prompt(system, entry, EXAMPLES, (Blank(opening, ("\n",)),))
 
 
 def best_against_worst(rewards: Sequence[float]) -> list[float]:
@@ -109,7 +119,7 @@ class CoHyde(FromDocuments[CoHydeSettings]):
         "learn": {
             "challenger": {"max_tokens": 40, "passage_tokens": 128},
             "solver": {"max_tokens": 40},
-            "generate": {"questions": 1200},
+            "generate": {"questions": 2400},
             "train_encoder": {"steps": 75, "examples": 48},
             "train_solver": {**DECAYING, "steps": 20, "examples": 12},
             "train_solver_dpo": {**SMALL_FIT, "steps": 20, "examples": 8},
@@ -162,7 +172,8 @@ class CoHyde(FromDocuments[CoHydeSettings]):
             }
             return Parsed(text, passage.source, next(filter(faults.get, faults), None))
 
-        prompt = self.challenger_prompt(self.passage(run, passage))
+        opening = run.rng.choice(OPENINGS) * (run.rng.random() < 0.5)
+        prompt = request_prompt(self.task.style, self.passage(run, passage), opening)
         return await run.ask("challenger", prompt, passage, parse=parse)
 
     async def rewritten(self, run: Run, request: Question) -> None:

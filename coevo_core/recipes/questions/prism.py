@@ -10,15 +10,13 @@ from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 
-import numpy as np
-
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import Embeddings
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.questions.r_zero import RZero, RZeroSettings
 from coevo_core.records import Question, Vote
-from coevo_core.rewards.embeddings import Vectors, embedder_of
+from coevo_core.rewards.embeddings import Vectors, centres_of, embedder_of
 from coevo_core.training.rollouts import Reward
 
 
@@ -80,10 +78,5 @@ class Prism(RZero):
 
     @cached_property
     def _centres(self) -> Vectors:
-        """They are unit vectors. The seed is fixed, because visits go by a centre's number."""
-        from sklearn.cluster import KMeans
-
         vectors = embedder_of(self.settings)([entry.text for entry in self.tables.given])
-        count = min(self.settings.coverage.topics, len(np.unique(vectors, axis=0)))
-        centres = KMeans(count, random_state=0).fit(vectors).cluster_centers_
-        return centres / np.linalg.norm(centres, axis=1, keepdims=True)
+        return centres_of(vectors, self.settings.coverage.topics)

@@ -16,7 +16,7 @@ from coevo_core.errors import InputError
 from coevo_core.memory import allocation
 from coevo_core.memory.allocation import Device, budget
 from coevo_core.memory.shape import shape_of
-from coevo_core.recipes.catalog import configure, preset_values
+from coevo_core.recipes.catalog import RECIPES, configure, preset_values
 from flows.pipeline import Pipeline
 from flows.run import memory
 from flows.workspace import Params
@@ -48,6 +48,10 @@ def budgets(folder_of):
         values["model"] = {"name": folder_of(values["model"]["name"])}
         if recipe == "opensir":
             values["embeddings"] = {"model": folder_of(values["embeddings"]["model"])}
+        if recipe in ("distil", "remit"):
+            values["teacher"] = values["teacher"] | {"model": folder_of(values["teacher"]["model"])}
+        if "experts" in RECIPES[recipe].schema.model_fields:
+            values["embeddings"] = {"model": folder_of("Qwen3-0.6B")}
         if "google/IFEval" in values["eval"]["datasets"]:
             values = merge(values, {"eval": {"datasets": ["instructions"]}})
         if "openai/openai_humaneval" in values["eval"]["datasets"]:

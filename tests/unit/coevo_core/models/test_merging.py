@@ -8,6 +8,7 @@ import torch
 from peft.tuners.lora import LoraLayer
 from tiny import save_random_model
 
+from coevo_core.config.parts import Merging
 from coevo_core.config.schema import Model, Tuning
 from coevo_core.errors import InputError
 from coevo_core.models.loading import TRAINED_ADAPTER, load_trainee, save_trainee
@@ -103,3 +104,32 @@ def test_equal_inputs_give_equal_bytes_in_the_layout_of_a_trained_role(random_mo
         merge(base, parents, (0.5, 0.5), FULL if tuning is LORA else LORA, Path("c"))
     with pytest.raises(InputError, match="a finite share for each"):
         merge(base, parents, (1.0,), tuning, Path("c"))
+
+
+@pytest.mark.parametrize("tuning", [LORA, FULL])
+def test_ties_keeps_the_larger_half_of_a_change_on_which_the_parents_agree(random_model, tuning):
+    base = pin(Model(name=str(random_model)), "float32")
+    parent, start = trained(base, tuning, 1), base_weights(base)
+    merge(base, [parent, parent], (0.5, 0.5), tuning, Path("ties"), Merging(method="ties"))
+    write_card(Path("ties"), tuning.method, parent)
+    loaded = (changes(base, one, tuning) for one in (read_weights(Path("ties")), parent, start))
+    for found, own, first in zip(*loaded, strict=True):
+        kept = (own - first) * ((own - first).abs() > (own - first).abs().median())
+        if tuning.method == "lora":
+            left, values, right = torch.linalg.svd(kept)
+            kept = left[:, :4] * values[:4] @ right[:4]
+        assert (found - first - kept).norm() < 0.02 * kept.norm()
+
+
+def test_noise_scales_the_singular_values_and_follows_the_seed(random_model):
+    base = pin(Model(name=str(random_model)), "float32")
+    parent, found = trained(base, LORA, 1), []
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        merge(base, [parent], (1.0,), LORA, Path(name), Merging(noise=0.25), seed)
+        write_card(Path(name), "lora", parent)
+        found.append(changes(base, read_weights(Path(name)), LORA)[0])
+    assert found[0].equal(found[1]) and not found[0].allclose(found[2])
+    left, values, right = torch.linalg.svd(changes(base, parent, LORA)[0])
+    scaled = left[:, :4].T @ found[0] @ right[:4].T
+    torch.testing.assert_close(scaled, scaled.diag().diag(), atol=1e-4, rtol=0)
+    assert not scaled.diag().allclose(values[:4], rtol=0.01)

@@ -1,0 +1,1 @@
+"""Methods that teach a model to reach its answers in fewer tokens."""
