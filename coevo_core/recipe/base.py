@@ -120,6 +120,10 @@ class Recipe(Generic[S]):
         """Lists other ways to do the job with no training, which round 0 scores."""
         return ()
 
+    def sizes(self) -> Mapping[str, float]:
+        """Gives the counts that the user's data calls for, by their keys, for `coevo init`."""
+        return {}
+
     def training(self, role: str) -> Any:
         """Returns the settings of this round's update of that role."""
         return getattr(self.settings, f"train_{self.section_of(role)}")

@@ -33,9 +33,12 @@ class Labelling(Section):
     samples: GroupSize = setting(8, "first attempts behind a vote", shown=True)
 
 
-class PoolSettings(Settings):
+class GivenSettings(Settings):
     given: Given = setting(Given(source="math_train"), "The questions to practise on.")
     solver: Role = setting(Role(max_tokens=2048), "The role that answers them.")
+
+
+class PoolSettings(GivenSettings):
     vote: Labelling = setting(Labelling(), "What counts as the right answer.")
 
 

@@ -65,7 +65,7 @@ class Documents(Task):
     offers = ("votes", "checker", "replies", "passages")
     given_set = "almanac_questions"
     flags = {"data": "corpus.path"}
-    recipe = "dr_zero"
+    recipe = "self_evolution"
     right_if = "its short answer matches an accepted one"
 
     def prompt(self, question: str) -> Prompt:

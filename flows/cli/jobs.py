@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from coevo_core.config.fields import MAX_COUNT
 from coevo_core.config.schema import path_keys
 from coevo_core.config.sets import CLOZE
 from coevo_core.config.validation import Values, leaves, merge
@@ -30,7 +31,7 @@ from flows.workspace import rebased
 # These flags mean the same for every task.
 SHARED = {"model": "model.name", "instruction": "solver.instruction", "labelled": "labelled.source"}
 SETS = {"eval": "eval.datasets", "validation": "eval.validation"}
-GIVEN = "given.source"
+GIVEN, BY_ANSWERS = "given.source", "vote.labels"
 COMPARED = ("model", "tuning", "prompts", "solver", "eval", "sandbox", "compute")
 MOST_EXAMPLES = 6
 
@@ -64,12 +65,23 @@ def choose(
     alike = [one for one in alike if has_pool(chosen) or not one.startswith("given.")]
     assignments = [*alike, *_assignments(chosen, flags), *typed]
     if _lacks_rows(chosen) and not any(one.startswith(f"{GIVEN}=") for one in assignments):
-        flag = "data" if chosen.task.flags.get("data") == GIVEN else "labelled"
-        raise InputError(f"{recipe} needs your rows to train on; add --{flag} FILE")
+        flag = "--labelled " if _takes_answers(chosen) else f"--set {GIVEN}="
+        flag = "--data " if chosen.task.flags.get("data") == GIVEN else flag
+        raise InputError(f"{recipe} needs your rows to train on; add {flag}FILE")
     values = merge(values, {"eval": _sets(chosen, flags, preset)})
     if chosen.task.needs_no_labels and "questions" in chosen.needs:
         values = merge(values, _challenger_examples(chosen, flags.get("data"), typed))
     return Choice(preset, values, assignments)
+
+
+def grown(recipe: Recipe[Any], preset: str, typed: Sequence[str]) -> list[str]:
+    """Raises the preset's counts to suit the data, unless the user has set one of them."""
+    wanted = recipe.sizes() if preset in ("learn", "gpu") else {}
+    if any(one.partition("=")[0] in wanted for one in typed):
+        return []
+    counts = {key: min(round(count), MAX_COUNT) for key, count in wanted.items()}
+    found = ((key, value) for key, _, value in leaves(recipe.settings) if key in counts)
+    return [f"{key}={counts[key]}" for key, value in found if counts[key] > (value or 0)]
 
 
 def _assignments(recipe: Recipe[Any], flags: Flags) -> list[str]:
@@ -85,13 +97,18 @@ def _assignments(recipe: Recipe[Any], flags: Flags) -> list[str]:
                 "coevo chooses a recipe that has."
             )
     # Labelled rows are all that a labelled recipe trains on, unless it has others.
-    are_all = "labels" in recipe.needs and GIVEN not in (task.flags[flag] for flag in own)
+    are_all = _takes_answers(recipe) and GIVEN not in (task.flags[flag] for flag in own)
     shared = SHARED | ({"labelled": GIVEN} if are_all else {})
     return [
         *(f"{key}={flags[flag]}" for flag, key in shared.items() if flag in flags),
         *(f"{key}={json.dumps(flags[flag])}" for flag, key in SETS.items() if flag in flags),
         *task.assignments(own),
+        *[f"{BY_ANSWERS}=true"] * (are_all and "labelled" in flags and BY_ANSWERS in keys),
     ]
+
+
+def _takes_answers(recipe: Recipe[Any]) -> bool:
+    return "labels" in recipe.needs or BY_ANSWERS in (key for key, _, _ in leaves(recipe.settings))
 
 
 def _sets(recipe: Recipe[Any], flags: Flags, preset: str) -> Values:

@@ -43,6 +43,27 @@ def test_init_shows_the_rows_as_it_read_them_and_chooses_the_recipe(init):
     assert written()["eval"]["datasets"] == ["../test.csv"]
 
 
+def test_labelled_rows_are_the_pool_of_a_recipe_that_could_also_vote(init):
+    init("--recipe", "cocos", "--labelled", "sums.csv", model="random_model")
+    assert (written()["given"]["source"], written()["vote"]["labels"]) == ("../sums.csv", True)
+
+
+@pytest.mark.parametrize(
+    ("pages", "typed", "sizes"),
+    [(2, (), (800, 80)), (48, (), (2000, 200)), (48, ("generate.questions=9",), (9, 80))],
+)
+def test_a_closed_book_run_grows_with_its_documents(cli, random_model, pages, typed, sizes):
+    Path("pages").mkdir()
+    for number in range(pages):
+        Path(f"pages/{number}.txt").write_text(
+            f"Pier {number:04} " + "is so old. " * 89 + "It is shut."
+        )
+    flags = ("--task", "documents", "--data", "pages", "--model", random_model, "--preset", "learn")
+    cli("init", "w", *flags, *sets("prompts.style=paper", *typed))
+    assert written()["recipe"] == "self_evolution"
+    assert (written()["generate"]["questions"], written()["train_solver"]["steps"]) == sizes
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -1,6 +1,7 @@
 """Plays the recipes that practise on a pool, on scripted replies and with their smoke presets."""
 
 from recipes.playing import policies
+from recipes.scenarios.parts import boxed
 
 from coevo_core import scheduler
 from coevo_core.config.validation import merge
@@ -8,6 +9,7 @@ from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipe.phases import Update, phases_of
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.catalog import RECIPES, configure, preset_values
+from coevo_core.recipes.on_pool import OnPool
 from coevo_core.records import PoolEntry
 
 FAMILIES = ("revision", "brevity", "teams", "distillation", "combining")
@@ -17,12 +19,16 @@ RELATIVES = MEMBERS - {"cocos", "asrr", "multiagent_finetuning", "distil", "acdc
 
 def recipe_of(name, questions=("Sum it",), label="7", round=1, **changes):
     """With a `label`, the given answers are used, and with None the vote."""
-    own = {"vote": {"labels": bool(label)}} if name not in ("distil", "ttrl") else {}
+    own = {"vote": {"labels": bool(label)}} if issubclass(RECIPES[name], OnPool) else {}
     values = merge(preset_values(name, "smoke"), own | {"solver": {"max_tokens": 400}})
     recipe = configure(merge(values, changes))
     kind = recipe.task.kind
     pool = [PoolEntry(0, str(n), text, label, kind=kind) for n, text in enumerate(questions)]
     return in_memory(recipe, round, pool=pool)
+
+
+def saying(**answers):
+    return {role: [("", boxed(answer))] for role, answer in answers.items()}
 
 
 def one_item(samples):

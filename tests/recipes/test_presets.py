@@ -92,6 +92,29 @@ PUBLISHED = {
     "se_bench": section("train_solver", examples=32, learning_rate=1e-5)
     | section("vote", samples=5, temperature=0.6),
     "ace_sql": section("train_solver_grpo", prompts=16, samples=8, learning_rate=1e-6, kl=0.001),
+    "cocos": section("train_solver", batches=1500, prompts=128, learning_rate=1e-5, temperature=0.9)
+    | section("reward", revisions=2, discount=0.5, drafts=False)
+    | {"train_solver.kl": 0.01, "train_solver.clip_high": 0.2, "revise.feedback": False},
+    "score": section("train_solver", batches=3000, learning_rate=5e-6, kl=0.01, temperature=1)
+    | section("reward", bonus=10, anchor=0.1),
+    "self_rewarding": section("train_solver", examples=32, learning_rate=1e-5)
+    | section("train_solver_grpo", learning_rate=1e-6, kl=0.001)
+    | {"vote.samples": 50, "practice.checks": 8, "practice.revisions": 8},
+    "cleaner": section("train_solver", prompts=128, samples=16, learning_rate=2e-6, kl=0)
+    | section("train_solver", clip_low=0.2, clip_high=0.28),
+    "b_star": section("train_solver", steps=500, examples=128, learning_rate=4.12e-6)
+    | {"rounds": 9, "vote.samples": 64},
+    "asrr": section("train_solver", prompts=128, learning_rate=5e-7, kl=0, shorten_window=2048)
+    | section("train_solver", shorten_from=1, shorten_weight=0.5)
+    | {"solver.max_tokens": 24_000},
+    "dr_saf": section("train_solver", prompts=12, samples=12, shorten="dr_saf"),
+    "self_braking": section("train_solver", examples=64, learning_rate=5e-5)
+    | {"practice.threshold": 0.2},
+    "cory": section("train_solver", batches=100, learning_rate=1.41e-5, clip_high=0.2)
+    | {"team.swap": 5},
+    "multiagent_finetuning": section("team", members=3, critics=True)
+    | section("debate", questions=500, temperature=1)
+    | {"train_solver.learning_rate": 1e-5, "train_critic.learning_rate": 1e-5},
     "adastar": section("train_solver", steps=40, learning_rate=1e-5) | {"practice.growth": 1.2},
 }
 

@@ -128,7 +128,7 @@ def _sums_teacher(prompt, rng):
 async def _sums_scorer(recipe, run, scorer, prompt):
     """It likes one answer in a solution, and is swayed by another in a critique."""
     solution, _, critique = prompt.user.partition("The critique:")
-    return str(2 + ("{3}" in solution) - ("{3}" in critique))
+    return (1 + ("{3}" in solution) - ("{3}" in critique)) / 2
 
 
 def _reading_solver(prompt, rng):
@@ -226,7 +226,7 @@ TOYS = {
     "multiagent_finetuning": Toy(
         "sums", ("debate.questions=160",), dict.fromkeys(_MEMBERS, _sums_teacher), _MEMBERS
     ),
-    "comas": Toy("sums", patches={"coevo_core.recipes.teams.comas.CoMAS._score": _sums_scorer}),
+    "comas": Toy("sums", patches={"coevo_core.recipes.teams.comas.CoMAS._share": _sums_scorer}),
     **dict.fromkeys(("ttcs", "ttrl", "adastar", "grpo", "sft", "dpo"), _SUMS),
     # The model's own votes would give each answer as often as the next.
     "r_zero": replace(_SUMS, settings=("generate.questions=480",), always=("solver",)),

@@ -61,6 +61,11 @@ class ClosedBook(Recipe[S]):
         lessons = [*self.from_source(), *rehearsed]
         return lessons if len(lessons) <= count else run.rng.sample(lessons, count)
 
+    def sizes_for(self, key: str, count: float, examples: float) -> dict[str, float]:
+        """Asks for `count` of what it writes, and for steps that take `examples` for each."""
+        steps = count * examples / self.settings.train_solver.examples
+        return {key: count, "train_solver.steps": steps}
+
     def from_source(self) -> Sequence[Lesson]:
         return self.tables.usable("curriculum")
 

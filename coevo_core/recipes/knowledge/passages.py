@@ -83,6 +83,10 @@ class FromPassages(ClosedBook[S], FromDocuments[S]):
     def ways(self) -> Sequence[Way]:
         return [Way("the best-matching passages in its prompt", self._open_book, with_source=True)]
 
+    @property
+    def characters(self) -> int:
+        return sum(len(passage.text) for passage in self.tables.passages)
+
     def reading(self, passage_id: str, text: str) -> Reading:
         return Reading(title_of(self._passages[passage_id]), text, passage_id)
 

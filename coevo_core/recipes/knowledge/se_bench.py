@@ -7,7 +7,7 @@ stands makes a second task.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from coevo_core.config.curriculum import Checking, Generation
 from coevo_core.config.fields import Text, setting
@@ -114,6 +114,9 @@ class SeBench(ClosedBook[SeBenchSettings]):
         Filter(keep_solved),
         Update("solver", "study", over="lessons", uses=["solver", "curriculum"]),
     )
+
+    def sizes(self) -> Mapping[str, float]:
+        return self.sizes_for("generate.questions", 12 * len(self.task.functions), examples=8 / 3)
 
     def writer_prompt(self) -> Prompt:
         """It is as long as any, for `coevo plan` to measure."""

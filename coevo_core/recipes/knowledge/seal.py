@@ -154,6 +154,9 @@ class Seal(FromPassages[SealSettings]):
         study = Update("solver", "study", "lessons", uses=["solver", "notes"])
         return (*[audition] * self._auditions, notes, study)
 
+    def sizes(self) -> Mapping[str, float]:
+        return self.sizes_for("notes.count", self.characters / 64, examples=8)
+
     def challenger_prompt(self, passage: str) -> Prompt:
         examples = ((_PASSAGE, _NOTES),) if self.task.style == "examples" else ()
         return Prompt(REQUESTS[self.settings.notes.kind], passage, examples)

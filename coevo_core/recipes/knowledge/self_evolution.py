@@ -126,6 +126,9 @@ class SelfEvolution(FromPassages[SelfEvolutionSettings]):
         Update("solver", "study", over="lessons", uses=["solver", "curriculum", "practice"]),
     )
 
+    def sizes(self) -> Mapping[str, float]:
+        return self.sizes_for("generate.questions", self.characters / 24, examples=1.6)
+
     def challenger_prompt(self, passage: str) -> Prompt:
         fact = Fact(passage, "<a phrase>") if self.settings.generate.answers_first else None
         return question_prompt(self.task.style, "<the title>", passage, fact)

@@ -7,6 +7,7 @@ standardised over its whole batch. Every constant is ours, and the members train
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.training import OneRollout
@@ -14,9 +15,8 @@ from coevo_core.grading.tags import last_tagged
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.phases import Phase, Update
-from coevo_core.recipe.presets import SMALL_UPDATE
+from coevo_core.recipe.presets import SMALL_UPDATE, STARTER
 from coevo_core.recipe.run import Run
-from coevo_core.recipes.on_pool import presets
 from coevo_core.recipes.teams.team import Team, TeamSettings
 from coevo_core.records import PoolEntry
 from coevo_core.sampling.policy import Policy
@@ -52,10 +52,14 @@ class CoMAS(Team[CoMASSettings]):
     )
     source = "arXiv 2510.08529"
     schema = CoMASSettings
-    presets = presets(
-        {"reward": {"exchanges": 1}, "train_solver": {**SMALL_UPDATE, "prompts": 8}},
-        {"rounds": 2, "model": {"name": "Qwen/Qwen2.5-3B-Instruct"}, "vote": {"labels": None}},
-    )
+    presets = {
+        "smoke": {
+            **STARTER,
+            "reward": {"exchanges": 1},
+            "train_solver": {**SMALL_UPDATE, "prompts": 8},
+        },
+        "paper": {"rounds": 2, "model": {"name": "Qwen/Qwen2.5-3B-Instruct"}},
+    }
     needs = ("pool",)
 
     @property
@@ -74,18 +78,18 @@ class CoMAS(Team[CoMASSettings]):
             shown = f"{question.text}\n\nThe solution:\n{after_thinking(solution.text)}"
             critique = await critic.reply(Prompt(CRITICISE, shown))
             shown += f"\n\nThe critique:\n{after_thinking(critique.text)}"
-            share = _SHARES.get(await self._score(run, scorer, Prompt(SCORE, shown)))
+            share = await self._share(run, scorer, Prompt(SCORE, shown))
             error = "unreadable_verdict" if share is None else None
             run.reward(solution, Reward(share or 0.0).unless(error), _ALL)
             run.reward(critique, Reward(1 - (share or 0.0)).unless(error), _ALL)
             prompt = replace(plain, user=f"{shown}\n\nNow give your own solution.")
 
-    async def _score(self, run: Run, scorer: Policy, prompt: Prompt) -> str:
-        """A small model's digit is drawn by its probabilities, so it has no layout to learn."""
+    async def _share(self, run: Run, scorer: Policy, prompt: Prompt) -> float | None:
+        """A small model may always write one digit, so we weigh all three by their chances."""
         if self.task.style == "examples":
             chances = await scorer.choose(prompt.begun("<score>"), [*_SHARES])
-            return run.rng.choices([*_SHARES], chances)[0]
+            return fmean(_SHARES.values(), chances)
         verdict = await scorer.reply(prompt)
-        score = last_tagged(verdict.text, "score") or ""
-        run.reward(verdict, 0.0 if score in _SHARES else -1.0, _ALL)
-        return score
+        share = _SHARES.get(last_tagged(verdict.text, "score") or "")
+        run.reward(verdict, -1.0 if share is None else 0.0, _ALL)
+        return share

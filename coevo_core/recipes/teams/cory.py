@@ -13,7 +13,7 @@ from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
-from coevo_core.recipes.on_pool import QUICK_UPDATE, draws, presets
+from coevo_core.recipes.on_pool import QUICK_UPDATE, OnPool, PoolSettings, draws, presets
 from coevo_core.recipes.teams.team import Members, Team, TeamSettings
 from coevo_core.records import PoolEntry
 from coevo_core.sampling.reply import Reply
@@ -25,17 +25,22 @@ class Pair(Members):
     swap: Count = setting(5, "batches after which they change places", shown=True)
 
 
-class CorySettings(TeamSettings):
+class CorySettings(TeamSettings, PoolSettings):
     team: Pair = setting(Pair(), "The first member is the solver, which is exported.")
     train_solver: Training = setting(
         Training(
-            batches=100, prompts=32, samples=8, prompts_per_update=None, learning_rate=1.41e-5
+            batches=100,
+            prompts=32,
+            samples=8,
+            prompts_per_update=None,
+            learning_rate=1.41e-5,
+            clip_high=0.2,
         ),
         "GRPO of each member; its samples are pairs.",
     )
 
 
-class Cory(Team[CorySettings]):
+class Cory(Team[CorySettings], OnPool[CorySettings]):
     summary = "Two copies take turns to answer first and to improve on that, for a shared reward."
     description = (
         "One copy of the model answers, and a second reads that and answers too. Both are rewarded "

@@ -15,10 +15,11 @@ from coevo_core.config.training import Decoding, Imitation
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.phases import Map, Phase, Update, for_role, role_of
+from coevo_core.recipe.presets import SHORT, STARTER
 from coevo_core.recipe.roles import Shared, Source, Trained, numbered
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
-from coevo_core.recipes.on_pool import QUICK_FIT, ImitatingSettings, presets
+from coevo_core.recipes.on_pool import QUICK_FIT
 from coevo_core.recipes.teams.team import Members, Team, TeamSettings
 from coevo_core.records import PoolEntry
 from coevo_core.sampling.reply import Reply
@@ -40,11 +41,13 @@ class Debating(Section):
     temperature: float = setting(1.0, "of every speaker", gt=0, le=5)
 
 
-class MultiagentSettings(ImitatingSettings, TeamSettings):
+class MultiagentSettings(TeamSettings):
     team: Debaters = setting(Debaters(members=3), "The first member is the solver.")
     critic: Role = setting(Role(max_tokens=2048), "A role that answers again, after the others.")
     debate: Debating = setting(Debating(), "The round's debates.")
-    train_solver: Imitation = setting(_SFT, "SFT of each member, on its own replies.")
+    train_solver: Imitation = setting(  # type: ignore[assignment]
+        _SFT, "SFT of each member, on its own replies."
+    )
     train_critic: Imitation = setting(_SFT, "SFT of each critic, likewise.")
 
 
@@ -77,16 +80,17 @@ class Multiagent(Team[MultiagentSettings]):
     )
     source = "arXiv 2501.05707"
     schema = MultiagentSettings
-    presets = presets(
-        {
+    presets = {
+        "smoke": {
+            **STARTER,
             "team": {"critics": False},
-            "critic": {"max_tokens": 56},
+            "critic": SHORT,
             "debate": {"questions": 12, "temperature": 0.7},
             "train_solver": QUICK_FIT,
             "train_critic": QUICK_FIT,
         },
-        {"model": {"name": "Qwen/Qwen3-4B-Instruct-2507"}, "vote": {"labels": None}},
-    )
+        "paper": {"model": {"name": "Qwen/Qwen3-4B-Instruct-2507"}},
+    }
     needs = ("votes", "checker", "pool")
 
     @property

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from coevo_core.config.fields import Section, setting
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import Way
+from coevo_core.recipe.base import Recipe, Way
 from coevo_core.recipe.roles import Source, Trained, numbered
 from coevo_core.recipe.run import Run
-from coevo_core.recipes.on_pool import OnPool, PoolSettings, chosen, commonest, redrawn
+from coevo_core.recipes.on_pool import GivenSettings, chosen, commonest, redrawn
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import gather
 
@@ -20,14 +20,14 @@ class Members(Section):
     members: int = setting(2, "each with an adapter of its own", shown=True, ge=2, le=16)
 
 
-class TeamSettings(PoolSettings):
+class TeamSettings(GivenSettings):
     team: Members = setting(Members(), "The first member is the solver, which is exported.")
 
 
 S = TypeVar("S", bound=TeamSettings)
 
 
-class Team(OnPool[S]):
+class Team(Recipe[S]):
     """In the test each member answers alone, and `confer` makes the team's answer of that."""
 
     @property

@@ -16,7 +16,7 @@ from coevo_core.recipe.user_source import user_source
 from coevo_core.recipes.catalog import configure
 from flows import workspace
 from flows.cli.introduction import introduce
-from flows.cli.jobs import choose
+from flows.cli.jobs import choose, grown
 from flows.cli.sheet import rows_to_hold_back
 from flows.pipeline import Pipeline
 from flows.run.starting_point import StartingPoint
@@ -53,6 +53,10 @@ def init(
     preflight.check_if_reachable(typed, folder.resolve())
     if "data" in flags and (count := rows_to_hold_back(typed)):
         values = merge(values, {"given": {"held_back": count}})
+        typed = configure(merge(values, changes))
+    if "data" in flags and (larger := grown(typed, preset, assignments)):
+        log.info(f"For this much data it sets {' and '.join(larger)}.")
+        values = merge(values, workspace.parse_assignments(values, larger, Path(), Path()))
         typed = configure(merge(values, changes))
     if task or flags:
         introduce(typed)
