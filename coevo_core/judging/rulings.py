@@ -33,13 +33,13 @@ class Ruling:
     error: str | None = None
 
 
-def read_ruling(reply: Reply) -> float | None:
+def read_ruling(reply: Reply, words: Mapping[str, float] = _WORDS) -> float | None:
     """With odds it gives the chance of a yes, which tells more than one sample would."""
     if not reply.odds:
         in_form = _IN_FORM.fullmatch(reply.text)
         word = in_form[1] if in_form else last_tagged(reply.text, "verdict") or ""
-        return _WORDS.get(word.lower().rstrip("."))
-    said = [(_WORDS[w], odds) for word, odds in reply.odds if (w := word.strip().lower()) in _WORDS]
+        return words.get(word.lower().rstrip("."))
+    said = [(words[w], odds) for word, odds in reply.odds if (w := word.strip().lower()) in words]
     if sum(odds for _, odds in said) < LEAST_ODDS:
         return None
     return fmean([value for value, _ in said], [odds for _, odds in said])

@@ -152,13 +152,17 @@ def _probing(command: Command) -> None:
     probe.add_argument(
         "--questions",
         type=_count,
-        default=32,
         metavar="N",
-        help="to vote on, and to write (default: 32)",
+        help="to vote on, and to write (default: 32, or all of --pairs)",
     )
-    probe.add_argument(
+    instead = probe.add_mutually_exclusive_group()
+    instead.add_argument(
         "--stopping", action="store_true", help="also show what each solve.stopping would save"
     )
+    instead.add_argument(
+        "--judge", action="store_true", help="measure how well the judge picks right samples"
+    )
+    instead.add_argument("--pairs", metavar="FILE", help="measure the judge on labelled pairs")
 
 
 def _measuring(command: Command) -> None:

@@ -1,13 +1,15 @@
-"""`coevo probe` measures, before a run, whether a model can teach itself."""
+"""`coevo probe` measures, before a run, whether a model can teach itself, or judge."""
 
+from pathlib import Path
 from typing import Any, cast
 
-from coevo_core.config.validation import merge
+from coevo_core.config.validation import Values, merge
 from coevo_core.data.held_out import VALIDATION, load_held_out
 from coevo_core.errors import InputError
 from coevo_core.evaluation import probe as probing
 from coevo_core.evaluation.eval_sets import eval_sets
 from coevo_core.evaluation.intervals import Estimate, share
+from coevo_core.evaluation.judge_probe import advice
 from coevo_core.evaluation.replay import Saving, savings
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import clock, log
@@ -15,16 +17,21 @@ from coevo_core.recipe.traits import loader_of
 from coevo_core.recipes.catalog import configure
 from coevo_core.recipes.questions.r_zero import RZero
 from flows import workspace
+from flows.cli.probing_judges import on_pairs, on_samples
 from flows.process.console import print_rows
 from flows.run import subject
 from flows.run.forecast import estimate_seconds
 from flows.workspace import preflight
 
+QUESTIONS = 32
+
 
 def probe(
     model: str | None,
-    questions: int,
+    questions: int | None,
     stopping: bool,
+    judge: bool,
+    pairs: str | None,
     preset: str | None,
     assignments: list[str],
     format: str,
@@ -33,9 +40,26 @@ def probe(
     if not (preset or workspace.find_root(origin)):
         raise InputError("outside a workspace, name the run to probe, as in --preset demo")
     values = subject.settings_here(preset, assignments, origin)
+    if pairs:
+        measures = on_pairs(values, model, origin, pairs, questions)
+    elif judge:
+        measures = on_samples(values, model, origin, questions or QUESTIONS)
+    else:
+        return _probe_votes(values, model, origin, questions or QUESTIONS, stopping, format)
+    rows = _as_rows(measures)
+    print_rows([*map(_as_percent, rows)] if format == "table" else rows, format)
+    log.info(advice(measures))
+
+
+def _probe_votes(
+    values: Values, model: str | None, origin: Path, questions: int, stopping: bool, format: str
+) -> None:
     planned = configure(values)
     if not isinstance(planned, RZero):
-        raise InputError("the probe measures R-Zero's vote and band, so it needs that recipe")
+        raise InputError(
+            "the probe measures R-Zero's vote and band, so it needs that recipe. "
+            "To measure a judge, add --judge or --pairs FILE."
+        )
     settings = planned.settings
     # A band chosen on test questions would be tuned on them.
     labelled = {
@@ -96,6 +120,10 @@ def _probe_rows(result: probing.Probe, saved: list[Saving], samples: int) -> lis
     for rule, drawn, change in saved:
         measures[f"replies drawn with solve.stopping={rule}"] = drawn
         measures[f"its accuracy less the full vote's ({rule})"] = change
+    return _as_rows(measures)
+
+
+def _as_rows(measures: dict[str, Estimate]) -> list[dict[str, Any]]:
     return [{"measure": name, **estimate._asdict()} for name, estimate in measures.items()]
 
 
