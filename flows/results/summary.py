@@ -34,13 +34,14 @@ def by_round(results: Results, format: str = "table") -> list[dict[str, Any]]:
     """Lists the headline metric on each set in each round, with the round's funnel."""
     funnel = {row["round"]: row for row in results.tables.rows(FUNNEL)}
     order = list(dict.fromkeys(row.dataset for row in results.scores))
-    rows = []
+    rows, own = [], results.settings.eval
     for row in sorted(results.scores, key=lambda row: order.index(row.dataset)):
         counts = funnel.get(row.round, dict.fromkeys(("written", "well_formed", "kept")))
         if row.headline and format == "table":
             lead = {"round": row.round, "written": counts["written"], "kept": counts["kept"]}
             lead["data set"] = _named(row)
-            lead[f"{row.grading} {row.metric}"] = percent(row.score)
+            other = f" {row.metric}" * (row.metric != own.metric)  # as a keep set may have
+            lead[f"{own.grading} {own.metric}"] = percent(row.score) + other
             rows.append(lead | _rates(row) | _change(row))
         elif row.headline:
             rows.append(asdict(row) | counts)

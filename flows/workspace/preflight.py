@@ -59,7 +59,8 @@ def _check_teacher(teacher: Teacher, solver: Prompter) -> None:
     if not teacher.model:
         raise InputError("teacher.model: name the model to learn from")
     theirs = Prompter.of(unpinned(Model(name=teacher.model), "auto"), Prompts())
-    if theirs.tokenizer.get_vocab() != solver.tokenizer.get_vocab():
+    # A tuned model often has a few more tokens than its base.
+    if not solver.tokenizer.get_vocab().items() <= theirs.tokenizer.get_vocab().items():
         raise InputError(
             f"teacher.model: '{teacher.model}' has other tokens than the solver, so it cannot "
             "score the solver's replies. Choose a larger model of the same family."

@@ -86,6 +86,7 @@ class Outcome:
 def watch_updates(monkeypatch, toy):
     """Returns a list that gets the outcome of each role that trains from now on."""
     outcomes, stage, replies = [], Stage(toy), Policy.replies
+    rescore = Policy.rescore
 
     async def answer(policy, prompt, count, decoding=None):
         if not (partner := stage.partner(policy.role)) or partner(prompt, scheduler.rng()) is None:
@@ -95,6 +96,7 @@ def watch_updates(monkeypatch, toy):
     for target, stand_in in toy.patches.items():
         monkeypatch.setattr(target, stand_in)
     monkeypatch.setattr(Policy, "replies", answer)
+    monkeypatch.setattr(Policy, "rescore", lambda own, reply: rescore(stage.frozen(own), reply))
     monkeypatch.setattr(update, "derive_seed", lambda *parts: derive_seed(*parts, stage.salt))
     for trainer in (grpo, fitting):
 

@@ -71,7 +71,10 @@ def test_distil_first_imitates_and_then_follows_the_teachers_scores(random_model
 def test_a_teacher_with_other_tokens_or_none_is_refused_before_any_weights_load(
     random_model, tmp_path
 ):
-    save_random_model(other := tmp_path / "other", words=["zebra"])
+    save_random_model(more := tmp_path / "more", words=["zebra"])
+    own = {"model": {"name": str(random_model)}, "teacher": {"model": str(more)}}
+    preflight.check(recipe_of("distil", prompts={"style": "paper"}, **own))
+    save_random_model(other := tmp_path / "other", texts=["zebra zebu zebra zebu"] * 99)
     for teacher, cause in ((str(other), "has other tokens"), (None, "name the model")):
         own = {"model": {"name": str(random_model)}, "teacher": {"model": teacher}}
         with pytest.raises(InputError, match=cause):
@@ -83,7 +86,8 @@ def test_vpd_follows_the_slope_of_its_teachers_loss():
     margins = torch.tensor([1, -1]) * (0.1 * ratios - 0.1)
     (loss := -torch.nn.functional.logsigmoid(margins).sum()).backward()
     assert loss.item() == pytest.approx(1.1963, abs=1e-4)
-    slopes = vpd.teacher_slopes([(3.0, True), (-1.0, False)])
+    losses, slopes = zip(*vpd.teacher_terms([(3.0, True), (-1.0, False)]), strict=True)
+    assert sum(losses) == pytest.approx(loss.item())
     assert slopes == pytest.approx((-ratios.grad).tolist())
 
 
@@ -94,7 +98,7 @@ def test_vpd_shows_its_teacher_another_right_reply(random_model, batch):
     rollouts = played(recipe, random_model, script, batch=batch)
     assert rewards(one for one in rollouts if one.role == "solver") == [0.5] * 3
     hinted = [one for one in rollouts if one.role == "hinted"]
-    assert [one.reward.value > 0 for one in hinted] == [True, False, True] * (batch == 0)
+    assert [one.token_advantages[0] > 0 for one in hinted] == [True, False, True] * (batch == 0)
     assert all(one.reply.text not in read(recipe, random_model, one)[0] for one in hinted)
 
 
@@ -118,9 +122,9 @@ def test_remit_has_its_check_values():
 @pytest.mark.slow
 def test_remit_learns_its_text_and_most_the_words_that_its_teacher_favours(cli, tmp_path):
     """The words follow one opening equally often, so plain training makes them equally likely."""
-    Path("docs").mkdir()
     for number, (thing, filler) in enumerate(product(THINGS[:2], FILLERS)):
-        Path(f"docs/{number}.md").write_text(f"# Menu\n\nGet {thing} {filler}")
+        Path(f"docs/{number}").mkdir(parents=True)
+        Path(f"docs/{number}/Menu.md").write_text(f"# Menu\n\nGet {thing} {filler}")
     flags = taught.tiny_flags(model := tmp_path / "model", ["Menu", "Get"])[:4]
     teacher = AutoModelForCausalLM.from_pretrained(model)
     tokenizer = AutoTokenizer.from_pretrained(model)

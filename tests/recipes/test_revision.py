@@ -244,6 +244,14 @@ def test_b_star_has_its_check_value():
     assert b_star.balance([kept + dropped, dropped], 0.5) == pytest.approx(0.4)
 
 
+def test_b_star_does_not_keep_one_easy_question_for_its_balance():
+    easy, *others = (
+        [b_star.Sample(Reply(()), Reward(1.0), s)] * n for s, n in ((0.9, 8), *[(0.5, 1)] * 9)
+    )
+    assert b_star.best_threshold([easy, *others], wanted=8) == 0.5
+    assert b_star.best_threshold([easy, *others], wanted=40) == 0
+
+
 def test_b_star_raises_its_threshold_until_only_right_samples_train(random_model):
     recipe = recipe_of("b_star", train_solver={"steps": 1, "examples": 2})
     rollouts = played(recipe, random_model, {"solver": [("", [*boxed(7, 1, 7), "Or \\boxed{7}"])]})

@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from recipes import toy_jobs
+from recipes.families import recipe_of
 from recipes.learning import Effort
 from tiny import ASKS, END_OF_TURN, save_taught_model, teach
 from tiny_coder import save_coding_model
@@ -20,9 +21,11 @@ from coevo_core.config.schema import Prompts
 from coevo_core.data.items import with_choices
 from coevo_core.judging.prompts import judge_prompt
 from coevo_core.judging.ratings import Case
-from coevo_core.prompting import Prompter
+from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipes.questions.opensir import explained_variant_prompt
 from coevo_core.recipes.questions.sage import plan_prompt
+from coevo_core.recipes.revision.verdicts import AGAIN, MARK
+from coevo_core.recipes.teams.comas import CRITICISE
 from coevo_core.task.maths import challenger_prompt, solver_prompt
 from coevo_core.task.variants import variant_prompt
 
@@ -49,6 +52,8 @@ def write_sums():
         for a, b in product(range(1, 10), repeat=2)
     ]
     Path("sums.csv").write_text("\n".join(["question,answer,solution", *rows]))
+    # The model that calls Python never says 3.
+    Path("twos.csv").write_text(Path("sums.csv").read_text().replace(",3,", ",2,"))
 
 
 def save_sums_model(folder):
@@ -71,6 +76,23 @@ def save_sums_model(folder):
     save_taught_model(folder, lessons, 300, spread=SPREAD)
 
 
+def save_second_look_model(folder):
+    """It knows the layouts of a second look at a sum, and is mostly right when it has a hint."""
+    rng, checker, hinter = random.Random(0), recipe_of("self_refine"), recipe_of("vpd")
+
+    def lessons():
+        asked, (work, again) = _asked(rng), (_solved(rng.choice("1112233")) for _ in range(2))
+        prompt, said = solver_prompt(STYLE, asked), [again + END_OF_TURN]
+        yield prompt, said
+        yield checker.critic_prompt(asked, work), [rng.choice([" correct", " wrong"])]
+        yield prompt.followed(work, f"{MARK} wrong\n{AGAIN}"), said
+        yield hinter.hinted_prompt(asked, work), [_solved(rng.choice("3332")) + END_OF_TURN]
+        yield Prompt(CRITICISE, f"{asked}\n\nThe solution:\n{work}"), said
+        yield Prompt("", asked), [f"{rng.choice(['steps', 'parts'])}\n{again}{END_OF_TURN}"]
+
+    save_taught_model(folder, lessons, 300, spread=SPREAD)
+
+
 def save_sums_teacher(folder, student):
     """It has the student's tokens, and answers as `write_sums` does."""
     rng, model = random.Random(0), AutoModelForCausalLM.from_pretrained(student)
@@ -84,6 +106,7 @@ def save_sums_teacher(folder, student):
 
 MODELS = {
     "sums": save_sums_model,
+    "second_look": save_second_look_model,
     "reading": partial(save_reading_model, spread=SPREAD),
     # The right choices of its three questions get the letters A, B and C.
     "choosing": partial(save_reading_model, things="iae", spread=SPREAD),
@@ -123,6 +146,11 @@ def _sums_teacher(prompt, rng):
     if prompt.form[0].lead:
         return f"<question>\n{_asked(rng, wording)}\n</question>"
     return _solved(ANSWERS[ASKS.index(wording)])
+
+
+def _sums_member(prompt, rng):
+    """It is right, and leaves the test's questions to the model."""
+    return _sums_teacher(prompt, rng) if re.fullmatch(r"\D*\d\D+\d\D?", prompt.user) else None
 
 
 async def _sums_scorer(recipe, run, scorer, prompt):
@@ -214,19 +242,38 @@ _CODING = Toy("coding")
 _SHORT = {"coevo_core.recipe.base.Recipe.solver_prompt": toy_jobs.short_prompt}
 _LABELLING = Toy("jobs", always=("solver",), patches=_SHORT)
 _ANSWERED = Toy("sums", ("vote.labels=true",))
+_LONGER = Effort(steps=200, groups=200)
+_CHECKING = Toy("second_look", ("vote.labels=true", "train_solver.steps=24"), effort=_LONGER)
 _MEMBERS = ("solver", "solver_2", "solver_3")
 TOYS = {
-    **dict.fromkeys(("cocos", "score", "exit", "toolace_r", "b_star", "sphere"), _ANSWERED),
-    **dict.fromkeys(("self_rewarding", "self_refine", "smart", "cory", "vpd"), _ANSWERED),
-    **dict.fromkeys(("asrr", "dr_saf", "effort_control", "self_braking"), _ANSWERED),
-    **dict.fromkeys(("copd", "self_moe", "acdc"), _ANSWERED),
+    **dict.fromkeys(("cocos", "exit", "toolace_r", "sphere", "cory"), _ANSWERED),
+    **dict.fromkeys(("asrr", "dr_saf", "self_braking", "copd", "self_moe", "acdc"), _ANSWERED),
+    **dict.fromkeys(("self_rewarding", "self_refine"), _CHECKING),
+    # With the paper's bonus, better drafts would lower the mean reward of the two attempts.
+    "score": Toy("sums", ("vote.labels=true", "reward.bonus=0.5")),
+    "b_star": replace(_CHECKING, model="sums"),
+    "smart": replace(
+        _CHECKING,
+        patches={"coevo_core.recipes.revision.smart.Smart.solver_prompt": toy_jobs.short_prompt},
+    ),
+    "vpd": replace(_ANSWERED, model="second_look"),
+    # All its replies are as long, so none can keep to a lower fraction.
+    "effort_control": replace(
+        _ANSWERED, patches={"coevo_core.recipes.brevity.effort_control.TRAINED": [1.0]}
+    ),
     "reveal": _CODING,
-    "cleaner": Toy("coding", ("vote.labels=true",)),
+    "cleaner": Toy("coding", ("vote.labels=true", "given.source=twos.csv")),
     "distil": Toy("sums", ("teacher.model=teacher",)),
     "multiagent_finetuning": Toy(
-        "sums", ("debate.questions=160",), dict.fromkeys(_MEMBERS, _sums_teacher), _MEMBERS
+        "sums", ("debate.questions=160",), dict.fromkeys(_MEMBERS, _sums_member), _MEMBERS, _LONGER
     ),
-    "comas": Toy("sums", patches={"coevo_core.recipes.teams.comas.CoMAS._share": _sums_scorer}),
+    "comas": Toy(
+        "second_look",
+        ("train_solver.prompts=64",),
+        dict.fromkeys(_MEMBERS, lambda *_: _solved(1)),
+        effort=Effort(groups=300),
+        patches={"coevo_core.recipes.teams.comas.CoMAS._share": _sums_scorer},
+    ),
     **dict.fromkeys(("ttcs", "ttrl", "adastar", "grpo", "sft", "dpo"), _SUMS),
     # The model's own votes would give each answer as often as the next.
     "r_zero": replace(_SUMS, settings=("generate.questions=480",), always=("solver",)),

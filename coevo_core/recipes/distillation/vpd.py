@@ -11,6 +11,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
 
 from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.roles import Role
@@ -42,18 +45,26 @@ class VPDSettings(PoolSettings):
     )
 
 
-def teacher_slopes(pairs: Sequence[tuple[float, bool]]) -> list[float]:
-    """Takes each reply's log-ratio and whether it is right. Gives how the loss falls with that."""
+class Term(NamedTuple):
+    """It has a reply's `loss`, and the `slope` at which the batch's falls with its log-ratio."""
+
+    loss: float
+    slope: float
+
+
+def teacher_terms(pairs: Sequence[tuple[float, bool]]) -> list[Term]:
+    """Takes each reply's log-ratio and whether it is right."""
     sides = {side: [BETA * ratio for ratio, own in pairs if own == side] for side in (True, False)}
     if not all(sides.values()):
-        return [0.0] * len(pairs)
+        return [Term(0.0, 0.0)] * len(pairs)
     middle = fmean(map(fmean, sides.values()))
 
-    def slope(ratio: float, is_right: bool) -> float:
-        sigmoid = 0.5 + math.tanh((BETA * ratio - middle) / 2) / 2
-        return BETA * (is_right - sigmoid) / len(sides[is_right])
+    def term(ratio: float, is_right: bool) -> Term:
+        sign = 1 if is_right else -1
+        loss = float(np.logaddexp(0, sign * (middle - BETA * ratio)))
+        return Term(loss, -sign * BETA * math.expm1(-loss) / len(sides[is_right]))
 
-    return [slope(*pair) for pair in pairs]
+    return [term(*pair) for pair in pairs]
 
 
 class VPD(OnPool[VPDSettings]):
@@ -88,15 +99,15 @@ class VPD(OnPool[VPDSettings]):
             run.reward(reply, gap := gap_reward(theirs, reply), match=check.is_right)
             ratios.append((gap.value * sum(reply.sampled), check.is_right))
         if run.batch % self.settings.reward.teacher_every == 0:
-            slopes = await run.barrier(_slopes_by_item, ratios)
-            for (reply, _, prompt), slope in zip(cases, slopes, strict=True):
+            terms = await run.barrier(_terms_by_item, ratios)
+            for (reply, _, prompt), (loss, slope) in zip(cases, terms, strict=True):
                 lesson = replace(as_lesson(reply, run.hinted.force(prompt, "")), role="hinted")
-                reward = Reward.of_tokens([slope] * len(reply.tokens), reply.sampled)
-                run.reward(lesson, replace(reward, weight=float(bool(slope))))
+                slopes = (slope,) * len(reply.tokens)
+                run.reward(lesson, Reward(-loss, weight=float(bool(slope)), by_token=slopes))
 
 
-def _slopes_by_item(items: list[list[tuple[float, bool]]]) -> list[list[float]]:
-    """Scales them by the number of replies, since the update's loss is a mean over those."""
+def _terms_by_item(items: list[list[tuple[float, bool]]]) -> list[list[Term]]:
+    """Scales the slopes by the number of replies, since the update's loss is a mean over those."""
     pairs = [pair for own in items for pair in own]
-    slopes = iter(teacher_slopes(pairs))
-    return [[next(slopes) * len(pairs) for _ in own] for own in items]
+    terms = (Term(loss, slope * len(pairs)) for loss, slope in teacher_terms(pairs))
+    return [[next(terms) for _ in own] for own in items]

@@ -9,6 +9,7 @@ tokens, where the paper has a reward model. A true label adds 1 to that of a rig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from math import exp
 from statistics import fmean
 from typing import NamedTuple
@@ -60,6 +61,14 @@ def balance(groups: Sequence[Sequence[Sample]], threshold: float) -> float:
     return fmean([min(sum(own) / ENOUGH, 1) * fmean(own) for own in kept if own] or [0])
 
 
+def best_threshold(groups: Sequence[Sequence[Sample]], wanted: float) -> float:
+    """It must keep the `wanted` count, or as many as are right. Else one easy question wins."""
+    samples = [*chain(*groups)]
+    least = min(wanted, sum(one.check.is_right for one in samples))
+    full = (level for level in THRESHOLDS if sum(one.score > level for one in samples) >= least)
+    return max(full, key=partial(balance, groups), default=0.0)
+
+
 class BStar(OnPool[BStarSettings]):
     summary = "SFT on its best samples, with the temperature and the cut-off tuned in each round."
     description = (
@@ -97,10 +106,9 @@ class BStar(OnPool[BStarSettings]):
         self, run: Run, questions: Sequence[PoolEntry], temperature: float, trains: bool = False
     ) -> tuple[Balance, list[list[Sample]]]:
         groups = await run.each(partial(self._samples, decoding=Decoding(temperature)), questions)
-        threshold = max(THRESHOLDS, key=partial(balance, groups))
-        return Balance(
-            self.round, temperature, threshold, balance(groups, threshold), trains
-        ), groups
+        threshold = best_threshold(groups, len(questions) * self.settings.vote.samples / 2)
+        found = Balance(self.round, temperature, threshold, balance(groups, threshold), trains)
+        return found, groups
 
     async def _samples(self, run: Run, question: PoolEntry, decoding: Decoding) -> list[Sample]:
         """Returns the distinct ones that have an answer."""
