@@ -5,7 +5,7 @@ The papers are given their domains. Ours are k-means clusters of the questions' 
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from coevo_core.config.fields import Section, setting
 from coevo_core.config.parts import Embeddings, Merging
@@ -32,7 +32,7 @@ S = TypeVar("S", bound=DomainSettings)
 
 
 class OnDomains(OnPool[S]):
-    also_needs = ("embeddings",)
+    also_needs: ClassVar[Sequence[str]] = ("embeddings",)
 
     @property
     def experts(self) -> list[str]:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from coevo_core.conversations import Turn, as_question, turns_in
 from coevo_core.data.cells import Cells
+from coevo_core.data.columns import Names
 from coevo_core.data.values import chat_text, checked_text
 from coevo_core.errors import InputError
 from coevo_core.grading.accepted import any_of
@@ -30,7 +31,7 @@ class Chat(NamedTask):
     recipe = "sft"
     right_if = "it has the very words of the wanted reply"
     metric = "f1"
-    columns = {
+    columns: ClassVar[Names] = {
         "question": ("prompt", "messages", "question", "instruction", "input", "text", "chosen"),
         "answer": WANTED,
     }

@@ -58,7 +58,7 @@ class Others:
                 fmean(one.tokens for one in own),
                 fmean(one.answers for one in own),
                 fmean(one.replies for one in own),
-                None if name == OWN else intervals.change(*map(self._strata, (OWN, name))),
+                None if name == OWN else intervals.change(self._strata(OWN), self._strata(name)),
             )
             for name, own in self._after.items()
         ]
