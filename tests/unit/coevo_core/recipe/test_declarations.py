@@ -23,11 +23,12 @@ from coevo.extend import (
     Update,
     setting,
 )
-from coevo_core.config.validation import validate
+from coevo_core.config.validation import merge, validate
 from coevo_core.errors import InputError
 from coevo_core.recipe.base import SUPPLIES, tasks_for
 from coevo_core.recipe.checks import check
 from coevo_core.recipes.catalog import RECIPES, configure, for_task, preset_values
+from coevo_core.recipes.on_pool import OnPool
 from coevo_core.task.base import OFFERS
 from coevo_core.task.catalog import TASKS
 from tasks.catalog import stages_of
@@ -129,7 +130,9 @@ def test_a_phase_reads_the_newest_state_and_weights():
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_takes_each_task_that_offers_its_needs_and_refuses_the_others(name):
     preset = preset_values(name, "smoke")
-    needed = OFFERS.keys() & set(configure(preset).needs)
+    # Where a task has no votes, such a recipe takes the given answers.
+    by_answers = {"vote": {"labels": True}} if issubclass(RECIPES[name], OnPool) else {}
+    needed = OFFERS.keys() & set(configure(merge(preset, by_answers)).needs)
     for task in TASKS.values():
         if needed <= set(task.offers):
             assert configure(for_task(preset, task.name)).task.kind == task.kind

@@ -10,6 +10,7 @@ from shop import make_database, recipe_on
 from coevo_core.config.sandbox import SandboxSettings
 from coevo_core.errors import InputError
 from coevo_core.sandbox.runner import Program, run_programs
+from coevo_core.sql.runner import _result
 from coevo_core.sql.templates import FORMS
 
 SQLITE = {"isolation": "sqlite"}
@@ -47,5 +48,6 @@ def test_every_template_runs_on_the_demos_database_and_writes_none_of_its_test_q
     drafts, items = task.drafts(250, random.Random(0)), task.load(str(test), {})
     assert {one.form for one in drafts} == {*FORMS}
     assert all(value in one.question for one in drafts for value in one.values)
-    assert all("over 50 rows" in r.message for r in task._runner._results.values() if r.problem)
+    results = map(_result, task._runner._known.values())
+    assert all("over 50 rows" in r.message for r in results if r.problem)
     assert not {one.question for one in drafts} & {one.question for one in items}

@@ -17,7 +17,7 @@ from coevo_core.records import HeldOut
 from coevo_core.sampling.reply import Reply
 from coevo_core.sql.composing import Draft, ordered
 from coevo_core.sql.drafts import sound
-from coevo_core.sql.runner import runner_of
+from coevo_core.sql.runner import _result, runner_of
 from coevo_core.sql.templates import FORMS
 
 pytestmark = needs_bwrap
@@ -63,7 +63,8 @@ def test_every_template_runs_and_quotes_its_values_but_no_excluded_one(engine):
     assert len({one.question for one in drafts}) == len(drafts)
     assert all(value in one.question for one in drafts for value in one.values)
     assert SECRET not in str(drafts).lower() and "returns" not in str(drafts)
-    failures = {one.message for one in task._runner._results.values() if one.problem}
+    results = map(_result, task._runner._known.values())
+    failures = {one.message for one in results if one.problem}
     assert not failures
     assert engine != "sqlite" or {one.form for one in drafts} >= {*FORMS} - {"both"}
 

@@ -148,7 +148,7 @@ def test_a_query_spans_rounds_from_any_subfolder(cli, workspace):
 def test_a_table_with_no_files_yet_is_empty(cli, workspace):
     assert cli("query", "select role, loss from steps", "--format", "csv").stdout == "role,loss\r\n"
     assert "loss" in cli("query", "select role, loss from steps").stdout
-    assert len(json.loads(cli("query", "show tables", "--format", "json").stdout)) == 28
+    assert len(json.loads(cli("query", "show tables", "--format", "json").stdout)) == 29
 
 
 def test_json_holds_any_result(cli, workspace):
