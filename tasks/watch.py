@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from coevo_core.evaluation.gaming import Comparison
 from coevo_core.progress import log
-from coevo_core.records import Gate, Mark, Score, Verdict
+from coevo_core.records import Alarm, Gate, Mark, Score, Verdict
 from tasks.files import (
     ALARMS,
     ATTEMPTS,
@@ -39,7 +40,9 @@ def watching(phases: Sequence[Stage], is_branch_point: bool) -> Stage:
     steps, verdicts = ([t for _, t in made if t.view == kind.view] for kind in (STEPS, VERDICTS))
     steps = [*(table.earlier for table in steps), *steps]
     spent = {table: one.name for one in phases for table in _with_tokens(one)}
+    compared = [table for _, table in made if table.record is Comparison]
     inputs: tuple[File, ...] = (
+        *compared,
         *ALL_QUESTIONS,
         ATTEMPTS,
         VOTES,
@@ -52,7 +55,7 @@ def watching(phases: Sequence[Stage], is_branch_point: bool) -> Stage:
     return Stage(
         name=WATCH,
         version=8,
-        run=partial(_watch, steps, verdicts, spent, is_branch_point),
+        run=partial(_watch, steps, verdicts, compared, spent, is_branch_point),
         params=("early_stop.retries",),
         inputs=(*inputs, *SO_FAR, PROTOCOLS, HEALTH.earlier, GATES.earlier),
         outputs=(HEALTH, ALARMS, GATES),
@@ -69,11 +72,12 @@ def _with_tokens(stage: Stage) -> list[Table[Any]]:
 def _watch(
     all_steps: Sequence[Table[Any]],
     verdicts: Sequence[Table[Any]],
+    compared: Sequence[Table[Comparison]],
     spent: Mapping[Table[Any], str],
     is_branch_point: bool,
     job: Job,
 ) -> None:
-    from coevo_core.evaluation.alarms import raise_alarms
+    from coevo_core.evaluation.alarms import anchor_alarms, raise_alarms
     from coevo_core.evaluation.health import measure_health, with_judge
 
     steps = job.read(*all_steps)
@@ -93,22 +97,23 @@ def _watch(
     first, *_ = *job.read(HEALTH.earlier), health
     scores = job.read(SCORES.base, SCORES.so_far)
     alarms = raise_alarms(health, first, steps, [row for row in scores if row.round == job.round])
+    alarms += anchor_alarms(job.round, job.read(*compared))
     job.write(HEALTH, [health])
     job.write(ALARMS, alarms)
     for alarm in alarms:
         log.warning(f"{alarm.name}: {alarm.message}")
     is_gated = job.settings.early_stop.retries is not None and not is_branch_point
-    job.write(GATES, [_gate(job, scores) if is_gated else Gate(job.round, job.round)])
+    job.write(GATES, [_gate(job, scores, alarms) if is_gated else Gate(job.round, job.round)])
 
 
-def _gate(job: Job, scores: Sequence[Score]) -> Gate:
+def _gate(job: Job, scores: Sequence[Score], alarms: Sequence[Alarm]) -> Gate:
     from coevo_core.evaluation.scores import Scorecard
     from coevo_core.evaluation.selection import gate
 
     def card(round: int) -> Scorecard:
         return Scorecard(f"round {round}", job.read(PROTOCOLS), _marks(job, round))
 
-    found = gate(job.round, scores, job.read(GATES.earlier), card)
+    found = gate(job.round, scores, job.read(GATES.earlier), card, alarms)
     if found.reason:
         log.warning(f"round {job.round} is rolled back, because {found.reason}")
     return found

@@ -21,6 +21,8 @@ AlarmName = Literal[
     "no_signal",
     "unreadable_judge",
     "regression",
+    "gaming",
+    "weak_anchor",
 ]
 POOLED = ("macro_f1", "field_f1")  # from the counts of a whole set, and no mean over its questions
 # Partial credit for the greedy reply. On a set that has none, each is its accuracy.

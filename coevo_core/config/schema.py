@@ -24,7 +24,8 @@ from coevo_core.errors import InputError
 
 FORMAT = 1
 MOST_ROUNDS = 100
-MODEL_KEYS = (("model", "name"), *((key, "model") for key in ("teacher", "judge", "embeddings")))
+_WITH_MODEL = ("teacher", "judge", "anchor", "embeddings")
+MODEL_KEYS = (("model", "name"), *((key, "model") for key in _WITH_MODEL))
 _PATH_KEYS = (
     *MODEL_KEYS,
     ("given", "source"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from coevo_core.config.evaluation import AlarmName
 from coevo_core.data.held_out import VALIDATION
+from coevo_core.evaluation.gaming import Comparison, standing
 from coevo_core.evaluation.scores import headline
 from coevo_core.evaluation.verdicts import sentence
 from coevo_core.records import Alarm, Health, Score, Step
@@ -34,6 +35,19 @@ def raise_alarms(
         if row.verdict == "worse"
     ]
     return [Alarm(now.round, name, message) for name, message in raised]
+
+
+def anchor_alarms(round: int, comparisons: Sequence[Comparison]) -> list[Alarm]:
+    if not comparisons:
+        return []
+    if not ((found := standing(comparisons)) and found.is_anchored):
+        said = (
+            f"On {len(comparisons)} pairs with a known winner, the anchor is not clearly better "
+            "than chance. Name a larger one in anchor.model, or raise anchor.prompts."
+        )
+        return [Alarm(round, "weak_anchor", said)]
+    said = f"{str(found).capitalize()}. Their length changed by {found.added_words:+.0f} words."
+    return [Alarm(round, "gaming", said)] * found.is_gamed
 
 
 def _questions(now: Health) -> Raised:

@@ -10,6 +10,7 @@ from coevo_core.evaluation.verdicts import in_points
 from coevo_core.recipe.remedies import remedies
 from coevo_core.records import Alarm, Baseline, Decision, Gate, Score
 
+GAMED = "its judge found a clear gain, and the anchor found little or none"
 AS_TESTED = "the run's own prompt and decoding"
 
 
@@ -40,9 +41,13 @@ def best_round(scores: Sequence[Score], gates: Sequence[Gate] = ()) -> int | Non
 
 
 def gate(
-    round: int, scores: Sequence[Score], gates: Sequence[Gate], card: Callable[[int], Scorecard]
+    round: int,
+    scores: Sequence[Score],
+    gates: Sequence[Gate],
+    card: Callable[[int], Scorecard],
+    alarms: Sequence[Alarm] = (),
 ) -> Gate:
-    """Rolls a round back if it is clearly worse than the best before it, or has forgotten.
+    """Rolls a round back if it is clearly worse than the best, has forgotten, or games its judge.
 
     `scores` are of every round up to this one, and `gates` of the earlier ones.
     """
@@ -57,9 +62,9 @@ def gate(
         (gap,) = headline(score([now], [then]), VALIDATION)
         rival = f"round {best}" if best else "the base model"
         faults += [f"{rival} on validation, by {in_points(gap)} points"] * (gap.verdict == "worse")
-    if not faults:
-        return Gate(round, round)
-    return Gate(round, kept_after(round - 1, gates), f"it is clearly worse than {faults[0]}")
+    reasons = [f"it is clearly worse than {fault}" for fault in faults]
+    reasons += [GAMED for alarm in alarms if alarm.name == "gaming"]
+    return Gate(round, kept_after(round - 1, gates), reasons[0]) if reasons else Gate(round, round)
 
 
 def kept_after(round: int, gates: Sequence[Gate]) -> int:

@@ -47,6 +47,9 @@ from coevo_core.recipes.jobs.field_votes import FieldVotes
 from coevo_core.recipes.jobs.play import Play
 from coevo_core.recipes.jobs.text_to_call import TextToCall
 from coevo_core.recipes.jobs.text_to_sql import TextToSql
+from coevo_core.recipes.judges.dr_tulu import DrTulu
+from coevo_core.recipes.judges.evorubric import EvoRubric
+from coevo_core.recipes.judges.mctsr_zero import MctsrZero
 from coevo_core.recipes.knowledge.cohyde import CoHyde
 from coevo_core.recipes.knowledge.se_bench import SeBench
 from coevo_core.recipes.knowledge.seal import Seal
@@ -129,6 +132,9 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "remit": ReMiT,
     "self_moe": SelfMoE,
     "acdc": Acdc,
+    "dr_tulu": DrTulu,
+    "evorubric": EvoRubric,
+    "mctsr_zero": MctsrZero,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
     "grpo": GRPO,

@@ -112,10 +112,9 @@ class Task(ABC):
         """Chooses the recipe for these flags of `coevo init`."""
         return ("data" in flags and cls.recipe_for_data) or cls.recipe
 
-    @classmethod
-    def assignments(cls, flags: Mapping[str, str]) -> list[str]:
+    def assignments(self, flags: Mapping[str, str]) -> list[str]:
         """Turns flags of `coevo init` into assignments, as `--set` takes them."""
-        return [f"{cls.flags[flag]}={value}" for flag, value in flags.items()]
+        return [f"{self.flags[flag]}={value}" for flag, value in flags.items()]
 
     @property
     def files(self) -> list[Path]:

@@ -68,8 +68,7 @@ class Classify(TextTask):
         ),
     }
 
-    @classmethod
-    def assignments(cls, flags: Mapping[str, str]) -> list[str]:
+    def assignments(self, flags: Mapping[str, str]) -> list[str]:
         changes = super().assignments({k: v for k, v in flags.items() if k != "labels"})
         typed = flags.get("labels", "")
         if typed and ("," not in typed or typed.lower().endswith(SUFFIXES)):

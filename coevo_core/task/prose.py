@@ -1,9 +1,17 @@
 """Tasks that are answered in prose: instructions with rules, and open tasks with rubrics."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 
+from coevo_core.config import fields
+from coevo_core.corpus.facts import sentences
+from coevo_core.data.cells import Cells
+from coevo_core.data.columns import ANSWERS_OPTIONAL, RUBRIC_MARKS, Names
+from coevo_core.data.open_items import rubric_item
+from coevo_core.data.sources import load_items
+from coevo_core.errors import InputError
 from coevo_core.grading.instructions import Rule, follows
 from coevo_core.grading.tags import last_tagged
 from coevo_core.grading.thinking import after_thinking
@@ -11,7 +19,7 @@ from coevo_core.judging.prompts import claim_prompt
 from coevo_core.judging.ratings import MIDDLE
 from coevo_core.judging.rulings import read_ruling, rubric_claims, ruling_of
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.records import INSTRUCTIONS, RUBRIC, HeldOut
+from coevo_core.records import INSTRUCTIONS, RUBRIC, HeldOut, Item
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.reply import Reply
@@ -22,6 +30,7 @@ from coevo_core.tools import FENCE, Toolbox
 from coevo_core.training.rollouts import Reward
 
 JUDGING = Decoding(temperature=0.01)  # next to greedy
+ON_TASK = "The reply does what the task asks."
 IN_TURNS = "Begin each turn with your reasoning, between <reasoning> and </reasoning>."
 # A task on each example's passage, a good answer, and the points that it should make.
 WRITINGS = (
@@ -72,13 +81,63 @@ class Instructions(_Prose):
         return graded(loosely=True)._replace(strict=graded(loosely=False))
 
 
+class Wanted(fields.Section):
+    good: fields.Text | None = fields.setting(
+        None, "what a good reply is like; a sentence is a criterion", shown=True
+    )
+
+
 class Open(_Prose):
     name, kind = "open", RUBRIC
     offers = ("passages", "rubrics")
     test_set = "rubric_tasks"
     recipe = "scope"
-    flags = {"data": "corpus.path"}
     right_if = "a judge model finds that it meets every criterion"
+    schema, section = Wanted, "rubric"
+
+    @classmethod
+    def best_recipe(cls, flags: Mapping[str, str]) -> str:
+        """A folder holds documents, and a file prompts."""
+        return "dr_tulu" if "good" in flags or Path(flags.get("data", "")).is_file() else cls.recipe
+
+    @property
+    def flags(self) -> Mapping[str, str]:  # type: ignore[override]
+        own = {"good": "rubric.good", "judge": "judge.model", "judge_server": "judge.server"}
+        return own | {"data": "given.source" if self._has_prompts else "corpus.path"}
+
+    def assignments(self, flags: Mapping[str, str]) -> list[str]:
+        """The judge of the training also grades the test, which the small base model could not."""
+        keys = {"judge": "eval.judge_model", "judge_server": "eval.judge_server"}
+        tested = [f"{key}={flags[flag]}" for flag, key in keys.items() if flag in flags]
+        return [*super().assignments(flags), *tested]
+
+    def load(self, source: str, names: Names, *, quiet: bool = False) -> list[Item]:
+        """Gives each prompt the criteria of its own row, and those of `rubric.good`."""
+        if not self._has_prompts:
+            return super().load(source, names, quiet=quiet)
+        good = sentences(self.settings.rubric.good or "")
+
+        def read(cells: Cells) -> Item:
+            if cells.get(*RUBRIC_MARKS):
+                return rubric_item(cells)
+            if not good:
+                raise InputError(
+                    "it has no rubric. Say what a good reply is like, in --good or rubric.good"
+                )
+            return Item(cells.id, cells.question, "")
+
+        def judged(item: Item) -> Item:
+            own = criteria_in(item.answer) if item.kind == RUBRIC else []
+            criteria = dict.fromkeys([*own, *[ON_TASK] * (not own), *good])
+            label = json.dumps([*criteria], ensure_ascii=False)
+            return Item(item.id, item.question, label, kind=RUBRIC)
+
+        items = load_items(source, {**names, **ANSWERS_OPTIONAL}, quiet=quiet, read=read)
+        return [*map(judged, items)]
+
+    @property
+    def _has_prompts(self) -> bool:
+        return "given" in type(self.settings).model_fields
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         """A reply is right if it more likely than not meets every criterion."""
@@ -93,6 +152,10 @@ class Open(_Prose):
         ]
         credit = {"rubric": fmean(met)}
         return Grade(text, text, min(met) > MIDDLE, error, credit, None, json.dumps(verdicts))
+
+
+def criteria_in(label: str | None) -> list[str]:
+    return json.loads(label or "[]")
 
 
 def _obeyed(text: str | None, rules: str, loosely: bool) -> list[bool]:

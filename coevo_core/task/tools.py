@@ -96,8 +96,7 @@ class Tools(Task):
     schema, section = ToolsetSettings, "toolset"
     flags = {"data": "toolset.path", "allow": "toolset.allow"}
 
-    @classmethod
-    def assignments(cls, flags: Mapping[str, Any]) -> list[str]:
+    def assignments(self, flags: Mapping[str, Any]) -> list[str]:
         """An MCP configuration may hold secrets, so it never becomes the `path` that DVC tracks."""
         found = [f"toolset.allow={json.dumps(flags['allow'])}"] if "allow" in flags else []
         if "data" in flags:

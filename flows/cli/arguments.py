@@ -62,6 +62,9 @@ def _starting(command: Command) -> None:
         init.add_argument(flag, action="append", metavar="FILE", help=f"rows {use}; repeatable")
     init.add_argument("--labels", help="for classify: A,B,C or a file of labels")
     init.add_argument("--schema", metavar="FILE", help="for extract: a JSON Schema")
+    init.add_argument("--good", metavar="TEXT", help="for open: what a good reply is like")
+    init.add_argument("--judge", metavar="MODEL", help="for open: the model that scores replies")
+    init.add_argument("--judge-server", metavar="URL", help="for open: a server of that model")
     init.add_argument("--labelled", metavar="FILE", help="a few rows with answers, to mix in")
     init.add_argument(
         "--like", type=Path, metavar="WORKSPACE", help="take its task, model and tests, to compare"

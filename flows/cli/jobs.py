@@ -90,7 +90,7 @@ def _assignments(recipe: Recipe[Any], flags: Flags) -> list[str]:
     own = {flag: flags[flag] for flag in flags if flag not in (*SHARED, *SETS, "like")}
     for flag in own:
         if flag not in task.flags:
-            raise InputError(f"the task {task.name} takes no --{flag}")
+            raise InputError(f"the task {task.name} takes no --{flag.replace('_', '-')}")
         if task.flags[flag] not in keys:
             raise InputError(
                 f"{recipe.settings.recipe} has no use for --{flag}. With --task and no --recipe, "
@@ -118,6 +118,8 @@ def _sets(recipe: Recipe[Any], flags: Flags, preset: str) -> Values:
         sets["seen"] = []
         if has_corpus(recipe) and {"rubrics", "entries"}.isdisjoint(recipe.needs):
             sets |= {"datasets": [CLOZE], "validation": []}
+        if has_pool(recipe) and "rubrics" in recipe.needs:
+            sets["datasets"] = []
     if "eval" in flags:
         sets |= {"validation": []} | ({} if preset == "smoke" else {"limit": None})
     return sets

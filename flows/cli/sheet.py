@@ -15,10 +15,11 @@ def rows_to_hold_back(recipe: Recipe[Any]) -> int:
     """Counts none if the run has a test, or if too few could be spared to make one."""
     given = given_of(recipe)
     is_own = has_pool(recipe) and given.source and is_file(given.source)
-    if not is_own or recipe.settings.eval.datasets or "votes" not in recipe.task.offers:
+    can_label = "votes" in recipe.task.offers and "labels" not in recipe.needs
+    if not is_own or recipe.settings.eval.datasets or not (can_label or "rubrics" in recipe.needs):
         return 0
     spare = len(given_items(given, given_needs(recipe), quiet=True)) // ONE_IN
-    return min(spare, ROWS) if spare >= FEWEST and "labels" not in recipe.needs else 0
+    return min(spare, ROWS) if spare >= FEWEST else 0
 
 
 def sheet_of(recipe: Recipe[Any]) -> list[dict[str, str]]:

@@ -99,8 +99,9 @@ class Opening:
 
     @property
     def _answers(self) -> str:
-        has_labels = "labels" in self._recipe.needs and not self._recipe.task.needs_no_labels
-        return "with" if has_labels else "without"
+        task = self._recipe.task
+        has_answers = not task.needs_no_labels and task.kind != RUBRIC
+        return "with" if has_answers and "labels" in self._recipe.needs else "without"
 
     def _origin(self, row: dict[str, Any]) -> str:
         questions, recipe = counted(row["questions"], "question"), self._recipe

@@ -10,6 +10,7 @@ from coevo_core.config.validation import leaves
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
 from flows.report import answers, breakdown, opening, practice, scores, status, training
 from flows.report.glossary import Glossary
+from flows.report.judging import Judging
 from flows.report.lengths import Lengths
 from flows.report.others import Others
 from flows.results import summary, words
@@ -41,6 +42,7 @@ def render(results: Results, conclusion: Conclusion) -> str:
         scores=scores.Scores(results, conclusion.comparisons) if is_tested else None,
         answers=answers.Answers(results) if is_tested else None,
         breakdown=breakdown.Breakdown(results),
+        judging=Judging(results),
         others=Others(results),
         lengths=Lengths(results) if is_tested and is_shortened else None,
         practice=practice.Practice(results),

@@ -64,6 +64,13 @@ REASONS = {
     "not_drawn": "usable, but another on its passage was drawn",
     "not_best": "another on its passage was as well formed or better",
     "not_first": "usable, but another on its passage came first",
+    # Criteria.
+    "separates": "it tells the replies apart",
+    "agreed": "its rubric agreed best with the others",
+    "all_tied": "all the replies scored alike on it",
+    "not_judged": "no ruling on it could be read",
+    "outranked": "others tell the replies apart better",
+    "oldest": "newer ones took its place",
     # Programs.
     "syntax_error": "its program is not valid Python",
     "banned_name": "its program uses a forbidden module or function",
@@ -121,6 +128,14 @@ ALARMS: dict[AlarmName, AlarmWords] = {
     "unreadable_judge": AlarmWords(
         "The judge's rulings often cannot be read",
         "Rewards that rest on those rulings say nothing about the work.",
+    ),
+    "gaming": AlarmWords(
+        "The model may be fooling its judge",
+        "The judge that it trained for sees a gain, and a second opinion sees little or none.",
+    ),
+    "weak_anchor": AlarmWords(
+        "Nothing can tell whether the model is fooling its judge",
+        "The second opinion does not pass an easy test, so it was not heeded.",
     ),
     "regression": AlarmWords(
         "The model got worse",

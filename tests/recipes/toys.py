@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from recipes import toy_jobs
+from recipes import toy_jobs, toy_writing
 from recipes.families import recipe_of
 from recipes.learning import Effort
 from tiny import ASKS, END_OF_TURN, save_taught_model, teach
@@ -106,6 +106,7 @@ def save_sums_teacher(folder, student):
 
 MODELS = {
     "sums": save_sums_model,
+    "writing": partial(toy_writing.save_writing_model, spread=SPREAD),
     "second_look": save_second_look_model,
     "reading": partial(save_reading_model, spread=SPREAD),
     # The right choices of its three questions get the letters A, B and C.
@@ -245,7 +246,20 @@ _ANSWERED = Toy("sums", ("vote.labels=true",))
 _LONGER = Effort(steps=200, groups=200)
 _CHECKING = Toy("second_look", ("vote.labels=true", "train_solver.steps=24"), effort=_LONGER)
 _MEMBERS = ("solver", "solver_2", "solver_3")
+_WRITING = Toy("writing", ("anchor.prompts=0",), {"judge": toy_writing.judge}, job=toy_writing.job)
 TOYS = {
+    "dr_tulu": replace(_WRITING, settings=(*_WRITING.settings, "train_solver.samples=6")),
+    # The answers gain only by the rubrics that the writer's script agrees on.
+    "evorubric": replace(
+        _WRITING,
+        settings=(*_WRITING.settings, "train_solver.samples=4", "reward.criteria=1"),
+        partners=_WRITING.partners | {"writer": lambda *_: "<merits>\n- It says ham.\n</merits>"},
+    ),
+    "mctsr_zero": replace(
+        _WRITING,
+        settings=(*_WRITING.settings, "search.prompts=108", "search.steps=8"),
+        effort=_LONGER,
+    ),
     **dict.fromkeys(("cocos", "exit", "toolace_r", "sphere", "cory"), _ANSWERED),
     **dict.fromkeys(("asrr", "dr_saf", "self_braking", "copd", "self_moe", "acdc"), _ANSWERED),
     **dict.fromkeys(("self_rewarding", "self_refine"), _CHECKING),
