@@ -8,6 +8,7 @@ training/length_rewards.py, so any recipe can add it. Our window is a twelfth of
 
 from coevo_core.config.fields import setting
 from coevo_core.config.training import Training
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipes.on_pool import QUICK_UPDATE, OnPool, PoolSettings, draws, presets
 
@@ -26,6 +27,7 @@ class ASRR(OnPool[ASRRSettings]):
         "longer ones lose a part of that reward, so hard questions keep their room to think."
     )
     source = "arXiv 2505.15400"
+    evidence = ON_A_TOY
     schema = ASRRSettings
     presets = presets(
         {"train_solver": {**QUICK_UPDATE, "shorten_from": 0.5}},

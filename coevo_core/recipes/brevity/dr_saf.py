@@ -14,6 +14,7 @@ from statistics import fmean, stdev
 from coevo_core.config.fields import setting
 from coevo_core.config.training import Training
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_UPDATE, OnPool, PoolSettings, draws, presets
@@ -49,6 +50,7 @@ class DrSaf(OnPool[DrSafSettings]):
         "little for a true tag, for brevity on easy questions and for patience on hard ones."
     )
     source = "arXiv 2508.11582"
+    evidence = ON_A_TOY
     schema = DrSafSettings
     presets = presets(
         {"train_solver": QUICK_UPDATE},

@@ -10,6 +10,7 @@ from dataclasses import replace
 from coevo_core.config.fields import Section, setting
 from coevo_core.config.training import Training
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_UPDATE, OnPool, PoolSettings, draws, presets
@@ -46,6 +47,7 @@ class EffortControl(OnPool[EffortSettings]):
         "right, and shorter than that share of the model's other right replies to the question."
     )
     source = "arXiv 2510.27042"
+    evidence = ON_A_TOY
     schema = EffortSettings
     presets = presets(
         {"train_solver": QUICK_UPDATE},

@@ -12,6 +12,7 @@ from typing import Literal
 
 from coevo_core.config.fields import Section, Share, setting
 from coevo_core.config.training import Imitation
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_FIT, ImitatingSettings, OnPool, presets
@@ -77,6 +78,7 @@ class SelfBraking(OnPool[SelfBrakingSettings]):
         "replies are cut soon after that point, and it learns to stop there by itself."
     )
     source = "arXiv 2505.14604"
+    evidence = ON_A_TOY
     schema = SelfBrakingSettings
     presets = presets(
         {"train_solver": QUICK_FIT},

@@ -16,6 +16,7 @@ from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.parts import Merging
 from coevo_core.grading.questions import text_key
 from coevo_core.hashing import derive_seed
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Map, Merge, Phase
 from coevo_core.recipe.roles import Source, Trained
 from coevo_core.recipe.run import Run
@@ -72,6 +73,7 @@ class Acdc(OnDomains[AcdcSettings]):
         "at a time. Those that solve most, or solve what others miss, live on to the next round."
     )
     source = "arXiv 2604.14969"
+    evidence = ON_A_TOY
     schema = AcdcSettings
     presets = presets(
         {

@@ -12,6 +12,7 @@ import numpy as np
 
 from coevo_core.config.fields import setting
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Map, Merge, Phase
 from coevo_core.recipe.roles import Source, Trained
 from coevo_core.recipe.run import Run
@@ -47,6 +48,7 @@ class SelfMoE(OnDomains[SelfMoESettings]):
         "its own best answers. A new question goes to the copy whose subject is nearest."
     )
     source = "arXiv 2406.12034"
+    evidence = ON_A_TOY
     schema = SelfMoESettings
     presets = presets(
         {"experts": {"count": 2}, "train_solver": QUICK_FIT},

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from coevo_core.config.fields import setting
 from coevo_core.config.training import Training
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Merge, Phase, Update, for_role
 from coevo_core.recipe.roles import Source, Trained
 from coevo_core.recipe.run import Run
@@ -35,6 +36,7 @@ class CoPD(OnDomains[CoPDSettings]):
         "Now and then each learns from the others, and at the end their weights are averaged."
     )
     source = "arXiv 2604.27083"
+    evidence = ON_A_TOY
     schema = CoPDSettings
     presets = presets({"train_solver": {**QUICK_UPDATE, "prompts": 2}}, {"rounds": 3})
 

@@ -15,7 +15,7 @@ from coevo_core.config.fields import Section, Share, Text, setting
 from coevo_core.config.roles import Role, Teacher
 from coevo_core.config.training import OneRollout
 from coevo_core.corpus.facts import title_of
-from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import SHORT, SMALL_UPDATE
 from coevo_core.recipe.roles import Frozen, Trained
@@ -54,6 +54,7 @@ class ReMiT(Recipe[ReMiTSettings]):
         "says which words matter, and those count a little more."
     )
     source = "arXiv 2602.03075"
+    evidence = ON_A_TOY
     schema = ReMiTSettings
     presets = {
         "smoke": {

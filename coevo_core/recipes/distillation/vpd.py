@@ -20,6 +20,7 @@ from coevo_core.config.roles import Role
 from coevo_core.config.training import Training
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Shared, Trained
 from coevo_core.recipe.run import Run
@@ -74,6 +75,7 @@ class VPD(OnPool[VPDSettings]):
         "it then finds each word. It learns to write that way with no solution in view."
     )
     source = "arXiv 2605.15113"
+    evidence = ON_A_TOY
     schema = VPDSettings
     presets = presets(
         {"hinted": {"max_tokens": 56}, "train_solver": QUICK_UPDATE},

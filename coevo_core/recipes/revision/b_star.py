@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from coevo_core.config.fields import Count, Section, Temperature, setting
 from coevo_core.config.training import Decoding, Imitation
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
@@ -76,6 +77,7 @@ class BStar(OnPool[BStarSettings]):
         "first finds the way of sampling that gives many right answers and few wrong ones."
     )
     source = "arXiv 2412.17256"
+    evidence = ON_A_TOY
     schema = BStarSettings
     presets = presets(
         {"probe": {"temperatures": [0.7, 1.0], "questions": 2}, "train_solver": QUICK_FIT},

@@ -13,6 +13,7 @@ from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.parts import ToolUse
 from coevo_core.config.training import Training
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Trained
 from coevo_core.recipe.run import Run
@@ -62,6 +63,7 @@ class Cleaner(OnPool[CleanerSettings]):
         "trains as if it had written the working one at once."
     )
     source = "arXiv 2601.15141"
+    evidence = ON_A_TOY
     schema = CleanerSettings
     presets = presets(
         {

@@ -12,6 +12,7 @@ from itertools import pairwise
 
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.training import Training
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_UPDATE, draws, presets
@@ -51,6 +52,7 @@ class CoCoS(Revision[CoCoSSettings]):
         "The second attempt is rewarded for being right, and most for mending a wrong first one."
     )
     source = "arXiv 2505.23060"
+    evidence = ON_A_TOY
     schema = CoCoSSettings
     presets = presets(
         {"train_solver": {**QUICK_UPDATE, "prompts": 2}},

@@ -10,6 +10,7 @@ from statistics import pvariance
 
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.training import Training
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
@@ -54,6 +55,7 @@ class ExIt(Revision[ExItSettings]):
         "back most often to those whose revisions were sometimes right and sometimes wrong."
     )
     source = "arXiv 2509.04575"
+    evidence = ON_A_TOY
     schema = ExItSettings
     presets = presets(
         {"revise": {"attempts": 2}, "train_solver": {**QUICK_UPDATE, "batches": 2}}, {"rounds": 1}

@@ -16,6 +16,7 @@ from coevo_core.config.training import Training
 from coevo_core.grading.code_blocks import find_program
 from coevo_core.grading.programs import Check, completed, passed, read_assertions
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import HUMAN_EVAL, SMALL_CODE
 from coevo_core.recipe.roles import Shared, Trained
@@ -63,6 +64,7 @@ class ReVeal(Revision[ReVealSettings]):
         "tests. It revises when a test fails, and earns for each gain and for each valid test."
     )
     source = "arXiv 2506.11442"
+    evidence = ON_A_TOY
     schema = ReVealSettings
     presets = presets(
         {

@@ -11,6 +11,7 @@ from dataclasses import replace
 from coevo_core.config.fields import Section, setting
 from coevo_core.config.roles import Role
 from coevo_core.config.training import Training
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Frozen, Trained
 from coevo_core.recipe.run import Run
@@ -44,6 +45,7 @@ class SCoRe(Revision[SCoReSettings]):
         "much for turning a wrong answer into a right one, and loses as much for the reverse."
     )
     source = "arXiv 2409.12917"
+    evidence = ON_A_TOY
     schema = SCoReSettings
     presets = presets(
         {"reference": {"max_tokens": 56}, "train_solver": {**QUICK_UPDATE, "prompts": 2}},

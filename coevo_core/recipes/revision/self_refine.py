@@ -5,6 +5,7 @@ supplied examples of criticism. Here a share of each round makes them, as `self_
 """
 
 from coevo_core.config.fields import Share, setting
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_FIT, as_lesson, presets
@@ -28,6 +29,7 @@ class SelfRefine(WithVerdicts[SelfRefineSettings]):
         "that pass a fresh criticism, as if they had been its first answers."
     )
     source = "arXiv 2310.00533"
+    evidence = ON_A_TOY
     schema = SelfRefineSettings
     presets = presets(
         {"critic": {"max_tokens": 8}, "practice": {"revisions": 2}, "train_solver": QUICK_FIT},

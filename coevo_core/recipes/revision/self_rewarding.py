@@ -8,6 +8,7 @@ from typing import Any
 
 from coevo_core.config.fields import setting
 from coevo_core.config.training import Training
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_FIT, QUICK_UPDATE, presets
@@ -32,6 +33,7 @@ class SelfRewarding(WithVerdicts[SelfRewardingSettings]):
         "that, an attempt, its check and any revision are all rewarded for the last answer."
     )
     source = "arXiv 2502.19613"
+    evidence = ON_A_TOY
     schema = SelfRewardingSettings
     presets = presets(
         {

@@ -10,6 +10,7 @@ from typing import Literal
 from coevo_core.config.fields import Section, setting
 from coevo_core.grading.code_blocks import read_program
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_FIT, ImitatingSettings, OnPool, presets
@@ -53,6 +54,7 @@ class Smart(OnPool[SmartSettings]):
         "learns the first way that works as if it had picked that one at once."
     )
     source = "arXiv 2410.16128"
+    evidence = ON_A_TOY
     schema = SmartSettings
     presets = presets(
         {"train_solver": QUICK_FIT},

@@ -13,6 +13,7 @@ from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.roles import Role
 from coevo_core.config.training import Decoding, Preference
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.roles import Frozen, Trained
 from coevo_core.recipe.run import Run
@@ -50,6 +51,7 @@ class Sphere(OnPool[SphereSettings]):
         "promising. It then learns to prefer the right one to the wrong one."
     )
     source = "arXiv 2503.04813"
+    evidence = ON_A_TOY
     schema = SphereSettings
     presets = presets(
         {

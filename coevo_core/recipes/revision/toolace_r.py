@@ -7,6 +7,7 @@ the paper's. The lesson is the model's own right reply, and not the label.
 
 from coevo_core.config.fields import setting
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_FIT, ImitatingSettings, as_lesson, presets
@@ -36,6 +37,7 @@ class ToolAceR(Revision[ToolAceRSettings]):
         "that at once, and also when it is asked to check any of its tries."
     )
     source = "arXiv 2504.01400"
+    evidence = ON_A_TOY
     schema = ToolAceRSettings
     presets = presets(
         {"revise": {"attempts": 3}, "train_solver": QUICK_FIT},

@@ -14,6 +14,7 @@ from coevo_core.config.training import OneRollout
 from coevo_core.grading.tags import last_tagged
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Phase, Update
 from coevo_core.recipe.presets import SMALL_UPDATE, STARTER
 from coevo_core.recipe.run import Run
@@ -51,6 +52,7 @@ class CoMAS(Team[CoMASSettings]):
         "score. The solver gains what the critic loses. Nothing checks that the score is right."
     )
     source = "arXiv 2510.08529"
+    evidence = ON_A_TOY
     schema = CoMASSettings
     presets = {
         "smoke": {

@@ -11,6 +11,7 @@ from coevo_core.config.fields import Count, setting
 from coevo_core.config.training import Training
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_UPDATE, OnPool, PoolSettings, draws, presets
@@ -47,6 +48,7 @@ class Cory(Team[CorySettings], OnPool[CorySettings]):
         "for the two answers together, and they regularly change places."
     )
     source = "arXiv 2410.06101"
+    evidence = ON_A_TOY
     schema = CorySettings
     presets = presets(
         {"team": {"swap": 1}, "train_solver": {**QUICK_UPDATE, "batches": 2, "prompts": 2}},

@@ -14,6 +14,7 @@ from coevo_core.config.roles import Role
 from coevo_core.config.training import Decoding, Imitation
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
+from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Map, Phase, Update, for_role, role_of
 from coevo_core.recipe.presets import SHORT, STARTER
 from coevo_core.recipe.roles import Shared, Source, Trained, numbered
@@ -79,6 +80,7 @@ class Multiagent(Team[MultiagentSettings]):
         "Each copy learns only those of its own replies that won, so the copies stay different."
     )
     source = "arXiv 2501.05707"
+    evidence = ON_A_TOY
     schema = MultiagentSettings
     presets = {
         "smoke": {
