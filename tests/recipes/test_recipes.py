@@ -11,7 +11,8 @@ from recipes.tiny_runs import AHEAD, CARD, CODING, cases, check_tables, count_tr
 from reports import check_against_tables, parse
 from ruamel.yaml import YAML
 
-from coevo_core.recipe.traits import has_corpus, trained_roles
+from coevo_core.config.training import Imitation
+from coevo_core.recipe.traits import has_corpus, trained_roles, updated_roles
 from coevo_core.training import fitting
 from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline
@@ -98,8 +99,11 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     change("control=random_reward", "rounds=1")
     run_here()
     replaced = select("select distinct role, parts['method'] is not null yes from rollouts")
-    is_replaced = recipe != "sft"  # whose given replies change places instead
-    assert all(row["yes"] == (row["role"] == "solver" and is_replaced) for row in replaced)
+    first = type(pipeline.recipe)(pipeline.settings, 1)
+    solving = {*updated_roles(first)} - {"challenger"}
+    if recipe != "adastar":  # the others' SFT is on given replies, which change places instead
+        solving = {role for role in solving if type(first.training(role)) is not Imitation}
+    assert all(row["yes"] == (row["role"] in solving) for row in replaced)
 
 
 def test_unlabelled_questions_serve_only_the_recipes_that_need_no_answers(cli, select, start):

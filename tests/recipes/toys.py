@@ -249,11 +249,10 @@ _MEMBERS = ("solver", "solver_2", "solver_3")
 _WRITING = Toy("writing", ("anchor.prompts=0",), {"judge": toy_writing.judge}, job=toy_writing.job)
 TOYS = {
     "dr_tulu": replace(_WRITING, settings=(*_WRITING.settings, "train_solver.samples=6")),
-    # The answers gain only by the rubrics that the writer's script agrees on.
+    # A written criterion pays nothing once every reply meets it, so a fixed one shows the gain.
     "evorubric": replace(
         _WRITING,
-        settings=(*_WRITING.settings, "train_solver.samples=4", "reward.criteria=1"),
-        partners=_WRITING.partners | {"writer": lambda *_: "<merits>\n- It says ham.\n</merits>"},
+        settings=(*_WRITING.settings, "train_solver.samples=4", "rubric.good=It says ham."),
     ),
     "mctsr_zero": replace(
         _WRITING,
