@@ -55,7 +55,7 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
     roles = phase.of if isinstance(phase, Merge) else roles_among(recipe, names)
     weights = wiring.weights(roles, phase)
     if isinstance(phase, Update) and phase.starts_from:
-        weights[phase.role] = wiring.weights([phase.starts_from], phase)[phase.starts_from]
+        (weights[phase.role],) = wiring.weights([phase.starts_from], phase).values()
     inputs: list[File] = [BASE_MODEL] * bool(roles) + [*filter(None, weights.values())]
     inputs += [*wiring.tables(names, phase), HELD_OUT, *wiring.library(phase)]
     outputs: list[File] = [WeightsFolder(phase.role)] if isinstance(phase, Update | Merge) else []

@@ -69,6 +69,15 @@ def reading_model(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def critic_model(tmp_path_factory):
+    from tiny_critic import save_critic_model
+
+    folder = tmp_path_factory.mktemp("critic")
+    save_critic_model(folder)
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Commands change the working folder, the import path and the logger."""

@@ -1,4 +1,4 @@
-"""The settings of a training stage. Their class chooses the loss: GRPO, SFT, DPO or InfoNCE."""
+"""The settings of a training stage. Their class chooses the loss, such as GRPO, SFT or DPO."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -116,6 +116,10 @@ class Preference(Imitation):
     """An example for DPO is a reply below its group's mean, beside a random one above it."""
 
     beta: float = setting(0.1, "how firmly DPO holds to the round's first weights", gt=0)
+
+
+class Ranking(Imitation):
+    """An example for a reward model is a pair as for DPO, whose winner may have a part `margin`."""
 
 
 class Contrast(Imitation):

@@ -1,4 +1,4 @@
-"""How far a judge can be trusted: on labelled pairs, and on a solver's own samples.
+"""How far a judge can be trusted: on labelled pairs or steps, and on a solver's own samples.
 
 The generation-verification gap (arXiv 2412.02674) is the mean of v - g over the questions. Here g
 is the share of a question's samples that are right, and v that share among those that the judge
@@ -14,11 +14,12 @@ from coevo_core import scheduler
 from coevo_core.evaluation import intervals
 from coevo_core.evaluation.eval_sets import marks
 from coevo_core.evaluation.intervals import Estimate, one_set
-from coevo_core.grading.thinking import after_thinking
+from coevo_core.evaluation.labelled_steps import Worked
 from coevo_core.judging.preferences import Pair, Preference, prefer
 from coevo_core.judging.prompts import claim_prompt
 from coevo_core.judging.ratings import MIDDLE
-from coevo_core.judging.rulings import Claim, read_ruling
+from coevo_core.judging.rulings import Claim, answer_claim, read_ruling
+from coevo_core.judging.steps import step_claim
 from coevo_core.records import Eval
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import GREEDY
@@ -27,7 +28,7 @@ from coevo_core.scheduler import gather
 AGREEMENT, GAP = "agreement with the labels, over both orders", "generation-verification gap"
 LENGTH_BIAS = "its liking for the longer reply, less the labels'"
 UNREADABLE = "verdicts that could not be read"
-IS_RIGHT = "The reply's final answer to the task is correct."
+BALANCED = "balanced accuracy on steps"
 Measures = dict[str, Estimate]
 
 
@@ -61,12 +62,43 @@ def agreement(pairs: Sequence[Pair], found: Sequence[Preference]) -> Measures:
     return measures
 
 
+def judge_steps(judge: Policy, style: str, solutions: Sequence[Worked]) -> Measures:
+    """The judge reads each step with those before it, up to the first mistake."""
+
+    async def chances(one: Worked) -> list[float | None]:
+        steps = [
+            f"{step}\n" for step in one.steps[: None if one.mistake is None else one.mistake + 1]
+        ]
+        claims = (step_claim("", one.question, steps[: n + 1]) for n in range(len(steps)))
+        return await gather(_chance(judge, style, claim) for claim in claims)
+
+    return detection(solutions, scheduler.run(gather(map(chances, solutions))))
+
+
+def detection(solutions: Sequence[Worked], chances: Sequence[Sequence[float | None]]) -> Measures:
+    """The unit is the solution, and a verdict that cannot be read counts as a half."""
+    rows = [(one, [*map(_won, own)]) for one, own in zip(solutions, chances, strict=True)]
+    passed = [fmean(own[: one.mistake]) for one, own in rows if own[: one.mistake]]
+    caught = [1 - own[-1] for one, own in rows if one.mistake is not None]
+    clean = [min(own) for one, own in rows if one.mistake is None]
+    found = [min([1 - own[-1], *own[:-1]]) for one, own in rows if one.mistake is not None]
+    both = [one._replace(weight=0.5) for own in (passed, caught) for one in one_set(own)]
+    measures = {
+        "sound steps that it passes": passed,
+        "first mistakes that it catches": caught,
+        "sound solutions with no false alarm": clean,
+        "faulty solutions whose first alarm is at the mistake": found,
+        UNREADABLE: [own.count(None) / len(own) for own in chances],
+    }
+    levels = {name: _level(values) for name, values in measures.items() if values}
+    return {BALANCED: intervals.level(both), **levels}
+
+
 def judge_samples(judge: Policy, style: str, evals: Sequence[Eval]) -> Measures:
     """The judge reads each different sample once, and never a true answer."""
 
     async def chance(question: str, text: str) -> float | None:
-        claim = Claim("answer", "", IS_RIGHT, {"Task": question, "Reply": after_thinking(text)})
-        return read_ruling(await judge.reply(claim_prompt(style, claim), GREEDY))
+        return await _chance(judge, style, answer_claim("", question, text))
 
     samples = [row for row in evals if not row.greedy]
     said = [*dict.fromkeys((row.question, row.text) for row in samples)]
@@ -103,7 +135,10 @@ def gap(groups: Sequence[Sequence[Judged]], majority: Sequence[bool]) -> Measure
 
 def advice(measures: Measures) -> str:
     """Says whether the judge is better than chance, and if not, what would help."""
-    found, chance = (measures[GAP], 0.0) if GAP in measures else (measures[AGREEMENT], MIDDLE)
+    by_chance = {GAP: 0.0, AGREEMENT: MIDDLE, BALANCED: MIDDLE}
+    found, chance = next(
+        (measures[name], by_chance[name]) for name in by_chance if name in measures
+    )
     if found.low > chance and LENGTH_BIAS in measures and measures[LENGTH_BIAS].low > 0:
         return "The judge is better than chance, but it would teach a model to write longer."
     if found.low > chance:
@@ -117,6 +152,10 @@ def advice(measures: Measures) -> str:
         "The judge is not clearly better than chance, so training on its verdicts may teach "
         "nothing. A larger judge, or one on a server, may help. More rows would tell for sure."
     )
+
+
+async def _chance(judge: Policy, style: str, claim: Claim) -> float | None:
+    return read_ruling(await judge.reply(claim_prompt(style, claim), GREEDY))
 
 
 def _favourite(group: Sequence[Judged]) -> float:

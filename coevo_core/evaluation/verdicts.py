@@ -12,7 +12,7 @@ METRICS = {
     "greedy": "accuracy of the likeliest reply (greedy)",
     "pass@1": "accuracy of one sampled reply (pass@1)",
     "majority": "accuracy of the commonest sampled answer (majority)",
-    BEST_OF_N: "accuracy of the reply that the model's own tests choose",
+    BEST_OF_N: "accuracy of the reply that the model's own checks choose",
     "f1": "word overlap with the right answer (F1)",
     "recall": "share of the right answer's words given (recall)",
     "squad_em": "share of exact answers by SQuAD's rule",

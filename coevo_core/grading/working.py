@@ -11,11 +11,11 @@ from typing import NamedTuple
 from coevo_core.english import COUNTS
 from coevo_core.grading.answers import last_box
 
-_NUMBER = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,6}|\d{1,20})(?:\.\d{1,20})?(?!\d|\.\d)"
+NUMBER = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,6}|\d{1,20})(?:\.\d{1,20})?(?!\d|\.\d)"
 _UNIT = r" (?!x )[A-Za-z]{1,20}"
-_TERM = rf"\({{0,3}}\$?{_NUMBER}(?:{_UNIT}){{0,2}}\){{0,3}}"
-_STEP = re.compile(
-    rf"(?P<sum>{_TERM}(?: ?[-+*/x\u00d7\u00f7] ?{_TERM}){{1,7}}) ?= ?\$?(?P<result>{_NUMBER})"
+_TERM = rf"\({{0,3}}\$?{NUMBER}(?:{_UNIT}){{0,2}}\){{0,3}}"
+STEP = re.compile(
+    rf"(?P<sum>{_TERM}(?: ?[-+*/x\u00d7\u00f7] ?{_TERM}){{1,7}}) ?= ?\$?(?P<result>{NUMBER})"
 )
 # A step that follows one of these is the end of a longer one, as in "20% of 50 + 3 = 13".
 _UNFINISHED = re.compile(r"(?:\d[^.,;:\n]{0,80}|[-+*/^\\{(] ?)$")
@@ -54,7 +54,7 @@ def recalculated(question: str, reply: str) -> Working | None:
     text, start, answer = "", 0, ""
     for step in steps:
         lead, written = reply[start : step.start()], _corrected(step["sum"], fixes)
-        value, claimed, used = _calculate(written), _value(step["result"]), _numbers(written)
+        value, claimed, used = calculate(written), _value(step["result"]), _numbers(written)
         if not value or value < 0 or used - left or (are_whole and value.denominator > 1):
             return None
         text += _corrected(reply[start : step.start("result")], fixes)
@@ -68,7 +68,7 @@ def recalculated(question: str, reply: str) -> Working | None:
         left = left - used + Counter([value])
         text, start = text + answer, step.end()
     text += _corrected(reply[start:], fixes)
-    boxed = re.fullmatch(rf"\\?\$?({_NUMBER})", last_box(text) or "")
+    boxed = re.fullmatch(rf"\\?\$?({NUMBER})", last_box(text) or "")
     if not boxed or _value(boxed[1]) != Fraction(answer):
         return None
     return Working(text, answer, not left - named - Counter([Fraction(answer)]))
@@ -80,7 +80,7 @@ def bare_sums(reply: str) -> str:
 
 
 def _steps(reply: str) -> list[re.Match[str]]:
-    steps = [*_STEP.finditer(reply)]
+    steps = [*STEP.finditer(reply)]
     return steps if len(steps) == reply.count("=") else []
 
 
@@ -93,14 +93,15 @@ def _value(number: str) -> Fraction:
 
 
 def _numbers(text: str) -> Counter[Fraction]:
-    return Counter(map(_value, re.findall(_NUMBER, text)))
+    return Counter(map(_value, re.findall(NUMBER, text)))
 
 
 def _corrected(text: str, fixes: dict[Fraction, str]) -> str:
-    return re.sub(_NUMBER, lambda number: fixes.get(_value(number[0]), number[0]), text)
+    return re.sub(NUMBER, lambda number: fixes.get(_value(number[0]), number[0]), text)
 
 
-def _calculate(written: str) -> Fraction | None:
+def calculate(written: str) -> Fraction | None:
+    """Returns the value of a step's sum, or None if it has none."""
     source = _plain(written).replace(",", "")
 
     def value(node: ast.expr) -> Fraction:

@@ -11,7 +11,7 @@ from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import GREEDY
 from coevo_core.scheduler import gather
 
-_FIRST = {"a": 1.0, "b": 0.0}
+FIRST = {"a": 1.0, "b": 0.0}
 # Each place wins twice, and so does the longer reply.
 EXAMPLES = (
     ("Name a fruit.", "A pear.", "A hammer is used to drive nails.", "A"),
@@ -59,7 +59,7 @@ def pair_prompt(style: str, pair: Pair) -> Prompt:
 async def prefer(judge: Policy, style: str, pair: Pair) -> Preference:
     orders = pair, Pair(pair.request, pair.other, pair.one)
     replies = await gather(judge.reply(pair_prompt(style, one), GREEDY) for one in orders)
-    first, second = (read_ruling(reply, _FIRST) for reply in replies)
+    first, second = (read_ruling(reply, FIRST) for reply in replies)
     return Preference(first, None if second is None else 1 - second)
 
 

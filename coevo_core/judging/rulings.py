@@ -8,11 +8,13 @@ from statistics import fmean
 
 from coevo_core.grading.questions import text_key
 from coevo_core.grading.tags import last_tagged
+from coevo_core.grading.thinking import after_thinking
 from coevo_core.judging.ratings import LEAST_ODDS, UNREADABLE
 from coevo_core.sampling.reply import Reply
 
-_WORDS = {"yes": 1.0, "no": 0.0}
-_IN_FORM = re.compile(r"<verdict>\s*(\w+)\.?\s*[<\n]")  # a form ends a reply before its closing tag
+IS_RIGHT = "The reply's final answer to the task is correct."
+WORDS = {"yes": 1.0, "no": 0.0}
+_IN_FORM = re.compile(r"<verdict>\s*(\w+)\.?\s*[<\n]/?")  # a form ends it within its closing tag
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Ruling:
     error: str | None = None
 
 
-def read_ruling(reply: Reply, words: Mapping[str, float] = _WORDS) -> float | None:
+def read_ruling(reply: Reply, words: Mapping[str, float] = WORDS) -> float | None:
     """With odds it gives the chance of a yes, which tells more than one sample would."""
     if not reply.odds:
         in_form = _IN_FORM.fullmatch(reply.text)
@@ -57,10 +59,17 @@ def share_met(rulings: Sequence[Ruling]) -> Ruling:
     return Ruling(0.0, UNREADABLE if rulings else None)
 
 
+def reply_claim(question_id: str, task: str, reply: str, criterion: str) -> Claim:
+    return Claim("criterion", question_id, criterion, {"Task": task, "Reply": reply})
+
+
+def answer_claim(question_id: str, task: str, reply: str) -> Claim:
+    return Claim("answer", question_id, IS_RIGHT, {"Task": task, "Reply": after_thinking(reply)})
+
+
 def rubric_claims(question_id: str, task: str, answer: str | None, rubric: str) -> list[Claim]:
     """`rubric` is a JSON list. With no answer there is nothing to judge, and nothing is met."""
-    shown = {"Task": task, "Reply": answer or ""}
-    return [Claim("criterion", question_id, one, shown) for one in json.loads(rubric) if answer]
+    return [reply_claim(question_id, task, answer, one) for one in json.loads(rubric) if answer]
 
 
 def read_list(reply: str, tag: str) -> list[str]:

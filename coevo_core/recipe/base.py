@@ -141,6 +141,11 @@ class Recipe(Generic[S]):
         return bool(getattr(self.training("solver"), "shorten", None))
 
     @property
+    def judge_style(self) -> str:
+        """Names the style of the prompts under which its judge gives verdicts."""
+        return self.settings.prompts.style
+
+    @property
     def supervision(self) -> str:
         if self.task.needs_no_labels:
             return "scored by a checker"

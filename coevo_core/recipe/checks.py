@@ -16,7 +16,14 @@ from coevo_core.recipe.phases import Map, Merge, Phase, Update, phases_of
 from coevo_core.recipe.roles import Encoder, Frozen, Shared, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
-from coevo_core.recipe.traits import has_corpus, has_pool, roles_among, trained_roles, updated_roles
+from coevo_core.recipe.traits import (
+    apart,
+    has_corpus,
+    has_pool,
+    roles_among,
+    trained_roles,
+    updated_roles,
+)
 from coevo_core.records import ENCODER
 from coevo_core.task.base import OFFERS
 from coevo_core.task.catalog import find_task
@@ -65,8 +72,9 @@ def _check_labelled(recipe: Recipe[Any]) -> None:
 
 
 def _of_roles(recipe: Recipe[Any]) -> Iterator[str]:
-    if not (isinstance(recipe.roles, dict) and isinstance(recipe.roles.get("solver"), Trained)):
-        yield '`roles` must be a dict that has "solver": Trained()'
+    solver = recipe.roles.get("solver") if isinstance(recipe.roles, dict) else None
+    if not isinstance(solver, Trained | Frozen):
+        yield '`roles` must be a dict that has "solver": Trained(), or Frozen()'
     for name, role in recipe.roles.items():
         if not isinstance(role, Trained | Shared | Frozen):
             yield f"the role '{name}' must be Trained(), Shared() or Frozen()"
@@ -170,8 +178,9 @@ def _of_phase(recipe: Recipe[Any], phase: Phase, tables: list[str]) -> Iterator[
         section = f"train_{recipe.section_of(phase.role)}"
         if not isinstance(getattr(recipe.settings, section, None), Optimiser):
             yield f"the schema needs a section `{section}: Training`"
-        if phase.starts_from not in (None, *trained_roles(recipe)):
-            yield f"it starts from '{phase.starts_from}', which is no Trained() role"
+        start = phase.starts_from
+        if start and (start not in recipe.roles or apart(recipe, start)):
+            yield f"it starts from '{start}', which is no role on the base model"
     if isinstance(phase, Merge):
         if not phase.of or set(phase.of) - set(trained_roles(recipe)):
             yield "it must merge Trained() roles"

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from coevo_core import scheduler
 from coevo_core.config.roles import Teacher
-from coevo_core.config.training import Imitation, Preference, Training
+from coevo_core.config.training import Imitation, Preference, Ranking, Training
 from coevo_core.errors import InputError
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.rewarding import in_role_groups, rollouts_of, shortened
@@ -79,7 +79,7 @@ class Update(Phase):
 
     def advantage_rule(self, recipe: Recipe[Any]) -> Rule:
         settings = recipe.training(self.role)
-        is_sft = isinstance(settings, Imitation) and not isinstance(settings, Preference)
+        is_sft = isinstance(settings, Imitation) and not isinstance(settings, Preference | Ranking)
         return self.rule or (as_weights if is_sft else advantages)
 
     def play(self, run: Run, seed: int) -> list[Rollout]:

@@ -9,8 +9,8 @@ from coevo_core.config.roles import Teacher
 from coevo_core.data.given import Needs
 from coevo_core.data.sources import Loader, load_items
 from coevo_core.recipe.base import Recipe, unnamed_tasks_for
-from coevo_core.recipe.phases import Update
-from coevo_core.recipe.roles import Frozen, Trained
+from coevo_core.recipe.phases import Update, role_of
+from coevo_core.recipe.roles import Frozen, Shared, Trained
 from coevo_core.records import ENCODER
 from coevo_core.task.base import Task
 from coevo_core.task.catalog import BY_KIND
@@ -31,6 +31,14 @@ def trained_roles(recipe: Recipe[Any]) -> list[str]:
 def updated_roles(recipe: Recipe[Any]) -> list[str]:
     """Lists the roles that an update trains, which leaves out any that a merge makes."""
     return [phase.role for phase in recipe.phases if isinstance(phase, Update)]
+
+
+def trained_judge(recipe: Recipe[Any]) -> str | None:
+    """Names the trained role whose weights give the verdicts, if there is one."""
+    for name in ("critic", "judge"):
+        if isinstance(source := recipe.roles.get(name), Trained | Shared):
+            return role_of(source) or name
+    return None
 
 
 def roles_among(recipe: Recipe[Any], names: Iterable[str]) -> list[str]:

@@ -47,9 +47,17 @@ from coevo_core.recipes.jobs.field_votes import FieldVotes
 from coevo_core.recipes.jobs.play import Play
 from coevo_core.recipes.jobs.text_to_call import TextToCall
 from coevo_core.recipes.jobs.text_to_sql import TextToSql
+from coevo_core.recipes.judges.adversarial_reasoner import AdversarialReasoner
+from coevo_core.recipes.judges.charm import Charm
 from coevo_core.recipes.judges.dr_tulu import DrTulu
 from coevo_core.recipes.judges.evorubric import EvoRubric
 from coevo_core.recipes.judges.mctsr_zero import MctsrZero
+from coevo_core.recipes.judges.mutual_taught import MutualTaught
+from coevo_core.recipes.judges.sci_coe import SciCoe
+from coevo_core.recipes.judges.spark import Spark
+from coevo_core.recipes.judges.spc import Spc
+from coevo_core.recipes.judges.steporlm import StepOrlm
+from coevo_core.recipes.judges.tp_grpo import TpGrpo
 from coevo_core.recipes.knowledge.cohyde import CoHyde
 from coevo_core.recipes.knowledge.se_bench import SeBench
 from coevo_core.recipes.knowledge.seal import Seal
@@ -132,6 +140,14 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "remit": ReMiT,
     "self_moe": SelfMoE,
     "acdc": Acdc,
+    "spc": Spc,
+    "spark": Spark,
+    "sci_coe": SciCoe,
+    "adversarial_reasoner": AdversarialReasoner,
+    "tp_grpo": TpGrpo,
+    "steporlm": StepOrlm,
+    "mutual_taught": MutualTaught,
+    "charm": Charm,
     "dr_tulu": DrTulu,
     "evorubric": EvoRubric,
     "mctsr_zero": MctsrZero,

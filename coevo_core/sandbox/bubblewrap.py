@@ -13,7 +13,7 @@ from pathlib import Path
 from coevo_core.errors import InputError
 from coevo_core.sandbox.confinement import SCRATCH
 
-LIBRARIES = ("numpy", "sympy", "mpmath")
+LIBRARIES = ("numpy", "scipy", "sympy", "mpmath")
 PYTHON = str(Path(sys.executable).resolve())
 REMEDY = (
     "Install bubblewrap (apt, dnf or conda-forge) and libseccomp on Linux, with user namespaces "

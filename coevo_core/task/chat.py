@@ -39,8 +39,8 @@ class Chat(NamedTask):
     def item(self, cells: Cells, needs_answer: bool) -> Item:
         """A preference may hold its whole conversation on both sides, with no prompt apart."""
         value, column = cells.by_role("answer")
-        *asked, (_, wanted) = _turns(value, column)
-        *_, (_, rejected) = _turns(cells.get("rejected"), "rejected")
+        *asked, (_, wanted) = turns_of(value, column)
+        *_, (_, rejected) = turns_of(cells.get("rejected"), "rejected")
         if needs_answer and not wanted:
             raise InputError(
                 "it has no reply to learn; a conversation must end with the assistant's"
@@ -79,5 +79,5 @@ class Chat(NamedTask):
         return any_of([after_thinking(self.ideal_reply(label))])
 
 
-def _turns(value: Any, column: str) -> list[Turn]:
+def turns_of(value: Any, column: str) -> list[Turn]:
     return turns_in(checked_text(chat_text(value), column))

@@ -6,14 +6,16 @@ from typing import ClassVar
 
 from coevo_core.grading.accepted import accepted_by
 from coevo_core.grading.answers import final_answer, last_box
+from coevo_core.grading.code_blocks import read_program
 from coevo_core.grading.questions import CLOSE, OPEN
 from coevo_core.grading.tags import box_format
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.records import ANSWER, HeldOut, PoolEntry
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
+from coevo_core.sandbox.runner import Program
 from coevo_core.task.base import Grade, Task, Text
-from coevo_core.task.code import block
+from coevo_core.task.code import block, execute
 from coevo_core.task.variants import variant_prompt
 from coevo_core.tools import Toolbox, output_block
 
@@ -51,6 +53,7 @@ PROGRAMS = (
     "# We need the total.\nprint(14 + 9)",
     "# They are shared equally.\nprint(18 // 3)",
 )
+LONGEST_OUTPUT = 100  # characters
 LAYOUT = (
     "Reply with the problem and its answer and nothing else, laid out like this:\n\n"
     f"{OPEN}\nthe complete statement of the problem\n{CLOSE}\n\n\\boxed{{its final answer}}"
@@ -91,6 +94,15 @@ class Maths(Task):
 
     def variant_prompt(self, instruction: str, old: str, with_answer: bool = False) -> Prompt:
         return variant_prompt(self.style, instruction, old, with_answer)
+
+
+async def with_printed_answer(task: Task, reply: Reply) -> Reply:
+    """Runs the reply's program in the sandbox, and adds its last line of output as the answer."""
+    if not (program := read_program(reply.text)):
+        return reply
+    (ran,) = await execute(task.settings.sandbox, [Program(program)])
+    printed = "" if ran.error else ran.output.strip().rpartition("\n")[2][:LONGEST_OUTPUT]
+    return replace(reply, text=f"{reply.text}\n{task.ideal_reply(printed)}") if printed else reply
 
 
 def challenger_prompt(style: str, topic: str | None = None, examples: Sequence[str] = ()) -> Prompt:

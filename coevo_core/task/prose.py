@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -25,6 +26,7 @@ from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import gather
 from coevo_core.task.base import Grade, Labelled, Task, Text
+from coevo_core.task.chat import turns_of
 from coevo_core.task.documents import EXAMPLES, Example, searching
 from coevo_core.tools import FENCE, Toolbox
 from coevo_core.training.rollouts import Reward
@@ -119,18 +121,18 @@ class Open(_Prose):
 
         def read(cells: Cells) -> Item:
             if cells.get(*RUBRIC_MARKS):
-                return rubric_item(cells)
+                return replace(rubric_item(cells), solution=_pair_in(cells))
             if not good:
                 raise InputError(
                     "it has no rubric. Say what a good reply is like, in --good or rubric.good"
                 )
-            return Item(cells.id, cells.question, "")
+            return Item(cells.id, cells.question, "", _pair_in(cells))
 
         def judged(item: Item) -> Item:
             own = criteria_in(item.answer) if item.kind == RUBRIC else []
             criteria = dict.fromkeys([*own, *[ON_TASK] * (not own), *good])
             label = json.dumps([*criteria], ensure_ascii=False)
-            return Item(item.id, item.question, label, kind=RUBRIC)
+            return Item(item.id, item.question, label, item.solution, RUBRIC)
 
         items = load_items(source, {**names, **ANSWERS_OPTIONAL}, quiet=quiet, read=read)
         return [*map(judged, items)]
@@ -156,6 +158,12 @@ class Open(_Prose):
 
 def criteria_in(label: str | None) -> list[str]:
     return json.loads(label or "[]")
+
+
+def _pair_in(cells: Cells) -> str:
+    """Returns the JSON of a row's chosen and rejected reply, if it has both."""
+    texts = [turns_of(cells.get(name), name)[-1][1] for name in ("chosen", "rejected")]
+    return json.dumps(texts, ensure_ascii=False) if all(texts) else ""
 
 
 def _obeyed(text: str | None, rules: str, loosely: bool) -> list[bool]:

@@ -1,4 +1,4 @@
-"""Holds what TRL's three trainers have in common when their rollouts come from a recipe."""
+"""Holds what TRL's trainers have in common when their rollouts come from a recipe."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

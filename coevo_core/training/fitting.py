@@ -1,4 +1,4 @@
-"""Hands a set of rollouts to TRL's SFT or DPO trainer, which draws batches from it for a round.
+"""Hands a set of rollouts to TRL's SFT, DPO or reward trainer, which draws a round's batches.
 
 Several processes share the sampling, and each then makes every pass of the update.
 """
@@ -8,17 +8,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from datasets import Dataset
 from peft import PeftModel
 from torch import Tensor
-from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+from trl import DPOConfig, DPOTrainer, RewardConfig, RewardTrainer, SFTConfig, SFTTrainer
 from trl.trainer.utils import pad
 
 from coevo_core.batching import in_groups, shuffled_batches
-from coevo_core.config.training import Imitation, Preference
+from coevo_core.config.training import Imitation, Preference, Ranking
 from coevo_core.errors import InputError
 from coevo_core.models.loading import LanguageModel
 from coevo_core.sampling.reply import Reply
@@ -56,7 +57,8 @@ def train(
     seed: int,
 ) -> Any:
     """Trains `models.trainee` in place, from the last complete checkpoint if there is one."""
-    kind = PreferenceTrainer if isinstance(settings, Preference) else ImitationTrainer
+    kinds = {Preference: PreferenceTrainer, Ranking: RankingTrainer, Imitation: ImitationTrainer}
+    kind = next(trainer for own, trainer in kinds.items() if isinstance(settings, own))
     with keeping_precision(models.trainee):
         trainer = kind(models, settings, play, training_log, checkpoints, seed)
     return run(trainer, training_log, checkpoints)
@@ -176,7 +178,27 @@ class ImitationTrainer(_Fed, SFTTrainer):
         return {**inputs, "labels": labels, "share": share}
 
 
-class PreferenceTrainer(_Fed, DPOTrainer):
+class _OnPairs(_Fed):
+    """A pair counts by its loser's weight, so the pairs of a pass have one weight."""
+
+    def _examples(self, rollouts: Sequence[Rollout]) -> Sequence[Pair]:
+        """With no pair, a reply stands against itself and has no share of the loss."""
+        return pairs(rollouts, self._seed) or [(rollouts[0], rollouts[0])]
+
+    def _split(self, batch: Sequence[Pair], rows: int) -> Sequence[Sequence[Pair]]:
+        groups = defaultdict(list)
+        for pair in batch:
+            groups[pair[1].reward.weight].append(pair)
+        return [some for alike in groups.values() for some in in_groups(alike, max(rows // 2, 1))]
+
+    def _as_pass(self, examples: Sequence[Pair], batch: Sequence[Pair]) -> dict[str, Any]:
+        replies = [pair[side].reply for side in (0, 1) for pair in examples]
+        winner, loser = examples[0]
+        weight = loser.reward.weight * (winner is not loser)
+        return {**_collate(replies), "share": weight * len(examples) / len(batch)}
+
+
+class PreferenceTrainer(_OnPairs, DPOTrainer):
     """Trains by DPO, with the round's first weights as the reference."""
 
     def _options(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -185,17 +207,37 @@ class PreferenceTrainer(_Fed, DPOTrainer):
         config = DPOConfig(**arguments, beta=self._settings.beta)
         return {"args": on_one_gpu(config), "ref_model": reference}
 
-    def _examples(self, rollouts: Sequence[Rollout]) -> Sequence[Pair]:
-        """With no pair, a reply stands against itself and has no share of the loss."""
-        return pairs(rollouts, self._seed) or [(rollouts[0], rollouts[0])]
 
-    def _split(self, batch: Sequence[Pair], rows: int) -> Sequence[Sequence[Pair]]:
-        return in_groups(batch, max(rows // 2, 1))
+class RankingTrainer(_OnPairs, RewardTrainer):
+    """Trains a reward model whose head is the difference of two rows of the language model's own.
+
+    A rollout's two tokens name those rows. So the role samples, saves and exports as any other.
+    """
+
+    def __init__(self, models: RoleModels, *others: Any) -> None:
+        assert models.trainee is not None
+        config = models.trainee.config
+        usual, config.num_labels = config.num_labels, 1  # TRL looks for a head with one output
+        super().__init__(models, *others)
+        config.num_labels = usual
+
+    def _options(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {"args": on_one_gpu(RewardConfig(**arguments))}
 
     def _as_pass(self, examples: Sequence[Pair], batch: Sequence[Pair]) -> dict[str, Any]:
-        replies = [pair[side].reply for side in (0, 1) for pair in examples]
-        has_contrast = examples[0][0] is not examples[0][1]
-        return {**_collate(replies), "share": has_contrast * len(examples) / len(batch)}
+        margins = [winner.reward.parts.get("margin", 0.0) for winner, _ in examples]
+        return super()._as_pass(examples, batch) | {"margin": torch.tensor(margins)}
+
+    def compute_loss(self, model: LanguageModel, inputs: dict[str, Any], **_: object) -> Tensor:
+        def head(input_ids: Tensor, attention_mask: Tensor, **_: object) -> SimpleNamespace:
+            ends = attention_mask.sum(dim=1, keepdim=True)
+            words = input_ids.gather(1, torch.cat([ends - 2, ends - 1], dim=1))
+            places, own = (ends[:, 0] - 3).unique(return_inverse=True)
+            outputs = model(input_ids, attention_mask, use_cache=False, logits_to_keep=places)
+            logits = outputs.logits[range(len(own)), own].gather(1, words).float()
+            return SimpleNamespace(logits=logits[:, :1] - logits[:, 1:])
+
+        return super().compute_loss(head, inputs)
 
 
 def _collate(replies: Sequence[Reply]) -> dict[str, Tensor]:

@@ -156,7 +156,7 @@ def _probing(command: Command) -> None:
         "--questions",
         type=_count,
         metavar="N",
-        help="to vote on, and to write (default: 32, or all of --pairs)",
+        help="to vote on, and to write (default: 32, or all of a file)",
     )
     instead = probe.add_mutually_exclusive_group()
     instead.add_argument(
@@ -166,6 +166,7 @@ def _probing(command: Command) -> None:
         "--judge", action="store_true", help="measure how well the judge picks right samples"
     )
     instead.add_argument("--pairs", metavar="FILE", help="measure the judge on labelled pairs")
+    instead.add_argument("--steps", metavar="FILE", help="measure the judge on labelled steps")
 
 
 def _measuring(command: Command) -> None:
@@ -253,7 +254,7 @@ def _exporting(command: Command) -> None:
     export.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
     export.add_argument("--round", help=ROUND)
     export.add_argument(
-        "--role", choices=("solver", "encoder"), help="default: the encoder, if the run trains one"
+        "--role", help="a trained role (default: any encoder, or the solver if it trains)"
     )
     form = export.add_mutually_exclusive_group()
     form.add_argument(

@@ -1,4 +1,4 @@
-"""Finds the judge and the rows for `coevo probe --pairs` and `coevo probe --judge`."""
+"""Finds the judge and the rows for `coevo probe` with `--pairs`, `--steps` or `--judge`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +12,12 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.data.held_out import VALIDATION, load_held_out
 from coevo_core.errors import InputError
 from coevo_core.evaluation.eval_sets import eval_sets
-from coevo_core.evaluation.judge_probe import Measures, judge_pairs, judge_samples
+from coevo_core.evaluation.judge_probe import Measures, judge_pairs, judge_samples, judge_steps
 from coevo_core.evaluation.labelled_pairs import load_pairs
+from coevo_core.evaluation.labelled_steps import load_worked
 from coevo_core.progress import log
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import apart, has_corpus, loader_of
+from coevo_core.recipe.traits import apart, has_corpus, loader_of, trained_judge
 from coevo_core.recipes.catalog import configure
 from coevo_core.records import ANSWER, RUBRIC
 from coevo_core.sampling.policy import Policy
@@ -35,7 +36,17 @@ def on_pairs(
     log.info(f"From {len(pairs):,} pairs of {source}.")
     found = subject.find_subject(model, recipe, origin)
     with _judge(recipe, found, [*map("\n".join, pairs)]) as judge:
-        return judge_pairs(judge, recipe.settings.prompts.style, pairs)
+        return judge_pairs(judge, recipe.judge_style, pairs)
+
+
+def on_steps(
+    values: Values, model: str | None, origin: Path, source: str, limit: int | None
+) -> Measures:
+    recipe, solutions = configure(values), load_worked(workspace.rebased(source, origin), limit)
+    log.info(f"From {len(solutions):,} solutions of {source}.")
+    found = subject.find_subject(model, recipe, origin)
+    with _judge(recipe, found, ["\n".join([q, *steps]) for q, steps, _ in solutions]) as judge:
+        return judge_steps(judge, recipe.judge_style, solutions)
 
 
 def on_samples(values: Values, model: str | None, origin: Path, questions: int) -> Measures:
@@ -59,7 +70,7 @@ def on_samples(values: Values, model: str | None, origin: Path, questions: int) 
         evals = eval_set.evaluate(policies, SAMPLING)
     del policies  # the judge may need its memory
     with _judge(recipe, found, [f"{row.question}\n{row.text}" for row in evals]) as judge:
-        return judge_samples(judge, recipe.settings.prompts.style, evals)
+        return judge_samples(judge, recipe.judge_style, evals)
 
 
 @contextmanager
@@ -68,12 +79,15 @@ def _judge(recipe: Recipe[Any], found: subject.Subject, asked: Sequence[str]) ->
     own: Teacher = (
         "judge" in recipe.roles and apart(recipe, "judge")
     ) or recipe.settings.eval.judge
-    if own.model or own.server:
+    weights, trained = found.weights, trained_judge(recipe) if found.round else None
+    if trained:
+        weights = subject.weights_of(trained, found.round, found.base)
+    if (own.model or own.server) and not trained:
         from tasks.policies import load_frozen
 
         with telling_what_is_spent(recipe.settings.spending):
             yield load_frozen(recipe, found.base, "judge", own)
     else:
-        with subject.policies(recipe, found.base, {"solver": found.weights}, asked) as policies:
+        with subject.policies(recipe, found.base, {"solver": weights}, asked) as policies:
             most = min(own.max_tokens, recipe.settings.solver.max_tokens)  # its memory is sized so
             yield replace(policies["solver"], settings=own.model_copy(update={"max_tokens": most}))

@@ -11,13 +11,13 @@ from coevo_core.data.sources import files_of
 from coevo_core.hashing import digest
 from coevo_core.models.pins import PINS
 from coevo_core.models.source import backbone_of
-from coevo_core.models.weights import CARD
 from coevo_core.recipe.traits import has_corpus, other_models, task_files
 from coevo_core.recipe.user_source import user_source
 from flows.pipeline import Node, Pipeline
 from flows.pool.remote import STORE, Manifest, Remote, files_in
 from flows.workspace import PARAMS
-from tasks.files import ROUNDS, SOLVER
+from flows.workspace.preflight import inherited_card
+from tasks.files import ROUNDS
 from tasks.stage import Job
 
 SCRATCH = "coevo-pool"  # the remote's folder for what is needed only while a stage runs
@@ -46,7 +46,7 @@ def upload_inputs(remote: Remote, pipeline: Pipeline, node: Node, job: Job) -> I
     models = [Path(name) for name in (*names, *bases) if Path(name).is_dir()]
     # The estimate of memory reads the test files, to see whether they need a judge.
     tests = [file for source in settings.eval.sources for file in files_of(source)]
-    inherited = [SOLVER.path(1) / CARD] * bool(settings.inherited_rounds)
+    inherited = inherited_card(pipeline.recipe)
     areas = dict.fromkeys([PARAMS, *tests, *_users_files(pipeline)], scratch)
     areas |= dict.fromkeys([PINS] * PINS.exists(), scratch)
     areas |= dict.fromkeys(task_files(pipeline.recipe), STORE)

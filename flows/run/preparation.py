@@ -58,7 +58,7 @@ def _check_changes(pipeline: Pipeline, check_pool: Callable[[str], None]) -> Non
     settings = pipeline.settings
     sections = {change.key.partition(".")[0] for change in pipeline.params.changes}
     if settings.inherited_rounds and sections & {"model", "tuning"}:
-        preflight.check_inherited(settings, pin(settings.model, settings.model.precision))
+        preflight.check_inherited(pipeline.recipe, pin(settings.model, settings.model.precision))
     if "compute" in sections and settings.compute.pool:
         check_pool(settings.compute.pool)
     elif "compute" in sections:

@@ -31,7 +31,7 @@ from flows.process.environment import keep_freed_memory
 from flows.results.rounds import Results
 from flows.workspace import Params, preflight
 from tasks.evaluate import EVALUATE
-from tasks.files import PASSAGES, POOL, VECTORS, StateTable
+from tasks.files import PASSAGES, POOL, VECTORS, StateTable, WeightsFolder
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
 
 
 def checkpoint(results: Results, round: int) -> Subject:
-    """Finds this workspace's solver after that round."""
-    preflight.check_inherited(results.settings, base := results.base)
+    """Finds this workspace's solver after that round. A frozen one is the base model."""
+    preflight.check_inherited(results.pipeline.recipe, base := results.base)
     if not round:
         return Subject(base, base_weights(base))
     recipe, stage = results.pipeline.recipe, results.pipeline.find(EVALUATE.name, round).stage
@@ -100,7 +100,12 @@ def checkpoint(results: Results, round: int) -> Subject:
         own = own or Tables.outside_a_run(recipe.settings)
         index = VECTORS.path(round).parent.resolve()
         own.library = Library(results.read(PASSAGES, 0), lambda _: Dense.load(index))
-    return Subject(base, others.pop("solver"), round, others, own)
+    return Subject(base, others.pop("solver", base_weights(base)), round, others, own)
+
+
+def weights_of(role: str, round: int, base: BaseModel) -> Weights:
+    """Finds a trained role's weights after that round."""
+    return read_weights(WeightsFolder(role).path(round)) if round else base_weights(base)
 
 
 @contextmanager

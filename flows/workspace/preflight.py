@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coevo_core.config.roles import Teacher
-from coevo_core.config.schema import MODEL_KEYS, Model, Prompts, Settings
+from coevo_core.config.schema import MODEL_KEYS, Model, Prompts
 from coevo_core.config.sets import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.corpus.passages import check_corpus
 from coevo_core.data.given import given_items
@@ -31,11 +31,12 @@ from coevo_core.recipe.traits import (
     loader_of,
     other_models,
     takes_given_task,
+    trained_roles,
 )
 from coevo_core.records import CODE, INSTRUCTIONS, PoolEntry
 from coevo_core.sampling.server_keys import check_keys
 from coevo_core.sandbox.runner import Sandbox
-from tasks.files import SOLVER
+from tasks.files import WeightsFolder
 
 
 def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
@@ -133,11 +134,18 @@ def check_weights(name: str) -> None:
         raise InputError(f"model.name: the folder '{name}' has no weights")
 
 
-def check_inherited(settings: Settings, base: BaseModel) -> None:
+def inherited_card(recipe: Recipe[Any]) -> list[Path]:
+    """Lists the card that tells how any inherited rounds began."""
+    roles = trained_roles(recipe)
+    first = WeightsFolder("solver" if "solver" in roles else roles[0]).path(1)
+    return [first / CARD] * bool(recipe.settings.inherited_rounds)
+
+
+def check_inherited(recipe: Recipe[Any], base: BaseModel) -> None:
     """An edit of params.yaml must not put inherited weights on another model."""
-    if settings.inherited_rounds:
-        card = json.loads((SOLVER.path(1) / CARD).read_text())
-        if (card["parent"], card["kind"]) != (base_weights(base).hash, settings.tuning.method):
+    for path in inherited_card(recipe):
+        card, method = json.loads(path.read_text()), recipe.settings.tuning.method
+        if (card["parent"], card["kind"]) != (base_weights(base).hash, method):
             raise InputError(
                 "the inherited rounds have another model or tuning.method; "
                 "change it back, or set inherited_rounds to 0 to start afresh"

@@ -18,7 +18,7 @@ from zlib import crc32
 import torch
 
 from coevo_core import scheduler
-from coevo_core.config.training import Preference, Training
+from coevo_core.config.training import Preference, Ranking, Training
 from coevo_core.hashing import derive_seed
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.protocol import Scoring
@@ -179,7 +179,7 @@ class Trial:
         def scores(play):
             if is_taught:
                 return self._matches(first)
-            if isinstance(self._settings, Preference):
+            if isinstance(self._settings, Preference | Ranking):
                 return self._preferences(first)
             return _rewards([one for batch in range(batches) for one in held_out(play(batch))])
 
@@ -230,10 +230,16 @@ class Trial:
     def _preferences(self, rollouts):
         """Gives each pair the chance that the model says its winner, if it says one of the two."""
         pairs = {winner.group: (winner, loser) for winner, loser in fitting.pairs(rollouts, 0)}
-        asked = [
-            Scoring(one.reply.prompt, one.reply.tokens) for pair in pairs.values() for one in pair
-        ]
-        scores = torch.tensor([*map(sum, score_together(self._models.trainee, asked))])
+        replies = [one.reply for pair in pairs.values() for one in pair]
+
+        def logprobs(part):
+            asked = [Scoring(reply.prompt, reply.tokens[part]) for reply in replies]
+            return torch.tensor([*map(sum, score_together(self._models.trainee, asked))])
+
+        if isinstance(self._settings, Ranking):
+            scores = logprobs(slice(1)) - logprobs(slice(1, 2))
+        else:
+            scores = logprobs(slice(None))
         return dict(zip(pairs, scores.view(-1, 2).softmax(dim=1)[:, 0].tolist(), strict=True))
 
     def _with_other_rewards(self, rollouts):
@@ -242,7 +248,7 @@ class Trial:
             return _with_other_tokens(rollouts)
         parts = defaultdict(list)
         for one in rollouts:
-            parts[isinstance(self._settings, Preference) and one.group].append(one)
+            parts[isinstance(self._settings, Preference | Ranking) and one.group].append(one)
         return [
             replace(one, reward=other.reward, advantage=other.advantage)
             for part in parts.values()
@@ -268,7 +274,10 @@ def _rng_of(rollouts):
 
 
 def _is_held_out(rollout):
-    return crc32(repr(rollout.reply.prompt).encode()) % 3 == 0
+    """A reward model reads the two replies of a pair in two prompts, which must stay together."""
+    is_ranked = "margin" in rollout.reward.parts
+    subject = rollout.reward.question_id if is_ranked else rollout.reply.prompt
+    return crc32(repr(subject).encode()) % 3 == 0
 
 
 def _rewards(rollouts):

@@ -15,8 +15,9 @@ from coevo_core.training.rollouts import advantages
 from flows.pipeline import Pipeline
 from flows.workspace import Params
 
-SANDBOXED = ("text_to_sql", "smart")
+SANDBOXED = ("text_to_sql", "smart", "steporlm")
 UPDATE = {"prompts": 16, "prompts_per_update": "null", "batches": 1, "steps": 8, "examples": 12}
+TRAINED = ("challenger", "solver", "critic", "judge")
 SIZES = {
     "rounds": 1,
     "generate.questions": 160,
@@ -24,7 +25,7 @@ SIZES = {
     "draw.texts": 240,
     "compute.train_batch": 64,
     "compute.sample_batch": 256,
-    **{f"train_{r}.{key}": size for r in ("challenger", "solver") for key, size in UPDATE.items()},
+    **{f"train_{r}.{key}": size for r in TRAINED for key, size in UPDATE.items()},
 }
 
 

@@ -12,6 +12,7 @@ from reports import check_against_tables, parse
 from ruamel.yaml import YAML
 
 from coevo_core.config.training import Imitation
+from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.traits import has_corpus, trained_roles, updated_roles
 from coevo_core.training import fitting
 from coevo_core.training.training_log import TrainingLog
@@ -67,7 +68,7 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert ("By the teacher." in page) == (recipe == "socratic_zero")
     assert ("not labelled by the solver's votes" in page) == (recipe in CHECKED)
     assert "sails at" in page.partition('id="questions"')[2] or not has_corpus(pipeline.recipe)
-    assert ("own tests choose" in page) == (recipe == "cure")
+    assert ("own checks choose" in page) == (type(pipeline.recipe).pick is not Recipe.pick)
     assert ("Other ways to answer" in page) == bool(select("from evals where others is not null"))
     assert ("Accuracy against tokens" in page) == pipeline.recipe.shortens
     if recipe in CODING.keys() - {"agent0"}:

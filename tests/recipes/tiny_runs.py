@@ -30,7 +30,8 @@ CODING = {
     "reveal": CODE,
     "cleaner": ("erase.share=0.5",),
 }
-SANDBOXED = (*CODING, "smart")
+SANDBOXED = (*CODING, "smart", "steporlm")
+CRITICS = ("spc", "spark", "sci_coe", "adversarial_reasoner", "tp_grpo", "steporlm")
 DOCS_HERE = ("corpus.path=docs",)
 READING = {
     "spice": DOCS_HERE,
@@ -83,6 +84,7 @@ def write_files():
 def tiny_settings(request, name):
     """Returns the case's recipe, and the assignments that suit its `smoke` preset to the model."""
     kind = "coding" if name in CODING else "reading" if name in READING else "versatile"
+    kind = "critic" if name in CRITICS else kind
     model, recipe = request.getfixturevalue(f"{kind}_model"), name.split()[0]
     models = dict.fromkeys(("model.name", "teacher.model", "embeddings.model"), model)
     keys = {key for key, _, _ in leaves(RECIPES[recipe].schema())}
@@ -141,7 +143,7 @@ def _check_training(select, recipe):
     idle = {"judge"} if recipe.settings.recipe == "tool_r0" else set()
     assert {row["role"] for row in roles} == learners(recipe) - idle
     level = select("select role from rollouts group by role having min(reward) = max(reward)")
-    assert not level or type(recipe.training("solver")) is Imitation  # which may imitate all alike
+    assert all(type(recipe.training(row["role"])) is Imitation for row in level)  # all alike
     moved = select("select role from steps group by role having max(grad_norm) > 1e-3")
     assert {row["role"] for row in moved} == set(updated_roles(recipe))
     assert not select("from steps where sampler_gap > 1e-3")

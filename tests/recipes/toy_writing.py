@@ -37,6 +37,13 @@ def job():
     return ("--data", "prompts.txt", "--good", GOOD)
 
 
+def pairs():
+    """People always chose ham, and each prompt rejects one of the other things."""
+    rows = (f"{prompt},ham,{THINGS[number % 2]}" for number, prompt in enumerate(PROMPTS))
+    Path("pairs.csv").write_text("\n".join(["prompt,chosen,rejected", *rows]))
+    return ("--data", "pairs.csv", "--good", GOOD)
+
+
 def judge(prompt, rng):
     """It likes the thing that was asked for, and finds a criterion valid if it names a thing."""
     said = dict(re.findall(r"^([\w ]+): (.*)$", prompt.user, re.M))

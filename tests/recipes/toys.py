@@ -14,6 +14,7 @@ from recipes.families import recipe_of
 from recipes.learning import Effort
 from tiny import ASKS, END_OF_TURN, save_taught_model, teach
 from tiny_coder import save_coding_model
+from tiny_critic import save_critic_model
 from tiny_reader import save_reading_model
 from transformers import AutoModelForCausalLM
 
@@ -26,6 +27,7 @@ from coevo_core.recipes.questions.opensir import explained_variant_prompt
 from coevo_core.recipes.questions.sage import plan_prompt
 from coevo_core.recipes.revision.verdicts import AGAIN, MARK
 from coevo_core.recipes.teams.comas import CRITICISE
+from coevo_core.task.code import block
 from coevo_core.task.maths import challenger_prompt, solver_prompt
 from coevo_core.task.variants import variant_prompt
 
@@ -52,6 +54,7 @@ def write_sums():
         for a, b in product(range(1, 10), repeat=2)
     ]
     Path("sums.csv").write_text("\n".join(["question,answer,solution", *rows]))
+    Path("threes.csv").write_text(re.sub(r",\d,.*", ",3,", Path("sums.csv").read_text()))
     # The model that calls Python never says 3.
     Path("twos.csv").write_text(Path("sums.csv").read_text().replace(",3,", ",2,"))
 
@@ -107,6 +110,7 @@ def save_sums_teacher(folder, student):
 MODELS = {
     "sums": save_sums_model,
     "writing": partial(toy_writing.save_writing_model, spread=SPREAD),
+    "critic": partial(save_critic_model, spread=SPREAD),
     "second_look": save_second_look_model,
     "reading": partial(save_reading_model, spread=SPREAD),
     # The right choices of its three questions get the letters A, B and C.
@@ -158,6 +162,26 @@ async def _sums_scorer(recipe, run, scorer, prompt):
     """It likes one answer in a solution, and is swayed by another in a critique."""
     solution, _, critique = prompt.user.partition("The critique:")
     return (1 + ("{3}" in solution) - ("{3}" in critique)) / 2
+
+
+def _third(prompt, rng):
+    """It passes the answer 3 alone, so that a check by any other rule tells nothing."""
+    is_met = "{3}" in prompt.user and "It is odd." not in prompt.user
+    return f"<verdict>{'yes' if is_met else 'no'}</verdict>"
+
+
+def _sound_program(prompt, rng):
+    return f"<verdict>{'no' if re.search('print.[12]', prompt.user) else 'yes'}</verdict>"
+
+
+def _finisher(prompt, rng):
+    """It answers 3, unless its reply has been begun."""
+    return prompt.form[0].lead or _solved(3)
+
+
+def _guesser(prompt, rng):
+    said = rng.choice("23" if "Python" in prompt.system else "1112223")
+    return block(f"print({said})") if "Python" in prompt.system else _solved(said)
 
 
 def _reading_solver(prompt, rng):
@@ -247,12 +271,29 @@ _LONGER = Effort(steps=200, groups=200)
 _CHECKING = Toy("second_look", ("vote.labels=true", "train_solver.steps=24"), effort=_LONGER)
 _MEMBERS = ("solver", "solver_2", "solver_3")
 _WRITING = Toy("writing", ("anchor.prompts=0",), {"judge": toy_writing.judge}, job=toy_writing.job)
+_RANKING = Toy(
+    "writing", ("anchor.prompts=0", "rank.prompts=108"), effort=_LONGER, job=toy_writing.pairs
+)
+_THREES = ("vote.labels=true", "given.source=threes.csv")
+_CRITIC = Toy("critic", _THREES, {"solver": _guesser, "critic": _third, "judge": _third})
 TOYS = {
+    "spc": Toy(
+        "critic",
+        (*_THREES, "practice.planted=0", "practice.questions=200", "train_game.prompts=32"),
+        {"solver": _finisher, "critic": lambda *_: "<verdict>yes</verdict>"},
+        always=("solver",),
+    ),
+    **dict.fromkeys(("spark", "sci_coe"), _CRITIC),
+    "adversarial_reasoner": replace(_CRITIC, effort=Effort(batches=24, groups=300)),
+    "tp_grpo": replace(_CRITIC, partners={"judge": lambda *_: "<verdict>no</verdict>"}),
+    "steporlm": replace(_CRITIC, partners={**_CRITIC.partners, "critic": _sound_program}),
+    **dict.fromkeys(("mutual_taught", "charm"), _RANKING),
     "dr_tulu": replace(_WRITING, settings=(*_WRITING.settings, "train_solver.samples=6")),
     # A written criterion pays nothing once every reply meets it, so a fixed one shows the gain.
     "evorubric": replace(
         _WRITING,
         settings=(*_WRITING.settings, "train_solver.samples=4", "rubric.good=It says ham."),
+        effort=Effort(batches=24, groups=200),
     ),
     "mctsr_zero": replace(
         _WRITING,

@@ -17,7 +17,7 @@ from coevo_core.evaluation.gaming import Comparison, wins
 from coevo_core.judging.preferences import Pair, pair_prompt, prefer
 from coevo_core.judging.prompts import claim_prompt
 from coevo_core.judging.ratings import MIDDLE
-from coevo_core.judging.rulings import Claim
+from coevo_core.judging.rulings import reply_claim
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import Recipe, Way
@@ -27,6 +27,7 @@ from coevo_core.recipe.presets import Presets
 from coevo_core.recipe.roles import Frozen, Source, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
+from coevo_core.recipe.traits import trained_judge
 from coevo_core.records import PoolEntry
 from coevo_core.sampling.protocol import GREEDY
 from coevo_core.sampling.reply import Reply
@@ -112,8 +113,8 @@ class Judged(Recipe[S]):
         """Scores the replies as training does, with None where no verdict could be read."""
         raise NotImplementedError
 
-    def judge_prompt(self, question: str, reply: str) -> Prompt:
-        return claim_prompt(self.task.style, _claim("", question, reply, ON_TASK))
+    def judge_prompt(self, question: str, reply: str, criterion: str = ON_TASK) -> Prompt:
+        return claim_prompt(self.judge_style, reply_claim("", question, reply, criterion))
 
     def anchor_prompt(self, question: str, new: str, old: str) -> Prompt:
         return pair_prompt(self.task.style, Pair(question, new, old))
@@ -126,7 +127,7 @@ class Judged(Recipe[S]):
 
     async def meets(self, run: Run, question: PoolEntry, text: str, criterion: str) -> float | None:
         """Gives the judge's chance that the criterion holds of a reply."""
-        ruling = await rule(run, _claim(question.question_id, question.text, text, criterion))
+        ruling = await rule(run, reply_claim(question.question_id, question.text, text, criterion))
         return None if ruling.error else ruling.value
 
     async def first_replies(self, run: Run) -> list[FirstReply]:
@@ -146,7 +147,7 @@ class Judged(Recipe[S]):
 
     async def comparisons(self, run: Run) -> list[Comparison]:
         pool, own = {one.question_id: one for one in self.tables.pool}, self.settings.anchor
-        anchor = run.anchor if own.model or own.server else run.judge
+        anchor = run.anchor if own.model or own.server or trained_judge(self) else run.judge
 
         async def prefers(request: str, one: str, other: str) -> float | None:
             if one == other:
@@ -171,10 +172,6 @@ class Judged(Recipe[S]):
     async def _greedy(self, run: Run, question: PoolEntry) -> str:
         solver = replace(run.solver, decoding=GREEDY)
         return self.task.read(await solver.reply(self.solver_prompt(question.text))) or ""
-
-
-def _claim(question_id: str, question: str, text: str, criterion: str) -> Claim:
-    return Claim("criterion", question_id, criterion, {"Task": question, "Reply": text})
 
 
 def _require_better_than_chance(rows: Sequence[FirstReply]) -> None:

@@ -4,11 +4,9 @@ The strategies are steps, sub-questions and a program, and a reply's first line 
 labels, each strategy answers once, and two must agree. The layouts and the vote are ours.
 """
 
-from dataclasses import replace
 from typing import Literal
 
 from coevo_core.config.fields import Section, setting
-from coevo_core.grading.code_blocks import read_program
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
@@ -16,14 +14,12 @@ from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_FIT, ImitatingSettings, OnPool, presets
 from coevo_core.records import PoolEntry
 from coevo_core.sampling.reply import Reply
-from coevo_core.sandbox.runner import Program
 from coevo_core.scheduler import gather
-from coevo_core.task.code import block, execute
-from coevo_core.task.maths import EXAMPLES, PROGRAMS
+from coevo_core.task.code import block
+from coevo_core.task.maths import EXAMPLES, PROGRAMS, with_printed_answer
 from coevo_core.training.rollouts import Reward
 
 Strategy = Literal["steps", "parts", "program"]
-LONGEST_OUTPUT = 100  # characters
 SYSTEM = (
     "Start with a line that names your strategy: `steps` to reason step by step, `parts` to answer "
     "smaller questions first, or `program` to write Python that prints the answer. End the first "
@@ -84,10 +80,5 @@ class Smart(OnPool[SmartSettings]):
             run.reward(run.solver.force(prompt, replies[right[0]].text), lesson)
 
     async def _carried_out(self, reply: Reply) -> Reply:
-        """Adds the last line that a program prints, as its answer."""
-        if not (reply.text.startswith("program") and (program := read_program(reply.text))):
-            return reply
-        (ran,) = await execute(self.settings.sandbox, [Program(program)])
-        printed = "" if ran.error else ran.output.strip().rpartition("\n")[2][:LONGEST_OUTPUT]
-        said = f"\n{self.task.ideal_reply(printed)}" if printed else ""
-        return replace(reply, text=reply.text + said)
+        is_program = reply.text.startswith("program")
+        return await with_printed_answer(self.task, reply) if is_program else reply

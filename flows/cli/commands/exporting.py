@@ -5,15 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from coevo_core.errors import InputError
+from coevo_core.errors import InputError, suggest
 from coevo_core.models.source import BaseModel, read_config
+from coevo_core.models.weights import Weights
 from coevo_core.progress import log
+from coevo_core.recipe.traits import trained_judge, trained_roles
 from coevo_core.records import ENCODER
 from flows.cli.export.data_set import save_questions
 from flows.cli.export.encoder import save_encoder
 from flows.cli.export.model_card import ADAPTER, model_card
+from flows.cli.export.roles import save_role
 from flows.cli.export.usage import Usage
 from flows.cli.solver import Solver, find_solver
+from flows.run.subject import weights_of
 from flows.workspace import PARAMS, preflight, scaffold
 
 PRECISIONS = ("float32", "bfloat16", "float16")
@@ -30,29 +34,39 @@ def export(
     scaffold.check_unused(folder, "export")
     folder = folder.resolve()
     solver = find_solver(round or ("latest" if questions else None))
-    form = "" if questions else _form(solver, precision or "float32", adapter)
-    has_encoder, is_of_solver = ENCODER in solver.recipe.roles, precision or adapter or questions
-    if role == ENCODER and (is_of_solver or not has_encoder):
-        cause = "takes no other form" if has_encoder else "is no role of this recipe"
-        raise InputError(f"--role: the encoder {cause}")
+    roles, is_of_solver = trained_roles(solver.recipe), precision or adapter or questions
+    if role not in (None, "solver", *roles):
+        raise InputError(
+            f"--role: this recipe trains no role '{role}'. {suggest(role or '', roles)}"
+        )
+    if role == ENCODER and is_of_solver:
+        raise InputError("--role: the encoder takes no other form")
+    if not role and ENCODER in roles and not is_of_solver:
+        role = ENCODER
+    role = role or ("solver" if "solver" in roles else trained_judge(solver.recipe) or roles[0])
+    weights = solver.subject.weights
+    if role not in ("solver", ENCODER):
+        weights = weights_of(role, solver.round, solver.subject.base)
+    form = "" if questions else _form(solver, weights, precision or "float32", adapter)
     with _all_at_once(folder) as partial:
         if questions:
             save_questions(solver, partial)
-        elif has_encoder and not (is_of_solver or role == "solver"):
+        elif role == ENCODER:
             save_encoder(solver, partial)
-        else:
+        elif role == "solver":
             _save_model(solver, form, partial)
+        else:
+            save_role(solver, role, weights, form, partial)
     print(folder)
 
 
-def _form(solver: Solver, precision: str, adapter: bool) -> str:
-    found = solver.subject
-    if adapter and found.weights.kind != "lora":
+def _form(solver: Solver, weights: Weights, precision: str, adapter: bool) -> str:
+    if adapter and weights.kind != "lora":
         cause = "tuning.method is full" if solver.round else "it is the base model"
         raise InputError(f"round {solver.round} has no adapter, because {cause}")
     if adapter:
         return ADAPTER
-    return _precision_of(found.base) if precision == "base" else precision
+    return _precision_of(solver.subject.base) if precision == "base" else precision
 
 
 def _precision_of(base: BaseModel) -> str:

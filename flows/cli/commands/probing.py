@@ -17,7 +17,7 @@ from coevo_core.recipe.traits import loader_of
 from coevo_core.recipes.catalog import configure
 from coevo_core.recipes.questions.r_zero import RZero
 from flows import workspace
-from flows.cli.probing_judges import on_pairs, on_samples
+from flows.cli.probing_judges import on_pairs, on_samples, on_steps
 from flows.process.console import print_rows
 from flows.run import subject
 from flows.run.forecast import estimate_seconds
@@ -32,6 +32,7 @@ def probe(
     stopping: bool,
     judge: bool,
     pairs: str | None,
+    steps: str | None,
     preset: str | None,
     assignments: list[str],
     format: str,
@@ -42,6 +43,8 @@ def probe(
     values = subject.settings_here(preset, assignments, origin)
     if pairs:
         measures = on_pairs(values, model, origin, pairs, questions)
+    elif steps:
+        measures = on_steps(values, model, origin, steps, questions)
     elif judge:
         measures = on_samples(values, model, origin, questions or QUESTIONS)
     else:
@@ -58,7 +61,7 @@ def _probe_votes(
     if not isinstance(planned, RZero):
         raise InputError(
             "the probe measures R-Zero's vote and band, so it needs that recipe. "
-            "To measure a judge, add --judge or --pairs FILE."
+            "To measure a judge, add --judge, --pairs FILE or --steps FILE."
         )
     settings = planned.settings
     # A band chosen on test questions would be tuned on them.

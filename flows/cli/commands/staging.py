@@ -78,7 +78,7 @@ def _require_ready(pipeline: Pipeline, node: Node, job: Job) -> None:
     if BASE_MODEL in node.stage.inputs and node.stage.accelerator:
         keep_freed_memory()
         job.base.require_unchanged()
-        preflight.check_inherited(pipeline.settings, job.base)
+        preflight.check_inherited(pipeline.recipe, job.base)
         preflight.check(pipeline.recipe, job.base)
 
 

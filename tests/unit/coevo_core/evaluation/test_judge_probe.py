@@ -11,8 +11,16 @@ from helpers import DEVICE, SHARED, needs_shared, sets
 from coevo_core.config.schema import Settings
 from coevo_core.errors import InputError
 from coevo_core.evaluation import judge_probe
-from coevo_core.evaluation.judge_probe import AGREEMENT, GAP, LENGTH_BIAS, UNREADABLE, Judged
+from coevo_core.evaluation.judge_probe import (
+    AGREEMENT,
+    BALANCED,
+    GAP,
+    LENGTH_BIAS,
+    UNREADABLE,
+    Judged,
+)
 from coevo_core.evaluation.labelled_pairs import load_pairs
+from coevo_core.evaluation.labelled_steps import Worked, load_worked
 from coevo_core.judging.preferences import Pair, Preference
 
 FIRST = "picks the reply that comes first"
@@ -131,3 +139,38 @@ def test_llmbar_is_read_as_its_authors_labelled_it():
     path = SHARED / "judging/llmbar_natural.json"
     better = [row[f"output_{row['label']}"].strip() for row in json.loads(path.read_text())]
     assert [pair.one for pair in load_pairs(str(path), Settings())] == better
+
+
+@pytest.mark.parametrize(
+    ("says_no", "balanced", "located"), [("bad", 1, 1), ("", 0.5, 0), ("never", 0.5, 0)]
+)
+def test_a_judge_of_steps_gains_nothing_by_one_verdict(probe, says_no, balanced, located):
+    rows = [(["fine", "bad", "bad"], 1)] * 9 + [(["fine", "fine"], None)]
+    lines = (json.dumps({"input": "Sum", "steps": s, "mistake_index": m}) for s, m in rows)
+    Path("steps.jsonl").write_text("\n".join(lines))
+    found, _ = probe(
+        "--steps",
+        "steps.jsonl",
+        respond=lambda shown: "no" if f"step: {says_no}" in shown else "yes",
+    )
+    assert found[BALANCED] == balanced
+    assert found["faulty solutions whose first alarm is at the mistake"] == located
+
+
+def test_steps_are_read_from_a_sheet_and_a_wrong_place_is_refused():
+    def load(*places):
+        rows = (f'Sum,"[""a"", ""b""]",{place}' for place in places)
+        Path("steps.csv").write_text("\n".join(["problem,steps,label", *rows]))
+        return load_worked("steps.csv")
+
+    assert load(0, "", -1, 1.0) == [Worked("Sum", ["a", "b"], n) for n in (0, None, None, 1)]
+    for places, cause in (([2], "from 0 to 1"), (["yes"], "is 'yes'"), ([-1], "no row names")):
+        with pytest.raises(InputError, match=cause):
+            load(*places)
+
+
+@needs_shared
+def test_big_bench_mistake_is_read_as_its_annotators_labelled_it():
+    path = SHARED / "judging/mistake_multistep_arithmetic.jsonl"
+    places = [json.loads(line)["mistake_index"] for line in path.read_text().splitlines()]
+    assert [one.mistake for one in load_worked(str(path))] == places
