@@ -1,4 +1,4 @@
-"""A tiny model that knows the layouts of the recipes with a critic, whose verdicts are often wrong."""
+"""A tiny model that knows the layouts of the recipes with a critic, and often judges wrongly."""
 
 import random
 
