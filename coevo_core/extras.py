@@ -8,6 +8,7 @@ EXTRAS = {
     "documents": ("docx", "lxml", "mammoth", "markdownify", "pypdf", "tinycss2"),
     "embeddings": ("sentence_transformers",),
     "environments": ("gymnasium", "textarena"),
+    "gepa": ("gepa",),
     "instructions": ("langdetect", "lm_eval"),
     "mcp": ("mcp",),
     "quantization": ("bitsandbytes",),

@@ -43,7 +43,10 @@ class Wiring:
         self.recipe, self.phases = recipe, phases_of(recipe)
         updates = [phase for phase in self.phases if isinstance(phase, Update)]
         # It has the plain tables and the state that no other phase has.
-        self._main = next((one for one in updates if one.role == "solver"), updates[-1])
+        self._main: Phase = (
+            next((one for one in updates if one.role == "solver"), None)
+            or (updates or self.phases)[-1]
+        )
 
     def sections(self, names: Sequence[str], training: bool = True) -> tuple[str, ...]:
         """Lists the settings that a stage sees: those that it names, and those that none does."""

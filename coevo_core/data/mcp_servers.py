@@ -1,6 +1,6 @@
 """Lists and calls the tools of the servers in an MCP configuration, with the `mcp` package.
 
-Nothing that leaves this module holds a secret of the configuration, and no call's result does.
+Nothing that leaves this module holds a secret of the configuration.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -23,9 +23,15 @@ from coevo_core.progress import log
 
 T = TypeVar("T")
 HIDDEN = "[hidden]"
+LONGEST_RESULT = 2048  # characters
 SHORTEST_SECRET = 8  # characters, unless its name says that it is one
 _SECRET_NAME = re.compile("key|token|secret|pass|auth|cred|cookie|pwd", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+
+
+class Result(NamedTuple):
+    has_worked: bool
+    text: str
 
 
 class Server(BaseModel):
@@ -94,18 +100,20 @@ class Servers:
         if name not in self._servers:
             raise InputError(f"toolset.servers has no server {name!r}, which has an allowed tool")
 
-    def work(self, name: str, calls: Sequence[Call]) -> list[bool]:
-        """Makes the calls on that server one by one, and says of each whether it succeeded."""
+    def call(self, name: str, calls: Sequence[Call]) -> list[Result]:
+        """Makes the calls on that server one by one."""
         from mcp import MCPError
 
-        async def works(client: Any, call: Call) -> bool:
+        async def result(client: Any, call: Call) -> Result:
             try:
-                return not (await client.call_tool(call.name, call.arguments)).is_error
+                found = await client.call_tool(call.name, call.arguments)
             except MCPError:  # a refusal, or a time-out
-                return False
+                return Result(False, "The server refused the call, or did not answer in time.")
+            text = "\n".join(getattr(part, "text", "") for part in found.content)
+            return Result(not found.is_error, self._servers[name].hiding(text)[:LONGEST_RESULT])
 
-        async def try_all(client: Any) -> list[bool]:
-            return [await works(client, call) for call in calls]
+        async def try_all(client: Any) -> list[Result]:
+            return [await result(client, call) for call in calls]
 
         self.require(name)
         return self._use(name, try_all, RunError, len(calls))

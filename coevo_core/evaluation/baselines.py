@@ -16,6 +16,7 @@ from coevo_core.evaluation.free_sets import Choosing, InAWay, Prompted, Scores, 
 from coevo_core.evaluation.scores import Scorecard, headline, is_sampled, score
 from coevo_core.evaluation.selection import AS_TESTED
 from coevo_core.recipe.base import Recipe
+from coevo_core.recipe.frozen_models import servers_of
 from coevo_core.records import Baseline, Eval
 from coevo_core.task.classify import Classify
 
@@ -107,7 +108,8 @@ def _choices(
     sets: Sequence[EvalSet], asking: Recipe[Any], lead: str
 ) -> Iterator[tuple[str, list[EvalSet]]]:
     logprobs = defaultdict[str, Scores](dict)
-    for way in (LIKELIEST, CALIBRATED) if isinstance(asking.task, Classify) else ():
+    can_weigh = isinstance(asking.task, Classify) and "solver.model" not in servers_of(asking)
+    for way in (LIKELIEST, CALIBRATED) if can_weigh else ():
         choosing: list[EvalSet] = [
             Choosing(
                 one.recipe,

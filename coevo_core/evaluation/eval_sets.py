@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby
 from statistics import fmean
 from typing import Any, ClassVar
@@ -116,6 +115,14 @@ class EvalSet:
         is_other = isinstance(task, NamedTask) and item.kind != task.kind
         return await (run.solver.reply(prompt) if is_other else self.recipe.answer(run, prompt))
 
+    async def attempt(self, run: Run, item: HeldOut) -> Reply:
+        """Gives one whole try at the question, which in a game is many answers."""
+
+        async def ask(question: str) -> Reply:
+            return await self.answer(run, replace(item, question=question))
+
+        return await task_of(self.recipe, item.kind).attempt(item, ask)
+
     def _warn_of_long(self, prompter: Prompter) -> None:
         own = self.recipe.settings.solver.instruction
         lengths = (prompt_tokens(self.prompt(one).instructed(own), prompter) for one in self.items)
@@ -129,12 +136,8 @@ class EvalSet:
     ) -> list[Eval]:
         scheduler.rekey((derive_seed(item.item_id, item.question),))
         recipe, task, chosen = self.recipe, task_of(self.recipe, item.kind), None
-
-        async def ask(run: Run, question: str) -> Reply:
-            return await self.answer(run, replace(item, question=question))
-
         runs = (Run(recipe, own) for own in (greedy, *[roles] * self.set.samples))
-        replies = await gather(task.attempt(item, partial(ask, run)) for run in runs)
+        replies = await gather(self.attempt(run, item) for run in runs)
         if samples := replies[1:]:
             shown = replace(item, answer=task.public(item.answer))
             chosen = await recipe.pick(Run(recipe, roles), shown, samples)
@@ -152,7 +155,13 @@ class EvalSet:
         recipe, task = self.recipe, self.recipe.task
         if (type(self), self.set.split, item.kind) != (EvalSet, TEST, task.kind):
             return None
-        if not (named := await recipe.others(run, self.prompt(item), reply)):
+        named, ablations = (
+            {**await recipe.others(run, self.prompt(item), reply)},
+            recipe.ablations(),
+        )
+        sets = (replace(self, recipe=one) for one in ablations.values())
+        replies = await gather(one.attempt(Run(one.recipe, run.roles), item) for one in sets)
+        if not (named := named | dict(zip(ablations, replies, strict=True))):
             return None
         named = {OWN: reply, **named}
         grades = await gather(task.grade(item, one, self.judge) for one in named.values())
@@ -178,7 +187,7 @@ class EvalSet:
             lenient_correct=bool(graded.is_right),
             truncated=reply.truncated,
             timed_out=graded.is_right is None,
-            tokens=len(reply.tokens),
+            tokens=len(reply.tokens or reply.sampled),  # a chat server shows no tokens
             weights=weights,
             kind=item.kind,
             error=graded.error,

@@ -34,6 +34,7 @@ SUPPLIES = {
     "sandbox": "the sandbox, whatever the task",
     "gradients": "the solver's gradients, while another role trains",
     "teacher_scores": "a teacher with the solver's tokens, which can score the solver's replies",
+    "trial_calls": "an MCP server, with tools that may be called",
     "trials": "a copy of the solver for throwaway updates, while another role trains",
 }
 
@@ -59,6 +60,7 @@ class Recipe(Generic[S]):
     evidence: ClassVar[str] = "has only run"
     schema: type[S] = Settings  # type: ignore[assignment]
     presets: ClassVar[Mapping[str, Values]] = {"paper": {}}
+    extra: ClassVar[str | None] = None  # of coevo's, which it needs installed
     question_tokens: ClassVar[int] = MAX_QUESTION_TOKENS
 
     needs: Sequence[str] = ()
@@ -114,6 +116,10 @@ class Recipe(Generic[S]):
 
     async def others(self, run: "Run", prompt: Prompt, reply: Reply) -> Mapping[str, Reply]:
         """Gives other replies to a test question by their names, to grade beside the greedy one."""
+        return {}
+
+    def ablations(self) -> Mapping[str, "Recipe[Any]"]:
+        """Gives copies of itself that lack a part, by their names, to take the test beside it."""
         return {}
 
     def ways(self) -> Sequence[Way]:

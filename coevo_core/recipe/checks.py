@@ -125,8 +125,8 @@ def _of_needs(recipe: Recipe[Any]) -> Iterator[str]:
 def _of_phases(recipe: Recipe[Any]) -> Iterator[str]:
     if not all(isinstance(phase, Phase) for phase in recipe.phases):
         yield "each of `phases` must be an Update, a Map or a Merge"
-    if not any(isinstance(phase, Update) for phase in recipe.phases):
-        yield "`phases` must list at least one Update"
+    if not any(isinstance(phase, Update) or phase.keeps for phase in recipe.phases):
+        yield "`phases` must list at least one Update, or a Map that `keeps` some state"
     phases = phases_of(recipe)
     writers = Counter(phase.role for phase in phases if isinstance(phase, Update | Merge))
     for role in {*writers, *trained_roles(recipe)}:

@@ -16,6 +16,21 @@ from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.checks import check
 from coevo_core.recipe.presets import SIZES, for_one_gpu, for_smoke
 from coevo_core.recipe.traits import has_pool
+from coevo_core.recipes.agents.agent_evolver import AgentEvolver
+from coevo_core.recipes.agents.agent_world import AgentWorld
+from coevo_core.recipes.agents.cosplay import Cosplay
+from coevo_core.recipes.agents.draft import Draft
+from coevo_core.recipes.agents.echo import Echo
+from coevo_core.recipes.agents.evolver import EvolveR
+from coevo_core.recipes.agents.evolving_rl import EvolvingRL
+from coevo_core.recipes.agents.gepa import Gepa
+from coevo_core.recipes.agents.opro import Opro
+from coevo_core.recipes.agents.self_guide import SelfGuide
+from coevo_core.recipes.agents.skill_grpo import SkillGrpo
+from coevo_core.recipes.agents.skill_validation import SkillValidation
+from coevo_core.recipes.agents.skillgraph import SkillGraph
+from coevo_core.recipes.agents.skillrl import SkillRL
+from coevo_core.recipes.agents.yunjue import Yunjue
 from coevo_core.recipes.baselines.adastar import AdaSTaR
 from coevo_core.recipes.baselines.supervised import DPO, GRPO, SFT
 from coevo_core.recipes.baselines.ttrl import TTRL
@@ -151,6 +166,21 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "dr_tulu": DrTulu,
     "evorubric": EvoRubric,
     "mctsr_zero": MctsrZero,
+    "opro": Opro,
+    "gepa": Gepa,
+    "draft": Draft,
+    "yunjue": Yunjue,
+    "skillrl": SkillRL,
+    "skillgraph": SkillGraph,
+    "evolver": EvolveR,
+    "skill_grpo": SkillGrpo,
+    "skill_validation": SkillValidation,
+    "evolving_rl": EvolvingRL,
+    "echo": Echo,
+    "self_guide": SelfGuide,
+    "cosplay": Cosplay,
+    "agent_evolver": AgentEvolver,
+    "agent_world": AgentWorld,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
     "grpo": GRPO,

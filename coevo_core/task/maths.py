@@ -96,11 +96,11 @@ class Maths(Task):
         return variant_prompt(self.style, instruction, old, with_answer)
 
 
-async def with_printed_answer(task: Task, reply: Reply) -> Reply:
+async def with_printed_answer(task: Task, reply: Reply, prelude: str = "") -> Reply:
     """Runs the reply's program in the sandbox, and adds its last line of output as the answer."""
     if not (program := read_program(reply.text)):
         return reply
-    (ran,) = await execute(task.settings.sandbox, [Program(program)])
+    (ran,) = await execute(task.settings.sandbox, [Program(prelude + program)])
     printed = "" if ran.error else ran.output.strip().rpartition("\n")[2][:LONGEST_OUTPUT]
     return replace(reply, text=f"{reply.text}\n{task.ideal_reply(printed)}") if printed else reply
 

@@ -2,15 +2,16 @@
 
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
 from pydantic import model_validator
 
 from coevo_core.config.fields import Count, Section, Text, setting
-from coevo_core.data.mcp_servers import Servers
+from coevo_core.data.mcp_servers import Result, Servers
 from coevo_core.data.tool_files import SERVER, Tool, fits, read_values, servers_in, tools_in
 from coevo_core.errors import InputError, blaming, suggest
 from coevo_core.grading.calls import Call, spelled
@@ -84,8 +85,24 @@ class Toolset:
         worked: dict[str | None, bool] = {}
         for server in sorted({self._server_of[call.name] for call in allowed.values()}):
             own = {key: c for key, c in allowed.items() if self._server_of[c.name] == server}
-            worked |= dict(zip(own, self._servers.work(server, [*own.values()]), strict=True))
+            results = self._servers.call(server, [*own.values()])
+            worked |= {key: one.has_worked for key, one in zip(own, results, strict=True)}
         return [worked.get(spelled([call]), True) for call in calls]
+
+    @property
+    def allowed(self) -> list[Tool]:
+        return [self.by_name[name] for name in dict.fromkeys(self.settings.allow)]
+
+    def call_each(self, chains: Sequence[Sequence[Call]]) -> list[list[Result]]:
+        """Makes each chain of calls in order, on servers that start afresh for it."""
+        if barred := {call.name for chain in chains for call in chain} - {*self.settings.allow}:
+            raise InputError(f"the recipe calls {min(barred)}, which toolset.allow does not list")
+
+        def results(chain: Sequence[Call]) -> Iterator[Result]:
+            for server, calls in groupby(chain, key=lambda call: self._server_of[call.name]):
+                yield from self._servers.call(server, [*calls])
+
+        return [[*results(chain)] for chain in chains]
 
     @cached_property
     def _servers(self) -> Servers:

@@ -6,7 +6,14 @@ from typing import Any
 from coevo_core.data.given import KINDS
 from coevo_core.data.held_out import TEST
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import answering_roles, given_of, has_pool, task_of
+from coevo_core.recipe.traits import (
+    answering_roles,
+    apart,
+    given_of,
+    has_pool,
+    task_of,
+    trained_roles,
+)
 from coevo_core.recipes.catalog import RECIPES
 from coevo_core.records import ANSWER, RUBRIC, TEXT
 from flows.results.rounds import Results
@@ -41,7 +48,9 @@ class Opening:
     def __init__(self, results: Results) -> None:
         self._results, self._recipe = results, results.recipe
         self.name = home().name
-        self.model = short_name(results.base.name)
+        own = apart(self._recipe, "solver")
+        self.model = short_name((own and own.model) or results.base.name)
+        self.is_frozen = "solver" not in trained_roles(self._recipe)
         self.given = short_name(given_of(self._recipe).source or "")
         self.tested = results.tables.rows(TESTED, results.last, TEST)
 

@@ -13,6 +13,7 @@ from flows.report.glossary import Glossary
 from flows.report.judging import Judging
 from flows.report.lengths import Lengths
 from flows.report.others import Others
+from flows.report.store import Stored
 from flows.results import summary, words
 from flows.results.rounds import Results
 from flows.results.verdict import Conclusion
@@ -43,6 +44,7 @@ def render(results: Results, conclusion: Conclusion) -> str:
         answers=answers.Answers(results) if is_tested else None,
         breakdown=breakdown.Breakdown(results),
         judging=Judging(results),
+        stored=Stored(results),
         others=Others(results),
         lengths=Lengths(results) if is_tested and is_shortened else None,
         practice=practice.Practice(results),

@@ -21,7 +21,7 @@ from coevo_core.models.weights import Weights, base_weights, lora_weights, read_
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.tables import Tables
-from coevo_core.recipe.traits import answering_roles, takes_given_task
+from coevo_core.recipe.traits import answering_roles, apart, takes_given_task
 from coevo_core.recipe.workloads import SideModels
 from coevo_core.recipes.catalog import DEFAULT_RECIPE, preset_values
 from coevo_core.sampling.policy import Policy
@@ -121,6 +121,11 @@ def policies(
         served = _served(recipe, base, weights["solver"], server)
         roles = answering_roles(recipe)
         yield {r: replace(served, role=r, settings=recipe.settings_of(r)) for r in roles}
+        return
+    if own := apart(recipe, "solver"):
+        from tasks.policies import load_frozen
+
+        yield {"solver": load_frozen(recipe, base, "solver", own)}
         return
     from coevo_core.recipe.assembly import assemble_answering
 

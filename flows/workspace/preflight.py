@@ -45,6 +45,8 @@ def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
         require_extra("embeddings", "embeddings.model")
     if recipe.task.kind == INSTRUCTIONS:
         require_extra("instructions", recipe.settings.recipe)
+    if recipe.extra:
+        require_extra(recipe.extra, recipe.settings.recipe)
     model = recipe.settings.model
     check_model(base := pinned or unpinned(model, model.precision), recipe.settings.tuning)
     prompter = Prompter.of(base, recipe.settings.prompts)
@@ -84,6 +86,11 @@ def check_if_reachable(recipe: Recipe[Any], home: Path | None = None) -> None:
 def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
     """Checks the data, and the sandbox if it is needed. The first stage fetches benchmarks."""
     recipe.task.validate()
+    if "trial_calls" in recipe.needs and not recipe.settings.toolset.allow:
+        raise InputError(
+            f"{recipe.settings.recipe} learns by calling your tools. Give an MCP configuration as "
+            "--data, and name each tool that is safe to call with --allow."
+        )
     check_keys(servers_of(recipe).values())
     if has_corpus(recipe):
         if (path := recipe.settings.corpus.path) != ALMANAC:
@@ -137,8 +144,10 @@ def check_weights(name: str) -> None:
 def inherited_card(recipe: Recipe[Any]) -> list[Path]:
     """Lists the card that tells how any inherited rounds began."""
     roles = trained_roles(recipe)
-    first = WeightsFolder("solver" if "solver" in roles else roles[0]).path(1)
-    return [first / CARD] * bool(recipe.settings.inherited_rounds)
+    first = ["solver"] if "solver" in roles else roles[:1]
+    return [
+        WeightsFolder(role).path(1) / CARD for role in first if recipe.settings.inherited_rounds
+    ]
 
 
 def check_inherited(recipe: Recipe[Any], base: BaseModel) -> None:

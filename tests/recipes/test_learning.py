@@ -15,8 +15,9 @@ from coevo_core.training.rollouts import advantages
 from flows.pipeline import Pipeline
 from flows.workspace import Params
 
-SANDBOXED = ("text_to_sql", "smart", "steporlm")
+SANDBOXED = ("text_to_sql", "smart", "steporlm", "skill_grpo")
 UPDATE = {"prompts": 16, "prompts_per_update": "null", "batches": 1, "steps": 8, "examples": 12}
+IDLE = {"tool_r0": "judge", "evolver": "writer"}  # each shares the weights, and earns nothing
 TRAINED = ("challenger", "solver", "critic", "judge")
 SIZES = {
     "rounds": 1,
@@ -68,7 +69,7 @@ def test_each_role_learns_from_its_rewards(name, model_of, monkeypatch, record_p
     outcomes = watch_updates(monkeypatch, toys.TOYS[name])
     run_here()
     record_property("outcomes", said := [*map(str, outcomes)])
-    idle = {"judge"} if name == "tool_r0" else set()  # it shares the weights, and earns nothing
+    idle = {IDLE.get(name)}
     assert {one.role for one in outcomes} == tiny_runs.learners(
         Pipeline(Params.read()).recipe
     ) - idle

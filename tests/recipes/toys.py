@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
-from recipes import toy_jobs, toy_writing
+from recipes import toy_agents, toy_jobs, toy_writing
 from recipes.families import recipe_of
 from recipes.learning import Effort
 from tiny import ASKS, END_OF_TURN, save_taught_model, teach
@@ -111,6 +112,7 @@ MODELS = {
     "sums": save_sums_model,
     "writing": partial(toy_writing.save_writing_model, spread=SPREAD),
     "critic": partial(save_critic_model, spread=SPREAD),
+    "player": partial(toy_agents.save_player_model, spread=SPREAD),
     "second_look": save_second_look_model,
     "reading": partial(save_reading_model, spread=SPREAD),
     # The right choices of its three questions get the letters A, B and C.
@@ -276,7 +278,39 @@ _RANKING = Toy(
 )
 _THREES = ("vote.labels=true", "given.source=threes.csv")
 _CRITIC = Toy("critic", _THREES, {"solver": _guesser, "critic": _third, "judge": _third})
+_DOOR = ("solver.max_tokens=3", "environment.turns=1", "train_solver.prompts=8")
+_PLAYER = Toy(
+    "player",
+    _DOOR,
+    {"writer": toy_agents.writer, "critic": toy_agents.writer, "solver": toy_agents.follower},
+    ("writer",),
+    Effort(batches=10, groups=60),
+    toy_agents.door,
+)
 TOYS = {
+    **dict.fromkeys(("skillrl", "skillgraph", "evolver", "cosplay"), _PLAYER),
+    # The writer's skills would all be known after the first batch, and none could add anything.
+    "skill_validation": replace(
+        _PLAYER, patches={"coevo_core.recipes.agents.loop.WithStore.retrieve": lambda *_: ()}
+    ),
+    **dict.fromkeys(("evolving_rl", "echo", "self_guide"), _PLAYER),
+    "agent_evolver": replace(_PLAYER, settings=(*_DOOR, "explore.games=30")),
+    "skill_grpo": Toy("player", ("given.source=threes.csv",), effort=Effort(batches=8, groups=40)),
+    "agent_world": Toy(
+        "jobs",
+        ("explore.chains=60", "explore.calls=1"),
+        dict.fromkeys(("writer", "solver"), toy_agents.buyer),
+        ("writer", "solver"),
+        Effort(batches=10, groups=40),
+        toy_agents.shop,
+        _SHORT
+        | {
+            "coevo_core.task.toolset.Toolset.call_each": toy_agents.bought,
+            "coevo_core.recipes.agents.agent_world.draw_arguments": lambda *_: {
+                "n": SimpleNamespace(value=2)
+            },
+        },
+    ),
     "spc": Toy(
         "critic",
         (*_THREES, "practice.planted=0", "practice.questions=200", "train_game.prompts=32"),

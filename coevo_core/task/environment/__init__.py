@@ -58,6 +58,10 @@ class Played(NamedTuple):
     replies: list[Reply]
 
     @property
+    def lines(self) -> list[str]:
+        return [f"{SPEAKERS[role]}: {text}" for role, text in self.game.turns]
+
+    @property
     def reward(self) -> Reward:
         """Pays the final score. A game in which the environment failed is unscored."""
         game = self.game
@@ -129,8 +133,10 @@ class Environment(NamedTask):
     def start(self, seed: int) -> Game:
         return Game(self._source.make, seed, self.own.win, self.own.actions)
 
-    async def play(self, seed: int, ask: Callable[[str], Awaitable[Reply]]) -> Played:
-        """Plays a whole game, in which `ask` replies to the conversation so far.
+    async def play(
+        self, seed: int, ask: Callable[[str], Awaitable[Reply]], until: str | None = None
+    ) -> Played:
+        """Plays a game to its end or `until` it says that, and `ask` replies to the turns so far.
 
         It then waits for the games beside it, and stops the run if most of them failed.
         """
@@ -141,16 +147,19 @@ class Environment(NamedTask):
                 break
             said = self.read(reply) or ""
             game.step(said, mentioned(said, game.actions) or said)
+            if game.turns[-1] == ("user", until):
+                break
         game.close()
         await barrier(_require_most_to_work, game.error)
         return Played(game, replies)
 
     async def attempt(self, item: HeldOut, ask: Callable[[str], Awaitable[Reply]]) -> Reply:
-        game, replies = played = await self.play(int(item.item_id), ask)
+        _, replies = played = await self.play(int(item.item_id), ask)
         return Transcript(
             prompt=(),
             tokens=tuple(token for reply in replies for token in reply.tokens),
-            text="\n".join(f"{SPEAKERS[role]}: {text}" for role, text in game.turns),
+            text="\n".join(played.lines),
+            sampled=tuple(flag for reply in replies for flag in reply.sampled),
             truncated=any(reply.truncated for reply in replies),
             tool_calls=sum(reply.tool_calls for reply in replies),
             played=played,

@@ -13,7 +13,7 @@ from coevo_core.errors import InputError
 from coevo_core.evaluation.prompts import eval_prompt, stand_in
 from coevo_core.recipe.phases import with_decoding
 from coevo_core.recipe.run import Run
-from coevo_core.recipe.traits import task_of
+from coevo_core.recipe.traits import apart, task_of
 from coevo_core.records import HeldOut
 from coevo_core.sampling.policy import Policy
 from coevo_core.text import decode
@@ -43,7 +43,8 @@ def ask(questions: list[str], round: str | None, passage: str | None, format: st
     with subject.policies(trained.recipe, found.base, weights, asked) as roles:
         roles = with_decoding(roles, Decoding(settings.eval.temperature))
         after = {name: replace(policy, greedy=True) for name, policy in roles.items()}
-        before = {name: replace(own, borrowed=BASE) for name, own in after.items()}
+        lender = None if apart(trained.recipe, "solver") else BASE
+        before = {name: replace(own, borrowed=lender) for name, own in after.items()}
         for texts in _typed() if is_typed else [questions]:
             items = [replace(item, question=text) for text in texts]
             pairs = zip(_answers(base, before, items), _answers(trained, after, items), strict=True)

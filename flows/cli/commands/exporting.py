@@ -9,12 +9,14 @@ from coevo_core.errors import InputError, suggest
 from coevo_core.models.source import BaseModel, read_config
 from coevo_core.models.weights import Weights
 from coevo_core.progress import log
+from coevo_core.recipe.store import STORE, Entry
 from coevo_core.recipe.traits import trained_judge, trained_roles
 from coevo_core.records import ENCODER
 from flows.cli.export.data_set import save_questions
 from flows.cli.export.encoder import save_encoder
 from flows.cli.export.model_card import ADAPTER, model_card
 from flows.cli.export.roles import save_role
+from flows.cli.export.store import save_store
 from flows.cli.export.usage import Usage
 from flows.cli.solver import Solver, find_solver
 from flows.run.subject import weights_of
@@ -35,17 +37,11 @@ def export(
     folder = folder.resolve()
     solver = find_solver(round or ("latest" if questions else None))
     roles, is_of_solver = trained_roles(solver.recipe), precision or adapter or questions
-    if role not in (None, "solver", *roles):
-        raise InputError(
-            f"--role: this recipe trains no role '{role}'. {suggest(role or '', roles)}"
-        )
-    if role == ENCODER and is_of_solver:
-        raise InputError("--role: the encoder takes no other form")
-    if not role and ENCODER in roles and not is_of_solver:
-        role = ENCODER
-    role = role or ("solver" if "solver" in roles else trained_judge(solver.recipe) or roles[0])
+    if not roles and (role or is_of_solver):
+        raise InputError("this recipe trains no weights, so its export takes no option but --round")
+    role = _role(solver, role, bool(is_of_solver)) if roles else None
     weights = solver.subject.weights
-    if role not in ("solver", ENCODER):
+    if role and role not in ("solver", ENCODER):
         weights = weights_of(role, solver.round, solver.subject.base)
     form = "" if questions else _form(solver, weights, precision or "float32", adapter)
     with _all_at_once(folder) as partial:
@@ -55,9 +51,27 @@ def export(
             save_encoder(solver, partial)
         elif role == "solver":
             _save_model(solver, form, partial)
-        else:
+        elif role:
             save_role(solver, role, weights, form, partial)
+        if solver.recipe.state.get(STORE) is Entry and not questions:
+            save_store(solver, partial / STORE if role else partial)
     print(folder)
+
+
+def _role(solver: Solver, named: str | None, is_of_solver: bool) -> str:
+    roles = trained_roles(solver.recipe)
+    if named and named not in ("solver", *roles):
+        raise InputError(f"--role: this recipe trains no role '{named}'. {suggest(named, roles)}")
+    if named == ENCODER and is_of_solver:
+        raise InputError("--role: the encoder takes no other form")
+    usual = (
+        named,
+        None if is_of_solver else ENCODER,
+        "solver",
+        trained_judge(solver.recipe),
+        *roles,
+    )
+    return named or next(one for one in usual if one and one in roles)
 
 
 def _form(solver: Solver, weights: Weights, precision: str, adapter: bool) -> str:

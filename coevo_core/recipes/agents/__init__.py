@@ -1,0 +1,1 @@
+"""Recipes that turn episodes into skills, tools and prompts, for later prompts to hold."""
