@@ -118,16 +118,13 @@ def test_a_description_is_rewritten_from_real_calls(select, hosted):
     def respond(text):
         if "Write a task" in text:
             return f"<question>Track parcel 7, if you would.</question><calls>{calling(7)}</calls>"
-        if "Result: " in text:
-            return f"<description>Says if a parcel {re.findall('Result: (shipped)', text)[0]}.</description>"
-        return (
-            f"<calls>{calling(int(re.findall('[0-9]+', text)[0]))}</calls>"
-            if "a parcel shipped" in text
-            else "Hm."
-        )
+        if found := re.findall("Result: (shipped)", text):
+            return f"<description>Says if a parcel {found[0]}.</description>"
+        order = int(re.findall("[0-9]+", text)[0])
+        return f"<calls>{calling(order)}</calls>" if "a parcel shipped" in text else "Hm."
 
     rows = (
-        {"question": f"Where has my package {n} got to?", "answer": json.loads(calling(n))}
+        {"question": f"Is my package {n} near?", "ground_truth": [{"order_status": {"order": [n]}}]}
         for n in (3, 4)
     )
     Path("test.jsonl").write_text("\n".join(map(json.dumps, rows)))

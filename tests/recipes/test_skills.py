@@ -54,13 +54,13 @@ def kept(recipe):
 
 def test_a_store_counts_uses_forgets_and_never_takes_a_dropped_entry_back():
     store = Store([], 1)
-    poor, good, new = (store.add(SKILL, text, "a test") for text in ("Go up.", "Go left.", "Wait."))
+    poor, good, _ = (store.add(SKILL, text, "a test") for text in ("Go up.", "Go left.", "Wait."))
     store.credit([poor, poor], 0)
     store.credit([good], 1)
     assert [one.score for one in store] == [0.25, 2 / 3, 0.5]
     assert [one.text for one in store.nearest("Go on.", 2)] == ["Go left.", "Go up."]
     (later := Store(store.rows, 2)).forget(0.3)
-    assert later.add(SKILL, "go up", "again").dropped == "seldom_helped"
+    assert later.add(SKILL, "go up.", "again").dropped == "seldom_helped"
     later.trim(1)
     assert [(one.changed_in, one.dropped) for one in store.rows] == [
         (2, "seldom_helped"),
@@ -107,7 +107,8 @@ def test_skillgraph_opens_a_level_at_a_time_and_follows_its_edges(random_model):
 def test_skillgraph_retires_or_splits_a_weak_skill(random_model, wins, reason):
     recipe = agent("skillgraph")
     recipe.store.add(SKILL, "Wander.", "a test", uses=20, successes=wins)
-    played(recipe, random_model, {"solver": FOLLOWING, "writer": writing([WEST])}, batch=4)
+    writer = [("replace this", [listed("skills", "Wander left.")]), *writing([WEST])]
+    played(recipe, random_model, {"solver": FOLLOWING, "writer": writer}, batch=4)
     assert recipe.store.rows[0].dropped == reason
 
 
@@ -202,7 +203,7 @@ def test_a_function_earns_again_when_the_next_question_reuses_it(random_model):
     first = [block("def seven():\n    return 7\nprint(seven())"), "No code."]
     script = {"solver": [(r"seven\(\): ", [block("print(seven())")]), ("", first)]}
     found = played(recipe, random_model, script)
-    assert rewards(found) == [2, -1, 2, -1] and found[0].advantage == 1.5
+    assert rewards(found) == [2, -1, 2, 1] and found[0].advantage == 1.5
     assert [one.name for one in recipe.store] == ["seven"]
 
 

@@ -98,7 +98,8 @@ class Opro(WithoutWeights[PromptSettings]):
             shown = [
                 f"Score {score(one):.0f}: {one.text or '(no instruction)'}" for one in versions
             ]
-            failures = [one.told for one in tried[best.entry_id] if one.success < 1]
+            if not (failures := [one.told for one in tried[best.entry_id] if one.success < 1]):
+                break
             failures = run.rng.sample(failures, min(len(failures), self.settings.store.episodes))
             text = await self.tagged(
                 run, REWRITE, "\n\n".join([*failures, *shown[-VERSIONS:]]), "instruction"
