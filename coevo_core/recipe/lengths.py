@@ -7,7 +7,7 @@ from typing import Any
 from coevo_core.errors import InputError
 from coevo_core.prompting import Prompt, Prompter, prompt_tokens
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import has_corpus, speaking_roles
+from coevo_core.recipe.traits import apart, has_corpus, speaking_roles
 
 RESULT_FENCES = 32  # tokens around a tool's result, generously
 MESSAGE = 256  # tokens that a conversation's next message is given, beside any reply that it quotes
@@ -62,7 +62,8 @@ def check_prompts(recipe: Recipe[Any], prompter: Prompter) -> None:
             )
         needed = _filled(recipe, prompt, prompter, min(writer.max_tokens, recipe.question_tokens))
         reply = getattr(settings, role).max_tokens
-        if prompter.context and needed + reply > prompter.context:
+        is_served = getattr(apart(recipe, role), "server", None)  # with a context of its own
+        if prompter.context and needed + reply > prompter.context and not is_served:
             sections = dict.fromkeys(map(recipe.section_of, speaking_roles(recipe)[::-1]))
             keys = " or ".join(f"{name}.max_tokens" for name in sections)
             if has_corpus(recipe):

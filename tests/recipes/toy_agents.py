@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from recipes.families import recipe_of
-from recipes.toy_jobs import THINGS
+from recipes.toy_jobs import TEXTS, THINGS
 from tiny import ASKS, END_OF_TURN, save_taught_model
 
 from coevo_core.data.mcp_servers import Result
@@ -96,7 +96,8 @@ def bought(toolset, chains):
 
 def buyer(prompt, rng):
     """It words a request for the thing that was bought, or else buys two of what was asked."""
-    thing = next(one for one in THINGS if one in prompt.user.partition("\n")[0])
+    if not (thing := next((t for t in THINGS if t in prompt.user.partition("\n")[0]), None)):
+        return None
     if "gave:" in prompt.user:
-        return f"{rng.randint(1, 9)} {rng.randint(1, 9)} {thing}"
+        return rng.choice([text for text in TEXTS if thing in text])
     return f"<calls>{json.dumps([{'name': f'buy_{thing}', 'arguments': {'n': 2}}])}</calls>"

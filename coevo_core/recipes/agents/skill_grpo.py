@@ -53,7 +53,11 @@ class SkillGrpo(WithFunctions[ChainSettings]):
     evidence = ON_A_TOY
     schema = ChainSettings
     presets = {
-        "smoke": {**STARTER, "train_solver": {**SMALL_UPDATE, "prompts": 2, "samples": 4}},
+        "smoke": {
+            **STARTER,
+            "store": {"shown": 2},
+            "train_solver": {**SMALL_UPDATE, "prompts": 2, "samples": 4},
+        },
         "paper": {"model": {"name": "Qwen/Qwen2.5-32B-Instruct"}},
         "gpu": {"model": {"name": "Qwen/Qwen3-4B-Instruct-2507"}},
     }
