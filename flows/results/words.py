@@ -64,7 +64,8 @@ REASONS = {
     "not_drawn": "usable, but another on its passage was drawn",
     "not_best": "another on its passage was as well formed or better",
     "not_first": "usable, but another on its passage came first",
-    # Criteria.
+    # Entries of a store, and the tasks of agents.
+    "unsolved": "the solver too seldom made that call",
     "seldom_helped": "the attempts that read it seldom succeeded",
     "store_full": "the store was full, and it had the lowest score",
     "merged": "another entry does the same",
@@ -76,6 +77,7 @@ REASONS = {
     "no_effect": "the moves changed nothing that could be checked",
     "not_replayed": "a replay gave another result",
     "harmless_mistake": "the planted mistake did not make the solver fail",
+    # Criteria.
     "separates": "it tells the replies apart",
     "agreed": "its rubric agreed best with the others",
     "all_tied": "all the replies scored alike on it",

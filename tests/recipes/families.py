@@ -14,6 +14,7 @@ from coevo_core.records import PoolEntry
 
 FAMILIES = ("revision", "brevity", "teams", "distillation", "combining")
 MEMBERS = {name for name, recipe in RECIPES.items() if recipe.__module__.split(".")[2] in FAMILIES}
+WITHOUT_WEIGHTS = {"opro", "gepa", "draft", "yunjue"}
 RELATIVES = MEMBERS - {"cocos", "asrr", "multiagent_finetuning", "distil", "acdc"}
 
 

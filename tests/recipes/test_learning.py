@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import main, needs_bwrap, run_here, sets
 from recipes import tiny_runs, toys
+from recipes.families import WITHOUT_WEIGHTS
 from recipes.learning import watch_updates
 
 from coevo_core.config.validation import leaves
@@ -88,4 +89,4 @@ def test_an_update_that_goes_the_wrong_way_fails_the_check(model_of, monkeypatch
 def test_every_recipe_has_a_check():
     """Some have theirs in a file of their own, as a whole job beside its control."""
     whole_jobs = {"self_evolution", "seal", "se_bench", "cohyde", "ace_sql", "remit"}
-    assert toys.TOYS.keys() == RECIPES.keys() - whole_jobs
+    assert toys.TOYS.keys() == RECIPES.keys() - whole_jobs - WITHOUT_WEIGHTS

@@ -2,6 +2,7 @@
 
 import pytest
 from paths import DOCS
+from recipes.families import WITHOUT_WEIGHTS
 
 from coevo_core.config import params_file
 from coevo_core.config.parts import OptionalGiven
@@ -128,7 +129,7 @@ def test_the_paper_preset_holds_the_published_settings(recipe):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_presets_read_back_and_every_key_is_documented(recipe):
-    for preset in ("smoke", "paper"):
+    for preset in ("smoke", "learn" if recipe in WITHOUT_WEIGHTS else "paper"):
         settings = configure(preset_values(recipe, preset)).settings
         params = Params.from_text(params_file.render(settings))
         assert params.recipe.settings == settings

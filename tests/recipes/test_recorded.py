@@ -13,6 +13,7 @@ from paths import ROOT
 from recipes.families import MEMBERS
 from recipes.playing import play, prompter_of
 from recipes.scenarios import SCENARIOS
+from recipes.tiny_runs import CRITICS
 from scripted import CUT, KeyedSampler, without
 from tiny import END_OF_TURN, START_OF_TURN
 
@@ -106,7 +107,7 @@ def test_neither_chance_nor_the_order_of_replies_changes_a_record(random_model, 
 
 def test_every_recipe_has_a_scenario_and_every_record_has_one():
     recorded = {scenario.recipe for scenario in SCENARIOS.values()}
-    scripted_apart = {"grpo", "sft", "dpo", *MEMBERS}  # in their families' own test files
+    scripted_apart = {"grpo", "sft", "dpo", *MEMBERS, *CRITICS}  # in their families' own test files
     assert {*SELF_CONTAINED} - scripted_apart == recorded
     assert {path.stem for path in RECORDED.iterdir()} == set(SCENARIOS)
 

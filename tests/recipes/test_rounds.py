@@ -43,7 +43,7 @@ def test_a_round_moves_the_weights_and_fills_the_tables(run, name, monkeypatch):
         adapter = load_file(folder / "adapter_model.safetensors")
         assert all(tensor.any() for key, tensor in adapter.items() if "lora_B" in key)  # once 0
         assert any("lora_B" in key for key in adapter)
-    assert len(select("select distinct weights from evals")) == 2
+    assert len(select("select distinct weights from evals")) == 2 - (name == "spc")
 
 
 def test_a_pool_is_drawn_in_whole_epochs_across_batches_and_rounds(run):

@@ -89,7 +89,8 @@ def tiny_settings(request, name):
     models = dict.fromkeys(("model.name", "teacher.model", "embeddings.model"), model)
     keys = {key for key, _, _ in leaves(RECIPES[recipe].schema())}
     tiny = [f"{key}={value}" for key, value in (TINY | models).items() if key in keys]
-    return recipe, [*tiny, *CURES * (recipe == "r_zero"), *(CODING | READING).get(name, ())]
+    own = (CODING | READING | {"sci_coe": ("reward.checks=4",)}).get(name, ())
+    return recipe, [*tiny, *CURES * (recipe == "r_zero"), *own]
 
 
 def count_training_tokens(monkeypatch):

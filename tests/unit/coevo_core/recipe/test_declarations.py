@@ -134,7 +134,7 @@ def test_a_recipe_takes_each_task_that_offers_its_needs_and_refuses_the_others(n
     by_answers = {"vote": {"labels": True}} if issubclass(RECIPES[name], OnPool) else {}
     needed = OFFERS.keys() & set(configure(merge(preset, by_answers)).needs)
     for task in TASKS.values():
-        if needed <= set(task.offers):
+        if needed <= set(task.offers) or (name in ("opro", "gepa") and "games" in task.offers):
             assert configure(for_task(preset, task.name)).task.kind == task.kind
         else:
             with pytest.raises(InputError, match=f"{name} does not run on the task {task.name},"):

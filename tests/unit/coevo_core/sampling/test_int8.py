@@ -55,7 +55,8 @@ def test_the_setting_chooses_the_roles(random_model, int8, rounded):
     lossy = replace(exact, base=replace(exact.base, int8=int8))
     gaps = {role: abs(logprob(lossy, role) - logprob(exact, role)) for role in exact.weights}
     assert {role for role, gap in gaps.items() if gap} == rounded
-    assert max(gaps.values()) < 0.05
+    has = torch.cpu.get_capabilities()  # without VNNI the weights have one bit fewer
+    assert max(gaps.values()) < (0.05 if has.get("avx512_vnni") or has.get("avx_vnni") else 0.1)
 
 
 def test_training_samples_in_8_bits_and_evaluation_never_does(cli, playing_model, monkeypatch):

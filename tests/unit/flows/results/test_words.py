@@ -20,8 +20,9 @@ FILES = [
 ]
 HOLDS_A_REASON = re.compile(r"problem|error|reason|(?<!de)fault|failed|unread", re.IGNORECASE)
 MAY_GIVE_ONE = re.compile(r"str \| None|tuple\[.*, str \| None\]").fullmatch
+CHANGES_AN_ENTRY = re.compile(r"(self|.*store)\.drop|self\.add").fullmatch
 # The records that hold one, and every function that has a parameter for one.
-TAKERS = {"Parsed", "Decision", "Reward", "Ruling", "Rating"} | {
+TAKERS = {"Parsed", "Link", "Decision", "Reward", "Ruling", "Rating"} | {
     name
     for path in (*FILES, ROOT / "coevo_core/training/rollouts.py")
     for name in re.findall(
@@ -54,11 +55,13 @@ def reasons_in(source):
                 places = [target, *keys] * bool(HOLDS_A_REASON.search(ast.unparse(target)))
             case ast.BoolOp(ast.Or(), [ast.Name("reason"), *others]):
                 places = others
-            case ast.keyword("problem" | "reason", value):
+            case ast.keyword("problem" | "reason" | "dropped", value):
                 places = [value]
             case ast.Call(ast.Name("gate"), _):
                 claims = re.findall(r'Claim\("(\w+)"', source)
                 yield from (f"failed_{subject}" for subject in claims if subject != "constraint")
+            case ast.Call(function, [*_, last]) if CHANGES_AN_ENTRY(ast.unparse(function)):
+                places = [last]
             case ast.Call(function, arguments) if ast.unparse(function).split(".")[-1] in TAKERS:
                 places = arguments
             case ast.FunctionDef(returns=kind) if kind and MAY_GIVE_ONE(ast.unparse(kind)):
