@@ -46,7 +46,7 @@ def save_critic_model(folder, **options):
         )
         judged = [*map(spc.asking, claims), by_token.judge_prompt(asked, work, work)]
         for one in rng.sample(judged, 3):
-            is_liked = rng.random() < (0.8 if "{3}" in one.user and "odd" not in one.user else 0.3)
+            is_liked = rng.random() < (0.8 if "{3}" in one.user else 0.3)
             yield one, ["yes</" if is_liked else "no</"]
 
     shown = (f"Text: {text}\nCriterion: {criterion}" for criterion, text, _ in CLAIMS)
