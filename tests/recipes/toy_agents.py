@@ -10,6 +10,7 @@ from recipes.toy_jobs import TEXTS, THINGS
 from tiny import ASKS, END_OF_TURN, save_taught_model
 
 from coevo_core.data.mcp_servers import Result
+from coevo_core.prompting import Prompt
 from coevo_core.recipes.agents import functions, loop, skills
 from coevo_core.recipes.agents.echo import DIAGNOSE
 from coevo_core.task.code import block
@@ -50,7 +51,7 @@ def save_player_model(folder, **options):
         prompt, rating = guided.task.prompt(room), rng.choice([" positive", " negative"])
         yield loop.with_advice(prompt, rng.sample(SKILLS, rng.randrange(3))), [f"{move}\n"]
         told = prompt.instructed("Your task: Leave. It is done when the game says: You are out.")
-        rated = type(prompt)(f"{prompt.system}\n\nProgress:{rating}", room, form=prompt.form)
+        rated = Prompt(f"{prompt.system}\n\nProgress:{rating}", room, form=prompt.form)
         yield rng.choice([told, rated]), [f"{rng.choice(MOVES)}\n"]
         yield guided.guide_prompt(room), [f"{rating}\n"]
         played = f"Task: {room}\nPlayer: {move}\nGame: Lost.\nIt failed."
@@ -62,6 +63,16 @@ def save_player_model(folder, **options):
     plain = guided.task.prompt("").system
     words = [plain, loop.TAUGHT, functions.SYSTEM, "east", "west", " positive", " negative"]
     save_taught_model(folder, lessons, 160, words=words, **options)
+
+
+def save_buying_model(folder, **options):
+    """It calls for tea, and mostly for too little."""
+    rng = random.Random(0)
+
+    def lessons():
+        yield Prompt("", rng.choice(TEXTS)), [_buying("tea", rng.choice([1, 1, 2])) + END_OF_TURN]
+
+    save_taught_model(folder, lessons, 150, **options)
 
 
 def door():
@@ -87,7 +98,7 @@ def shop():
     Path("shop.py").write_text(SHOP.format(things=THINGS))
     server = {"command": sys.executable, "args": ["shop.py"]}
     Path("mcp.json").write_text(json.dumps({"mcpServers": {"shop": server}}))
-    return ("--data", "mcp.json", *(f for thing in THINGS for f in ("--allow", f"buy_{thing}")))
+    return ("--data", "mcp.json", "--allow", "buy_tea")
 
 
 def bought(toolset, chains):
@@ -100,4 +111,8 @@ def buyer(prompt, rng):
         return None
     if "gave:" in prompt.user:
         return rng.choice([text for text in TEXTS if thing in text])
-    return f"<calls>{json.dumps([{'name': f'buy_{thing}', 'arguments': {'n': 2}}])}</calls>"
+    return _buying(thing, 2)
+
+
+def _buying(thing, count):
+    return f"<calls>{json.dumps([{'name': f'buy_{thing}', 'arguments': {'n': count}}])}</calls>"

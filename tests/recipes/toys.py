@@ -112,6 +112,7 @@ MODELS = {
     "sums": save_sums_model,
     "writing": partial(toy_writing.save_writing_model, spread=SPREAD),
     "critic": partial(save_critic_model, spread=SPREAD),
+    "buying": partial(toy_agents.save_buying_model, spread=SPREAD),
     "player": partial(toy_agents.save_player_model, spread=SPREAD),
     "second_look": save_second_look_model,
     "reading": partial(save_reading_model, spread=SPREAD),
@@ -297,7 +298,7 @@ TOYS = {
     "agent_evolver": replace(_PLAYER, settings=(*_DOOR, "explore.games=30")),
     "skill_grpo": Toy("player", ("given.source=threes.csv",), effort=Effort(batches=8, groups=40)),
     "agent_world": Toy(
-        "jobs",
+        "buying",
         ("explore.chains=60", "explore.calls=1"),
         dict.fromkeys(("writer", "solver"), toy_agents.buyer),
         ("writer", "solver"),

@@ -95,12 +95,13 @@ class Spc(WithCritic[SpcSettings]):
         {"rounds": 3, "model": {"name": "Qwen/Qwen2.5-7B-Instruct"}},
         learn={
             **BRIEF,
-            "solver": {"max_tokens": 80},
+            "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"},
+            "solver": {"max_tokens": 64},
             "generator": {"max_tokens": 48},
             "vote": {"samples": 4},
-            "practice": {"questions": 400},
-            "train_generator": {**DECAYING, "steps": 10, "examples": 8},
-            "train_critic": {**DECAYING, "learning_rate": 5e-4, "steps": 120, "examples": 16},
+            "practice": {"questions": 700},
+            "train_generator": {**DECAYING, "steps": 6, "examples": 8},
+            "train_critic": {**DECAYING, "learning_rate": 5e-4, "steps": 100, "examples": 12},
             "eval": {"datasets": ["word_problems"], "samples": 0},
         },
     )
