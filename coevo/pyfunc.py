@@ -12,7 +12,9 @@ from coevo_core import scheduler
 from coevo_core.errors import InputError
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, base_weights, read_weights
+from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipe.run import Run
+from coevo_core.recipe.store import STORE, Entry
 from coevo_core.recipes.catalog import configure
 from coevo_core.records import ENCODER
 from coevo_core.scheduler import gather
@@ -35,6 +37,8 @@ class Solver:
         if (folder / ENCODER).is_dir():
             spec["settings"]["embeddings"]["model"] = str(folder.resolve() / ENCODER)
         self._recipe = configure(spec["settings"] | {"compute": {"sampler": "transformers"}})
+        if STORE in spec:
+            self._recipe = in_memory(self._recipe, store=[Entry(**row) for row in spec[STORE]])
         base = _find_base(BaseModel(**spec["base"]), self._recipe.settings.model.name, homes)
         if choose_precision("auto", choose_device("auto")) == "float32":
             base = replace(base, precision="float32")

@@ -52,6 +52,8 @@ def check(recipe: Recipe[Any]) -> None:
     task = recipe.settings.task
     if recipe.settings.labelled.source:
         _check_labelled(recipe)
+    if recipe.settings.control != "none" and not updated_roles(recipe):
+        raise InputError(f"control: {name} trains no weights, so it has no reward to take out")
     absent = OFFERS.keys() - find_task(task).offers if task else set()
     if lacking := [need for need in recipe.needs if need in absent]:
         raise InputError(

@@ -13,6 +13,7 @@ from mlflow.models import Model
 from mlflow.pyfunc import add_to_model
 
 from coevo import pyfunc
+from coevo_core.recipe.store import STORE, Entry
 from coevo_core.records import ENCODER
 from flows.mlflow import metrics
 from flows.mlflow.experiment import OURS, Experiment, Logged
@@ -71,7 +72,7 @@ class LoggedModels:
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
             if role == "solver":
-                _write_loader(folder, results)
+                _write_loader(folder, results, round)
             for name in () if _linked(weights, location) else weights:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).symlink_to(weights[name].resolve())
@@ -80,10 +81,12 @@ class LoggedModels:
                 self._client.upload(file, location, within or None)
 
 
-def _write_loader(folder: Path, results: Results) -> None:
+def _write_loader(folder: Path, results: Results, round: int) -> None:
     values = results.settings.model_dump(exclude={"compute", "eval", "early_stop", "spending"})
     values["task"] = results.settings.task or results.recipe.task.name
-    spec = {"base": asdict(results.base.anywhere()), "settings": values}
+    spec: dict[str, Any] = {"base": asdict(results.base.anywhere()), "settings": values}
+    if results.recipe.state.get(STORE) is Entry:
+        spec[STORE] = results.tables.rows("from store where round = ?", round)
     (folder / pyfunc.SPEC).write_text(json.dumps(spec, indent=2) + "\n")
     add_to_model(model := Model(), loader_module=pyfunc.__name__)
     model.save(folder / "MLmodel")

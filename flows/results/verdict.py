@@ -7,7 +7,7 @@ from coevo_core.data.held_out import TEST
 from coevo_core.evaluation.gains import gain_of
 from coevo_core.evaluation.scores import headline, score
 from coevo_core.evaluation.verdicts import in_points, percent, range_warnings, sentence
-from coevo_core.recipe.traits import given_of
+from coevo_core.recipe.traits import given_of, updated_roles
 from coevo_core.records import Score
 from flows.results.companions import companions
 from flows.results.comparison import MOST_NAMED, Comparison, Run, compare, run_of
@@ -205,7 +205,8 @@ def _cautions(
             "verdict leaves it out. Run it again under the present settings."
         )
     is_tested = results.last and settings.eval.datasets
-    if is_tested and settings.control == "none" and not (controls or outdated):
+    may_have_one = settings.control == "none" and updated_roles(results.recipe)
+    if is_tested and may_have_one and not (controls or outdated):
         yield NO_CONTROL
     for control in controls:
         if differs := [key for key in control.differs if key != "control"]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import DEVICE, needs_bwrap, run_here, sets
+from mlflow import MlflowClient, artifacts, pyfunc
 from recipes import taught, toy_agents
 from recipes.families import one_item, played, read, recipe_of, rewards
 from recipes.scenarios.parts import NO, YES, listed
@@ -24,6 +25,7 @@ from coevo_core.recipes.agents import (
 from coevo_core.recipes.agents.functions import called_in, functions_in, outline
 from coevo_core.recipes.agents.loop import AT_RANDOM, WITHOUT
 from coevo_core.task.code import block
+from flows.workspace.servers import tracking_uri
 
 WEST = "When in a room, go west."
 FOLLOWING = [(WEST, ["west"]), ("", ["east"])]
@@ -218,7 +220,10 @@ def test_a_store_is_tested_with_and_without_and_is_exported(cli, select, random_
     own += ("environment.turns=1", "solver.max_tokens=2", "eval.limit=6", "eval.samples=0")
     job = ("--task", "environment", "--data", "door:Door", "--recipe", "skillrl")
     cli("init", "w", *job, "--preset", "smoke", "--model", random_model, *sets(*own))
-    run_here()
+    run_here(track=True)
+    source = MlflowClient(uri := tracking_uri(), uri).get_model_version("w-solver", "1").source
+    served = pyfunc.load_model(artifacts.download_artifacts(source, tracking_uri=uri))
+    assert served.predict(["Room 1."]) == [{"reply": "west", "answer": "west"}]
     assert taught.headlines(select) == [0, 1]
     assert select("select uses from store") == [{"uses": 0}]  # the test counted for nothing
     page = parse(Path(cli("report").stdout.strip()).read_text())

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from coevo_core.config.fields import Count, Section, Text, setting
 from coevo_core.config.validation import Values
-from coevo_core.data.call_items import MENU, with_menu
+from coevo_core.data.call_items import MENU
 from coevo_core.data.tool_files import Tool
 from coevo_core.grading.calls import as_calls, read_json
 from coevo_core.prompting import Prompt
@@ -88,13 +88,15 @@ class Draft(WithoutWeights[DraftSettings]):
 
     def advised(self, prompt: Prompt, entries: Sequence[Entry]) -> Prompt:
         request, menu, lines = prompt.user.rpartition(MENU)
-        tools, texts = map(read_json, lines.splitlines()), {one.name: one.text for one in entries}
-        if not (menu and texts):
-            return prompt
-        described = [
-            t | {"description": texts[t["name"]]} if t["name"] in texts else t for t in tools
-        ]
-        return replace(prompt, user=with_menu(request, described))
+        texts = {one.name: one.text for one in entries}
+
+        def described(line: str) -> str:
+            tool = read_json(line)
+            if not (isinstance(tool, dict) and (text := texts.get(str(tool.get("name"))))):
+                return line
+            return json.dumps(tool | {"description": text}, ensure_ascii=False)
+
+        return replace(prompt, user=request + menu + "\n".join(map(described, lines.split("\n"))))
 
     async def evolve(self, run: Run) -> list[Trial]:
         assert self.task.toolset

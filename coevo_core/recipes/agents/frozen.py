@@ -11,6 +11,7 @@ from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Decoding
 from coevo_core.config.validation import Values, merge
 from coevo_core.grading.thinking import after_thinking
+from coevo_core.progress import log
 from coevo_core.prompting import Blank, Prompt
 from coevo_core.recipe.phases import Map, Phase
 from coevo_core.recipe.presets import Presets
@@ -96,9 +97,9 @@ class WithoutWeights(WithStore[S]):
         form = Blank(f"<{tag}>\n", ("\n", "</")) if self.task.style == "examples" else Blank()
         system = f"{system} Put it between <{tag}> and </{tag}>."
         reply = await self.writer(run).reply(Prompt(system, user, form=(form,)))
-        written = after_thinking(reply.text).rpartition(f"<{tag}>")
-        return (
-            ""
-            if reply.truncated or not written[1]
-            else written[2].partition(f"</{tag}")[0].removesuffix("</").strip()
-        )
+        _, opened, rest = after_thinking(reply.text).rpartition(f"<{tag}>")
+        if reply.truncated or not opened:
+            remedy = "Raise writer.max_tokens, or name a larger writer.model."
+            log.warning(f"the writer's {tag} was cut off or had no tags. {remedy}")
+            return ""
+        return rest.partition(f"</{tag}")[0].removesuffix("</").strip()

@@ -92,7 +92,7 @@ class Spc(WithCritic[SpcSettings]):
             "train_critic": QUICK_FIT,
             "train_game": {**QUICK_UPDATE, "samples": 1},
         },
-        {"rounds": 3, "model": {"name": "Qwen/Qwen2.5-7B-Instruct"}},
+        {"rounds": 3, "eval": {"samples": 0}, "model": {"name": "Qwen/Qwen2.5-7B-Instruct"}},
         learn={
             **BRIEF,
             "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"},
