@@ -229,7 +229,7 @@ def test_a_store_is_tested_with_and_without_and_is_exported(cli, select, random_
     page = parse(Path(cli("report").stdout.strip()).read_text())
     cells = texts(page, "#ways td")
     assert "<b>Go west.</b>" in texts(page, "#entries td")
-    assert [cells[cells.index(way.capitalize()) + 2] for way in (WITHOUT, AT_RANDOM)] == [
+    assert [cells[cells.index(way.capitalize()) + 1] for way in (WITHOUT, AT_RANDOM)] == [
         "0.0%",
         "100.0%",
     ]

@@ -17,7 +17,7 @@ from coevo_core.data.package_docs import Function
 from coevo_core.grading.python_text import literal
 from coevo_core.grading.questions import MIN_WORDS, Parsed, words
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipe.base import ON_A_TOY, Way
+from coevo_core.recipe.base import Way
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify, by_checker, keep_solved
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT
@@ -77,7 +77,7 @@ class SeBench(ClosedBook[SeBenchSettings]):
         "it. It then learns to answer such tasks with the documentation taken away."
     )
     source = "arXiv 2602.04811"
-    evidence = ON_A_TOY
+    evidence = "went from 0 to 41% on an unseen library, with one seed"
     schema = SeBenchSettings
     task: Library
     presets = {

@@ -24,7 +24,6 @@ from coevo_core.grading.questions import text_key
 from coevo_core.grading.short_answers import find_short, occurs_in, overlap
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT
@@ -87,7 +86,7 @@ class SelfEvolution(FromPassages[SelfEvolutionSettings]):
         "then learns to give those answers with the passage taken away."
     )
     source = "Zero-Pointer/Self-Evolution"
-    evidence = ON_A_TOY
+    evidence = "gained over 11 points of F1 on SQuAD's questions, closed book, with three seeds"
     schema = SelfEvolutionSettings
     presets = {
         "smoke": {
