@@ -70,6 +70,11 @@ def find_subject(name: str | None, recipe: Recipe[Any], origin: Path) -> Subject
         if name != "base" or results.trained >= 0:
             return checkpoint(results, results.trained_round(name))
         name = None
+    if name and apart(recipe, "solver"):
+        raise InputError(
+            "--model: this recipe answers with solver.model, so give a round here, and name "
+            "another model with --set solver.model=NAME"
+        )
     model, adapter = recipe.settings.model, None
     if name:
         adapter = find_adapter(name := workspace.rebased(name, origin), None)

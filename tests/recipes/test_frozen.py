@@ -74,6 +74,7 @@ def test_a_prompt_evolves_within_its_budget(cli, select, hosted, recipe):
 
     heard, asked = hosted(recipe, respond, *sums(), *sets("search.episodes=20"))
     assert "trains no weights" in cli("run", *sets("control=random_reward"), code=2).stderr
+    assert "--set solver.model" in cli("eval", "--model", "another/model", code=2).stderr
     assert "control=" not in Path("../out/README.md").read_text()
     assert taught.headlines(select) == [0, 1] and len(select("from trials")) <= 20 + 4
     assert (asked["base"]["answer"], asked["trained"]["answer"]) == ("0", "42")
