@@ -23,7 +23,7 @@ from coevo_core.conversations import MARK
 from coevo_core.corpus.library import Library
 from coevo_core.grading.questions import MIN_WORDS, Parsed, text_key, words
 from coevo_core.prompting import Blank, Prompt
-from coevo_core.recipe.base import ON_A_TOY, Way
+from coevo_core.recipe.base import Way
 from coevo_core.recipe.curriculum import Filter, Generate, Solve, Verify
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT
@@ -104,7 +104,7 @@ class CoHyde(FromDocuments[CoHydeSettings]):
         "that it asks for, and a search uses both."
     )
     source = "arXiv 2605.29271"
-    evidence = ON_A_TOY
+    evidence = "gained over 4 points of NDCG@5 on ToolE, with three seeds"
     schema = CoHydeSettings
     task: Search
     presets = {
