@@ -45,6 +45,8 @@ def hosted(cli, random_model, monkeypatch):
             run_here(track=True)
             cli("export", "../out", "--round", "latest")
             asked = cli("ask", "Sum 20 22", "--round", "latest", "--format", "json")
+            scores = json.loads(cli("eval", "--model", "latest", "--format", "json").stdout)
+            assert {one["change"] for one in scores if one["headline"]} == {1}
         return heard, json.loads(asked.stdout)[0]
 
     return hosted

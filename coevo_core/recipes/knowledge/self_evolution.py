@@ -104,7 +104,12 @@ class SelfEvolution(FromPassages[SelfEvolutionSettings]):
             "train_solver": {**DECAYING, "steps": 80, "examples": 16},
             **ON_CLOZE,
         },
-        "gpu": {"rounds": 1, "generate": {"answers_first": True}, "practice": {"readings": 1}},
+        "gpu": {
+            "rounds": 1,
+            "generate": {"answers_first": True},
+            "practice": {"readings": 1},
+            "train_solver": {"learning_rate": 1e-4},  # as `seal` has, since this is its only round
+        },
         "paper": {
             "rounds": 8,
             "model": {"name": "Qwen/Qwen1.5-7B-Chat"},

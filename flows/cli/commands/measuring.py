@@ -74,7 +74,8 @@ def eval(
     weights, plain = {"solver": found.weights, **found.others}, base_weights(found.base)
     weights |= {BASE: plain} if found.weights != plain else {}
     recipe.task, recipe.round = evolved.task, found.round
-    untrained = eval_sets(recipe, held_out, judge) if BASE in weights else []
+    # A round may have changed the store or the encoder, and left the solver's weights alone.
+    untrained = eval_sets(recipe, held_out, judge) if BASE in weights or found.round else []
     baselines, protocols = Baselines(untrained), [one.protocol for one in sets]
     asked = [*(text for one in sets for text in one.asked), *baselines.asked]
     with (
@@ -83,9 +84,8 @@ def eval(
     ):
         evals, before = [_answers(roles, sets)], []
         if untrained:
-            roles = {
-                name: replace(p, borrowed=BASE, weights=plain.hash) for name, p in roles.items()
-            }
+            if BASE in weights:
+                roles = {r: replace(p, borrowed=BASE, weights=plain.hash) for r, p in roles.items()}
             evals.append(_answers(roles, untrained))
             base = Scorecard(model, protocols, marks(evals[1]))
             ways, free = baselines.find_best(base, lambda _, own: _answers(roles, own))
