@@ -2,7 +2,9 @@
 
 import json
 import sys
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,11 +12,14 @@ from typing import Any
 
 from coevo_core import scheduler
 from coevo_core.errors import InputError
+from coevo_core.images import store
+from coevo_core.images.marks import with_image
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, base_weights, read_weights
 from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.store import STORE, Entry
+from coevo_core.recipe.traits import has_images
 from coevo_core.recipes.catalog import configure
 from coevo_core.records import ENCODER
 from coevo_core.scheduler import gather
@@ -50,7 +55,10 @@ class Solver:
     def predict(self, model_input: Any, params: object = None) -> list[dict[str, str | None]]:
         """Returns the recipe's greedy reply and its answer, for each question."""
         recipe = self._recipe
-        prompts = map(recipe.solver_prompt, _questions(model_input))
+        questions = _questions(model_input)
+        if has_images(recipe):
+            questions = [*map(with_image, _images(model_input, len(questions)), questions)]
+        prompts = map(recipe.solver_prompt, questions)
         answers = gather([recipe.answer(Run(recipe, self._roles), prompt) for prompt in prompts])
         with ThreadPoolExecutor(1) as thread:  # a notebook's own event loop runs in this one
             replies = thread.submit(scheduler.run, answers).result()
@@ -76,6 +84,17 @@ def _questions(given: Any) -> list[str]:
     if not all(isinstance(question, str) for question in questions):
         raise InputError("give a question, a list of them, or a table with the column `question`")
     return questions
+
+
+def _images(given: Any, count: int) -> list[str]:
+    """It takes no path, or a caller of a served model could read the server's files."""
+    column = given["image"] if hasattr(given, "keys") and "image" in given else []
+    files = [column] if isinstance(column, str | bytes) else list(column)
+    with suppress(TypeError, ValueError):
+        if len(files) == count:
+            own = (f if isinstance(f, bytes) else b64decode(f, validate=True) for f in files)
+            return [*map(store.add, own)]
+    raise InputError("give each question a file's bytes, or their base64, in the column `image`")
 
 
 def _load_pyfunc(path: str) -> Solver:

@@ -9,6 +9,7 @@ EXTRAS = {
     "embeddings": ("sentence_transformers",),
     "environments": ("gymnasium", "textarena"),
     "gepa": ("gepa",),
+    "images": ("PIL",),
     "instructions": ("langdetect", "lm_eval"),
     "mcp": ("mcp",),
     "quantization": ("bitsandbytes",),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 # The kinds of question: what a reply must end in.
 ANSWER, CODE, CALLS = "answer", "code", "calls"
 TEXT, INSTRUCTIONS, RUBRIC = "text", "instructions", "rubric"
-GAME = "game"
+GAME, IMAGES = "game", "images"
 
 ENCODER = "encoder"  # the name of the role that embeds texts, which writes none
 TEMPLATE = "template"  # the `source` of a question that no model wrote

@@ -114,10 +114,10 @@ class Pipeline:
         model = Path(self.settings.model.name)
         users_files = {
             LOAD_CORPUS.name: [] if corpus == ALMANAC else [Path(os.path.relpath(corpus))],
-            LOAD_DATA.name: _files(self.settings.eval.sources),
+            LOAD_DATA.name: self._files(self.settings.eval.sources),
             PIN_MODEL.name: [Path(os.path.relpath(model))] if model.is_dir() else [],
-            START_POOL.name: _files([given_of(self.recipe).source]),
-            LOAD_LABELLED.name: _files([self.settings.labelled.source]),
+            START_POOL.name: self._files([given_of(self.recipe).source]),
+            LOAD_LABELLED.name: self._files([self.settings.labelled.source]),
         }
         nodes = []
         for round in self.rounds:
@@ -195,6 +195,13 @@ class Pipeline:
     def _text_without_versions(self) -> str:
         return VERSION.sub("", self.text())
 
+    def _files(self, sources: Sequence[str | None]) -> list[Path]:
+        named = [*filter(None, sources)]
+        paths = [path for source in named for path in files_of(source)]
+        if self.settings.task:
+            paths += dict.fromkeys(p for one in named for p in self.recipe.task.files_behind(one))
+        return [Path(os.path.relpath(path)) for path in paths]
+
     def _node(self, stage: Stage, round: int, users_files: Sequence[Path] = ()) -> Node:
         only_scores = stage.name in SCORING
         if 0 < round <= self.settings.inherited_rounds and not only_scores:
@@ -259,12 +266,6 @@ def _bookkeeping(
 
 
 _CHECK_DATA = _bookkeeping(CHECK_DATA, 1, inputs=(HELD_OUT,), outputs=(LOADED,))
-
-
-def _files(sources: Sequence[str | None]) -> list[Path]:
-    return [
-        Path(os.path.relpath(path)) for source in sources if source for path in files_of(source)
-    ]
 
 
 def _entry(node: Node, command: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from coevo_core.recipe.phases import Map, Merge, Phase, Update
 from coevo_core.recipe.traits import (
     answering_roles,
     has_corpus,
+    has_images,
     has_pool,
     roles_among,
     takes_given_task,
@@ -45,6 +46,8 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
     evaluation = _evaluation(wiring)
     first = (*setup, replace(evaluation, outputs=(*evaluation.outputs, *OF_BASE)))
     later = (*phases, evaluation, watching(phases, round == recipe.settings.inherited_rounds))
+    if has_images(recipe):
+        first, later = ((*map(_with_images, own),) for own in (first, later))
     made = {file.name for stage in (*first, *later) for file in stage.outputs}
     stages = later if round else first
     return [_fitted(recipe, stage, made | {files.CHECKED.name}) for stage in stages]
@@ -98,6 +101,15 @@ def _evaluation(wiring: Wiring) -> Stage:
         roles=tuple(answering_roles(recipe)),
         weights=weights,
     )
+
+
+def _with_images(stage: Stage) -> Stage:
+    """Images are saved with their table. Any model may be shown those that train."""
+    seen: list[files.Table[Any]] = [files.GIVEN, files.LABELLED] * (BASE_MODEL in stage.inputs)
+    seen = [HELD_OUT] if files.EVALS in stage.outputs else seen
+    saved = (folder for table, folder in files.IMAGES.items() if table in stage.outputs)
+    inputs = (*stage.inputs, *map(files.IMAGES.__getitem__, seen))
+    return replace(stage, inputs=inputs, outputs=(*stage.outputs, *saved))
 
 
 def _fitted(recipe: Recipe[Any], stage: Stage, made: set[str]) -> Stage:

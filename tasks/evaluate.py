@@ -12,7 +12,7 @@ from coevo_core.evaluation.eval_sets import EvalSet, eval_sets, judge_of, marks
 from coevo_core.hashing import digest
 from coevo_core.judging.ratings import UNREADABLE
 from coevo_core.progress import log
-from coevo_core.recipe.traits import has_corpus, loader_of
+from coevo_core.recipe.traits import has_corpus, has_images, loader_of
 from coevo_core.records import Eval
 from tasks.files import (
     BASELINE_EVALS,
@@ -145,7 +145,7 @@ EVALUATE = Stage(
     accelerator=True,
     samples=lambda recipe: (
         planned_replies(recipe.settings.eval, loader_of(recipe))
-        * (2 if recipe.tools() or has_corpus(recipe) else 1)
+        * (2 if recipe.tools() or has_corpus(recipe) or has_images(recipe) else 1)
     ),
     shards=_shards,
 )

@@ -128,6 +128,10 @@ ROLLOUTS = _table("rollouts", records.RolloutRow)
 STEPS = _table("steps", records.Step)
 SPENT = _table("spent", records.Spent)
 HELD_OUT = RunTable("held_out.parquet", view="held_out", record=records.HeldOut)
+# Each has the images that a table names. They are apart, so that a new test repeats no training.
+IMAGES: dict[Table[Any], File] = {
+    table: RunFile(f"{table.view}_images") for table in (GIVEN, LABELLED, HELD_OUT)
+}
 EVALS = _table("evals", records.Eval)
 MARKS = _table("marks", records.Mark)
 PROTOCOLS = _table("protocols", records.Protocol)

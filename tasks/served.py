@@ -15,7 +15,7 @@ from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import answering_roles
+from coevo_core.recipe.traits import answering_roles, has_images
 from coevo_core.sampling.chat_policy import ChatPolicy, Chatting
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.server_account import Account
@@ -37,7 +37,9 @@ def load_served(
     settings, spend = recipe.settings, recipe.tables.ledger.spend
     url, name = str(own.server).rstrip("/"), own.model or base.adapter or base.name
     own_variable(url)  # it refuses an address with a password, before anything records that
-    api = _api_of(settings, url, name) if own.api == "auto" else own.api
+    api: str = own.api
+    if api == "auto":  # only the chat API takes an image
+        api = "chat" if has_images(recipe) else _api_of(settings, url, name)
     if in_run:
         _require_one_ledger(settings, api)
     if api == "chat":

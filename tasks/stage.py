@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from coevo_core.config.schema import FORMAT
 from coevo_core.errors import InputError, RunError
 from coevo_core.hashing import derive_seed, digest, digest_files
+from coevo_core.images import store
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import Weights, base_weights, read_weights
 from coevo_core.progress import SHARDS, Progress
@@ -20,7 +21,7 @@ from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.traits import task_files
 from coevo_core.recipe.user_source import naming_its_line, user_source
 from coevo_core.records import Gate
-from tasks.files import BASE_MODEL, GATES, File, Table, WeightsFolder
+from tasks.files import BASE_MODEL, GATES, IMAGES, File, Table, WeightsFolder
 from tasks.parquet import read_rows, write_rows
 from tasks.tables import tables_of
 
@@ -138,7 +139,8 @@ class Job:
             self._finish(shards[number])
 
     def start(self) -> None:
-        """Empties the scratch folder."""
+        """Empties the scratch folder, and lets prompts show the images among the inputs."""
+        store.look_in(*(one.path(0) for one in IMAGES.values() if one in self.stage.inputs))
         self._prune_others()
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(parents=True)

@@ -78,6 +78,15 @@ def critic_model(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def seeing_model(tmp_path_factory):
+    from tiny_seer import save_seeing_model
+
+    folder = tmp_path_factory.mktemp("seeing")
+    save_seeing_model(folder)
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Commands change the working folder, the import path and the logger."""

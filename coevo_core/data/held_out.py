@@ -19,8 +19,9 @@ from coevo_core.progress import log
 from coevo_core.records import TEXT, HeldOut, Item, Passage
 
 TEST, VALIDATION, SEEN, KEEP, NO_TOOLS = "test", "validation", "seen", "keep", "no_tools"
+NO_IMAGE = "no_image"
 AVERAGES = {TEST: "average"} | {
-    split: f"{split}_average" for split in (VALIDATION, SEEN, KEEP, NO_TOOLS)
+    split: f"{split}_average" for split in (VALIDATION, SEEN, KEEP, NO_TOOLS, NO_IMAGE)
 }
 UNKNOWN_SIZE = 1000
 OPENING = 80  # characters that tell a passage
@@ -40,8 +41,8 @@ class QuestionSet:
     samples: int
     by_samples: bool = False
 
-    def without_tools(self) -> "QuestionSet":
-        return replace(self.part(NO_TOOLS), split=NO_TOOLS)
+    def again_as(self, split: str) -> "QuestionSet":
+        return replace(self.part(split), split=split)
 
     def part(self, suffix: str) -> "QuestionSet":
         return replace(self, name=f"{self.name}_{suffix}", group=f"{self.group}_{suffix}")

@@ -20,6 +20,7 @@ from coevo_core.data.wording import (
     trimmed,
     words_of,
 )
+from coevo_core.images.marks import image_in
 
 MANY_HELD_OUT, MANY_TRAINING = 3, 10  # rows that hold a sentence, for it to count as shared
 SHORT, LONG = 8, 25  # runs in common: for a near copy, and for one with other numbers
@@ -40,11 +41,24 @@ def copied(held_out: Iterable[str], questions: Iterable[str]) -> set[str]:
 def _originals(
     questions: Iterable[str], held_out: Iterable[str]
 ) -> Iterator[tuple[str, Iterator["_Question"]]]:
-    if rows := {text: sentences(text) for text in questions}:
-        index, shared = _index(tuple(held_out)), shared_sentences(rows.values(), MANY_TRAINING)
+    """A question on an image copies every question on that image, and no other."""
+    images, held_out = {text: image_in(text) for text in questions}, tuple(held_out)
+    for text, image in images.items():
+        if image and (texts := _by_image(held_out).get(image)):
+            yield text, iter([_Question(text, frozenset(), (), texts)])
+    if rows := {text: sentences(text) for text, image in images.items() if not image}:
+        index, shared = _index(held_out), shared_sentences(rows.values(), MANY_TRAINING)
         for text, row in rows.items():
             same = _with_choices_of(text, [*index.equal(row, shared), *index.within(row)])
             yield text, chain(same, index.nearly_within(row, shared))
+
+
+@lru_cache(maxsize=1)
+def _by_image(held_out: tuple[str, ...]) -> dict[str | None, list[str]]:
+    texts = defaultdict(list)
+    for text in held_out:
+        texts[image_in(text)].append(text)
+    return texts
 
 
 def quoting(

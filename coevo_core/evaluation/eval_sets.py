@@ -10,12 +10,13 @@ from coevo_core import scheduler
 from coevo_core.config.evaluation import CREDITS
 from coevo_core.config.roles import Teacher
 from coevo_core.config.training import Decoding
-from coevo_core.data.held_out import KEEP, NO_TOOLS, TEST, QuestionSet, question_sets
+from coevo_core.data.held_out import KEEP, NO_IMAGE, NO_TOOLS, TEST, QuestionSet, question_sets
 from coevo_core.data.sources import sample
 from coevo_core.evaluation.others import OWN, Other, as_json
 from coevo_core.evaluation.prompts import eval_prompt, prompt_as_read, stand_in
 from coevo_core.grading import grader
 from coevo_core.hashing import derive_seed, digest, digest_files
+from coevo_core.images.marks import BLANK, with_image
 from coevo_core.progress import log
 from coevo_core.prompting import Prompt, Prompter, prompt_tokens
 from coevo_core.recipe.base import Recipe
@@ -23,7 +24,7 @@ from coevo_core.recipe.lengths import PASSAGE
 from coevo_core.recipe.phases import with_decoding
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.traits import task_of
-from coevo_core.records import ANSWER, CODE, RUBRIC, TEXT, Eval, HeldOut, Mark, Protocol
+from coevo_core.records import ANSWER, CODE, IMAGES, RUBRIC, TEXT, Eval, HeldOut, Mark, Protocol
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.reply import Reply
 from coevo_core.scheduler import gather
@@ -209,7 +210,8 @@ def eval_sets(
 ) -> list[EvalSet]:
     """A set on the corpus is two: on the documents that train, and on the others.
 
-    A solver with tools takes its test sets without them too.
+    A solver with tools takes its test sets without them too. A test on images is taken again with
+    a blank one, which shows what can be guessed from the words alone.
     """
     settings, sets = recipe.settings.eval, []
     for one in question_sets(settings):
@@ -223,11 +225,16 @@ def eval_sets(
                 not rows and part is one
             ):
                 sets.append(EvalSet(recipe, part, sample(own, settings.limit), judge))
-    return sets + [
-        replace(one, set=one.set.without_tools())
-        for one in sets
-        if recipe.tools() and (one.set.split, one.items[0].kind) == (TEST, ANSWER)
-    ]
+    return sets + [own for one in sets if one.set.split == TEST for own in _handicapped(one)]
+
+
+def _handicapped(test: EvalSet) -> Iterator[EvalSet]:
+    kinds = {item.kind for item in test.items[:1]}
+    if ANSWER in kinds and test.recipe.tools():
+        yield replace(test, set=test.set.again_as(NO_TOOLS))
+    if IMAGES in kinds:
+        blank = [replace(item, question=with_image(BLANK, item.question)) for item in test.items]
+        yield replace(test, set=test.set.again_as(NO_IMAGE), items=blank)
 
 
 def marks(evals: Sequence[Eval]) -> Iterator[Mark]:

@@ -4,12 +4,14 @@ import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
-from transformers import GenerationConfig
+from transformers import GenerationConfig, Idefics3Processor
 
 from coevo_core.models.adapter import CONFIG, TENSORS
 from coevo_core.models.loading import load_merged
+from coevo_core.models.sight import image_processor
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, Weights, follow_umask
 from coevo_core.prompting import Prompter
@@ -47,3 +49,11 @@ def save_generation(prompter: Prompter, max_tokens: int, stop: Sequence[str], fo
         max_new_tokens=max_tokens,
         stop=[*stop],
     ).save_pretrained(folder)
+
+
+def save_tokenizer(base: BaseModel, tokenizer: Any, prompter: Prompter, folder: Path) -> None:
+    """A model that sees also gets the processor that lays an image out as coevo did."""
+    tokenizer.save_pretrained(folder)
+    if count := prompter.image_tokens:
+        images = image_processor(base.name, base.hub_revision)
+        Idefics3Processor(images, tokenizer, count, tokenizer.chat_template).save_pretrained(folder)

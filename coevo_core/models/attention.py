@@ -19,7 +19,7 @@ Attend = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
 def is_plain_transformer(model: LanguageModel) -> bool:
     """Says whether every layer is full softmax attention, which the fast paths need."""
-    config = model.config
+    config = model.config.get_text_config()
     return (
         config.model_type in PLAIN_TRANSFORMERS
         and config._attn_implementation in ("sdpa", OURS)
@@ -27,6 +27,11 @@ def is_plain_transformer(model: LanguageModel) -> bool:
         # These two change their frequencies with the longest position in the batch.
         and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
     )
+
+
+def use_our_attention(model: LanguageModel) -> None:
+    """This stays set, because gradient checkpointing runs the layers again later."""
+    model.config.get_text_config()._attn_implementation = OURS
 
 
 def head_width(model: LanguageModel) -> int:
@@ -37,8 +42,7 @@ def hidden_states(
     model: LanguageModel, tokens: Tensor, positions: Tensor, attend: Attend
 ) -> Tensor:
     """Returns the output layer's input at each token. Only `attend` says which sees which."""
-    # This stays set, because gradient checkpointing runs the layers again later.
-    model.config._attn_implementation = OURS
+    use_our_attention(model)
     return model.get_decoder()(
         input_ids=tokens[None],
         position_ids=positions[None],

@@ -44,9 +44,9 @@ class PackedDecoder(Decoder):
         body, projections = self.model.get_decoder(), iter(self._projections)
         hidden = body.embed_tokens(tokens)
         cos, sin = (part[0, :, None] for part in body.rotary_emb(hidden, positions[None]))
-        width, heads = cos.size(-1), self.model.config.num_attention_heads
+        width, heads = cos.size(-1), body.config.num_attention_heads
         sin = torch.cat([-sin[..., : width // 2], sin[..., width // 2 :]], dim=-1)
-        turned = heads + self.model.config.num_key_value_heads  # the queries and the keys
+        turned = heads + body.config.num_key_value_heads  # the queries and the keys
         for number, layer in enumerate(body.layers):
             attention = layer.self_attn
             parts = next(projections)(self._norm(layer.input_layernorm, hidden))

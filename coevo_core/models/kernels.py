@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm
 
-from coevo_core.models.attention import OURS, is_plain_transformer
+from coevo_core.models.attention import is_plain_transformer, use_our_attention
 from coevo_core.models.loading import LanguageModel
 
 
@@ -18,7 +18,7 @@ def choose_kernels(model: LanguageModel) -> None:
     # Autograd's thread says so if its first kernel is a product, and then mends it by itself.
     warnings.filterwarnings("ignore", "Attempting to run cuBLAS, but there was no current CUDA")
     if is_plain_transformer(model):
-        model.config._attn_implementation = OURS
+        use_our_attention(model)
         for layer in model.modules():
             if hasattr(layer, "variance_epsilon"):
                 vars(layer)["forward"] = partial(_fused_norm, layer)

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
-from transformers import AutoModelForCausalLM
 
 from coevo_core.config.schema import Tuning
 from coevo_core.errors import InputError, first_line
 from coevo_core.models.adapter import TENSORS
 from coevo_core.models.quantization import quantization_config, with_one_arithmetic
-from coevo_core.models.source import BaseModel
+from coevo_core.models.sight import FROZEN, auto_class, image_processor, sees, with_sight
+from coevo_core.models.source import BaseModel, read_config
 from coevo_core.models.weights import Weights
 
 LanguageModel = Any  # a transformers model, bare or wrapped by PEFT
@@ -33,7 +33,9 @@ def load_backbone(base: BaseModel, weights: Weights, device: str, dtype: str) ->
         config = quantization_config(base.quantization, dtype)
         options |= {"quantization_config": config, "device_map": device}
     try:
-        model = AutoModelForCausalLM.from_pretrained(source, **options)
+        kind = auto_class(read_config(source, revision).get("model_type"))
+        if sees(model := kind.from_pretrained(source, **options)):
+            with_sight(model, image_processor(base.name, base.hub_revision))
     except (OSError, ValueError) as error:
         cause = first_line(error)
         raise InputError(f"model.name: '{source}' does not load: {cause}") from None
@@ -84,6 +86,7 @@ def load_trainee(
         r=tuning.rank,
         lora_alpha=tuning.alpha,
         target_modules=tuning.target_modules or "all-linear",
+        exclude_modules=FROZEN if sees(model) else None,
         revision=base.hub_revision,
     )
     return get_peft_model(model, config)

@@ -3,10 +3,11 @@
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig
 from transformers.pytorch_utils import Conv1D
 
 from coevo_core.errors import InputError, first_line
+from coevo_core.models.sight import auto_class
 from coevo_core.models.source import backbone_of
 
 
@@ -16,7 +17,7 @@ def skeleton(name: str, revision: str | None) -> Any:
     try:
         config = AutoConfig.from_pretrained(name, revision=revision)
         with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(config)
+            return auto_class(config.model_type).from_config(config)
     except (OSError, ValueError) as error:
         cause = first_line(error)
         raise InputError(f"'{name}' does not load as a causal language model: {cause}") from None

@@ -121,7 +121,8 @@ def score_as_tree(
     model: LanguageModel, ids: Tensor, mask: Tensor, scored: int, temperature: float
 ) -> Tensor | None:
     """Returns the last `scored` columns' log-probabilities, or None if a tree would cost more."""
-    present, width, (rows, columns) = mask.bool(), model.config.hidden_size, ids.shape
+    present, (rows, columns) = mask.bool(), ids.shape
+    width = model.config.get_text_config().hidden_size
     # Nothing is predicted from a sequence's last token.
     tree = Tree([row[keep].tolist()[:-1] for row, keep in zip(ids, present, strict=True)])
     dtype = torch.bfloat16 if torch.is_autocast_enabled(ids.device.type) else model.dtype
@@ -142,7 +143,7 @@ def tree_logprobs(
     The tree holds the sequences without their last tokens.
     """
     tensor = partial(torch.tensor, dtype=torch.long, device=model.device)
-    vocabulary = model.config.vocab_size
+    vocabulary = model.config.get_text_config().vocab_size
     edges = [
         node * vocabulary + token
         for path, end in zip(tree.paths, ends, strict=True)

@@ -30,6 +30,7 @@ SUPPLIES = {
     "pool": "the given questions, without their answers",
     "labels": "the answers of the given questions",
     "solutions": "a reference function for each given problem",
+    "scenes": "the geometry of each given image, if it also needs labels",
     "embeddings": "the model that `embeddings.model` names",
     "sandbox": "the sandbox, whatever the task",
     "gradients": "the solver's gradients, while another role trains",

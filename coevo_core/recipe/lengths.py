@@ -84,4 +84,8 @@ def _filled(recipe: Recipe[Any], prompt: Prompt, prompter: Prompter, question: i
         work += recipe.settings.tools.turns * recipe.settings.tools.result_tokens
     if prompt.toolbox:
         work += prompt.toolbox.turns * (prompt.toolbox.result_tokens + RESULT_FENCES)
-    return prompt_tokens(prompt, prompter) + text.count(QUESTION) * question + work
+    return (
+        prompt_tokens(prompt, prompter)
+        + text.count(QUESTION) * (question + prompter.image_tokens)
+        + work
+    )

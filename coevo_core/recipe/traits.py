@@ -11,13 +11,17 @@ from coevo_core.data.sources import Loader, load_items
 from coevo_core.recipe.base import Recipe, unnamed_tasks_for
 from coevo_core.recipe.phases import Update, role_of
 from coevo_core.recipe.roles import Frozen, Shared, Trained
-from coevo_core.records import ENCODER
+from coevo_core.records import ENCODER, IMAGES
 from coevo_core.task.base import Task
 from coevo_core.task.catalog import BY_KIND
 
 
 def has_corpus(recipe: Recipe[Any]) -> bool:
     return "passages" in recipe.needs
+
+
+def has_images(recipe: Recipe[Any]) -> bool:
+    return recipe.settings.task == IMAGES
 
 
 def has_pool(recipe: Recipe[Any]) -> bool:

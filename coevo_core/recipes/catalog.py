@@ -97,6 +97,12 @@ from coevo_core.recipes.revision.toolace_r import ToolAceR
 from coevo_core.recipes.teams.comas import CoMAS
 from coevo_core.recipes.teams.cory import Cory
 from coevo_core.recipes.teams.multiagent_finetuning import Multiagent
+from coevo_core.recipes.vision.active_zero import ActiveZero
+from coevo_core.recipes.vision.c2_evo import C2Evo
+from coevo_core.recipes.vision.evolmm import EvoLMM
+from coevo_core.recipes.vision.mstar import MStar
+from coevo_core.recipes.vision.spatial_evo import SpatialEvo
+from coevo_core.recipes.vision.visplay import VisPlay
 from coevo_core.records import TEXT
 from coevo_core.task.base import Task
 from coevo_core.task.catalog import find_task
@@ -181,6 +187,12 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "cosplay": Cosplay,
     "agent_evolver": AgentEvolver,
     "agent_world": AgentWorld,
+    "spatial_evo": SpatialEvo,
+    "visplay": VisPlay,
+    "evolmm": EvoLMM,
+    "active_zero": ActiveZero,
+    "c2_evo": C2Evo,
+    "mstar": MStar,
     "ttrl": TTRL,
     "adastar": AdaSTaR,
     "grpo": GRPO,
@@ -264,6 +276,8 @@ def for_task(preset: Values, name: str) -> Values:
         "answers": "text" if task.kind == TEXT else "maths",
     }
     values = merge(values, {"eval": sets | ({"metric": task.metric} if task.metric else {})})
+    if task.model and name != own.name:
+        values = merge(values, {"model": {"name": task.model}, "prompts": {"style": "paper"}})
     if isinstance(getattr(recipe.settings, "challenger", None), Challenger):
         values = merge(values, {"challenger": {"topic": None, "examples": []}})
     has_given = task.given_set and has_pool(recipe)

@@ -26,7 +26,7 @@ class KeyValueCache:
     """Each list has a tensor for each layer. A place counts a slot's tokens after the start."""
 
     def __init__(self, model: LanguageModel, dtype: torch.dtype, most_slots: int) -> None:
-        config, width = model.config, head_width(model)
+        config, width = model.config.get_text_config(), head_width(model)
         fits = most_slots * config.num_key_value_heads <= flash.MOST_SEQUENCES
         self.is_flash = fits and flash.has_flash(model.device, dtype, width)
         page = PAGE_ON_CUDA if model.device.type == "cuda" else PAGE

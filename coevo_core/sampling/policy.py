@@ -11,6 +11,7 @@ from coevo_core.config.roles import Role
 from coevo_core.errors import InputError
 from coevo_core.grading.thinking import opened_thinking
 from coevo_core.hashing import derive_seed
+from coevo_core.images.marks import image_in
 from coevo_core.progress import log
 from coevo_core.prompting import Blank, Prompt, Prompter
 from coevo_core.sampling.calls import Sampling, Scorer
@@ -139,8 +140,15 @@ class Policy:
     @cached_property
     def _encode(self) -> Callable[[Prompt], tuple[int, ...]]:
         """The episodes of one item each ask for the same prompt."""
-        own, encode = self.settings.instruction, self.prompter.encode
-        return lru_cache(maxsize=8)(lambda prompt: tuple(encode(prompt.instructed(own))))
+        role, own, prompter = self.role, self.settings.instruction, self.prompter
+
+        @lru_cache(maxsize=8)
+        def encode(prompt: Prompt) -> tuple[int, ...]:
+            if image_in(prompt.user) and not prompter.image_tokens:
+                raise InputError(f"the {role} is shown an image, and its model cannot see")
+            return tuple(prompter.encode(prompt.instructed(own)))
+
+        return encode
 
     def _begin(self, prompt: Prompt, first: Blank, decoding: Decoding) -> Reply:
         """If the template opens the thinking, so does the text, and a cut-off reply shows as one.

@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from coevo_core.errors import InputError
+from coevo_core.images.marks import images_in, without_images
+from coevo_core.images.store import data_url
 from coevo_core.progress import log
 from coevo_core.sampling.protocol import Decoding
 from coevo_core.sampling.server_account import Account, Usage
@@ -25,6 +27,7 @@ from coevo_core.sampling.server_client import (
 Turns = tuple[tuple[str, str], ...]
 PATH = "/chat/completions"
 TURN_TOKENS, TEMPLATE_TOKENS = 8, 96  # the most that a chat template is expected to add
+IMAGE_TOKENS = 4096  # the most that one is expected to cost
 # What a server may refuse, in the order in which a request gives it up.
 OPTIONAL = ("seed", "top_k", "top_p", "temperature", "max_tokens", "system")
 _INSTEAD = {
@@ -85,6 +88,7 @@ class ChatServer:
     def _answer(self, server: Connection, message: Message) -> Answer:
         # No token is shorter than a byte.
         read = TEMPLATE_TOKENS + sum(TURN_TOKENS + _bytes(text) for _, text in message.turns)
+        read += IMAGE_TOKENS * sum(len(images_in(text)) for _, text in message.turns)
         most = Usage(read, message.max_tokens)
         try:
             request = _body(self.model, message, frozenset())
@@ -145,10 +149,15 @@ def _body(model: str, message: Message, refused: frozenset[str]) -> dict[str, An
     }
     return {
         "model": model,
-        "messages": [{"role": role, "content": text} for role, text in turns],
+        "messages": [{"role": role, "content": _content(text)} for role, text in turns],
         "max_completion_tokens" if "max_tokens" in refused else "max_tokens": message.max_tokens,
         **{key: one for key, one in optional.items() if one is not None and key not in refused},
     }
+
+
+def _content(text: str) -> object:
+    images = [{"type": "image_url", "image_url": {"url": data_url(one)}} for one in images_in(text)]
+    return [*images, {"type": "text", "text": without_images(text)}] if images else text
 
 
 def _read(sent: str, most: Usage) -> tuple[Answer, Usage]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from coevo_core.errors import InputError
 from coevo_core.hashing import derive_seed
+from coevo_core.images.marks import FIRST_TOKEN
 from coevo_core.progress import log
 from coevo_core.prompting import Prompter
 from coevo_core.sampling.protocol import (
@@ -179,6 +180,10 @@ class ServerSampler:
 
     def _body(self, request: Request, decoding: Decoding, seed: int) -> dict[str, Any]:
         tokens, tokenizer = request.prompt, self._prompter.tokenizer
+        if max(tokens) >= FIRST_TOKEN:
+            raise InputError(
+                f"'{self._model}' is asked by the completions API, which takes no image"
+            )
         if tokens[0] == tokenizer.bos_token_id and tokens[0] in tokenizer.encode(""):
             tokens = tokens[1:]  # the server adds it again
         return {

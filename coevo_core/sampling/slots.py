@@ -11,7 +11,7 @@ class Slots:
     """A slot keeps its tokens after its sequence ends, until another sequence needs it."""
 
     def __init__(self) -> None:
-        self._tokens = np.full((0, 0), EMPTY, dtype=np.int32)
+        self._tokens = np.full((0, 0), EMPTY, dtype=np.int64)
         self.lengths = np.zeros(0, dtype=np.int64)
         self._last_used = np.zeros(0, dtype=np.int64)
         self.live: list[int] = []  # the slot of each of the batch's sequences
@@ -28,7 +28,7 @@ class Slots:
     def matches(self, tokens: Sequence[int]) -> np.ndarray:
         """Returns how many of the first tokens each slot holds."""
         held = self._tokens[:, : len(tokens)]
-        equal = held == np.array(tokens[: held.shape[1]], dtype=np.int32)
+        equal = held == np.array(tokens[: held.shape[1]], dtype=np.int64)
         return np.logical_and.accumulate(equal, axis=1).sum(axis=1)
 
     def find(self, prompts: Sequence[Sequence[int]]) -> list[tuple[int, int]]:

@@ -18,9 +18,13 @@ import torch
 from peft import PeftConfig, PeftModel
 
 from coevo_core.errors import RunError
+from coevo_core.images.marks import FIRST_TOKEN, PLACES, image_of
+from coevo_core.images.store import open_image
 from coevo_core.models.loading import TRAINED_ADAPTER, LanguageModel, backbone_source, save_trainee
 from coevo_core.models.sharding import whole
+from coevo_core.models.sight import image_processor
 from coevo_core.models.weights import Weights
+from coevo_core.prompting import AFTER_IMAGE, BEFORE_IMAGE, IMAGE
 from coevo_core.sampling.protocol import (
     GREEDY,
     ODDS,
@@ -85,7 +89,7 @@ class VllmSampler:
         ]
         engine = self._engines[role]
         ids = engine.enqueue(
-            [{"prompt_token_ids": list(requests[number].prompt)} for number, _, _ in parts],
+            [self._prompt(requests[number].prompt) for number, _, _ in parts],
             [self._parameters(requests[number], samples, how) for number, samples, how in parts],
             lora_request=self._adapters.get(role),
             use_tqdm=False,
@@ -108,7 +112,7 @@ class VllmSampler:
         if distinct := distinct_scorings(requests, self._context - 1):
             self._wake()
             outputs = self._engines[role].generate(
-                [{"prompt_token_ids": list(request.sequence)} for request in distinct],
+                [self._prompt(request.sequence) for request in distinct],
                 [_scoring_parameters(request) for request in distinct],
                 lora_request=self._adapters.get(role),
                 use_tqdm=False,
@@ -135,6 +139,24 @@ class VllmSampler:
             self._asleep = [*dict.fromkeys(self._engines.values())]
             for engine in self._asleep:
                 engine.sleep(level=1)  # the weights wait in main memory, and the cache is dropped
+
+    def _prompt(self, tokens: Sequence[int]) -> dict[str, Any]:
+        """vLLM takes one token for each image, and lays out the rest as we do."""
+        prompter = self._models.prompter
+        starts = [n for n, one in enumerate(tokens) if one >= FIRST_TOKEN and not one % PLACES]
+        ids, images = [*tokens], [image_of(tokens[start]) for start in starts]
+        if not images:
+            return {"prompt_token_ids": ids}
+        before, after = (len(prompter.encode_text(one)) for one in (BEFORE_IMAGE, AFTER_IMAGE))
+        for start in reversed(starts):
+            ids[start - before : start + prompter.image_tokens + after] = prompter.encode_text(
+                IMAGE
+            )
+        return {
+            "prompt_token_ids": ids,
+            "multi_modal_data": {"image": [*map(open_image, images)]},
+            "multi_modal_uuids": {"image": images},
+        }
 
     def _wake(self) -> None:
         if self._asleep:
@@ -192,6 +214,9 @@ class VllmSampler:
                 "revision": None,
                 "hf_overrides": {"tie_word_embeddings": False},
             }
+        if models.prompter.image_tokens:
+            tile = dict(image_processor(models.base.name, models.base.hub_revision).max_image_size)
+            arguments["mm_processor_kwargs"] = {"do_image_splitting": False, "size": tile}
         if gpus := models.compute.vllm_gpus:
             arguments["device_ids"] = [gpus[number % len(gpus)]]
         if ranks := [rank for role in roles if (rank := self._rank(role, models.weights[role]))]:

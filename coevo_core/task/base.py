@@ -39,6 +39,7 @@ OFFERS = {
     "games": "an environment to play games in",
     "classes": "a list of labels to choose from",
     "fields": "a JSON Schema to fill in",
+    "images": "images to write questions about",
 }
 
 
@@ -93,6 +94,7 @@ class Task(ABC):
     test_set: ClassVar[str | None] = None
     validation_set: ClassVar[str | None] = None
     metric: ClassVar[str | None] = None  # the headline that `coevo init` chooses
+    model: ClassVar[str | None] = None  # that `coevo init` chooses, if a preset's cannot do it
     needs_no_labels: ClassVar[bool] = False  # its check can score a reply to any question
     recipe: ClassVar[str]  # that `coevo init --task` chooses
     recipe_for_data: ClassVar[str | None] = None  # in its place, when there is `--data`
@@ -121,6 +123,10 @@ class Task(ABC):
         """Lists the user's files that its prompts and checks rest on."""
         path = getattr(getattr(self.settings, self.section, None), "path", None)
         return [Path(path)] if path else []
+
+    def files_behind(self, source: str) -> list[Path]:
+        """Lists the files or folders that the rows of a set refer to."""
+        return []
 
     @property
     def modules(self) -> list[str]:

@@ -12,6 +12,7 @@ from coevo_core.task.code import Code
 from coevo_core.task.documents import Documents
 from coevo_core.task.environment import Environment
 from coevo_core.task.extract import Extract
+from coevo_core.task.images import Images
 from coevo_core.task.library import Library
 from coevo_core.task.maths import Maths
 from coevo_core.task.named import NamedTask
@@ -34,6 +35,7 @@ _ALL: tuple[type[Task], ...] = (
     Extract,
     Library,
     Search,
+    Images,
 )
 TASKS = {task.name: task for task in _ALL}
 # The columns of a file tell these apart, so any run can be scored on their questions.

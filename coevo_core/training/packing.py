@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from coevo_core.models.attention import OURS, is_plain_transformer
+from coevo_core.models.attention import is_plain_transformer, use_our_attention
 from coevo_core.models.loading import LanguageModel
 from coevo_core.models.tree import Tree, TreeAttention
 from coevo_core.sampling.reply import Reply
@@ -34,7 +34,7 @@ def as_one_row(model: LanguageModel, replies: Sequence[Reply]) -> dict[str, Any]
         return None
     trained = torch.zeros(1, len(tree.tokens), dtype=torch.long)
     trained[0, nodes] = 1
-    model.config._attn_implementation = OURS
+    use_our_attention(model)
     return {
         "input_ids": torch.tensor([tree.tokens]),
         "position_ids": torch.tensor([tree.positions]),

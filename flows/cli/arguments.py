@@ -47,6 +47,7 @@ def parser() -> ArgumentParser:
     _exporting(partial(command, "exporting"))
     _asking(partial(command, "asking"))
     _renaming(partial(command, "renaming"))
+    _drawing(partial(command, "drawing"))
     _benchmarking(partial(command, "benchmarking"))
     return root
 
@@ -181,6 +182,14 @@ def _measuring(command: Command) -> None:
     )
     eval.add_argument("--limit", type=_count, metavar="N", help="questions per set")
     eval.add_argument("--replies", type=Path, metavar="FILE", help="save every reply as JSONL")
+    eval.add_argument(
+        "--edit",
+        dest="edits",
+        action="append",
+        default=[],
+        choices=("sentence", "border"),
+        help="score the change under an edit that keeps the answer; repeatable",
+    )
 
 
 def _searching(command: Command) -> None:
@@ -275,6 +284,7 @@ def _asking(command: Command) -> None:
     )
     ask.add_argument("--round", help=ROUND)
     ask.add_argument("--passage", metavar="TEXT", help="to read, where eval.context is passage")
+    ask.add_argument("--image", type=Path, metavar="FILE", help="to show with each question")
     ask.add_argument("--format", choices=("table", "json"), default="table")
 
 
@@ -282,6 +292,18 @@ def _renaming(command: Command) -> None:
     scramble = command("scramble", "write a library that no model has seen, with tasks to test on")
     scramble.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
     scramble.add_argument("--seed", type=int, default=0, help="of the names (default: 0)")
+
+
+def _drawing(command: Command) -> None:
+    scenes = command("scenes", "draw scenes and charts with known answers, to train and test on")
+    scenes.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    scenes.add_argument(
+        "--images", type=_count, default=400, metavar="N", help="to train on (default: 400)"
+    )
+    scenes.add_argument(
+        "--tested", type=_count, default=120, metavar="N", help="images in the test (default: 120)"
+    )
+    scenes.add_argument("--seed", type=int, default=0, help="of the scenes (default: 0)")
 
 
 def _benchmarking(command: Command) -> None:

@@ -25,6 +25,9 @@ def introduce(recipe: Recipe[Any]) -> None:
         )
     elif examples := recipe.task.examples():
         _show(recipe.task.examples_are, [*map(_cut, examples[:EXAMPLES])])
+    elif "images" in recipe.needs:
+        items = given_items(given, given_needs(recipe))
+        log.info(f"It writes its own questions on the {len(items):,} images of {given.source}.")
     elif has_pool(recipe) and given.source and given.source not in BENCHMARKS:
         items = given_items(given, needs := given_needs(recipe))
         count = min(len(items) - given.held_back, given.limit or len(items))

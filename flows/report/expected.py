@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from coevo_core.data.call_items import MENU
 from coevo_core.grading.calls import OPTIONAL, Accepted
 from coevo_core.grading.programs import Check, checks_in
+from coevo_core.images.marks import without_images
 from coevo_core.records import CALLS, CODE, INSTRUCTIONS, RUBRIC
 from flows.results.words import spelled_out
 
@@ -35,8 +36,8 @@ def expected(kind: str, answer: str) -> Expected:
 
 
 def request_in(question: str) -> str:
-    """Leaves out the list of tools that follows a request for a tool call."""
-    return question.partition(MENU)[0]
+    """Leaves out any image, and the list of tools that follows a request for a tool call."""
+    return without_images(question).partition(MENU)[0]
 
 
 def _check(check: Check) -> str:

@@ -8,6 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coevo_core.config.validation import leaves
 from coevo_core.evaluation.verdicts import in_points, metric_in_words, percent
+from coevo_core.images import store
+from coevo_core.images.marks import images_in, without_images
+from coevo_core.recipe.traits import has_images
 from flows.report import answers, breakdown, opening, practice, scores, status, training
 from flows.report.glossary import Glossary
 from flows.report.judging import Judging
@@ -17,9 +20,10 @@ from flows.report.store import Stored
 from flows.results import summary, words
 from flows.results.rounds import Results
 from flows.results.verdict import Conclusion
-from tasks.files import BASELINES, HEALTH, PROTOCOLS
+from tasks.files import BASELINES, HEALTH, IMAGES, PROTOCOLS
 
 MOST_CHARACTERS, OPENING_CHARACTERS = 1200, 240
+THUMBNAIL = 256  # pixels
 
 
 def render(results: Results, conclusion: Conclusion) -> str:
@@ -30,10 +34,13 @@ def render(results: Results, conclusion: Conclusion) -> str:
     environment, is_tested = _environment(), bool(results.settings.eval.datasets)
     is_shortened = results.judged > 0 and results.recipe.shortens
     environment.globals["glossary"] = Glossary()
+    environment.filters["thumbnails"] = _thumbnails if has_images(results.recipe) else lambda _: []
     return environment.get_template("page.html").render(
         style=style,
         script=script,
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        policy="img-src data:; "
+        * has_images(results.recipe)
+        + f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "base-uri 'none'; form-action 'none'",
         results=results,
         settings=results.settings,
@@ -57,6 +64,11 @@ def render(results: Results, conclusion: Conclusion) -> str:
     )
 
 
+def _thumbnails(question: str) -> list[str]:
+    store.look_in(*(folder.path(0) for folder in IMAGES.values()))
+    return [store.data_url(image, THUMBNAIL) for image in images_in(question)]
+
+
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("flows.report"),
@@ -73,6 +85,7 @@ def _environment() -> Environment:
         "reason": words.reason_in_words,
         "alarm": words.alarm_in_words,
         "spelled": words.spelled_out,
+        "words": without_images,
         "clipped": clipped,
         "opening": first_words,
     }

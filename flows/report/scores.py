@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from coevo_core.data.held_out import AVERAGES, KEEP, NO_TOOLS, SEEN, TEST, VALIDATION, question_sets
+from coevo_core.data.held_out import (
+    AVERAGES,
+    KEEP,
+    NO_IMAGE,
+    NO_TOOLS,
+    SEEN,
+    TEST,
+    VALIDATION,
+    question_sets,
+)
 from coevo_core.evaluation.scores import headline
 from coevo_core.records import Score
 from flows.results.comparison import BASE, Comparison
@@ -17,10 +26,12 @@ SPLITS = {
     SEEN: "questions seen in training, which do not count toward the verdict",
     KEEP: "questions on a skill to keep, which can roll a round back",
     NO_TOOLS: "test questions, which do not count toward the verdict",
+    NO_IMAGE: "test questions, where any gain comes from guessing better",
 }
 # The endings that an eval_set adds to the name of a set.
 PARTS = {
     "_no_tools": "without tools",
+    "_no_image": "with a blank image",
     "_trained": "on documents used in training",
     "_held_out": "on documents kept from training",
 }

@@ -11,6 +11,7 @@ from coevo_core.config.sets import ALMANAC, BENCHMARKS, CLOZE, SUITES
 from coevo_core.corpus.passages import check_corpus
 from coevo_core.data.given import given_items
 from coevo_core.data.held_out import reader_of
+from coevo_core.data.image_items import SCENES
 from coevo_core.errors import InputError
 from coevo_core.extras import require_extra
 from coevo_core.models.checks import check_model
@@ -24,9 +25,11 @@ from coevo_core.recipe.in_memory import in_memory
 from coevo_core.recipe.lengths import QUESTION, check_prompts, role_prompts
 from coevo_core.recipe.presets import SIZES
 from coevo_core.recipe.traits import (
+    apart,
     given_needs,
     given_of,
     has_corpus,
+    has_images,
     has_pool,
     loader_of,
     other_models,
@@ -51,6 +54,17 @@ def check(recipe: Recipe[Any], pinned: BaseModel | None = None) -> Prompter:
     check_model(base := pinned or unpinned(model, model.precision), recipe.settings.tuning)
     prompter = Prompter.of(base, recipe.settings.prompts)
     check_prompts(recipe, prompter)
+    if has_images(recipe) and not (prompter.image_tokens or apart(recipe, "solver")):
+        raise InputError(
+            f"model.name: coevo cannot show an image to '{model.name}'. Name a model of SmolVLM's "
+            f"kind, such as {recipe.task.model}."
+        )
+    if (
+        prompter.image_tokens
+        and recipe.settings.tuning.method == "full"
+        and recipe.settings.compute.processes > 1
+    ):
+        raise InputError("a model that sees cannot be sharded; set tuning.method to lora")
     for key, other in () if pinned else local_models(recipe).items():
         find_config(other, None, key)
     if "teacher_scores" in recipe.needs:
@@ -94,8 +108,10 @@ def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
     check_keys(servers_of(recipe).values())
     if has_corpus(recipe):
         if (path := recipe.settings.corpus.path) != ALMANAC:
-            _check_trackable(path, home or Path.cwd())
+            _check_trackable("corpus.path", path, home or Path.cwd())
         check_corpus(recipe.settings.corpus)
+    if has_images(recipe) and has_pool(recipe):
+        _check_images(recipe, home or Path.cwd())
     if (labelled := recipe.settings.labelled).source not in (None, *BENCHMARKS):
         given_items(labelled, given_needs(recipe)._replace(answers=True), True, "labelled")
     if needs_sandbox(recipe):
@@ -103,14 +119,31 @@ def check_data(recipe: Recipe[Any], home: Path | None = None) -> None:
             pass
 
 
-def _check_trackable(folder: str, workspace: Path) -> None:
+def _check_images(recipe: Recipe[Any], workspace: Path) -> None:
+    name, source = recipe.settings.recipe, given_of(recipe).source or ""
+    if Path(source).is_dir():
+        _check_trackable("given.source", source, workspace)
+        if "images" not in recipe.needs:
+            raise InputError(
+                f"{name} writes no questions on images, so it needs a file with the columns image "
+                "and question. For a folder, leave out --recipe."
+            )
+    items = given_items(given_of(recipe), given_needs(recipe), quiet=True)
+    if "scenes" in recipe.needs and (bare := sum(not item.solution for item in items)):
+        raise InputError(
+            f"{name} needs the geometry of every image, in {SCENES} in their folder, and {bare:,} "
+            f"of the {len(items):,} in {source} have none. See docs/images.md."
+        )
+
+
+def _check_trackable(key: str, folder: str, workspace: Path) -> None:
     """DVC hashes every file in it, and fails or hangs at one that it cannot open."""
     if workspace.is_relative_to(os.path.realpath(folder)):
-        raise InputError(f"corpus.path: {folder} holds the workspace; keep the two apart")
+        raise InputError(f"{key}: {folder} holds the workspace; keep the two apart")
     files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     if shut := sorted(str(one) for one in files if not (os.access(one, os.R_OK) and one.is_file())):
         raise InputError(
-            f"corpus.path: DVC cannot track {', '.join(shut[:5])}. Move or mend each broken link, "
+            f"{key}: DVC cannot track {', '.join(shut[:5])}. Move or mend each broken link, "
             f"pipe or file that you may not read; there are {len(shut):,}."
         )
 

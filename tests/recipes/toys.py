@@ -17,6 +17,7 @@ from tiny import ASKS, END_OF_TURN, save_taught_model, teach
 from tiny_coder import save_coding_model
 from tiny_critic import save_critic_model
 from tiny_reader import save_reading_model
+from tiny_seer import QUESTION, save_seeing_model, write_squares
 from transformers import AutoModelForCausalLM
 
 from coevo_core.config.schema import Prompts
@@ -114,6 +115,7 @@ MODELS = {
     "critic": partial(save_critic_model, spread=SPREAD),
     "buying": partial(toy_agents.save_buying_model, spread=SPREAD),
     "player": partial(toy_agents.save_player_model, spread=SPREAD),
+    "seeing": save_seeing_model,
     "second_look": save_second_look_model,
     "reading": partial(save_reading_model, spread=SPREAD),
     # The right choices of its three questions get the letters A, B and C.
@@ -288,6 +290,22 @@ _PLAYER = Toy(
     Effort(batches=10, groups=60),
     toy_agents.door,
 )
+
+
+def _squares(data):
+    write_squares(120)
+    return ("--task", "images", "--data", data)
+
+
+_SEEING = Toy(
+    "seeing",
+    ("solver.max_tokens=3",),
+    {
+        "challenger": lambda *_: QUESTION,
+        "solver": lambda _, rng: rng.choice(["red", "red", "blue"]),
+    },
+    job=partial(_squares, "pictures"),
+)
 TOYS = {
     **dict.fromkeys(("skillrl", "skillgraph", "evolver", "cosplay"), _PLAYER),
     # The writer's skills would all be known after the first batch, and none could add anything.
@@ -427,4 +445,18 @@ TOYS = {
         patches=_SHORT | {"coevo_core.task.sql.Sql.drafts": toy_jobs.drafts},
     ),
     "play": Toy("jobs", ("solver.max_tokens=3", "environment.turns=1"), job=toy_jobs.game),
+    **dict.fromkeys(("visplay", "evolmm"), _SEEING),
+    "active_zero": replace(
+        _SEEING,
+        settings=(*_SEEING.settings, 'search.categories=["a","b"]', "search.queries=24"),
+        partners={**_SEEING.partners, "captioner": lambda _, rng: f"square {rng.randrange(99)}"},
+        always=("captioner",),
+    ),
+    "spatial_evo": replace(
+        _SEEING, settings=("practice.sft_rounds=0", "train_solver_grpo.prompts=16"), partners={}
+    ),
+    "c2_evo": replace(_SEEING, partners={}, settings=("filter.high=1",)),
+    "mstar": replace(
+        _SEEING, partners={}, settings=("probe.samples=12",), job=partial(_squares, "pictures.csv")
+    ),
 }

@@ -6,14 +6,17 @@ import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from coevo_core import scheduler
 from coevo_core.config.training import Decoding
 from coevo_core.errors import InputError
 from coevo_core.evaluation.prompts import eval_prompt, stand_in
+from coevo_core.images import store
+from coevo_core.images.marks import with_image
 from coevo_core.recipe.phases import with_decoding
 from coevo_core.recipe.run import Run
-from coevo_core.recipe.traits import apart, task_of
+from coevo_core.recipe.traits import apart, has_images, task_of
 from coevo_core.records import HeldOut
 from coevo_core.sampling.policy import Policy
 from coevo_core.text import decode
@@ -26,10 +29,15 @@ MOST_BYTES = 1_000_000  # from a pipe
 LONG_LINE = "? " * 1024  # leaves room in the context for what is yet to be typed
 
 
-def ask(questions: list[str], round: str | None, passage: str | None, format: str) -> None:
+def ask(
+    questions: list[str], round: str | None, passage: str | None, image: Path | None, format: str
+) -> None:
     is_typed = not questions and sys.stdin.isatty()
     questions = [] if is_typed else _checked(questions or _piped())
+    shown = image and store.add(image)
     trained = find_solver(round)
+    if bool(image) != has_images(trained.recipe):
+        raise InputError("--image is for a workspace with the task images, which always needs one")
     if not trained.round:
         raise InputError("round 0 is the base model; name a trained round, as with --round latest")
     base, settings = Solver(trained.results, 0), trained.recipe.settings
@@ -46,7 +54,9 @@ def ask(questions: list[str], round: str | None, passage: str | None, format: st
         lender = None if apart(trained.recipe, "solver") else BASE
         before = {name: replace(own, borrowed=lender) for name, own in after.items()}
         for texts in _typed() if is_typed else [questions]:
-            items = [replace(item, question=text) for text in texts]
+            items = [
+                replace(item, question=with_image(shown, text) if shown else text) for text in texts
+            ]
             pairs = zip(_answers(base, before, items), _answers(trained, after, items), strict=True)
             rows = [
                 {"question": text, "round": trained.round, "base": old, "trained": new}

@@ -96,14 +96,14 @@ def _save_model(solver: Solver, form: str, folder: Path) -> None:
     usage = Usage(solver, preflight.check(solver.recipe, base))
     card = model_card(usage, form)
 
-    from coevo_core.export.saving import save_adapter, save_generation, save_merged
+    from coevo_core.export.saving import save_adapter, save_generation, save_merged, save_tokenizer
 
     if form == ADAPTER:
         save_adapter(base, weights, folder)
     else:
         save_merged(base, weights, form, folder)
     save_generation(usage.prompter, solver.recipe.settings.solver.max_tokens, usage.stop, folder)
-    usage.tokenizer.save_pretrained(folder)
+    save_tokenizer(base, usage.tokenizer, usage.prompter, folder)
     (folder / "README.md").write_text(card, "utf-8")
     (folder / PARAMS).write_text(solver.results.pipeline.params.text, "utf-8")
     log.info(f"exported the solver of round {solver.round} ({form}); README.md says how to use it")

@@ -10,11 +10,12 @@ from coevo_core.data.held_out import TEST, load_held_out
 from coevo_core.errors import InputError
 from coevo_core.evaluation.baselines import Baselines
 from coevo_core.evaluation.contamination import trained_on, unseen
+from coevo_core.evaluation.edits import edited
 from coevo_core.evaluation.eval_sets import EvalSet, eval_sets, judge_of, marks
 from coevo_core.evaluation.gains import gain_of
 from coevo_core.evaluation.scores import Scorecard, headline, score
 from coevo_core.evaluation.selection import chosen_way
-from coevo_core.evaluation.verdicts import sentence
+from coevo_core.evaluation.verdicts import in_points, percent, sentence
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
 from coevo_core.recipe.traits import has_corpus, loader_of
@@ -42,6 +43,7 @@ def eval(
     data: list[str],
     limit: int | None,
     replies: Path | None,
+    edits: list[str],
     server: str | None,
     preset: str | None,
     assignments: list[str],
@@ -72,17 +74,20 @@ def eval(
         f"{recipe.settings.solver.max_tokens:,} tokens; --preset or --set changes that"
     )
     weights, plain = {"solver": found.weights, **found.others}, base_weights(found.base)
-    weights |= {BASE: plain} if found.weights != plain else {}
+    weights |= {BASE: plain} if found.weights != plain and not edits else {}
     recipe.task, recipe.round = evolved.task, found.round
     # A round may have changed the store or the encoder, and left the solver's weights alone.
-    untrained = eval_sets(recipe, held_out, judge) if BASE in weights or found.round else []
+    is_compared = BASE in weights or (found.round and not edits)
+    untrained = eval_sets(recipe, held_out, judge) if is_compared else []
+    changed = _edited(sets, edits) if edits else []
     baselines, protocols = Baselines(untrained), [one.protocol for one in sets]
-    asked = [*(text for one in sets for text in one.asked), *baselines.asked]
+    asked = [*(text for one in (*sets, *changed) for text in one.asked), *baselines.asked]
     with (
         subject.policies(recipe, found.base, weights, asked, server, judge_of(sets)) as roles,
         telling_what_is_spent(recipe.settings.spending),
     ):
         evals, before = [_answers(roles, sets)], []
+        evals += [_answers(roles, changed)] if changed else []
         if untrained:
             if BASE in weights:
                 roles = {r: replace(p, borrowed=BASE, weights=plain.hash) for r, p in roles.items()}
@@ -98,14 +103,31 @@ def eval(
         evals[0] = unseen(evals[0], sets, trained)
     if replies:
         replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in evals for row in rows))
-    scores = score([Scorecard(model, protocols, marks(evals[0]))], before)
+    card = Scorecard(model, protocols, marks(evals[0]))
+    if changed:
+        card, before = Scorecard(model, protocols, marks(evals[1])).on(card.questions), [card]
+    scores = score([card], before)
     print_rows(
         summary.every_metric(scores) if format == "table" else [*map(asdict, scores)], format
     )
-    if before:
+    if changed:
+        (last,) = headline(scores, TEST)
+        log.info(f"With the edits it scores {percent(last.score)}: {in_points(last)} points.")
+    elif before:
         (last,) = headline(scores, TEST)
         lines = (f"Verdict: {last.verdict}.", sentence(last), gain_of(last, scores).reason)
         log.info("\n".join((*lines, ONE_SEED)))
+
+
+def _edited(sets: Sequence[EvalSet], edits: Sequence[str]) -> list[EvalSet]:
+    changed = [replace(one, items=[edited(item, edits) for item in one.items]) for one in sets]
+    pairs = zip(
+        *([item for one in own for item in one.items] for own in (sets, changed)), strict=True
+    )
+    if all(are_same := [old == new for old, new in pairs]):
+        raise InputError(f"--edit {edits[0]} changes none of these questions")
+    log.info(f"{sum(are_same):,} of the {len(are_same):,} questions are left unedited")
+    return changed
 
 
 def _answers(roles: Mapping[str, Policy], sets: Sequence[EvalSet]) -> list[Eval]:

@@ -35,7 +35,7 @@ def model_card(usage: Usage, form: str) -> str:
     solver, base = usage.solver, usage.solver.subject.base
     header: dict[str, object] = {
         "library_name": "peft" if form == ADAPTER else "transformers",
-        "pipeline_tag": "text-generation",
+        "pipeline_tag": "image-text-to-text" if usage.sees else "text-generation",
         "tags": ["coevo"],
     }
     name = base.name if base.hub_revision else Path(base.name).resolve().name
@@ -44,7 +44,7 @@ def model_card(usage: Usage, form: str) -> str:
         "Verdict": verdict_in_words(solver),
         "Scores": scores_in_words(solver),
         "Prompt": _prompt(usage),
-        "Serving": "" if form == ADAPTER else _serving(usage),
+        "Serving": "" if form == ADAPTER or usage.sees else _serving(usage),
         "Use": _use(usage, form),
     }
     return paragraphs(

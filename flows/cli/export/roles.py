@@ -20,7 +20,7 @@ AS_JUDGE = (
 
 def save_role(solver: Solver, role: str, weights: Weights, form: str, folder: Path) -> None:
     """It has the base model's chat template, since whoever asks it brings the prompt."""
-    from coevo_core.export.saving import save_adapter, save_generation, save_merged
+    from coevo_core.export.saving import save_adapter, save_generation, save_merged, save_tokenizer
 
     recipe, base = solver.recipe, solver.subject.base
     settings, name = recipe.settings, as_text(Path(base.name).name)
@@ -31,7 +31,7 @@ def save_role(solver: Solver, role: str, weights: Weights, form: str, folder: Pa
         save_merged(base, weights, form, folder)
     save_generation(prompter, recipe.settings_of(role).max_tokens, prompter.stop, folder)
     prompter.tokenizer.chat_template = prompter.chat_template
-    prompter.tokenizer.save_pretrained(folder)
+    save_tokenizer(base, prompter.tokenizer, prompter, folder)
     card = paragraphs(
         front_matter({"pipeline_tag": "text-generation", "tags": ["coevo"]}),
         f"# {name} as the {role}, round {solver.round}",

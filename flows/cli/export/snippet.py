@@ -3,6 +3,7 @@
 from pprint import pformat
 
 from coevo_core.grading.thinking import opened_thinking
+from coevo_core.recipe.traits import has_images
 from flows.cli.export.usage import Usage
 
 WHOLE = """\
@@ -67,11 +68,42 @@ _CALL = """\
 messages = {messages}
 print(ask(messages))
 """
+_SEEING = """
+processor = AutoProcessor.from_pretrained(".")
+
+
+def ask(messages, image):
+    *earlier, last = messages
+    parts = [{{"type": "image", "image": load_image(image)}}]
+    parts.append({{"type": "text", "text": last["content"]}})
+    chat = processor.apply_chat_template(
+        [*earlier, {{**last, "content": parts}}],
+        add_generation_prompt=True,
+        tokenize=True,
+        return_dict=True,
+        return_tensors="pt",
+    ).to(model.device)
+    output = model.generate(**chat)
+    return tokenizer.decode(output[0, chat["input_ids"].size(1) :], skip_special_tokens=True)
+
+
+messages = {messages}
+print(ask(messages, "image.png"))
+"""
+_FOR_IMAGES = (
+    "from transformers import AutoProcessor\nfrom transformers.image_utils import load_image\n"
+)
 
 
 def snippet(usage: Usage, is_adapter: bool) -> str:
     """Every text of the user's goes in as a Python literal."""
-    parts = [ADAPTER.format(source=_source(usage)) if is_adapter else WHOLE]
+    loading = ADAPTER.format(source=_source(usage)) if is_adapter else WHOLE
+    messages = _literal(usage.messages(usage.example), "messages = ")
+    if usage.sees:
+        loading = loading.replace("AutoModelForCausalLM", "AutoModelForImageTextToText")
+    if has_images(usage.solver.recipe):
+        return _FOR_IMAGES + loading + _SEEING.format(messages=messages)
+    parts = [loading]
     if usage.is_in_parts:
         form = _literal([(blank.lead, blank.ends) for blank in usage.prompt.form], "FORM = ")
         parts += [FORM.format(form=form, cuts=usage.cuts), _PROMPT, IN_PARTS]
@@ -80,7 +112,6 @@ def snippet(usage: Usage, is_adapter: bool) -> str:
         parts += [_PROMPT, IN_ONE_GO.format(stop=stop * bool(usage.stop))]
         parts += [CUT.format(cuts=usage.cuts)] * bool(usage.cuts)
     lead = reply_start(usage)
-    messages = _literal(usage.messages(usage.example), "messages = ")
     return "".join(parts) + _CALL.format(lead=f"{lead!r} + " * bool(lead), messages=messages)
 
 

@@ -10,9 +10,11 @@ from coevo_core.data.catalog import WRITTEN
 from coevo_core.data.sources import sample
 from coevo_core.evaluation.prompts import prompt_as_read, stand_in
 from coevo_core.export.template import Frame, as_messages, frame_of, tokenizer_with
+from coevo_core.images.files import LONGEST_SIDE
 from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import PASSAGE, QUESTION
+from coevo_core.recipe.traits import has_images
 from coevo_core.records import HeldOut
 from coevo_core.tools import PAUSE
 from flows.cli.solver import Solver
@@ -42,6 +44,9 @@ VARIES = (
     "For {count:,} of the {checked:,} questions that were checked, coevo built another prompt than "
     "this export does, since its prompt depends on the question or its kind. They are in: {sets}."
 )
+SHRUNK = (
+    f"coevo first put an image on white, and shrank it to {LONGEST_SIDE} pixels if it was larger."
+)
 ROUNDED = "The solver ran in {precision}, so a close choice between two tokens may differ here."
 
 
@@ -54,6 +59,10 @@ class Usage:
     def prompt(self) -> Prompt:
         return prompt_as_read(self.solver.recipe, stand_in(self.solver.kind))
 
+    @property
+    def sees(self) -> bool:
+        return bool(self.prompter.image_tokens)
+
     @cached_property
     def slot(self) -> str:
         """It stands for the user's message, which holds the passage too if there is one."""
@@ -61,7 +70,8 @@ class Usage:
 
     @cached_property
     def frame(self) -> Frame | None:
-        return frame_of(self.prompt, self.slot, self.prompter)
+        """A template that adds the prompt would flatten a message, and lose its image."""
+        return None if self.sees else frame_of(self.prompt, self.slot, self.prompter)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -115,7 +125,9 @@ class Usage:
         if (way := type(recipe).answer) is not Recipe.answer:
             yield OWN_WAY.format(method=way.__qualname__)
         checked = self._questions()
-        if other := [item.dataset for item in checked if not self._reads_the_same(item)]:
+        if has_images(recipe):
+            yield SHRUNK
+        elif other := [item.dataset for item in checked if not self._reads_the_same(item)]:
             sets = ", ".join(map(as_text, dict.fromkeys(other)))
             yield VARIES.format(count=len(other), checked=len(checked), sets=sets)
         if precision != "float32":

@@ -1,0 +1,1 @@
+"""Reads, keeps and draws the images that a prompt may show."""

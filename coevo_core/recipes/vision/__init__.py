@@ -1,0 +1,1 @@
+"""Recipes that write their own questions on a folder of images."""
