@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import GenerationConfig, Idefics3Processor
+from transformers import GenerationConfig
 
 from coevo_core.models.adapter import CONFIG, TENSORS
 from coevo_core.models.loading import load_merged
-from coevo_core.models.sight import image_processor
+from coevo_core.models.sight import processor_of
 from coevo_core.models.source import BaseModel
 from coevo_core.models.weights import CARD, Weights, follow_umask
 from coevo_core.prompting import Prompter
@@ -52,8 +52,7 @@ def save_generation(prompter: Prompter, max_tokens: int, stop: Sequence[str], fo
 
 
 def save_tokenizer(base: BaseModel, tokenizer: Any, prompter: Prompter, folder: Path) -> None:
-    """A model that sees also gets the processor that lays an image out as coevo did."""
+    """A model that sees also gets its processor."""
     tokenizer.save_pretrained(folder)
-    if count := prompter.image_tokens:
-        images = image_processor(base.name, base.hub_revision)
-        Idefics3Processor(images, tokenizer, count, tokenizer.chat_template).save_pretrained(folder)
+    if prompter.image_tokens:
+        processor_of(base, tokenizer, prompter.image_tokens).save_pretrained(folder)

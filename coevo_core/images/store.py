@@ -65,11 +65,15 @@ def save(texts: Iterable[str], folder: Path) -> None:
 
 def data_url(image: str, longest_side: int | None = None) -> str:
     """With a `longest_side` it gives a small JPEG, for a page."""
-    picture, file, kind = open_image(image), io.BytesIO(), "jpeg" if longest_side else "png"
+    picture, kind = open_image(image), "jpeg" if longest_side else "png"
     if longest_side:
         picture.thumbnail((longest_side, longest_side))
-    picture.save(file, kind)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return f"data:image/{kind};base64,{base64.b64encode(encoded(picture, kind)).decode()}"
+
+
+def encoded(picture: "Image", kind: str) -> bytes:
+    picture.save(file := io.BytesIO(), kind)
+    return file.getvalue()
 
 
 @cache

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 from coevo_core.images.marks import PLACES, image_of
 from coevo_core.images.store import open_image
-from coevo_core.models.source import SEEING
+from coevo_core.models.source import SEEING, BaseModel
 
 FROZEN = r".*\.(vision_model|connector)\..*"
 KEPT_BYTES = 2**30  # of encoded images, in main memory
@@ -38,6 +38,14 @@ def image_processor(name: str, revision: str | None) -> Any:
         type(processor.size)(**processor.max_image_size),
     )
     return processor
+
+
+def processor_of(base: BaseModel, tokenizer: Any, image_tokens: int) -> Any:
+    """Makes transformers' own processor, which then lays an image out as coevo does."""
+    from transformers import Idefics3Processor
+
+    images = image_processor(base.name, base.hub_revision)
+    return Idefics3Processor(images, tokenizer, image_tokens, tokenizer.chat_template)
 
 
 def with_sight(model: Any, processor: Any) -> Any:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
+from transformers import TrainerCallback
 
 from coevo_core.models.hardware import clock, peak_flops
+from coevo_core.models.skeleton import skeleton
 from coevo_core.models.tree import Tree
 from coevo_core.sampling.reply import Reply
 from flows.bench.workloads import Trial
@@ -26,9 +26,7 @@ class StepTimer(TrainerCallback):
 
 def share_of_peak(trial: Trial, replies: Sequence[Reply], seconds: float) -> float:
     """Gives the share of the peak FLOPS in one forward pass, counting a shared prefix once."""
-    config = AutoConfig.from_pretrained(trial.base.name, revision=trial.base.hub_revision)
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(config)
+    model = skeleton(trial.base.name, trial.base.hub_revision)
     body = model.get_decoder().num_parameters(exclude_embeddings=True)
     head = model.get_output_embeddings().weight.numel()
     tree = Tree([reply.prompt + reply.tokens[:-1] for reply in replies])

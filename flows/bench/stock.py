@@ -11,7 +11,11 @@ from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from coevo_core.config.training import Training
+from coevo_core.export.template import as_messages
+from coevo_core.images.marks import images_in, without_images
+from coevo_core.images.store import open_image
 from coevo_core.models.loading import LanguageModel, load_backbone, load_trainee
+from coevo_core.models.sight import processor_of
 from coevo_core.models.weights import base_weights
 from coevo_core.prompting import Prompt
 from coevo_core.sampling.policy import Policy
@@ -134,8 +138,14 @@ def trainer(
     )
     texts = [trial.prompter.render(prompt) + prompt.form[0].lead for prompt in prompts]
     rows = [number % len(texts) for number in range(settings.batches * settings.prompts)]
-    dataset = Dataset.from_dict({"prompt": [texts[row] for row in rows], "row": rows})
+    columns: dict[str, list[Any]] = {"prompt": [texts[row] for row in rows], "row": rows}
+    reader = trial.prompter.tokenizer
+    if trial.shows_images:
+        asked = [prompts[row].user for row in rows]
+        columns["prompt"] = [as_messages([("user", without_images(text))]) for text in asked]
+        columns["images"] = [[*map(open_image, images_in(text))] for text in asked]
+        reader = processor_of(trial.base, reader, trial.prompter.image_tokens)
     model.generation_config.eos_token_id = sorted(trial.prompter.end_tokens)
-    made = GRPOTrainer(model, reward, config, dataset, processing_class=trial.prompter.tokenizer)
+    made = GRPOTrainer(model, reward, config, Dataset.from_dict(columns), processing_class=reader)
     made.remove_callback(PrinterCallback)
     return made

@@ -8,6 +8,9 @@ from typing import NamedTuple, cast
 
 from coevo_core.config.validation import Values
 from coevo_core.data.word_problems import word_problems
+from coevo_core.images import store
+from coevo_core.images.drawing import draw, random_scene
+from coevo_core.images.marks import with_image
 from coevo_core.models.source import BaseModel
 from coevo_core.prompting import Prompt, Prompter
 from coevo_core.recipes.catalog import configure
@@ -96,7 +99,15 @@ class Trial:
         return Prompter(self.base.name, self.base.hub_revision, self.recipe.settings.prompts)
 
     @property
+    def shows_images(self) -> bool:
+        return self.kind == "step" and bool(self.prompter.image_tokens)
+
+    @property
     def prompts(self) -> list[Prompt]:
+        if self.shows_images:
+            scenes = (random_scene(random.Random(number)) for number in range(self.questions))
+            images = (store.add(store.encoded(draw(scene), "png")) for scene in scenes)
+            return [Prompt("", with_image(image, "Describe this image.")) for image in images]
         items = word_problems("validation")[: self.questions]
         return [self.recipe.solver_prompt(item.question) for item in items]
 

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 NEEDED = [
     *("accelerate", "peft", "transformers", "trl"),
-    *("beautifulsoup4", "math-verify", "pint", "psutil", "pyarrow", "pydantic", "pytest"),
+    *("beautifulsoup4", "math-verify", "pillow", "pint", "psutil", "pyarrow", "pydantic", "pytest"),
     *("python-dateutil", "ruamel.yaml", "scipy"),
 ]
 ALWAYS_THERE = ["torch", "numpy", "sympy", "mpmath", "hf-xet"]  # the last only downloads

@@ -11,10 +11,12 @@ import pytest
 import torch
 from conversations import CROWDS, logprob_errors
 from tiny import save_random_model
+from tiny_seer import save_random_seer
 from transformers import TrainerCallback
 
 from coevo_core.config.schema import Model
 from coevo_core.config.validation import merge
+from coevo_core.images.marks import BLANK, image_tokens
 from coevo_core.models.loading import load_trainee
 from coevo_core.models.source import pin
 from coevo_core.models.weights import base_weights
@@ -62,7 +64,7 @@ def gradient(model):
 class Update:
     """One batch that coevo samples, on a model that it can train."""
 
-    def __init__(self, folder, device, method, precision, quantization=None, **compute):
+    def __init__(self, folder, device, method, precision, quantization=None, image=(), **compute):
         changes = {"tuning": {"method": method}, "compute": {"device": device, **compute}}
         recipe = configure(merge(VALUES, changes))
         base = pin(Model(name=str(folder), quantization=quantization), precision)
@@ -70,12 +72,13 @@ class Update:
         policies, self.models = assemble(recipe, base, weights, Path(), trained="solver")
         self.settings, self.sampler = recipe.settings, policies["solver"].sampler
         shake(self.models.trainee)
-        requests = [Request(prompt, SAMPLES, n, seed=n) for prompt, n in LENGTHS.items()]
+        lengths = {(*prompt, *image, 7) if image else prompt: n for prompt, n in LENGTHS.items()}
+        requests = [Request(prompt, SAMPLES, n, seed=n) for prompt, n in lengths.items()]
         self.sampler.sync()
         drawn = self.sampler.sample("solver", requests, Decoding(TEMPERATURE), lambda _: None)
         groups = [
             [Reply(prompt, (*c.tokens,), (True,) * len(c.tokens), (*c.logprobs,)) for c in group]
-            for prompt, group in zip(LENGTHS, drawn, strict=True)
+            for prompt, group in zip(lengths, drawn, strict=True)
         ]
         rewards = [Reward(number % 3) for number in range(len(groups) * SAMPLES)]
         self.episodes = group_relative(groups, rewards)
@@ -109,7 +112,7 @@ class Update:
         ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(models.device)
         with torch.autocast(models.device, torch.bfloat16, enabled=precision == "bfloat16"):
             logits = model(ids).logits[:, :-1].float() / TEMPERATURE
-        every = logits.log_softmax(-1).gather(2, ids[:, 1:, None])[..., 0]
+        every = logits.log_softmax(-1).gather(2, ids[:, 1:, None] % logits.size(2))[..., 0]
         own = [
             row[len(r.prompt) - 1 :][: len(r.tokens)] for row, r in zip(every, replies, strict=True)
         ]
@@ -147,6 +150,13 @@ def test_log_probabilities_and_gradients_equal_the_plain_paths(
     else:
         record_property("plain_errors", plain := errors(update.plain("bfloat16"), exact))
         assert all(ours[name] < 2 * plain[name] for name in ours)
+
+
+def test_a_prompt_with_an_image_gives_the_plain_paths_gradient(tmp_path, device, record_property):
+    save_random_seer(model := tmp_path / "model")
+    update = Update(model, device, "lora", "float32", image=image_tokens(BLANK, 4))
+    record_property("errors", ours := errors(update.ours(), update.plain("float32")))
+    assert max(ours.values()) < 1e-4
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

@@ -35,6 +35,7 @@ class LLM:
 
     def enqueue(self, prompts, parameters, lora_request, **_):
         self._use("generate")
+        self.prompts = prompts
         self.adapter, self._queue = lora_request, [(next(self._ids), one) for one in parameters]
         return [f"{number}-0a1b2c3d" for number, _ in self._queue]
 

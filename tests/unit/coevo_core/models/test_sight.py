@@ -11,13 +11,13 @@ from helpers import make_models, make_policy
 from PIL import Image
 from tiny_seer import COLOURS, paint, save_random_seer
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Idefics3ForConditionalGeneration, Idefics3Processor
+from transformers import Idefics3ForConditionalGeneration
 from trl import GRPOTrainer
 
 from coevo_core.config.training import Training
 from coevo_core.images import store
 from coevo_core.images.marks import with_image
-from coevo_core.models.sight import image_processor
+from coevo_core.models import sight
 from coevo_core.prompting import Prompt
 from coevo_core.sampling.protocol import GREEDY, Decoding
 from coevo_core.sampling.reply import Reply
@@ -45,8 +45,7 @@ def prompt_on(path):
 
 
 def processor_of(models):
-    own = models.prompter.tokenizer
-    return Idefics3Processor(image_processor(models.base.name, None), own, 4, own.chat_template)
+    return sight.processor_of(models.base, models.prompter.tokenizer, 4)
 
 
 def test_replies_equal_those_of_plain_transformers_and_each_image_is_encoded_once(seer, paths):
@@ -57,10 +56,10 @@ def test_replies_equal_those_of_plain_transformers_and_each_image_is_encoded_onc
     policy.sample(prompts, 4, Decoding(), 0)
     ours = [list(reply.tokens) for (reply,) in policy.sample(prompts, 1, GREEDY, 0)]
     assert len(encoded) == 3 == len({*map(tuple, ours)})
-    plain = Idefics3ForConditionalGeneration.from_pretrained(seer)
+    plain = Idefics3ForConditionalGeneration.from_pretrained(seer).to(models.device)
     for path, tokens in zip(paths, ours, strict=True):
         text = f"<|turn|>user\n<image>{ASKED}<|turn_end|>\n<|turn|>assistant\n"
-        inputs = processor_of(models)(Image.open(path), text, return_tensors="pt")
+        inputs = processor_of(models)(Image.open(path), text, return_tensors="pt").to(models.device)
         assert plain.generate(**inputs, max_new_tokens=8)[0, -len(tokens) :].tolist() == tokens
 
 

@@ -12,8 +12,11 @@ from helpers import init_arguments, make_models
 from paths import SUPPORT
 
 from coevo_core.errors import InputError
+from coevo_core.images.marks import BLANK, with_image
+from coevo_core.images.store import open_image
 from coevo_core.models.weights import base_weights
-from coevo_core.sampling.protocol import Decoding, Request, Scoring
+from coevo_core.prompting import Prompt
+from coevo_core.sampling.protocol import GREEDY, Decoding, Request, Scoring
 from coevo_core.training.grpo import RolloutTrainer
 
 SAMPLER = "coevo_core.sampling.vllm_sampler"
@@ -112,3 +115,18 @@ def test_a_crash_ends_the_engines_and_the_process(random_model):
     ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert ended.returncode == 1
     assert "the stage crashed" in ended.stderr
+
+
+def test_vllm_gets_one_token_and_the_pixels_for_each_image(engines, seeing_model):
+    from coevo_core.sampling.vllm_sampler import VllmSampler
+
+    models = make_models(seeing_model, method="lora", device="cpu", vllm_memory=0.4)
+    sampler, prompter = VllmSampler(models, Path()), models.prompter
+    prompt = Prompt("", with_image(BLANK, "Why?"))
+    sampler.sample(
+        "solver", [Request(tuple(prompter.encode(prompt)), 1, 1, 0)], GREEDY, lambda _: None
+    )
+    (sent,) = engines()[0].prompts
+    assert prompter.decode(sent["prompt_token_ids"]) == prompter.render(prompt)
+    assert sent["multi_modal_data"] == {"image": [open_image(BLANK)]}
+    assert engines()[0].arguments["mm_processor_kwargs"]["size"] == {"longest_edge": 32}

@@ -144,3 +144,9 @@ def test_a_round_is_raced_in_real_processes(cli, playing_model, monkeypatch):
     assert row["workload"] == "round"
     assert row["ratio"] == row["peer_seconds"] / row["coevo_seconds"]
     assert min(row["coevo_peak_gb"], row["peer_peak_gb"]) > 0.1
+
+
+def test_both_sides_take_a_step_on_images_if_the_model_sees(seeing_model):
+    trial = _trials([f"model.name={seeing_model}", *TINY_RUN], shrink=4)["grpo_step"]
+    assert len({prompt.user for prompt in trial.prompts if "<image:" in prompt.user}) == 2
+    assert all(side.step(replace(trial, train_batch=4)).tokens >= 16 for side in (ours, peers))
