@@ -205,7 +205,7 @@ class Prompter:
         return text
 
     def _apply(self, turns: list[tuple[str, str]], *, awaiting_reply: bool) -> str:
-        content: Any = as_parts if self.image_tokens else str
+        content: Any = as_parts if self.image_tokens and not self._plain else str
         messages = [{"role": r, "content": content(self.escape_special(text))} for r, text in turns]
         try:
             return self.tokenizer.apply_chat_template(

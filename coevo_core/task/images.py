@@ -94,7 +94,7 @@ class Images(NamedTask):
 
     def item(self, cells: Cells, needs_answer: bool) -> Item:
         value, column = cells.by_role("answer")
-        if not (answer := _plain(checked_text(value, column))) and needs_answer:
+        if not (answer := plain_answer(checked_text(value, column))) and needs_answer:
             raise InputError(f"'{column}' has no word or number")
         return Item(cells.id, cells.question, answer, kind=self.kind)
 
@@ -104,7 +104,7 @@ class Images(NamedTask):
 
     def read(self, reply: Text) -> str | None:
         text = after_thinking(reply.text)
-        return _plain(last_box(text) or text.rpartition("Answer:")[2]) or None
+        return plain_answer(last_box(text) or text.rpartition("Answer:")[2]) or None
 
     def _find(self, reply: Text) -> str | None:
         """A sentence gives the yes or the no that it starts with, or else its only number."""
@@ -126,7 +126,7 @@ class Images(NamedTask):
         return Grade(answer, found, True, strict=strict) if is_found else strict
 
 
-def _plain(text: str) -> str:
+def plain_answer(text: str) -> str:
     """Leaves the words, less any article before them, with one spelling for each number."""
     said = [_ALIKE.get(one, one) for one in _WORD.findall(text.casefold())]
     said = [re.sub(r",(?=\d{3}(?!\d))", "", one) for one in said]

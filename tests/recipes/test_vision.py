@@ -17,6 +17,7 @@ from recipes.playing import policies
 from reports import parse
 from tiny_seer import QUESTION, write_squares
 
+from coevo_core import scheduler
 from coevo_core.config.validation import merge
 from coevo_core.images import store
 from coevo_core.images.geometry import Thing, as_json
@@ -24,7 +25,8 @@ from coevo_core.images.marks import BLANK, with_image
 from coevo_core.recipe.in_memory import in_memory, play_phase
 from coevo_core.recipes.catalog import configure, preset_values
 from coevo_core.recipes.vision import evolmm, mstar, spatial_evo
-from coevo_core.records import IMAGES, PoolEntry, Question, Vote
+from coevo_core.records import IMAGES, HeldOut, PoolEntry, Question, Vote
+from coevo_core.sampling.reply import Reply
 from coevo_core.training import fitting
 from coevo_core.training.training_log import TrainingLog
 from flows.pipeline import Pipeline
@@ -224,3 +226,22 @@ def test_bad_input_is_refused_before_anything_is_made(start, random_model):
     Path("pictures/notes.jpg").write_text("no photo")
     assert "notes.jpg is no image" in refusal("--data", "pictures")
     assert not Path("w").exists()
+
+
+@pytest.mark.parametrize(
+    ("said", "label", "strict", "lenient"),
+    [
+        (" Three.", "3", True, True),
+        ("A gray cat", "grey cat", True, True),
+        ("1,200.50", "1200.5", True, True),
+        ("-3", "3", False, False),
+        ("There are 3 cups.", "3", False, True),
+        ("2 or 3", "3", False, False),
+        ("No, it is above it.", "no", False, True),
+        ("red or blue", "red", False, False),
+    ],
+)
+def test_a_reply_is_graded_by_its_words(said, label, strict, lenient):
+    item = HeldOut(0, "test", "own", "1", "", label, IMAGES)
+    grade = scheduler.run(recipe_on("visplay").task.grade(item, Reply((), text=said), None))
+    assert (grade.strictly.is_right, grade.is_right) == (strict, lenient)

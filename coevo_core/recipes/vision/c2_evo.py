@@ -14,7 +14,7 @@ from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.vision.loop import presets
-from coevo_core.recipes.vision.on_scenes import QUICK, OnScenes, SceneSettings, scene_of
+from coevo_core.recipes.vision.on_scenes import QUICK, OnScenes, SceneSettings, oracle_of, scene_of
 from coevo_core.records import PoolEntry
 
 
@@ -55,7 +55,7 @@ class C2Evo(OnScenes[C2EvoSettings]):
         return self.round % 2 == 1
 
     async def grow(self, run: Run, entry: PoolEntry, category: str | None = None) -> None:
-        oracle, band = questions_on(scene_of(entry)), self.settings.filter
+        oracle, band = oracle_of(entry), self.settings.filter
         category = category or run.rng.choice(sorted({one.category for one in oracle}))
         question = self.posed(run, entry, draw_question(oracle, category, run.rng))
         attempts = await run.attempt(question, band.samples)

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 from coevo_core.config.fields import setting
 from coevo_core.config.training import Imitation, Training
 from coevo_core.config.validation import Values
-from coevo_core.images.geometry import Asked, Scene, as_scene
+from coevo_core.images.geometry import Asked, Scene, as_scene, questions_on
 from coevo_core.images.marks import with_image
 from coevo_core.recipe.presets import SMALL_FIT, SMALL_UPDATE
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.vision.loop import ImageSettings, OnImages, image_of
 from coevo_core.records import TEMPLATE, PoolEntry, Question
+from coevo_core.task.images import plain_answer
 from coevo_core.training.rollouts import Reward
 
 QUICK: Values = {
@@ -35,6 +36,11 @@ S = TypeVar("S", bound=SceneSettings)
 
 def scene_of(entry: PoolEntry) -> Scene:
     return as_scene(json.loads(entry.solution or "[]"))
+
+
+def oracle_of(entry: PoolEntry) -> list[Asked]:
+    """Its answers are spelled as the task reads a reply."""
+    return [one._replace(answer=plain_answer(one.answer)) for one in questions_on(scene_of(entry))]
 
 
 class OnScenes(OnImages[S]):

@@ -16,7 +16,7 @@ from coevo_core.config.fields import Count, Section, setting
 from coevo_core.config.roles import Role
 from coevo_core.config.validation import Values, merge
 from coevo_core.grading.questions import text_key
-from coevo_core.images.geometry import Asked, draw_question, questions_on
+from coevo_core.images.geometry import Asked, draw_question
 from coevo_core.images.marks import with_image, without_images
 from coevo_core.prompting import Prompt
 from coevo_core.recipe.base import ON_A_TOY
@@ -25,7 +25,7 @@ from coevo_core.recipe.presets import DECAYING
 from coevo_core.recipe.roles import Shared, Trained
 from coevo_core.recipe.run import Run, Written
 from coevo_core.recipes.vision.loop import ASKING, image_of, presets
-from coevo_core.recipes.vision.on_scenes import QUICK, OnScenes, SceneSettings, scene_of
+from coevo_core.recipes.vision.on_scenes import QUICK, OnScenes, SceneSettings, oracle_of
 from coevo_core.records import PoolEntry, Question
 from coevo_core.scheduler import gather
 from coevo_core.training.rollouts import Reward
@@ -100,7 +100,7 @@ class SpatialEvo(OnScenes[SpatialEvoSettings]):
         )
 
     async def play(self, run: Run, entry: PoolEntry) -> None:
-        oracle, own = questions_on(scene_of(entry)), self.settings
+        oracle, own = oracle_of(entry), self.settings
         if self.imitates:
             return self._imitate(run, entry, oracle)
         category = self._category(run, oracle)
