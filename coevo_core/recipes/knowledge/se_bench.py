@@ -77,7 +77,7 @@ class SeBench(ClosedBook[SeBenchSettings]):
         "it. It then learns to answer such tasks with the documentation taken away."
     )
     source = "arXiv 2602.04811"
-    evidence = "went from 0 to 41% on an unseen library, with one seed"
+    evidence = "went from 0 to over 40% on an unseen library, with three seeds"
     schema = SeBenchSettings
     task: Library
     presets = {

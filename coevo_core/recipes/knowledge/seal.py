@@ -18,7 +18,6 @@ from coevo_core.corpus.facts import facts_in
 from coevo_core.grading.short_answers import find_short, overlap
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Map, Phase, Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT
 from coevo_core.recipe.roles import Frozen, Source, Trained
@@ -91,7 +90,7 @@ class Seal(FromPassages[SealSettings]):
         "passages as plain text, and is tested without them."
     )
     source = "arXiv 2506.10943"
-    evidence = ON_A_TOY
+    evidence = "gained over 10 points of F1 on SQuAD's questions, closed book, with one seed"
     schema = SealSettings
     presets = {
         "smoke": {
