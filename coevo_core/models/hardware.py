@@ -1,6 +1,8 @@
 """Chooses the device and the precision that suit this machine."""
 
+import ctypes
 import os
+import platform
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +42,18 @@ def memory_of(device: str) -> int:
     with suppress(OSError, ValueError):  # there is no container, or it has no limit
         return min(total, int(CONTAINER_LIMIT.read_text()))
     return total
+
+
+def release_idle_memory() -> None:
+    """Returns the heap's gaps once the process holds a quarter of the memory.
+
+    A stage keeps what it frees, and passes of ever new sizes leave gaps that none of them fits.
+    """
+    if (
+        platform.libc_ver()[0] == "glibc"
+        and psutil.Process().memory_info().rss > memory_of("cpu") / 4
+    ):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def visible_gpus() -> list[str]:

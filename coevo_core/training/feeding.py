@@ -11,6 +11,7 @@ from accelerate import FullyShardedDataParallelPlugin
 from transformers import PrinterCallback, TrainerCallback
 
 from coevo_core.config.training import Optimiser
+from coevo_core.models.hardware import release_idle_memory
 from coevo_core.models.kernels import choose_kernels
 from coevo_core.models.loading import LanguageModel, load_merged
 from coevo_core.models.sharding import is_sharded, shard
@@ -128,6 +129,9 @@ class _Recorder(TrainerCallback):
         if "loss" in logs:
             step = self._log.add_step(logs)
             self._progress.advance(note=f"reward {step.reward:.2f}, gradient {step.grad_norm:.2g}")
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        release_idle_memory()
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         team.gathered([])  # each has written its part

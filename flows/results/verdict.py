@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from coevo_core.data.held_out import TEST
+from coevo_core.data.held_out import NO_IMAGE, TEST
 from coevo_core.evaluation.gains import gain_of
 from coevo_core.evaluation.scores import headline, score
 from coevo_core.evaluation.verdicts import in_points, percent, range_warnings, sentence
@@ -85,7 +85,7 @@ def conclude(
     if verdict == "better" and (plain := _lost_to_round_0(results)):
         verdict = "inconclusive"
         reasons.append(f"The change from that is {in_points(plain)}, so no gain is clear.")
-    reasons += [*_beside_source(results), *beside_random_play(results)]
+    reasons += [*_beside_source(results), *_on_blank_images(scores), *beside_random_play(results)]
     if not is_real:
         verdict = f"control only ({verdict})"  # or it could pass for the run that won
         reasons.insert(0, f"This run is a control: it {CONTROLS[results.settings.control]}.")
@@ -114,6 +114,14 @@ def weigh(
     else:
         reasons.append(gain_of(last, scores).reason)
     return verdict, reasons + [ONE_SEED] * (seeds == 1)
+
+
+def _on_blank_images(scores: Sequence[Score]) -> Iterator[str]:
+    for blank in headline(scores, NO_IMAGE)[-1:]:
+        yield (
+            f"With a blank image it scores {percent(blank.score)}, a change of {in_points(blank)}."
+            + " So some of any gain may come from guessing better." * (blank.verdict == "better")
+        )
 
 
 def _beside_control(control: Comparison) -> str:

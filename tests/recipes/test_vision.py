@@ -130,7 +130,7 @@ def test_geometry_teaches_colours_and_a_blank_image_gains_nothing(cli, select, s
     assert len([*Path("rounds/given_images").iterdir()]) == 24
     page = parse(Path(cli("report").stdout.strip()).read_text())
     assert page.select("#answers img[src^='data:image/jpeg']") and page.select("#questions img")
-    assert "with a blank image" in page.text and "<image:" not in page.text
+    assert "With a blank image it scores 33.3%" in page.text and "<image:" not in page.text
 
     asked = cli("ask", QUESTION, "--image", "../tested/1.png", "--format", "json").stdout
     assert json.loads(asked)[0]["trained"]["answer"] == "green"
