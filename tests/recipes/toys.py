@@ -304,6 +304,8 @@ _SEEING = Toy(
         "challenger": lambda *_: QUESTION,
         "solver": lambda _, rng: rng.choice(["red", "red", "blue"]),
     },
+    always=("solver",),
+    effort=Effort(batches=24, learning_rate=3e-3),
     job=partial(_squares, "pictures"),
 )
 TOYS = {
@@ -450,7 +452,7 @@ TOYS = {
         _SEEING,
         settings=(*_SEEING.settings, 'search.categories=["a","b"]', "search.queries=24"),
         partners={**_SEEING.partners, "captioner": lambda _, rng: f"square {rng.randrange(99)}"},
-        always=("captioner",),
+        always=("captioner", "solver"),
     ),
     "spatial_evo": replace(
         _SEEING, settings=("practice.sft_rounds=0", "train_solver_grpo.prompts=16"), partners={}

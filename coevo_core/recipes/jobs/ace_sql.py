@@ -90,6 +90,7 @@ _LEARN: Values = {
     "practice": {"questions": 600},
     "train_solver": {**DECAYING, "steps": 80, "examples": 12},
     "train_solver_grpo": {"batches": 8, "prompts": 8},
+    "compute": {"train_batch": 4},  # its prompts are long
 }
 
 
