@@ -30,8 +30,8 @@ BRIEFLY = "Give a very brief answer."
 # They show the layout with no image, so they cost few tokens.
 EXAMPLES = (("How many legs has a cat?", "4"), ("Is snow cold?", "yes"))
 _ALIKE = {"true": "yes", "false": "no", "gray": "grey"} | {w: str(n) for n, w in enumerate(COUNTS)}
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
-_WORD = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?!\w)|\w+")
+_NUMBER = re.compile(r"-?(\d*\.)?\d+")
+_WORD = re.compile(r"(?:(?<![\w.])-?\.?)?\d+(?:[.,]\d+)*(?!\w)|\w+")
 
 
 class Images(NamedTask):
@@ -128,6 +128,9 @@ class Images(NamedTask):
 
 def plain_answer(text: str) -> str:
     """Leaves the words, less any article before them, with one spelling for each number."""
-    said = [_ALIKE.get(one, one) for one in _WORD.findall(text.casefold())]
+    said = [
+        _ALIKE.get(one, one)
+        for one in _WORD.findall(text.casefold().replace("\N{MINUS SIGN}", "-"))
+    ]
     said = [re.sub(r",(?=\d{3}(?!\d))", "", one) for one in said]
     return " ".join(said[1:] if said[1:] and said[0] in ("a", "an", "the") else said)

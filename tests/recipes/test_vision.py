@@ -147,6 +147,10 @@ def test_geometry_teaches_colours_and_a_blank_image_gains_nothing(cli, select, s
     with pytest.raises(Exception, match="a file's bytes"):
         model.predict({"question": [QUESTION], "image": ["../tested/2.png"]})
 
+    cli("export", "../rows", "--questions")
+    row = json.loads(Path("../rows/train.jsonl").read_text().splitlines()[0])
+    assert Image.open(Path("../rows", row["image"])).size == (16, 16) and "<image" not in str(row)
+
     cli("export", "../out")
     Image.open("../tested/1.png").save("../out/image.png")
     program = re.search(r"```python\n(.*)```", Path("../out/README.md").read_text(), re.DOTALL)[1]
@@ -235,6 +239,8 @@ def test_bad_input_is_refused_before_anything_is_made(start, random_model):
         ("A gray cat", "grey cat", True, True),
         ("1,200.50", "1200.5", True, True),
         ("-3", "3", False, False),
+        (".5", "5", False, False),
+        ("\N{MINUS SIGN}.5", "-0.5", True, True),
         ("There are 3 cups.", "3", False, True),
         ("2 or 3", "3", False, False),
         ("No, it is above it.", "no", False, True),

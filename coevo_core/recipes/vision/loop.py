@@ -47,9 +47,8 @@ S = TypeVar("S", bound=ImageSettings)
 
 
 def presets(paper: Values, **small: Values) -> Presets:
-    return {name: merge(_SMALL, own) for name, own in small.items()} | {
-        "paper": merge(_LARGE, paper)
-    }
+    sized = {name: merge(_SMALL, own) for name, own in small.items()}
+    return sized | {"paper": merge(_LARGE, paper)}
 
 
 def image_of(entry: PoolEntry) -> str:

@@ -67,6 +67,10 @@ def score(answer: str | None, label: str) -> float:
     return float(answer == label)
 
 
+def _key(question: str) -> str:
+    return text_key(without_images(question)).replace("color", "colour")
+
+
 class SpatialEvo(OnScenes[SpatialEvoSettings]):
     summary = "One model asks and answers about scenes, and their exact geometry checks both."
     description = (
@@ -138,11 +142,8 @@ class SpatialEvo(OnScenes[SpatialEvoSettings]):
 
     def _checked(self, run: Run, question: Written, oracle: Sequence[Asked]) -> Question | None:
         """Rewards a question, and gives it its true answer if the oracle has one."""
-        key = text_key(without_images(question.text)).replace("color", "colour")
-        own = (one for one in oracle if one.category == question.topic and not question.problem)
-        found = next(
-            (one for one in own if text_key(one.question).replace("color", "colour") == key), None
-        )
+        known = {_key(one.question): one for one in oracle if one.category == question.topic}
+        found = None if question.problem else known.get(_key(question.text))
         validity = 0.0 if not found else 0.5 if found.answer == "1" else 1.0
         value = 0.1 * (not question.problem) + 0.9 * validity
         run.reward(

@@ -6,10 +6,14 @@ from typing import Any
 
 from coevo_core.errors import InputError
 from coevo_core.export.template import as_messages
+from coevo_core.images import store
+from coevo_core.images.marks import image_in, without_images
 from coevo_core.progress import log
+from coevo_core.recipe.traits import has_images
 from flows.cli.export.model_card import data_in_words, front_matter
 from flows.cli.solver import Solver
 from flows.results.trained_questions import TrainedQuestion, trained_questions
+from tasks.files import IMAGES
 
 FILES = {"default": "train.jsonl", "completions": "completions.jsonl"}
 CARD = """\
@@ -37,6 +41,9 @@ def save_questions(solver: Solver, folder: Path) -> None:
         if reply is not None
     ]
     folder.mkdir()
+    if has_images(solver.recipe):
+        store.look_in(*(one.path(0) for one in IMAGES.values()))
+        store.save((question.text for question in questions), folder / "images")
     configs = []
     for (name, file), own in zip(FILES.items(), (rows, completed), strict=True):
         if own:
@@ -56,11 +63,12 @@ def save_questions(solver: Solver, folder: Path) -> None:
 
 def _row(solver: Solver, question: TrainedQuestion) -> dict[str, Any]:
     """TRL takes a column called `label` for a preference, so ours is called `answer`."""
-    recipe = solver.recipe
-    prompt = recipe.solver_prompt(question.text).instructed(recipe.settings.solver.instruction)
+    recipe, text, image = solver.recipe, without_images(question.text), image_in(question.text)
+    prompt = recipe.solver_prompt(text).instructed(recipe.settings.solver.instruction)
     return {
         "prompt": as_messages(prompt.turns()),
-        "question": question.text,
+        **({"image": f"images/{image}.png"} if image else {}),
+        "question": text,
         "answer": question.label,
         "question_id": question.question_id,
         "round": question.round,
