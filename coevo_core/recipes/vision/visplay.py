@@ -35,12 +35,12 @@ _LEARN: Values = {
 
 
 class VisPlaySettings(ImageSettings, RZeroSettings):
-    challenger: Role = setting(Role(max_tokens=128), "The role that asks about an image.")
+    challenger: Role = setting(Role(max_tokens=128), "The role that asks about an image.")  # type: ignore[assignment]
     reward: Rewards = setting(Rewards(form="code"), "What the two roles are rewarded for.")
     filter: Band = setting(Band(low=0.3, high=0.8), "The solver trains on this band of agreement.")
 
 
-class VisPlay(OnImages[VisPlaySettings], RZero):  # type: ignore[misc]
+class VisPlay(OnImages[VisPlaySettings], RZero):
     summary = "R-Zero on a folder of images: a challenger asks about each, and the solver votes."
     description = (
         "One copy of the model learns to ask questions about an image that a second copy is unsure "
