@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
@@ -38,9 +39,10 @@ def turns(trial: Trial) -> Outcome:
 def step(trial: Trial) -> Outcome:
     lengths: list[int] = []
 
-    def reward(completions: list[str], completion_ids: list[list[int]], **_: object) -> list[float]:
+    def reward(completions: list[Any], completion_ids: list[list[int]], **_: object) -> list[float]:
         lengths[:] = map(len, completion_ids)
-        return [*map(varied_reward, completions)]
+        texts = (one[0]["content"] if trial.shows_images else one for one in completions)
+        return [*map(varied_reward, texts)]
 
     shape = {"batches": trial.steps, "prompts": trial.questions}
     settings = trial.recipe.settings.train_solver.model_copy(update=shape)
