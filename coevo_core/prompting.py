@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from jinja2 import TemplateError
@@ -13,9 +13,10 @@ from jinja2 import TemplateError
 from coevo_core.config.schema import Prompts
 from coevo_core.conversations import turns_in
 from coevo_core.errors import InputError, first_line
-from coevo_core.images.marks import FIRST_TOKEN, as_parts, image_tokens, images_in
+from coevo_core.images.layout import expanded, tokens_per_image
+from coevo_core.images.marks import FIRST_TOKEN, as_parts, images_in
 from coevo_core.models.adapter import MERGE_IT, Adapter
-from coevo_core.models.source import SEEING, BaseModel, read_config
+from coevo_core.models.source import BaseModel, read_config
 from coevo_core.tools import Toolbox
 
 PLAIN_TEMPLATE = (
@@ -31,12 +32,6 @@ _BAKED = re.compile(f"{re.escape(BAKED_START)}.*?{re.escape(BAKED_END)}", re.DOT
 PLAIN_NEXT_TURN = "\nUser:"
 TEMPLATE_DATE = datetime(2024, 7, 26, tzinfo=UTC)  # what Llama's templates write with no clock
 _PROBE = "coevo-probe"
-# What SmolVLM's template writes for an image, and what its processor puts around that.
-IMAGE, BEFORE_IMAGE, AFTER_IMAGE = (
-    "<image>",
-    "<fake_token_around_image><global-img>",
-    "<fake_token_around_image>",
-)
 # Jinja that moves a system turn to the start of the first, or the last, of the user's turns.
 _JOIN_SYSTEM = (
     "{% if messages | length > 1 and messages[0].role == 'system' %}"
@@ -125,7 +120,7 @@ class Prompter:
         config = read_config(name, revision)
         self.context: int | None = config.get("text_config", config).get("max_position_embeddings")
         self.tokenizer = _load_tokenizer(name, revision)
-        self.image_tokens = _image_tokens(config)  # for each image, or 0 if it cannot see
+        self.image_tokens = tokens_per_image(config)
         brought = _template_of(adapter, self.tokenizer) if adapter else None
         has_chat = bool(brought or self.tokenizer.chat_template)
         if settings.format == "chat" and not has_chat:
@@ -173,19 +168,11 @@ class Prompter:
 
     def encode(self, prompt: Prompt) -> list[int]:
         # A chat template writes its own start token.
-        text = self.render(prompt)
+        encode = partial(self.tokenizer.encode, add_special_tokens=self._plain)
         if not self.image_tokens:
-            return self.tokenizer.encode(text, add_special_tokens=self._plain)
+            return encode(self.render(prompt))
         images = [image for _, turn in prompt.turns() for image in images_in(turn)]
-        if text.count(IMAGE) != len(images):
-            raise InputError("this prompt format leaves out the images; use the model's own")
-        text = text.replace(IMAGE, BEFORE_IMAGE + IMAGE * self.image_tokens + AFTER_IMAGE)
-        own = (token for image in images for token in image_tokens(image, self.image_tokens))
-        tokens, place = (
-            self.tokenizer.encode(text, add_special_tokens=self._plain),
-            self.encode_text(IMAGE),
-        )
-        return [next(own) if [token] == place else token for token in tokens]
+        return expanded(self.render(prompt), images, self.image_tokens, encode)
 
     def encode_text(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False)
@@ -259,13 +246,6 @@ def prompt_tokens(prompt: Prompt, prompter: Prompter) -> int:
     """Counts a prompt's tokens, with all that the harness writes into the reply."""
     leads = sum(len(prompter.encode_text(blank.lead)) for blank in prompt.form)
     return len(prompter.encode(prompt)) + leads
-
-
-def _image_tokens(config: dict[str, Any]) -> int:
-    if config.get("model_type") not in SEEING:
-        return 0
-    vision = config["vision_config"]
-    return int(vision["image_size"] // vision["patch_size"] // config["scale_factor"]) ** 2
 
 
 @cache

@@ -12,9 +12,10 @@ from torch import Tensor
 from torch.nn.functional import embedding
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
+from coevo_core.images.layout import SEEING
 from coevo_core.images.marks import PLACES, image_of
 from coevo_core.images.store import open_image
-from coevo_core.models.source import SEEING, BaseModel
+from coevo_core.models.source import BaseModel
 
 FROZEN = r".*\.(vision_model|connector)\..*"
 KEPT_BYTES = 2**30  # of encoded images, in main memory

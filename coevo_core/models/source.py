@@ -11,8 +11,6 @@ from coevo_core.models.adapter import BASE_NAME, CONFIG, Adapter, find_adapter
 from coevo_core.models.hub import ModelNotFound as ModelNotFound
 from coevo_core.models.hub import find_file, read_json, revision_of
 
-SEEING = ("idefics3",)  # the types of model to which an image can be shown
-
 
 @dataclass(frozen=True)
 class BaseModel:

@@ -18,13 +18,12 @@ import torch
 from peft import PeftConfig, PeftModel
 
 from coevo_core.errors import RunError
-from coevo_core.images.marks import FIRST_TOKEN, PLACES, image_of
+from coevo_core.images.layout import collapsed
 from coevo_core.images.store import open_image
 from coevo_core.models.loading import TRAINED_ADAPTER, LanguageModel, backbone_source, save_trainee
 from coevo_core.models.sharding import whole
 from coevo_core.models.sight import image_processor
 from coevo_core.models.weights import Weights
-from coevo_core.prompting import AFTER_IMAGE, BEFORE_IMAGE, IMAGE
 from coevo_core.sampling.protocol import (
     GREEDY,
     ODDS,
@@ -143,15 +142,9 @@ class VllmSampler:
     def _prompt(self, tokens: Sequence[int]) -> dict[str, Any]:
         """vLLM takes one token for each image, and lays out the rest as we do."""
         prompter = self._models.prompter
-        starts = [n for n, one in enumerate(tokens) if one >= FIRST_TOKEN and not one % PLACES]
-        ids, images = [*tokens], [image_of(tokens[start]) for start in starts]
+        ids, images = collapsed(tokens, prompter.image_tokens, prompter.encode_text)
         if not images:
             return {"prompt_token_ids": ids}
-        before, after = (len(prompter.encode_text(one)) for one in (BEFORE_IMAGE, AFTER_IMAGE))
-        for start in reversed(starts):
-            ids[start - before : start + prompter.image_tokens + after] = prompter.encode_text(
-                IMAGE
-            )
         return {
             "prompt_token_ids": ids,
             "multi_modal_data": {"image": [*map(open_image, images)]},
