@@ -9,7 +9,7 @@ INSTALLED := .venv/installed-$(EXTRAS)
 # In the files' own order the long ones come early, since end_to_end/ precedes recipes/ and unit/.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo lint test test-all test-gpu gpu-bundle fuzz reference
+.PHONY: install demo manual lint test test-all test-gpu gpu-bundle fuzz reference
 
 install: $(INSTALLED)
 
@@ -24,16 +24,19 @@ demo: install
 	$(BIN)/coevo run
 	@echo "To have coevo on your PATH:  source $(BIN)/activate" >&2
 
+manual: install
+	$(BIN)/mkdocs build
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: lint manual
 	$(PYTEST)
 
-test-all: lint
+test-all: lint manual
 	$(PYTEST) -m '' --dist worksteal --durations 15
 	$(BIN)/pytest tests/gpu --rehearse
 
@@ -54,3 +57,4 @@ fuzz: install
 
 reference: install
 	$(BIN)/python tests/reference.py > docs/reference.md
+	$(BIN)/python tests/choosing.py > docs/choosing.md

@@ -3,7 +3,7 @@
 Cyclopts would read them from the functions, whose imports take seconds for a mere `--help`.
 """
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,19 +13,31 @@ PRESETS = "smoke, demo, learn, gpu or paper"
 SOURCE = "a file, a built-in name, or OWNER/NAME[:CONFIG[:SPLIT]] on the hub"
 MODEL = "a hub name, a folder, or a checkpoint here: base, best, latest or a round"
 ROUND = "best, latest or a number (default: best; latest with no validation set)"
+GROUPS = {
+    "train a model": ("init", "run", "report", "ask", "export"),
+    "before a run": ("recipes", "data", "plan", "probe", "doctor"),
+    "look into a run": ("query", "ui", "eval", "sheet", "audit", "grade", "search"),
+    "compare runs": ("compare", "sweep", "runs", "restore"),
+    "make data to try things on": ("scramble", "scenes"),
+    "use your machines": ("worker", "bench", "stage"),
+}
 
 
 def parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="coevo",
-        description="A challenger and a solver improve a language model with no labelled data.",
+        usage="coevo COMMAND ...",
+        description="coevo trains a language model on your own task, with no labelled data.",
+        formatter_class=RawDescriptionHelpFormatter,
     )
-    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = root.add_subparsers(
+        prog="coevo", dest="command", required=True, metavar="COMMAND", help=SUPPRESS
+    )
 
     def command(
         module: str, name: str, text: str, *shared: Callable[..., object]
     ) -> ArgumentParser:
-        added = commands.add_parser(name, help=text, description=text)
+        added = commands.add_parser(name, description=text)
         added.set_defaults(module=module)
         for add_to in shared:
             add_to(added)
@@ -49,6 +61,9 @@ def parser() -> ArgumentParser:
     _renaming(partial(command, "renaming"))
     _drawing(partial(command, "drawing"))
     _benchmarking(partial(command, "benchmarking"))
+    for title, names in GROUPS.items():
+        lines = (f"{name:10}{commands.choices[name].description}" for name in names)
+        root.add_argument_group(title, "\n".join(lines))
     return root
 
 

@@ -5,10 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import choosing
 import pytest
 import reference
 from helpers import TINY_RUN
-from paths import DOCS
+from paths import DOCS, ROOT
 
 from coevo import InputError, Workspace
 from flows.results.query import VIEWS
@@ -19,8 +20,12 @@ def test_the_reference_page_is_true_to_the_code():
     assert set(re.findall(r"^\| `(\w+)` \|", (DOCS / "tables.md").read_text(), re.M)) >= {*VIEWS}
 
 
-def test_every_link_in_the_docs_leads_somewhere():
-    for page in (*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")):
+def test_the_page_on_choosing_a_recipe_is_true_to_the_code():
+    assert (DOCS / "choosing.md").read_text() == choosing.page(), "run `make reference`"
+
+
+def test_every_link_leads_somewhere_in_the_pages_that_mkdocs_does_not_build():
+    for page in (*ROOT.glob("*.md"), ROOT / "examples/README.md"):
         for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)

@@ -50,7 +50,7 @@ def label_in(reply: Reply) -> float:
 
 
 class SelfGuide(Agent[GuidedSettings]):
-    summary = "The player rates its own progress before each move, and is paid a little for it."
+    summary = "The player rates its own progress before each move, and earns a little for that."
     description = (
         "Before each move the model says how the game is going, and then moves with that in view. "
         "It learns from the game's score, and in the middle of the run also from its own ratings."

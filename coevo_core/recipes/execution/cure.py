@@ -75,7 +75,7 @@ def one_test_prompt(style: str, problem: str, is_script: bool) -> Prompt:
 
 
 class CURE(Recipe[CURESettings]):
-    summary = "One policy writes programs and tests; a test pays if only right programs pass it."
+    summary = "One policy writes programs and tests; a test earns if only right programs pass it."
     description = (
         "One model plays two roles. As the solver it is rewarded for programs that pass a "
         "problem's true tests, and as the tester for new tests that tell right programs from wrong "

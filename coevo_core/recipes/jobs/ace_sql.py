@@ -23,7 +23,7 @@ from coevo_core.config.validation import Values, merge
 from coevo_core.errors import InputError
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import ON_A_TOY, Way
+from coevo_core.recipe.base import Way
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING, SMALL_FIT, SMALL_UPDATE
 from coevo_core.recipe.roles import Shared, Trained
@@ -102,7 +102,7 @@ class AceSql(OnDatabase[AceSqlSettings]):
         "writes the query, and sees only those columns."
     )
     source = "arXiv 2606.05906"
-    evidence = ON_A_TOY
+    evidence = "had one trial on a schema of 75 tables, which was inconclusive"
     schema = AceSqlSettings
     presets = {
         "smoke": _SMALL,

@@ -59,7 +59,7 @@ def _replies(settings: EvoLMMSettings) -> int:
 
 
 class EvoLMM(OnImages[EvoLMMSettings]):
-    summary = "On images: the solver is paid for agreeing with itself, and its asker for doubt."
+    summary = "On images: the solver earns for agreeing with itself, and its asker for doubt."
     description = (
         "One copy of the model asks about an image, and is rewarded if a second copy is a little "
         "unsure. The second is rewarded for each answer by how many of its others agree."

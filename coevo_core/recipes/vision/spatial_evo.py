@@ -19,7 +19,6 @@ from coevo_core.grading.questions import text_key
 from coevo_core.images.geometry import Asked, draw_question
 from coevo_core.images.marks import with_image, without_images
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING
 from coevo_core.recipe.roles import Shared, Trained
@@ -79,7 +78,7 @@ class SpatialEvo(OnScenes[SpatialEvoSettings]):
         "most often of the kinds that it gets wrong, and is rewarded for right answers."
     )
     source = "arXiv 2604.14144"
-    evidence = ON_A_TOY
+    evidence = "gained in one trial on drawn scenes, and nearly as much on blank images"
     schema = SpatialEvoSettings
     presets = presets({"rounds": 3}, smoke=ASKING | QUICK, learn=merge(ASKING | QUICK, _LEARN))
     roles = {"challenger": Shared(), "solver": Trained()}

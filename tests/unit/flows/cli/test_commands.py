@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from helpers import R_ZERO_STAGES, init_arguments, shell
 
 from coevo_core.recipe.presets import SIZES
 from coevo_core.records import Vote
+from flows.cli.arguments import parser
 from flows.workspace import PARAMS, only_writer
 from tasks.parquet import write_rows
 
@@ -201,3 +203,10 @@ def test_children_see_that_telemetry_is_off():
         "PREFECT_SERVER_ANALYTICS_ENABLED=false",
         "VLLM_NO_USAGE_STATS=1",
     }
+
+
+def test_the_help_lists_each_command_once_under_a_heading():
+    (commands,) = (action.choices for action in parser()._actions if action.choices)
+    text = parser().format_help()
+    assert sorted(re.findall(r"^  (\w+) ", text, re.M)) == sorted(commands)
+    assert "train a model:\n  init " in text
