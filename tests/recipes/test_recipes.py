@@ -71,7 +71,7 @@ def test_a_recipe_trains_resumes_and_is_tracked(cli, select, start, recipe, monk
     assert ("own checks choose" in page) == (type(pipeline.recipe).pick is not Recipe.pick)
     assert ("Other ways to answer" in page) == bool(select("from evals where others is not null"))
     assert ("Accuracy against tokens" in page) == pipeline.recipe.shortens
-    if recipe in CODING.keys() - {"agent0"}:
+    if recipe in CODING.keys() - {"agent0", "cleaner"}:  # these two run programs on maths
         assert "checks short answers" in cli("audit", code=2).stderr
     if recipe in ("spice", "dr_zero"):
         audit_with_passages(cli, pipeline.settings.model.name)

@@ -145,9 +145,8 @@ def _check_training(select, recipe):
         idle = {"writer"}  # the tiny judge fails every solution, so no check tells them apart
     assert {row["role"] for row in roles} == learners(recipe) - idle
     level = select("select role from rollouts group by role having min(reward) = max(reward)")
-    assert all(
-        type(recipe.training(row["role"])) is Imitation for row in level if row["role"] not in idle
-    )
+    owners = {role_of(recipe.roles[role]) or role for role in {r["role"] for r in level} - idle}
+    assert all(type(recipe.training(role)) is Imitation for role in owners)
     moved = select("select role from steps group by role having max(grad_norm) > 1e-3")
     assert {row["role"] for row in moved} == set(updated_roles(recipe))
     assert not select("from steps where sampler_gap > 1e-3")

@@ -175,8 +175,10 @@ def _third(prompt, rng):
     return f"<verdict>{'yes' if is_met else 'no'}</verdict>"
 
 
-def _sound_program(prompt, rng):
-    return f"<verdict>{'no' if re.search('print.[12]', prompt.user) else 'yes'}</verdict>"
+async def _shaky_verdict(recipe, run, claim):
+    """It errs one time in five. The tiny critic fails every step, and so would only learn `no`."""
+    is_sound = not re.search("print.[12]", str(claim.shown))
+    return float(is_sound == (run.rng.random() < 0.8))
 
 
 def _finisher(prompt, rng):
@@ -341,7 +343,9 @@ TOYS = {
     **dict.fromkeys(("spark", "sci_coe"), _CRITIC),
     "adversarial_reasoner": replace(_CRITIC, effort=Effort(batches=24, groups=300)),
     "tp_grpo": replace(_CRITIC, partners={"judge": lambda *_: "<verdict>no</verdict>"}),
-    "steporlm": replace(_CRITIC, partners={**_CRITIC.partners, "critic": _sound_program}),
+    "steporlm": replace(
+        _CRITIC, patches={"coevo_core.recipes.judges.critics.WithCritic.chance": _shaky_verdict}
+    ),
     **dict.fromkeys(("mutual_taught", "charm"), _RANKING),
     "dr_tulu": replace(_WRITING, settings=(*_WRITING.settings, "train_solver.samples=6")),
     # A written criterion pays nothing once every reply meets it, so a fixed one shows the gain.
