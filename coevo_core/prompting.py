@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from jinja2 import TemplateError
@@ -16,7 +16,7 @@ from coevo_core.errors import InputError, first_line
 from coevo_core.images.layout import expanded, tokens_per_image
 from coevo_core.images.marks import FIRST_TOKEN, as_parts, images_in
 from coevo_core.models.adapter import MERGE_IT, Adapter
-from coevo_core.models.source import BaseModel, read_config
+from coevo_core.models.source import BaseModel, per_model, read_config
 from coevo_core.tools import Toolbox
 
 PLAIN_TEMPLATE = (
@@ -248,7 +248,7 @@ def prompt_tokens(prompt: Prompt, prompter: Prompter) -> int:
     return len(prompter.encode(prompt)) + leads
 
 
-@cache
+@per_model
 def _load_tokenizer(name: str, revision: str | None) -> Any:
     from transformers import AutoTokenizer
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from math import prod
 
 import torch
@@ -11,6 +10,7 @@ from transformers import AutoConfig, AutoModel
 from coevo_core.config.schema import Tuning
 from coevo_core.models.attention import is_plain_transformer
 from coevo_core.models.skeleton import linear_layers, skeleton
+from coevo_core.models.source import per_model
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Shape:
         return self.adapter_per_rank // self.layers
 
 
-@cache
+@per_model
 def shape_of(name: str, revision: str | None = None) -> Shape:
     model = skeleton(name, revision)
     vocabulary, width = model.get_input_embeddings().weight.shape
@@ -57,7 +57,7 @@ def shape_of(name: str, revision: str | None = None) -> Shape:
     )
 
 
-@cache
+@per_model
 def encoder_bytes(name: str) -> int:
     """Returns an encoder's size, or 0 if it is no transformer, such as a table of vectors."""
     with suppress(ValueError), torch.device("meta"):

@@ -1,8 +1,10 @@
 """Finds the base model and pins it, so that a run never changes model half-way."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from coevo_core.config.schema import Model
 from coevo_core.errors import InputError
@@ -10,6 +12,8 @@ from coevo_core.hashing import digest
 from coevo_core.models.adapter import BASE_NAME, CONFIG, Adapter, find_adapter
 from coevo_core.models.hub import ModelNotFound as ModelNotFound
 from coevo_core.models.hub import find_file, read_json, revision_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -129,3 +133,14 @@ def unpinned(model: Model, precision: str) -> BaseModel:
 
 def _absolute(name: str) -> str:
     return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def per_model(load: Callable[..., T]) -> Callable[..., T]:
+    """Caches a loader by a model's name, which after a change of folder may mean another model."""
+    cached = cache(lambda _, *arguments: load(*arguments))
+
+    @wraps(load)
+    def loaded(name: str, *rest: Any) -> T:
+        return cached(_absolute(name), name, *rest)
+
+    return loaded

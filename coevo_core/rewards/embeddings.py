@@ -1,13 +1,13 @@
 """Questions as unit vectors, from a frozen sentence-transformers model."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coevo_core.models.pins import pinned
+from coevo_core.models.source import per_model
 
 Vectors = NDArray[np.float64]
 GPU_BATCH = 32
@@ -52,7 +52,7 @@ def centres_of(vectors: Vectors, most: int) -> Vectors:
     return centres / np.linalg.norm(centres, axis=1, keepdims=True)
 
 
-_embedder = cache(Embedder)
+_embedder = per_model(Embedder)
 
 
 def embedder_of(settings: Any) -> Embedder:

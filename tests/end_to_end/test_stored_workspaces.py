@@ -15,7 +15,6 @@ from paths import WORKSPACES
 from reports import enter_stored
 from ruamel.yaml import YAML
 
-from coevo_core.prompting import _load_tokenizer
 from flows.dvc.finished import kept_training
 from flows.dvc.lock import read_lock
 from flows.pipeline import Pipeline
@@ -39,9 +38,7 @@ def enter(monkeypatch):
         monkeypatch.syspath_prepend(Path.cwd())
         return json.loads(Path("../expected.json").read_text())
 
-    _load_tokenizer.cache_clear()  # every archive calls its own model "../model"
     yield stored
-    _load_tokenizer.cache_clear()
     sys.modules.pop("my_Echo", None)
 
 

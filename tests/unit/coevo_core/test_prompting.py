@@ -173,3 +173,10 @@ def test_a_reply_that_ends_early_skips_the_rest_of_the_form(random_model):
 def test_max_tokens_bounds_the_whole_form(random_model, limit):
     (reply,), _ = fill_form(random_model, ["a\n"], "4}", max_tokens=limit)
     assert (sum(reply.sampled), reply.truncated) == (limit, True)
+
+
+def test_one_name_in_two_folders_is_two_tokenizers(tmp_path, monkeypatch):
+    for word in ("aardvark", "zeppelin"):
+        save_random_model(tmp_path / word / "model", words=[word])
+        monkeypatch.chdir(tmp_path / word)
+        assert word in Prompter("model", None, Prompts()).tokenizer.get_vocab()
