@@ -49,7 +49,7 @@ def parse(text: str) -> Values:
     return values
 
 
-def parse_assignment(assignment: str, defaults: Settings) -> Values:
+def parse_assignment(assignment: str, defaults: BaseModel) -> Values:
     """`filter.low=0.4` as nested values. The value is YAML, unless the key takes text."""
     key, equals, text = assignment.partition("=")
     key = key.strip()

@@ -44,7 +44,7 @@ def validate(schema: type[S], values: Mapping[str, Any]) -> S:
         raise InputError("\n".join(_explain(fault, defaults) for fault in error.errors())) from None
 
 
-def unknown_key(key: str, defaults: Settings) -> str:
+def unknown_key(key: str, defaults: BaseModel) -> str:
     keys = [known for known, _, _ in leaves(defaults)]
     sections = list(type(defaults).model_fields)
     parent, _, name = key.rpartition(".")

@@ -111,7 +111,7 @@ class Task(ABC):
 
     @classmethod
     def best_recipe(cls, flags: Mapping[str, str]) -> str:
-        """Chooses the recipe for these flags of `coevo init`."""
+        """Chooses the recipe for these flags of `coevo init`, and the keys that `--set` gives."""
         return ("data" in flags and cls.recipe_for_data) or cls.recipe
 
     def assignments(self, flags: Mapping[str, str]) -> list[str]:

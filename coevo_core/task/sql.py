@@ -8,6 +8,7 @@ from pathlib import Path
 
 from coevo_core.config import fields
 from coevo_core.config.fields import Count, Section, setting
+from coevo_core.config.params_file import parse_assignment
 from coevo_core.corpus.indexes import BM25, best
 from coevo_core.data.cells import Cells, as_text
 from coevo_core.data.columns import Names
@@ -69,7 +70,9 @@ class Sql(NamedTask):
         """A large schema needs a recipe that selects from it."""
         with suppress(InputError, KeyError):  # reading the database says what is wrong with it
             engine_of(path := Path(flags["data"]).resolve())
-            if len(_schema_of(path, state_of(path)).text(with_types=False)) > LARGE_SCHEMA:
+            named = parse_assignment(f"tables={flags.get('sql.tables', '[]')}", Database())
+            schema = _schema_of(path, state_of(path)).only([*map(str, named["tables"])])
+            if len(schema.text(with_types=False)) > LARGE_SCHEMA:
                 return "ace_sql"
         return cls.recipe
 

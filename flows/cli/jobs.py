@@ -53,7 +53,8 @@ def choose(
         if task or not recipe:
             raise InputError("--like brings its own task, and needs a --recipe")
         task, alike = _like(flags["like"])
-    recipe = recipe or (find_task(task).best_recipe(flags) if task else DEFAULT_RECIPE)
+    said = {**dict(one.partition("=")[::2] for one in typed), **flags}
+    recipe = recipe or (find_task(task).best_recipe(said) if task else DEFAULT_RECIPE)
     preset = preset or _preset(recipe, is_job=bool(task or flags))
     plain = configure(values := preset_values(recipe, preset))
     is_chat = "replies" in plain.needs and "data" in flags

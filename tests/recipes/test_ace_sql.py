@@ -20,6 +20,7 @@ from coevo_core.sql.composing import Draft
 from coevo_core.sql.selections import narrowed, read_selection, spelled, used_by
 from coevo_core.task.sql import Sql
 from coevo_core.training import pcgrad
+from flows.cli.jobs import choose
 
 pytestmark = needs_bwrap
 OLD = "SELECT name FROM people WHERE age > 50"
@@ -51,6 +52,8 @@ def test_a_selection_reads_back_and_keeps_the_keys_that_join_it():
 def test_a_schema_that_does_not_fit_gets_this_recipe_and_a_shortlist():
     path = make_database(script=WIDE + "CREATE TABLE ferries (port TEXT, built INT);")
     assert Sql.best_recipe({"data": str(path)}) == "ace_sql"
+    narrow = choose(None, "sql", "smoke", {"data": str(path)}, ["sql.tables=[ferries, shelf1]"])
+    assert narrow.values["recipe"] == "text_to_sql"
     prompt = recipe_on(path).selector_prompt("When was each ferry built?")
     assert "ferries(port, built)" in prompt.system and len(prompt.system) < 1200
     Path("small").mkdir()
