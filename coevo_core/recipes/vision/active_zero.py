@@ -23,7 +23,7 @@ from coevo_core.recipe.phases import Map, Phase, Update
 from coevo_core.recipe.roles import Frozen, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
-from coevo_core.recipes.vision.loop import image_of, presets
+from coevo_core.recipes.vision.loop import pool_image, presets
 from coevo_core.recipes.vision.visplay import QUICK, VisPlay, VisPlaySettings
 from coevo_core.records import PoolEntry, Question, Vote
 from coevo_core.sampling.protocol import GREEDY
@@ -118,7 +118,7 @@ class ActiveZero(VisPlay):
         return run.rng.choices(self.settings.search.categories, k=count)
 
     async def captions(self, run: Run, entry: PoolEntry) -> Caption:
-        reply = await run.captioner.reply(self.captioner_prompt(with_image(image_of(entry))))
+        reply = await run.captioner.reply(self.captioner_prompt(with_image(pool_image(entry))))
         return Caption(entry.question_id, reply.text.strip())
 
     async def seek(self, run: Run, category: str) -> None:

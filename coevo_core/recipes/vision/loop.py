@@ -51,7 +51,7 @@ def presets(paper: Values, **small: Values) -> Presets:
     return sized | {"paper": merge(_LARGE, paper)}
 
 
-def image_of(entry: PoolEntry) -> str:
+def pool_image(entry: PoolEntry) -> str:
     return image_in(entry.text) or ""
 
 
@@ -67,7 +67,7 @@ class OnImages(Recipe[S]):
     async def ask_on(
         self, run: Run, entry: PoolEntry, prompt: Prompt | None = None, **columns: Any
     ) -> Written:
-        image = image_of(entry)
+        image = pool_image(entry)
         prompt = prompt or self.challenger_prompt(with_image(image))
         parse = partial(self.task.question_on, image)
         return await run.ask("challenger", prompt, entry, parse=parse, **columns)

@@ -11,7 +11,7 @@ from coevo_core.images.geometry import Asked, Scene, as_scene, questions_on
 from coevo_core.images.marks import with_image
 from coevo_core.recipe.presets import SMALL_FIT, SMALL_UPDATE
 from coevo_core.recipe.run import Run
-from coevo_core.recipes.vision.loop import ImageSettings, OnImages, image_of
+from coevo_core.recipes.vision.loop import ImageSettings, OnImages, pool_image
 from coevo_core.records import TEMPLATE, PoolEntry, Question
 from coevo_core.task.images import plain_answer
 from coevo_core.training.rollouts import Reward
@@ -56,7 +56,7 @@ class OnScenes(OnImages[S]):
 
     def posed(self, run: Run, entry: PoolEntry, asked: Asked) -> Question:
         """Records a question in the oracle's own words."""
-        said = (with_image(image_of(entry), asked.question), asked.answer, None, "", "", TEMPLATE)
+        said = (with_image(pool_image(entry), asked.question), asked.answer, None, "", "", TEMPLATE)
         run.record(
             "questions", one := Question(self.round, run.new_id("t"), *said, topic=asked.category)
         )

@@ -23,7 +23,7 @@ from coevo_core.recipe.phases import Update
 from coevo_core.recipe.presets import DECAYING
 from coevo_core.recipe.roles import Shared, Trained
 from coevo_core.recipe.run import Run, Written
-from coevo_core.recipes.vision.loop import ASKING, image_of, presets
+from coevo_core.recipes.vision.loop import ASKING, pool_image, presets
 from coevo_core.recipes.vision.on_scenes import QUICK, OnScenes, SceneSettings, oracle_of
 from coevo_core.records import PoolEntry, Question
 from coevo_core.scheduler import gather
@@ -137,7 +137,7 @@ class SpatialEvo(OnScenes[SpatialEvoSettings]):
         return run.rng.choices(feasible, weights)[0]
 
     def _asking(self, entry: PoolEntry, category: str) -> Prompt:
-        return self.challenger_prompt(with_image(image_of(entry), f"Topic: {TOPICS[category]}."))
+        return self.challenger_prompt(with_image(pool_image(entry), f"Topic: {TOPICS[category]}."))
 
     def _checked(self, run: Run, question: Written, oracle: Sequence[Asked]) -> Question | None:
         """Rewards a question, and gives it its true answer if the oracle has one."""

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from coevo_core.config.validation import Values, merge
 from coevo_core.data.held_out import TEST, load_held_out
@@ -18,9 +19,10 @@ from coevo_core.evaluation.selection import chosen_way
 from coevo_core.evaluation.verdicts import in_points, percent, sentence
 from coevo_core.models.weights import base_weights
 from coevo_core.progress import log
+from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.traits import has_corpus, loader_of
 from coevo_core.recipes.catalog import configure
-from coevo_core.records import Eval
+from coevo_core.records import Eval, HeldOut
 from coevo_core.sampling.policy import Policy
 from coevo_core.sampling.server_account import telling_what_is_spent
 from flows import workspace
@@ -53,16 +55,7 @@ def eval(
     if replies and ((replies := replies.resolve()).exists() or not replies.parent.is_dir()):
         raise InputError(f"--replies {replies}: name a new file in a folder that exists")
     origin = subject.enter_if_any()
-    own: Values = {"columns": {role: names for role, names in columns.items() if names}}
-    if data:
-        datasets = [workspace.rebased(source, origin) for source in data]
-        own |= {"datasets": datasets, "validation": [], "seen": [], "keep": []}
-    if limit or (data and not any(text.startswith("eval.limit=") for text in assignments)):
-        own["limit"] = limit
-    values = subject.settings_here(preset, assignments, origin)
-    recipe = configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
-    if not recipe.settings.eval.datasets:
-        raise InputError("eval.datasets is empty; name a set with --data")
+    recipe = _recipe(data, limit, columns, preset, assignments, origin)
     passages = recipe.tables.library.passages if has_corpus(recipe) else ()
     held_out = load_held_out(recipe.settings.eval, passages, loader_of(recipe))
     found = subject.find_subject(model, recipe, origin)
@@ -96,11 +89,7 @@ def eval(
             ways, free = baselines.find_best(base, lambda _, own: _answers(roles, own))
             before.append(base.with_baseline(chosen_way(ways), [*marks(free)]))
     if found.round:
-        results, rounds = Results(Pipeline(Params.read()), found.round), range(1, found.round + 1)
-        trained = trained_on(
-            held_out, results.read(CURRICULUM, *rounds), results.read(POOL, *rounds)
-        )
-        evals[0] = unseen(evals[0], sets, trained)
+        evals[0] = _without_trained(evals[0], sets, held_out, found.round)
     if replies:
         replies.write_text("".join(json.dumps(vars(row)) + "\n" for rows in evals for row in rows))
     card = Scorecard(model, protocols, marks(evals[0]))
@@ -117,6 +106,36 @@ def eval(
         (last,) = headline(scores, TEST)
         lines = (f"Verdict: {last.verdict}.", sentence(last), gain_of(last, scores).reason)
         log.info("\n".join((*lines, ONE_SEED)))
+
+
+def _recipe(
+    data: Sequence[str],
+    limit: int | None,
+    columns: Mapping[str, list[str]],
+    preset: str | None,
+    assignments: list[str],
+    origin: Path,
+) -> Recipe[Any]:
+    """Sets that the command names replace all those of the settings, and are scored whole."""
+    own: Values = {"columns": {role: names for role, names in columns.items() if names}}
+    if data:
+        datasets = [workspace.rebased(source, origin) for source in data]
+        own |= {"datasets": datasets, "validation": [], "seen": [], "keep": []}
+    if limit or (data and not any(text.startswith("eval.limit=") for text in assignments)):
+        own["limit"] = limit
+    values = subject.settings_here(preset, assignments, origin)
+    recipe = configure(merge(values, {"eval": own, "early_stop": NO_EARLY_STOP}))
+    if not recipe.settings.eval.datasets:
+        raise InputError("eval.datasets is empty; name a set with --data")
+    return recipe
+
+
+def _without_trained(
+    evals: list[Eval], sets: Sequence[EvalSet], held_out: Sequence[HeldOut], last: int
+) -> list[Eval]:
+    results, rounds = Results(Pipeline(Params.read()), last), range(1, last + 1)
+    trained = trained_on(held_out, results.read(CURRICULUM, *rounds), results.read(POOL, *rounds))
+    return unseen(evals, sets, trained)
 
 
 def _edited(sets: Sequence[EvalSet], edits: Sequence[str]) -> list[EvalSet]:
