@@ -13,7 +13,7 @@ from coevo_core.config.schema import Settings
 from coevo_core.config.training import Imitation, OneRollout
 from coevo_core.recipe.base import ON_A_TOY, Recipe
 from coevo_core.recipe.phases import Update
-from coevo_core.recipe.presets import SHORT, SMALL_UPDATE, STARTER
+from coevo_core.recipe.presets import DECAYING, SHORT, SMALL_UPDATE, STARTER
 from coevo_core.recipe.roles import Frozen, Trained
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.distillation.gaps import gap_reward
@@ -56,6 +56,17 @@ class Distil(Recipe[DistilSettings]):
             "teacher": SMALL_TEACHER,
             "train_solver": {**SMALL_UPDATE, "prompts": 8},
             "train_solver_sft": QUICK_FIT,
+        },
+        "learn": {
+            "rounds": 2,
+            "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"},
+            "given": {"source": "starter_problems"},
+            "solver": {"max_tokens": 80},
+            "teacher": {**SMALL_TEACHER, "max_tokens": 80},
+            "practice": {"sft_rounds": 1},
+            "train_solver_sft": {**DECAYING, "steps": 70, "examples": 12, "temperature": 0.3},
+            "train_solver": {**DECAYING, "learning_rate": 1e-4, "batches": 8, "prompts": 24},
+            "compute": {"sample_batch": 128},
         },
         "paper": {
             "rounds": 1,
