@@ -45,13 +45,14 @@ def memory_of(device: str) -> int:
 
 
 def release_idle_memory() -> None:
-    """Returns the heap's gaps once the process holds a quarter of the memory.
+    """Returns the heap's gaps once the process holds half of the memory.
 
     A stage keeps what it frees, and passes of ever new sizes leave gaps that none of them fits.
+    Returning them sooner would slow an ordinary update, which has to fault them in again.
     """
     if (
         platform.libc_ver()[0] == "glibc"
-        and psutil.Process().memory_info().rss > memory_of("cpu") / 4
+        and psutil.Process().memory_info().rss > memory_of("cpu") / 2
     ):
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -77,7 +77,13 @@ def take_over(trainer: Any) -> None:
     """
     prepare = partial(trainer.accelerator.prepare_model, evaluation_mode=True)
     trainer.accelerator.prepare_model = prepare
-    trainer.accelerator.backward = deterministically(trainer.model)(trainer.accelerator.backward)
+    backward = deterministically(trainer.model)(trainer.accelerator.backward)
+
+    def tidy_backward(loss: torch.Tensor, **options: Any) -> None:
+        backward(loss, **options)
+        release_idle_memory()
+
+    trainer.accelerator.backward = tidy_backward
     trainer.remove_callback(PrinterCallback)
     choose_kernels(trainer.model)
     if is_sharded(trainer.model):
@@ -129,9 +135,6 @@ class _Recorder(TrainerCallback):
         if "loss" in logs:
             step = self._log.add_step(logs)
             self._progress.advance(note=f"reward {step.reward:.2f}, gradient {step.grad_norm:.2g}")
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        release_idle_memory()
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         team.gathered([])  # each has written its part
