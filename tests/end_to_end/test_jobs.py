@@ -48,6 +48,15 @@ def test_labelled_rows_are_the_pool_of_a_recipe_that_could_also_vote(init):
     assert (written()["given"]["source"], written()["vote"]["labels"]) == ("../sums.csv", True)
 
 
+@slow
+def test_the_pool_gains_and_loses_its_answers_with_the_key_that_asks_for_them(init, select):
+    init("--recipe", "asrr", "--data", "sums.csv", model="random_model")
+    for labels, answers in (("true", 16), ("false", 0)):
+        change(f"vote.labels={labels}")
+        shell("dvc", "repro", "start_pool_0", cwd=Path.cwd())
+        assert select("select count(label) n from pool") == [{"n": answers}]
+
+
 @pytest.mark.parametrize(
     ("pages", "typed", "sizes"),
     [(2, (), (800, 80)), (48, (), (2000, 200)), (48, ("generate.questions=9",), (9, 80))],
