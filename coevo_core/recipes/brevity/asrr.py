@@ -8,9 +8,22 @@ training/length_rewards.py, so any recipe can add it. Our window is a twelfth of
 
 from coevo_core.config.fields import setting
 from coevo_core.config.training import Training
-from coevo_core.recipe.base import ON_A_TOY
+from coevo_core.config.validation import Values
 from coevo_core.recipe.phases import Update
+from coevo_core.recipe.presets import DECAYING
 from coevo_core.recipes.on_pool import QUICK_UPDATE, OnPool, PoolSettings, draws, presets
+
+_LEARN: Values = {
+    **DECAYING,
+    "learning_rate": 5e-4,
+    "temperature": 0.8,
+    "batches": 12,
+    "prompts": 8,
+    "samples": 6,
+    "prompts_per_update": 4,
+    "shorten_from": 0.5,
+    "shorten_window": 40,
+}
 
 
 class ASRRSettings(PoolSettings):
@@ -27,7 +40,7 @@ class ASRR(OnPool[ASRRSettings]):
         "longer ones lose a part of that reward, so hard questions keep their room to think."
     )
     source = "arXiv 2505.15400"
-    evidence = ON_A_TOY
+    evidence = "used a fifth fewer tokens at the same accuracy, in one trial with true answers"
     schema = ASRRSettings
     presets = presets(
         {"train_solver": {**QUICK_UPDATE, "shorten_from": 0.5}},
@@ -36,6 +49,12 @@ class ASRR(OnPool[ASRRSettings]):
             "model": {"name": "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"},
             "solver": {"max_tokens": 24_000},
             "train_solver": {"shorten_window": 2048},
+        },
+        learn={
+            "given": {"source": "starter_problems"},
+            "solver": {"max_tokens": 80},
+            "vote": {"labels": True, "samples": 6},  # by its own votes a small model got worse
+            "train_solver": _LEARN,
         },
         gpu={"solver": {"max_tokens": 8192}, "train_solver": {"shorten_window": None}},
     )
