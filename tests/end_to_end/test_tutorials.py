@@ -35,7 +35,6 @@ def test_a_tutorial_ends_with_a_verdict_and_an_export(page, tmp_path):
         capture_output=True,
         text=True,
     )
-    (tmp_path / "said.txt").write_text(done.stderr + done.stdout)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert "Verdict: " in done.stderr and "stopped early" not in done.stderr, done.stderr
     (exported,) = re.findall(r"coevo export \.\./(\S+)", script)
