@@ -15,13 +15,15 @@ from coevo_core.recipes.on_pool import QUICK_UPDATE, OnPool, PoolSettings, draws
 
 _LEARN: Values = {
     **DECAYING,
-    "learning_rate": 5e-4,
-    "temperature": 0.8,
-    "batches": 12,
+    "learning_rate": 8e-4,
+    "temperature": 0.9,
+    "batches": 18,
     "prompts": 8,
     "samples": 6,
     "prompts_per_update": 4,
-    "shorten_from": 0.5,
+    "kl": 0.0,
+    "shorten_from": 0.1,
+    "shorten_weight": 1.8,
     "shorten_window": 40,
 }
 
