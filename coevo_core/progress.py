@@ -66,10 +66,15 @@ class Progress:
         if self._logs_each and total > 1:
             log.info(start.line())
 
-    def advance(self, count: int = 1, note: str = "") -> None:
-        """Logs each step and each shard, and samples only now and then."""
+    def advance(self, count: int = 1, note: str = "", is_typical: bool = True) -> None:
+        """Logs each step and each shard, and samples only now and then.
+
+        Work that is not typical of the rest starts the timing afresh.
+        """
         self._done += count
         now = time.monotonic()
+        if not is_typical:
+            self._started, self._resumed = now, self._done
         if not self._logs_each and now - self._reported < SECONDS_BETWEEN_LINES:
             return
         self._reported = now

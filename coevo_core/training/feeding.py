@@ -134,7 +134,9 @@ class _Recorder(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if "loss" in logs:
             step = self._log.add_step(logs)
-            self._progress.advance(note=f"reward {step.reward:.2f}, gradient {step.grad_norm:.2g}")
+            note = f"reward {step.reward:.2f}, gradient {step.grad_norm:.2g}"
+            # SFT samples all of its lessons in the first step.
+            self._progress.advance(note=note, is_typical=step.step > 1 or not self._log.lessons)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         team.gathered([])  # each has written its part

@@ -32,6 +32,15 @@ def test_a_resumed_count_goes_on_and_times_only_new_work(clock, caplog, unit):
     assert caplog.messages == [f"66/300 {unit}", f"67/300 {unit}, 7:46 left"]
 
 
+def test_a_first_step_that_also_samples_says_nothing_of_the_time_left(clock, caplog):
+    counter = Progress(10, STEPS)
+    clock.now = 600
+    counter.advance(is_typical=False)
+    clock.now = 602
+    counter.advance()
+    assert caplog.messages == ["0/10 steps", "1/10 steps", "2/10 steps, 0:16 left"]
+
+
 @given(
     st.integers(0, 10**7),
     st.sampled_from([STEPS, SHARDS, "base_solver samples"]),
