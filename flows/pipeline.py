@@ -214,7 +214,9 @@ class Pipeline:
         data = () if stage.name == PIN_MODEL.name else tuple(users_files)
         # DVC tracks only keys that are in the file, and would not notice one being taken out.
         written = tuple(self.params.written(stage.params))
-        unseen = digest(written, digest_files(self._outside if uses_recipe else []))
+        # Any setting may decide whether a recipe gets the answers, so the outcome is stamped.
+        answers = ["labels"] * (stage.name == START_POOL.name and "labels" in self.recipe.needs)
+        unseen = digest(written, digest_files(self._outside if uses_recipe else []), *answers)
         return Node(
             stage,
             round,

@@ -65,7 +65,7 @@ START_POOL = Stage(
     name="start_pool",
     version=3,
     run=start_pool,
-    params=("recipe", "task", "given", "anchors", "vote.labels"),  # the last two ask for answers
+    params=("recipe", "task", "given"),
     inputs=(HELD_OUT,),
     outputs=(GIVEN, POOL, COUNTS),
 )
