@@ -120,6 +120,6 @@ def _ideas(results: Results) -> dict[str, str]:
     }
     if not results.tables.rows("select 1 from curriculum limit 1"):
         del ideas["see why questions fell"]
-    if settings.eval.limit:
+    if any(row.items == settings.eval.limit for row in results.scores):
         ideas["narrow the intervals"] = "run --set eval.limit=null"
     return ideas
