@@ -28,6 +28,7 @@ from coevo_core.sql.catalogs import read_schema
 from coevo_core.sql.composing import Draft
 from coevo_core.sql.copies import engine_of, logs_of, state_of
 from coevo_core.sql.drafts import draw_drafts
+from coevo_core.sql.hints import missing_join
 from coevo_core.sql.prompts import solver_prompt
 from coevo_core.sql.runner import Result, Runner, runner_of
 from coevo_core.sql.schema import Schema
@@ -208,7 +209,8 @@ class Sql(NamedTask):
             return "It has no query."
         if not (found := await batched(self.run, query, Turn.EARLY)).problem:
             return "It returns nothing." * found.is_blank
-        return f"It fails: {found.message}." if self._may_quote(found) else "It fails."
+        fault = f"It fails: {found.message}." if self._may_quote(found) else "It fails."
+        return f"{fault} {missing_join(query, self.database)}".strip()
 
     async def grade(self, item: HeldOut, reply: Reply, judge: Callable[[], Policy]) -> Grade:
         check = await self.check(PoolEntry(0, item.item_id, item.question, item.answer), reply)

@@ -160,3 +160,22 @@ def test_an_engines_message_cannot_carry_an_excluded_value(shop):
     assert SECRET in task_on(shop).match(query, "SELECT 1").problem
     reward = task_on(shop, exclude=["email"]).match(query, "SELECT 1")
     assert reward.problem == "query_failed" and SECRET not in str(reward)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_check_names_the_join_that_a_failing_query_lacks_and_no_hidden_column(engine):
+    def found(task, query):
+        return scheduler.run(task.inspect("?", Reply((), text=query)))
+
+    task = task_on(path := make_database(engine=engine))
+    join = ' JOIN {} ON "order".buyer = people.id.'
+    assert found(task, 'SELECT city FROM "order"').endswith(
+        "city is in people, so" + join.format("people")
+    )
+    assert found(task, "SELECT name FROM people WHERE buyer = 1").endswith(join.format('"order"'))
+    assert found(task, "SELECT name FROM people") == ""
+    assert found(task, "SELECT name FROM people WHERE age > 99") == "It returns nothing."
+    for query in ("SELECT reason FROM people", 'SELECT city, size FROM people, "order"'):
+        assert "It fails: " in (said := found(task, query)) and " so JOIN " not in said
+    hiding = task_on(path, exclude=["people.email"])
+    assert found(hiding, 'SELECT email FROM "order"') == "It fails."
