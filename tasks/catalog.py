@@ -12,6 +12,7 @@ from coevo_core.recipe.traits import (
     has_corpus,
     has_images,
     has_pool,
+    in_round,
     roles_among,
     takes_given_task,
 )
@@ -42,7 +43,7 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
         LOAD_LABELLED: not recipe.settings.labelled.source,
     }
     setup = [stage for stage in _SETUP if not unwanted.get(stage)]
-    phases = [_stage_of(wiring, phase) for phase in wiring.phases]
+    phases = [_stage_of(wiring, phase, round) for phase in wiring.phases]
     evaluation = _evaluation(wiring)
     first = (*setup, replace(evaluation, outputs=(*evaluation.outputs, *OF_BASE)))
     later = (*phases, evaluation, watching(phases, round == recipe.settings.inherited_rounds))
@@ -53,7 +54,7 @@ def stages_of(recipe: Recipe[Any], round: int) -> list[Stage]:
     return [_fitted(recipe, stage, made | {files.CHECKED.name}) for stage in stages]
 
 
-def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
+def _stage_of(wiring: Wiring, phase: Phase, round: int) -> Stage:
     recipe, names = wiring.recipe, phase.names(wiring.recipe)
     roles = phase.of if isinstance(phase, Merge) else roles_among(recipe, names)
     weights = wiring.weights(roles, phase)
@@ -78,7 +79,10 @@ def _stage_of(wiring: Wiring, phase: Phase) -> Stage:
     stage = partial(stage, accelerator=bool(roles) or ENCODER in outputs, weights=weights)
     stage = partial(stage, roles=tuple(roles))
     if isinstance(phase, Update):
-        return stage(partial(update.run, wiring, phase), samples=partial(update.samples, phase))
+        return stage(
+            partial(update.run, wiring, phase),
+            samples=lambda own: update.samples(phase, in_round(own, round)),
+        )
     assert isinstance(phase, Map)
     samples, shards = (
         partial(mapping.samples, wiring, phase),

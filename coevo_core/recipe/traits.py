@@ -16,6 +16,11 @@ from coevo_core.task.base import Task
 from coevo_core.task.catalog import BY_KIND
 
 
+def in_round(recipe: Recipe[Any], round: int) -> Recipe[Any]:
+    """Returns the recipe as that round sees it, since its kind of update may follow the round."""
+    return type(recipe)(recipe.settings, round, recipe.tables)
+
+
 def has_corpus(recipe: Recipe[Any]) -> bool:
     return "passages" in recipe.needs
 

@@ -10,6 +10,7 @@ from coevo_core.progress import log
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.traits import given_needs, given_of, has_corpus, has_pool, loader_of, task_of
 from coevo_core.records import Item
+from flows.report.expected import expected
 from flows.run.outlook import rough_duration
 
 EXAMPLES = 3
@@ -53,8 +54,11 @@ def introduce(recipe: Recipe[Any]) -> None:
 
 
 def _spelled(recipe: Recipe[Any], item: Item, with_answer: bool) -> str:
-    answer = item.answer and task_of(recipe, item.kind).spelled(item.answer)
-    return _cut(item.question) + f"\n-> {_cut(answer)}" * bool(with_answer and answer)
+    if not (with_answer and item.answer):
+        return _cut(item.question)
+    lead, parts = expected(item.kind, task_of(recipe, item.kind).spelled(item.answer))
+    answer = " ".join(f"{lead} {'; '.join(parts)}".split())
+    return f"{_cut(item.question)}\n-> {_cut(answer)}"
 
 
 def _show(lead: str, texts: list[str]) -> None:

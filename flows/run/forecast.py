@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from coevo_core.progress import Count, clock, log
 from coevo_core.recipe.base import Recipe
-from coevo_core.recipe.traits import updated_roles
+from coevo_core.recipe.traits import in_round, updated_roles
 from flows.pipeline import Node, Pipeline
 from tasks.catalog import stages_of
 
@@ -25,15 +26,15 @@ def estimate_seconds(
     settings = recipe.settings
     stages = [stage for round in range(settings.rounds + 1) for stage in stages_of(recipe, round)]
     updates = 0.0
-    for role in updated_roles(recipe):
-        train = recipe.training(role)
+    for round, role in product(range(1, settings.rounds + 1), updated_roles(recipe)):
+        train = in_round(recipe, round).training(role)
         guess = train.rollouts_per_update * seconds_per_reply[role] * (TRAINING_COST - 1)
         each = seconds_per_update[role] if seconds_per_update else guess
         updates += train.steps * each
     # Most replies are the solver's.
     sampling = sum(stage.samples(recipe) for stage in stages) * seconds_per_reply["solver"]
     starting = START_SECONDS * sum(stage.accelerator for stage in stages)
-    return sampling + settings.rounds * updates + starting
+    return sampling + updates + starting
 
 
 @dataclass(frozen=True)

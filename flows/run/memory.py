@@ -11,7 +11,7 @@ from coevo_core.models.source import unpinned
 from coevo_core.prompting import Prompter
 from coevo_core.recipe.base import Recipe
 from coevo_core.recipe.lengths import longest_sequence
-from coevo_core.recipe.traits import apart, speaking_roles
+from coevo_core.recipe.traits import apart, in_round, speaking_roles
 from coevo_core.recipe.workloads import side_models_of, workload_of
 from coevo_core.records import RUBRIC
 from flows.pipeline import Node
@@ -81,4 +81,4 @@ def workloads(
         beside = side_models_of(recipe, stage.params)
         beside = beside.with_judge(eval_judge if stage.name == EVALUATE.name else None)
         longest = max(lengths[role] for role in roles or kinds)
-        yield node, workload_of(recipe, base, kinds, trained, longest, beside)
+        yield node, workload_of(in_round(recipe, node.round), base, kinds, trained, longest, beside)

@@ -43,6 +43,13 @@ def test_init_shows_the_rows_as_it_read_them_and_chooses_the_recipe(init):
     assert written()["eval"]["datasets"] == ["../test.csv"]
 
 
+def test_init_spells_out_the_tests_of_a_code_problem(init):
+    row = {"question": "Write g(n).", "entry_point": "g", "test_list": ["assert g(1) == 2"]}
+    Path("code.jsonl").write_text(json.dumps(row))
+    said = init("--recipe", "cocos", "--task", "code", "--data", "code.jsonl", model="random_model")
+    assert "-> A program that passes these tests: " in said and '[["' not in said
+
+
 def test_labelled_rows_are_the_pool_of_a_recipe_that_could_also_vote(init):
     init("--recipe", "cocos", "--labelled", "sums.csv", model="random_model")
     assert (written()["given"]["source"], written()["vote"]["labels"]) == ("../sums.csv", True)

@@ -25,7 +25,9 @@ from coevo_core.training import fitting, grpo
 from coevo_core.training.controls import solver_rollouts
 from coevo_core.training.rollouts import Reward, Rollout
 from coevo_core.training.training_log import TrainingLog
+from flows.run.forecast import estimate_seconds
 from flows.workspace import preflight
+from tasks.catalog import stages_of
 
 
 def test_a_gap_has_its_check_value():
@@ -155,3 +157,11 @@ def test_remit_learns_its_text_and_most_the_words_that_its_teacher_favours(cli, 
         assert sum(chances) > 0.9
         shares.append(chances[0] / sum(chances))
     assert shares[0] > 0.55 > shares[1] > 0.45
+
+
+def test_a_forecast_follows_the_kind_of_update_in_each_round():
+    sft = {"practice": {"sft_rounds": 1}, "train_solver_sft": {"steps": 50, "examples": 2}}
+    recipe = recipe_of("distil", label=None, round=0, rounds=2, **sft)
+    assert [stages_of(recipe, round)[0].samples(recipe) for round in (1, 2)] == [100, 8]
+    free, timed = (estimate_seconds(recipe, {"solver": 0}, {"solver": one}) for one in (0, 1))
+    assert timed - free == 50 + 1
