@@ -17,13 +17,13 @@ _LEARN: Values = {
     **DECAYING,
     "learning_rate": 8e-4,
     "temperature": 0.9,
-    "batches": 18,
+    "batches": 32,
     "prompts": 8,
     "samples": 6,
     "prompts_per_update": 4,
     "kl": 0.0,
-    "shorten_from": 0.1,
-    "shorten_weight": 1.8,
+    "shorten_from": 0.2,
+    "shorten_weight": 1.4,
     "shorten_window": 40,
 }
 
