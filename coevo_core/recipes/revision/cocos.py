@@ -12,8 +12,8 @@ from itertools import pairwise
 
 from coevo_core.config.fields import Count, Section, Share, setting
 from coevo_core.config.training import Training
-from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Update
+from coevo_core.recipe.presets import DECAYING
 from coevo_core.recipe.run import Run
 from coevo_core.recipes.on_pool import QUICK_UPDATE, draws, presets
 from coevo_core.recipes.revision.loop import Revising, Revision, RevisionSettings
@@ -43,6 +43,7 @@ def progress(scores: Sequence[float], discount: float) -> float:
 
 
 _UPDATE = {"batches": 1500, "prompts": 128, "learning_rate": 1e-5, "temperature": 0.9}
+_LEARN = {**DECAYING, "learning_rate": 3e-4, "batches": 10, "prompts": 32, "samples": 2, "kl": 0.0}
 
 
 class CoCoS(Revision[CoCoSSettings]):
@@ -52,7 +53,7 @@ class CoCoS(Revision[CoCoSSettings]):
         "The second attempt is rewarded for being right, and most for mending a wrong first one."
     )
     source = "arXiv 2505.23060"
-    evidence = ON_A_TOY
+    evidence = "did no better than drawing again, in a trial on SQL with a 135M model"
     schema = CoCoSSettings
     presets = presets(
         {"train_solver": {**QUICK_UPDATE, "prompts": 2}},
@@ -65,6 +66,14 @@ class CoCoS(Revision[CoCoSSettings]):
             "reward": {"drafts": False},
             "train_solver": _UPDATE,
             "eval": {"datasets": ["openai/openai_humaneval"], "validation": []},
+        },
+        learn={
+            "given": {"source": "starter_problems"},
+            "solver": {"max_tokens": 80},
+            "vote": {"labels": True},
+            "revise": {"always": False},
+            "reward": {"revisions": 4},
+            "train_solver": _LEARN,
         },
         gpu={
             "model": {"name": "Qwen/Qwen3-4B-Instruct-2507"},

@@ -14,9 +14,8 @@ from coevo_core.config.roles import Role
 from coevo_core.config.training import Decoding, Imitation
 from coevo_core.grading.thinking import after_thinking
 from coevo_core.prompting import Prompt
-from coevo_core.recipe.base import ON_A_TOY
 from coevo_core.recipe.phases import Map, Phase, Update, for_role, role_of
-from coevo_core.recipe.presets import SHORT, STARTER
+from coevo_core.recipe.presets import DECAYING, SHORT, STARTER
 from coevo_core.recipe.roles import Shared, Source, Trained, numbered
 from coevo_core.recipe.run import Run
 from coevo_core.recipe.tables import Row
@@ -80,7 +79,7 @@ class Multiagent(Team[MultiagentSettings]):
         "Each copy learns only those of its own replies that won, so the copies stay different."
     )
     source = "arXiv 2501.05707"
-    evidence = ON_A_TOY
+    evidence = "made small models worse in two trials, on SQL and on word problems"
     schema = MultiagentSettings
     presets = {
         "smoke": {
@@ -90,6 +89,14 @@ class Multiagent(Team[MultiagentSettings]):
             "debate": {"questions": 12, "temperature": 0.7},
             "train_solver": QUICK_FIT,
             "train_critic": QUICK_FIT,
+        },
+        "learn": {
+            "rounds": 3,
+            "given": {"source": "starter_problems"},
+            "team": {"critics": False},
+            "solver": {"max_tokens": 80},
+            "debate": {"questions": 300, "temperature": 0.8},
+            "train_solver": {**DECAYING, "learning_rate": 3e-4, "steps": 16, "examples": 8},
         },
         "paper": {"model": {"name": "Qwen/Qwen3-4B-Instruct-2507"}},
     }
