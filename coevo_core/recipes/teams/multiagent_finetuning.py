@@ -79,7 +79,7 @@ class Multiagent(Team[MultiagentSettings]):
         "Each copy learns only those of its own replies that won, so the copies stay different."
     )
     source = "arXiv 2501.05707"
-    evidence = "made small models worse in two trials, on SQL and on word problems"
+    evidence = "gained nothing in two trials with small models, on SQL and word problems"
     schema = MultiagentSettings
     presets = {
         "smoke": {
