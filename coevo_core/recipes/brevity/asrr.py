@@ -42,7 +42,7 @@ class ASRR(OnPool[ASRRSettings]):
         "longer ones lose a part of that reward, so hard questions keep their room to think."
     )
     source = "arXiv 2505.15400"
-    evidence = "used a fifth fewer tokens at the same accuracy, in one trial with true answers"
+    evidence = "used 8% to 41% fewer tokens on MAWPS with three seeds, and lost no clear accuracy"
     schema = ASRRSettings
     presets = presets(
         {"train_solver": {**QUICK_UPDATE, "shorten_from": 0.5}},
