@@ -57,7 +57,7 @@ def _spelled(recipe: Recipe[Any], item: Item, with_answer: bool) -> str:
     if not (with_answer and item.answer):
         return _cut(item.question)
     lead, parts = expected(item.kind, task_of(recipe, item.kind).spelled(item.answer))
-    answer = " ".join(f"{lead} {'; '.join(parts)}".split())
+    answer = " ".join(f"{lead} {' | '.join(parts)}".split())
     return f"{_cut(item.question)}\n-> {_cut(answer)}"
 
 

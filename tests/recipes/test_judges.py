@@ -125,8 +125,8 @@ def test_prompts_get_their_own_criteria_and_the_users(cli, random_model):
     start += ("--preset", "smoke", *sets("prompts.style=paper"))
     assert "line 3: it has no rubric. Say what" in cli(*start, code=2).stderr
     shown = cli(*start, "--good", "Be brief: no lists. Be kind.").stderr
-    assert '["It greets.", "Be brief: no lists.", "Be kind."]' in shown
-    assert f'["{ON_TASK}", "Be brief: no lists.", "Be kind."]' in shown
+    assert "criteria: It greets. | Be brief: no lists. | Be kind." in shown
+    assert f"criteria: {ON_TASK} | Be brief: no lists. | Be kind." in shown
     assert "dr_tulu" in shown and "no --eval" in shown
 
 
